@@ -1,0 +1,6 @@
+"""spark-submit --master URL jobs/run_pairs.py [CONFIG.toml] [the options of `wordkiln run`]"""
+
+from wordkiln.cli import run_job
+
+if __name__ == "__main__":
+    run_job("pairs")

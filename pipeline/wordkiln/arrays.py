@@ -1,0 +1,10 @@
+"""Names for the NumPy arrays that cross module borders."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Ids = NDArray[np.int32]
+Counts = NDArray[np.int64]
+Bits = NDArray[np.uint32]

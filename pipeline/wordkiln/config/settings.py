@@ -1,0 +1,149 @@
+"""Every setting, with its default, its range and its meaning."""
+
+import codecs
+import io
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Integer = Annotated[int, BeforeValidator(_not_a_flag)]
+Number = Annotated[float, BeforeValidator(_not_a_flag)]
+Path = Annotated[str, Field(min_length=1)]
+Paths = Annotated[tuple[Path, ...], BeforeValidator(_as_list)]
+Formats = Annotated[
+    tuple[Literal["parquet", "word2vec_text", "word2vec_binary"], ...], BeforeValidator(_as_list)
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class InputSettings(Section):
+    paths: Paths = ()
+    """Text files, folders and globs. `--input` replaces the list."""
+    encoding: str = "utf-8"
+    """The encoding of the files, by its Python name."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _canonical_name(cls, name: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), name)
+        except LookupError:
+            raise ValueError("should be a text encoding, such as utf-8 or cp1252") from None
+        return codecs.lookup(name).name.removesuffix("-sig")
+
+
+class OutputSettings(Section):
+    folder: Path | None = None
+    """Where stages and versions go. `--output` replaces it."""
+
+
+class TokenizeSettings(Section):
+    kind: Literal["words", "whitespace"] = "words"
+    """`words` finds and normalises words; `whitespace` takes tokens as given."""
+    lowercase: bool = True
+    """Lowercase every token."""
+
+
+class VocabularySettings(Section):
+    min_count: Integer = Field(default=5, ge=1, lt=2**63)
+    """Drop words that occur less often."""
+    max_size: Integer | None = Field(default=None, ge=2, lt=2**31)
+    """Keep at most this many words, the most frequent."""
+    held_out: Number = Field(default=0.01, ge=0, le=0.5)
+    """The share of the text kept from training to measure the loss, up to about 50,000 tokens."""
+
+
+class PairsSettings(Section):
+    stored: bool = False
+    """Train from the Parquet pairs. Otherwise executors draw fresh windows and store nothing."""
+    draws: Integer = Field(default=5, ge=1, le=1000)
+    """Independent draws to store. Epochs take them in turn."""
+    seed: Integer = Field(default=1, ge=0, lt=2**63)
+    """Seeds the stored draws."""
+
+
+class ModelSettings(Section):
+    kind: Literal["skipgram"] = "skipgram"
+    """The model."""
+    dim: Integer = Field(default=100, ge=1, le=4096)
+    """Numbers in a vector."""
+    window: Integer = Field(default=5, ge=1, le=1000)
+    """The largest distance between a word and its context."""
+    loss: Literal["negative"] = "negative"
+    """The loss: `negative` is negative sampling."""
+    negatives: Integer = Field(default=5, ge=1, le=100)
+    """Noise words for each window."""
+    noise_exponent: Number = Field(default=0.75, ge=-2, le=2)
+    """Noise words are drawn in proportion to their count to this power."""
+    subsample: Number = Field(default=1e-4, ge=0, lt=1)
+    """Words with a larger share of the text are thinned out. 0 keeps every word."""
+
+
+class TrainSettings(Section):
+    epochs: Integer = Field(default=5, ge=1, le=10_000)
+    """Passes over the corpus."""
+    learning_rate: Number | None = Field(default=None, gt=0, le=10)
+    """The starting rate for one replica; it is scaled for more. Unset: 0.05."""
+    replicas: Integer | None = Field(default=None, ge=1, le=4096)
+    """Copies of the model that train at once. Unset: 1 locally, one an executor on a cluster."""
+    threads: Integer | None = Field(default=None, ge=1, le=1024)
+    """Threads in a replica. Unset: its share of the cores. 1 gives repeatable bytes."""
+    merge: Literal["adaptive", "mean"] = "adaptive"
+    """How the replicas' changes are combined after each round."""
+    seed: Integer = Field(default=1, ge=0, lt=2**63)
+    """Seeds the initial values, the order of the data and every draw in training."""
+
+
+class ExportSettings(Section):
+    vector: Literal["word", "sum", "concat"] | None = None
+    """The word vector, word + context, or both side by side. Unset: `word`."""
+    formats: Formats = ("parquet", "word2vec_text", "word2vec_binary")
+    """The files to write. Parquet is written in any case."""
+
+
+class EvaluationSettings(Section):
+    similarity: Paths = ()
+    """Word-similarity files: two words and a score on each line."""
+    score_column: Integer | None = Field(default=None, ge=3)
+    """The score's column, counted from 1, in files that have several columns of numbers."""
+    analogies: Paths = ()
+    """Analogy files in Google's layout: four words on each line."""
+    analogy_cutoff: Integer = Field(default=30_000, ge=4)
+    """Analogies are asked and answered among this many most frequent words."""
+
+
+class Settings(Section):
+    input: InputSettings = InputSettings()
+    output: OutputSettings = OutputSettings()
+    tokenize: TokenizeSettings = TokenizeSettings()
+    vocabulary: VocabularySettings = VocabularySettings()
+    pairs: PairsSettings = PairsSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    export: ExportSettings = ExportSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+
+    def select(self, *names: str) -> dict[str, Any]:
+        """The values of whole sections and single keys, by dotted name."""
+        return {
+            f"{section}.{key}": value
+            for section, values in self.model_dump(mode="json").items()
+            for key, value in values.items()
+            if section in names or f"{section}.{key}" in names
+        }

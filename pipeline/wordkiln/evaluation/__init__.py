@@ -1,0 +1,1 @@
+"""Scores for any vectors, one module a kind of test."""

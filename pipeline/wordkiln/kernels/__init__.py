@@ -1,0 +1,1 @@
+"""Numba code on plain arrays. Nothing here knows about Spark, files or settings."""

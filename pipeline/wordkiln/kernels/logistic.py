@@ -1,0 +1,107 @@
+"""The logistic loss between a few input rows and a tile of output rows, and its SGD step.
+
+With s = +1 for an output that should score high and -1 for one that should score low,
+
+    loss = Σᵢⱼ log(1 + exp(-sⱼ xᵢ·yⱼ)),    gᵢⱼ = rate · sⱼ · sigmoid(-sⱼ xᵢ·yⱼ)
+    xᵢ += Σⱼ gᵢⱼ yⱼ,    yⱼ += Σᵢ gᵢⱼ xᵢ
+
+An output with s = 0 is left out. These are three small matrix products, done in registers.
+"""
+
+from typing import Any
+
+from wordkiln.kernels.compiler import inlined
+from wordkiln.kernels.simd import (
+    LANE_BYTES,
+    Address,
+    Lanes,
+    load,
+    multiply_add,
+    power_of_two,
+    prefetch,
+    splat,
+    store,
+    total,
+    where_less,
+)
+from wordkiln.kernels.tiles import (
+    add_products,
+    add_to_tile,
+    exchange,
+    load_tile,
+    row_totals,
+    zero_tile,
+)
+
+_LOG2_E = 1.4426950408889634
+_ROUNDER = 1.5 * 2**23  # adding it to a float32 leaves no fraction
+_SMALLEST_EXPONENT = -40.0  # keeps gradients clear of denormal numbers, which are slow
+# Polynomials, highest power first: 2^f on [-1/2, 1/2] and log(1 + e)/e on [0, 1], both to 1e-5.
+_EXP2 = (0.009666369, 0.05592198, 0.2402235, 0.693121, 1.0)
+_LOG1P = (-0.02344366, 0.1001397, -0.2090795, 0.3248496, -0.4993147, 0.9999906)
+
+
+@inlined
+def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
+    value = splat(coefficients[0])
+    for power in range(1, len(coefficients)):
+        value = multiply_add(value, x, coefficients[power])
+    return value
+
+
+@inlined
+def _loss_and_slope(margin: Lanes) -> tuple[Lanes, Lanes]:
+    """log(1 + exp(-m)) and sigmoid(-m), both from exp(-|m|), which cannot overflow."""
+    shortfall = where_less(0.0, margin, 0.0, margin * -1.0)
+    exponent = where_less(margin, 0.0, margin, margin * -1.0) * _LOG2_E
+    exponent = where_less(_SMALLEST_EXPONENT, exponent, exponent, _SMALLEST_EXPONENT)
+    whole = (exponent + _ROUNDER) - _ROUNDER
+    small = _polynomial(_EXP2, exponent - whole) * power_of_two(whole)
+    loss = multiply_add(small, _polynomial(_LOG1P, small), shortfall)
+    return loss, where_less(margin, 0.0, 1.0, small) / (small + 1.0)
+
+
+@inlined
+def logistic_step(
+    inputs: Any,
+    count: int,
+    outputs: tuple[Address, ...],
+    signs: Lanes,
+    row_bytes: int,
+    rate: float,
+    scratch: Address,
+    upcoming: tuple[Address, ...],
+) -> float:
+    """Take the step above, and return the loss before it.
+
+    inputs: the addresses of `count` rows. row_bytes: how much of a row to use, in whole registers.
+    scratch: room for a register an input. upcoming: rows to fetch meanwhile for later steps.
+    """
+    for i in range(count):
+        sums = zero_tile()
+        offset = 0
+        while offset < row_bytes:
+            sums = add_products(sums, load_tile(outputs, offset), load(inputs[i] + offset))
+            offset += LANE_BYTES
+        store(scratch + i * LANE_BYTES, row_totals(sums))
+
+    losses = splat(0.0)
+    for i in range(count):
+        loss, slope = _loss_and_slope(load(scratch + i * LANE_BYTES) * signs)
+        store(scratch + i * LANE_BYTES, slope * (signs * rate))
+        losses = losses + loss
+
+    offset = 0
+    while offset < row_bytes:
+        # Spread over the arithmetic, these fetches overlap it; in one burst they would stall it.
+        for row in upcoming:
+            prefetch(row + offset)
+        before = load_tile(outputs, offset)
+        changes = zero_tile()
+        for i in range(count):
+            address = inputs[i] + offset
+            moved, changes = exchange(scratch + i * LANE_BYTES, load(address), before, changes)
+            store(address, moved)
+        add_to_tile(outputs, offset, changes)
+        offset += LANE_BYTES
+    return total(losses * signs * signs)

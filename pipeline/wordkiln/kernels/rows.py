@@ -1,0 +1,18 @@
+"""The memory layout of a table: float32 rows that start on cache lines, padded with zeros."""
+
+import numpy as np
+
+from wordkiln.arrays import Floats
+
+LINE_FLOATS = 16
+
+
+def allocate_rows(rows: int, columns: int) -> Floats:
+    """Zeros of shape (rows, columns rounded up to whole cache lines).
+
+    Kernels run over the padding too. It has no gradient, so it stays zero.
+    """
+    width = -(-columns // LINE_FLOATS) * LINE_FLOATS
+    memory = np.zeros(rows * width + LINE_FLOATS, np.float32)
+    start = -memory.ctypes.data % (4 * LINE_FLOATS) // 4
+    return memory[start : start + rows * width].reshape(rows, width)

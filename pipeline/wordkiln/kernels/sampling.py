@@ -1,0 +1,119 @@
+"""Random draws: frequent-word subsampling, dynamic windows and noise words.
+
+The generator is SplitMix64. Its n-th number is a function of the seed and n alone, so there is
+no state for threads to share and no chain for the processor to wait on.
+"""
+
+import numpy as np
+
+from wordkiln.arrays import Bits, Counts, Doubles, Ids
+from wordkiln.kernels.compiler import inlined, kernel
+
+_ONE = 1 << 32  # probability 1, in 32-bit fixed point
+_LOW_HALF = _ONE - 1
+_SUBSAMPLING, _RADII, _NOISE = 0, 1 << 60, 2 << 60  # where each use starts in a seed's stream
+
+
+@inlined
+def _random_pair(seed: int, position: int) -> tuple[int, int]:
+    """Two independent numbers in 0..2³²-1."""
+    bits = np.uint64(seed) + np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    bits ^= bits >> np.uint64(31)
+    return np.int64(bits >> np.uint64(32)), np.int64(bits) & _LOW_HALF  # type: ignore[return-value]
+
+
+def keep_thresholds(counts: Counts, subsample: float) -> Bits:
+    """Per word, the largest 32-bit draw that keeps it: P(keep) = min(1, √(t/f) + t/f)."""
+    if subsample == 0:
+        return np.full(len(counts), _LOW_HALF, np.uint32)
+    ratio = subsample * counts.sum() / counts
+    return (np.minimum(1.0, np.sqrt(ratio) + ratio) * _LOW_HALF).astype(np.uint32)
+
+
+@kernel
+def subsample_sentences(offsets: Ids, words: Ids, keep: Bits, seed: int) -> tuple[Ids, Ids]:
+    """The sentences words[offsets[s]:offsets[s + 1]], in that same form, less the dropped words."""
+    kept_offsets = np.zeros(len(offsets), np.int32)
+    kept = np.empty(len(words), np.int32)
+    size = 0
+    for sentence in range(len(offsets) - 1):
+        for position in range(offsets[sentence], offsets[sentence + 1]):
+            word = words[position]
+            kept[size] = word
+            size += _random_pair(seed, _SUBSAMPLING + position)[0] <= keep[word]
+        kept_offsets[sentence + 1] = size
+    return kept_offsets, kept[:size]
+
+
+@kernel
+def draw_windows(offsets: Ids, words: Ids, window: int, seed: int) -> tuple[Ids, Ids, Ids]:
+    """Around each word, the words of its sentence within a radius drawn from 1..window.
+
+    Returns (centres, context_offsets, contexts). A word alone in its sentence has no window.
+    """
+    centres = np.empty(len(words), np.int32)
+    context_offsets = np.zeros(len(words) + 1, np.int32)
+    contexts = np.empty(len(words) * 2 * window, np.int32)
+    rows = size = 0
+    for sentence in range(len(offsets) - 1):
+        start, end = offsets[sentence], offsets[sentence + 1]
+        if end - start < 2:
+            continue
+        for position in range(start, end):
+            radius = 1 + (_random_pair(seed, _RADII + position)[0] * window >> 32)
+            for other in range(max(start, position - radius), min(end, position + radius + 1) - 1):
+                contexts[size] = words[other + (other >= position)]
+                size += 1
+            centres[rows] = words[position]
+            rows += 1
+            context_offsets[rows] = size
+    return centres[:rows], context_offsets[: rows + 1], contexts[:size]
+
+
+def noise_table(counts: Counts, exponent: float) -> Bits:
+    """Walker's alias table for P(word) ∝ count^exponent: a row (threshold, alias) a word."""
+    weights = counts.astype(np.float64) ** exponent
+    return _alias_table(weights * (len(weights) / weights.sum()))
+
+
+@kernel
+def _alias_table(mass: Doubles) -> Bits:
+    """Fill each light slot up to 1 from a heavy one. `mass` has mean 1, and is used up."""
+    size = len(mass)
+    table = np.empty((size, 2), np.uint32)
+    waiting = np.empty(size, np.int64)  # light slots stack from the front, heavy from the back
+    light, heavy = 0, size
+    for word in range(size):
+        table[word, 0], table[word, 1] = _LOW_HALF, word
+        if mass[word] < 1.0:
+            waiting[light] = word
+            light += 1
+        else:
+            heavy -= 1
+            waiting[heavy] = word
+    while light > 0 and heavy < size:
+        light -= 1
+        slot, donor = waiting[light], waiting[heavy]
+        table[slot, 0], table[slot, 1] = int(mass[slot] * _LOW_HALF), donor
+        mass[donor] -= 1.0 - mass[slot]
+        if mass[donor] < 1.0:
+            heavy += 1
+            waiting[light] = donor
+            light += 1
+    return table
+
+
+@kernel
+def draw_noise(table: Bits, rows: int, columns: int, seed: int) -> Ids:
+    """Independent draws from an alias table."""
+    drawn = np.empty(rows * columns, np.int32)
+    choices = np.empty(2, np.int32)
+    for position in range(len(drawn)):
+        where, coin = _random_pair(seed, _NOISE + position)
+        slot = np.uint64(where * len(table) >> 32)
+        # An index, not a branch: the coin cannot be predicted.
+        choices[0], choices[1] = slot, table[slot, 1]
+        drawn[position] = choices[np.uint8(coin >= table[slot, 0])]
+    return drawn.reshape(rows, columns)

@@ -1,0 +1,70 @@
+"""The record that makes a folder a finished artifact. It is written last."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from wordkiln.errors import InputError
+from wordkiln.parts import Part
+from wordkiln.storage import Location
+
+FORMAT_VERSION = 1
+
+
+class Record(BaseModel):
+    """A JSON file of a fixed name, stamped with the version of the stored format."""
+
+    model_config = ConfigDict(frozen=True)
+
+    file_name: ClassVar[str]
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def read(cls, folder: Location) -> Self | None:
+        """The record in a folder, or None if it is absent or damaged."""
+        file = folder / cls.file_name
+        if not file.is_file():
+            return None
+        try:
+            content = json.loads(file.read_bytes())
+            if content["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{file} has format version {content['format_version']}, and this wordkiln "
+                    f"reads up to {FORMAT_VERSION}; upgrade wordkiln"
+                )
+            return cls.model_validate(content)
+        except (ValueError, KeyError, TypeError):
+            return None
+
+    def write(self, folder: Location) -> None:
+        (folder / self.file_name).write_text(self.model_dump_json(indent=2) + "\n")
+
+
+class Manifest(Record):
+    file_name = "manifest.json"
+
+    stage: str
+    fingerprint: str
+    finished: datetime
+    seconds: float
+    libraries: dict[str, str]
+    settings: dict[str, Any]
+    inputs: dict[str, str]  # stage name: its fingerprint
+    sources: list[tuple[str, int, int]]  # the user's files: path, size, modification time in ns
+    counts: dict[str, int]
+    details: dict[str, Any]
+    parts: list[Part]
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """What a stage made."""
+
+    folder: Location
+    manifest: Manifest
+
+    def parts_in(self, subfolder: str) -> list[Part]:
+        return [part for part in self.manifest.parts if part.path.startswith(f"{subfolder}/")]

@@ -1,0 +1,109 @@
+"""The files that tasks write, and Parquet files that are read back a chunk at a time."""
+
+import posixpath
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from wordkiln.storage import Location
+
+
+@dataclass(frozen=True)
+class Part:
+    """A finished file of an artifact."""
+
+    path: str  # relative to the artifact's folder
+    size: int
+    tokens: int = 0  # how much of the corpus it stands for
+    chunks: int = 0  # Parquet row groups, each of about the same number of tokens
+
+    @classmethod
+    def written(cls, folder: Location, path: str, tokens: int = 0, chunks: int = 0) -> Self:
+        return cls(path, (folder / path).describe().size, tokens, chunks)
+
+
+def attempt_path(stem: str, suffix: str) -> str:
+    """A name that no retried or speculative copy of this task will write to."""
+    return f"{stem}-{uuid.uuid4().hex[:12]}{suffix}"
+
+
+def first_damaged(folder: Location, parts: Iterable[Part]) -> Part | None:
+    """A part that is missing, or not of the size that it was written with."""
+    sizes = folder.file_sizes()
+    return next((part for part in parts if sizes.get(part.path) != part.size), None)
+
+
+def remove_all_but(folder: Location, paths: Iterable[str]) -> None:
+    """Delete what lost attempts left, so that any Parquet reader can open the folder."""
+    inside: dict[str, list[str]] = {}
+    for path in paths:
+        name, _, rest = path.partition("/")
+        inside.setdefault(name, []).extend([rest] if rest else [])
+    for child in folder.children():
+        if child.name not in inside:
+            child.remove()
+        elif inside[child.name]:
+            remove_all_but(child, inside[child.name])
+
+
+def by_folder(parts: Iterable[Part], prefix: str) -> list[list[Part]]:
+    """The parts under `prefix`, a list for each folder that holds some."""
+    groups: dict[str, list[Part]] = {}
+    for part in parts:
+        if part.path.startswith(f"{prefix}/"):
+            groups.setdefault(posixpath.dirname(part.path), []).append(part)
+    return list(groups.values())
+
+
+def write_chunks(
+    folder: Location, stem: str, schema: pa.Schema, chunks: Iterable[pa.Table], tokens: int
+) -> list[Part]:
+    """One Parquet file with a row group a chunk, or no file if every chunk is empty."""
+    path = attempt_path(stem, ".parquet")
+    written = 0
+    # The kernels index memory with these ids unchecked, so every page carries a checksum.
+    with (
+        (folder / path).create() as stream,
+        pq.ParquetWriter(
+            stream,
+            schema,
+            compression="zstd",
+            use_dictionary=False,
+            write_statistics=False,
+            write_page_checksum=True,
+        ) as writer,
+    ):
+        for chunk in chunks:
+            if len(chunk):
+                writer.write_table(chunk, row_group_size=len(chunk))
+                written += 1
+    if not written:
+        (folder / path).remove()
+        return []
+    return [Part.written(folder, path, tokens, written)]
+
+
+class ChunkReader:
+    """Reads chunks of an artifact's parts in any order. Threads may share one."""
+
+    def __init__(self, folder: Location) -> None:
+        self._folder = folder
+        self._footers: dict[str, pq.FileMetaData] = {}
+
+    def read(self, path: str, chunk: int) -> pa.Table:
+        with (self._folder / path).open() as source:
+            file = pq.ParquetFile(
+                source,
+                metadata=self._footers.get(path),
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
+            self._footers[path] = file.metadata
+            return file.read_row_group(chunk, use_threads=False)
+
+    def read_all(self, parts: Sequence[Part]) -> Iterable[pa.Table]:
+        return (self.read(part.path, chunk) for part in parts for chunk in range(part.chunks))

@@ -1,0 +1,34 @@
+"""How long work reports its progress. The command line draws bars when it has a terminal."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+log = logging.getLogger(__name__)
+
+Advance = Callable[[], None]
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class Progress:
+    """Progress as an occasional log line."""
+
+    @contextmanager
+    def track(self, label: str, steps: int) -> Iterator[Advance]:
+        """Yield a function to call after each step."""
+        started = logged = time.monotonic()
+        done = 0
+
+        def advance() -> None:
+            nonlocal done, logged
+            done += 1
+            now = time.monotonic()
+            if now - logged >= _SECONDS_BETWEEN_LINES and done < steps:
+                logged = now
+                left = timedelta(seconds=round((now - started) / done * (steps - done)))
+                log.info("%s: %d%% done, about %s left", label, 100 * done // steps, left)
+
+        yield advance

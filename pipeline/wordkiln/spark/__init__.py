@@ -1,0 +1,1 @@
+"""Everything that touches Spark. Other modules see only `Cluster`."""

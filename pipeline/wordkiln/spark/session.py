@@ -1,0 +1,62 @@
+"""Starting and stopping Spark, leaving the user's master and properties as they are."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkRuntimeError
+from pyspark.java_gateway import launch_gateway
+
+from wordkiln.errors import WordkilnError
+from wordkiln.spark.java import require_java
+
+_LOCAL_DEFAULTS = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+}
+
+
+@contextmanager
+def spark_context(verbose: bool) -> Iterator[SparkContext]:
+    """The caller's running context, which is left running, or a new one, which is stopped."""
+    if SparkContext._active_spark_context is not None:
+        yield SparkContext._active_spark_context
+        return
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    SparkContext._ensure_initialized(gateway=SparkContext._gateway or _connect(verbose))
+    conf = SparkConf()  # holds spark-defaults.conf and what spark-submit was given
+    if conf.get("spark.app.name", "pyspark-shell") == "pyspark-shell":
+        conf.setAppName("wordkiln")
+    if conf.get("spark.master", "local").startswith("local"):
+        for name, value in _LOCAL_DEFAULTS.items():
+            conf.setIfMissing(name, value)
+    if not verbose:
+        conf.setIfMissing("spark.log.level", "ERROR")
+    context = SparkContext(conf=conf)
+    try:
+        yield context
+    finally:
+        context.stop()
+
+
+def _connect(verbose: bool) -> Any:
+    """Join the JVM of spark-submit, or launch one."""
+    if "PYSPARK_GATEWAY_PORT" in os.environ:
+        return launch_gateway()
+    require_java()
+    conf = SparkConf(loadDefaults=False)
+    if verbose:
+        return launch_gateway(conf, {"stdout": sys.stderr})
+    # The JVM prints warnings before any log level applies, so its whole output is set aside.
+    with tempfile.TemporaryFile("a+", errors="replace") as output:
+        try:
+            return launch_gateway(conf, {"stdout": output, "stderr": output})
+        except PySparkRuntimeError:
+            output.seek(0)
+            lines = [line for line in output if not line.startswith(("\t", "WARNING"))]
+            raise WordkilnError(f"Spark did not start: {''.join(lines[:5]).strip()}") from None

@@ -1,0 +1,90 @@
+"""Writes a version: the vectors in each format, their metrics, and the settings behind them."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from wordkiln.config.settings import Settings
+from wordkiln.evaluation.lookup import coverage
+from wordkiln.evaluation.suite import Suite
+from wordkiln.manifest import FORMAT_VERSION, Artifact, Manifest
+from wordkiln.models.base import Model, Tables
+from wordkiln.parts import ChunkReader, Part
+from wordkiln.stages.stage import Job, Outcome, Stage
+from wordkiln.stages.train import open_model
+from wordkiln.stages.vocabulary import HELD_OUT
+from wordkiln.storage import Location, StoredFile
+from wordkiln.training.shards import StoredModel, cut_into_shards
+from wordkiln.vectors.embeddings import Embeddings
+from wordkiln.vectors.formats import FORMATS
+
+METRICS, SETTINGS = "metrics.json", "settings.json"
+
+
+def _evaluation_files(settings: Settings) -> list[StoredFile]:
+    Suite.read(settings.evaluation)  # a broken set should stop the run now, not after training
+    paths = (*settings.evaluation.similarity, *settings.evaluation.analogies)
+    return [Location.parse(path).describe() for path in paths]
+
+
+def _export(job: Job) -> Outcome:
+    task = partial(_write_vectors, job.settings, job.inputs["vocabulary"], job.inputs["train"])
+    threads = job.cluster.capacity.replica_cores
+    try:
+        # The sets travel with the task, so executors need not see the user's files.
+        work = (job.folder, Suite.read(job.settings.evaluation))
+        ((parts, metrics),) = job.cluster.map(task, [work], "export", threads)
+        settings = job.settings.model_dump(mode="json", exclude={"output"})
+        for name, content in ((METRICS, metrics), (SETTINGS, settings)):
+            stamped = {"format_version": FORMAT_VERSION, **content}
+            (job.folder / name).write_text(json.dumps(stamped, indent=2, allow_nan=False) + "\n")
+            parts.append(Part.written(job.folder, name))
+    except BaseException:
+        if not (job.folder / Manifest.file_name).exists():  # never a version that was published
+            job.folder.remove()
+        raise
+    counts = {"words": metrics["words"], "dimensions": metrics["dimensions"]}
+    return Outcome("words {words:,}, dimensions {dimensions}".format_map(counts), parts, counts)
+
+
+def _write_vectors(
+    settings: Settings, encoded: Artifact, trained: Artifact, work: tuple[Location, Suite]
+) -> tuple[list[Part], dict[str, Any]]:
+    folder, suite = work
+    model = open_model(settings, encoded.folder)
+    shards = cut_into_shards(model.tables())
+    tables = StoredModel(trained.folder, shards, trained.manifest.parts).load()
+    held_out = _held_out_metrics(model, tables, encoded)
+    embeddings = Embeddings(model.vocabulary.words.to_pylist(), model.embeddings(tables))
+    del tables
+
+    formats = [FORMATS[name] for name in FORMATS if name in ("parquet", *settings.export.formats)]
+    with ThreadPoolExecutor() as pool:
+        writes = [pool.submit(each.write, embeddings, folder / each.file_name) for each in formats]
+        scores = suite.score(embeddings)
+    for write in writes:
+        write.result()
+    words, dimensions = embeddings.vectors.shape
+    metrics = {"words": words, "dimensions": dimensions, "held_out": held_out, **scores}
+    return [Part.written(folder, each.file_name) for each in formats], metrics
+
+
+def _held_out_metrics(model: Model, tables: Tables, encoded: Artifact) -> dict[str, Any]:
+    """Its coverage is the share of the held-out tokens that are in the vocabulary."""
+    sentences = ChunkReader(encoded.folder).read_all(encoded.parts_in(HELD_OUT))
+    known = encoded.manifest.counts["tokens_held_out"]
+    unknown = encoded.manifest.counts["held_out_outside_vocabulary"]
+    loss = model.held_out_loss(tables, sentences)
+    return {"loss": loss.mean, **coverage(known, known + unknown), "examples": loss.examples}
+
+
+EXPORT = Stage(
+    name="export",
+    summary="Write and score the vectors, and make them the current version.",
+    run=_export,
+    settings=("export", "evaluation"),
+    reads=lambda _: ("vocabulary", "train"),
+    sources=_evaluation_files,
+    publishes=True,
+)

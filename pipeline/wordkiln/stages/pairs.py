@@ -1,0 +1,69 @@
+"""Stores skip-gram windows as Parquet, a row a centre word with its contexts."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from wordkiln.config.settings import Settings
+from wordkiln.errors import InputError
+from wordkiln.kernels.sampling import keep_thresholds
+from wordkiln.parts import ChunkReader, Part, write_chunks
+from wordkiln.stages.stage import EXAMPLES, Job, Outcome, Stage
+from wordkiln.storage import Location
+from wordkiln.text import windows
+from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.text.windows import Windows
+
+log = logging.getLogger(__name__)
+
+
+def _store_pairs(job: Job) -> Outcome:
+    if not job.settings.pairs.stored:
+        log.warning("pairs: training will use these only if pairs.stored is true")
+    encoded = job.inputs["vocabulary"]
+    task = partial(_draw_part, job.settings, encoded.folder, job.folder)
+    parts: list[Part] = []
+    counts = Counter(draws=job.settings.pairs.draws)
+    sources = list(enumerate(encoded.parts_in(EXAMPLES)))
+    for new_parts, new_counts in job.cluster.map(task, sources, "pairs"):
+        parts += new_parts
+        counts.update(new_counts)
+    if not parts:
+        raise InputError(f"pairs: {windows.NO_WINDOWS}")
+    summary = "draws {draws}, windows {windows:,}, pairs {pairs:,}".format_map(counts)
+    return Outcome(summary, sorted(parts, key=lambda part: part.path), counts)
+
+
+def _draw_part(
+    settings: Settings, encoded: Location, folder: Location, task: tuple[int, Part]
+) -> tuple[list[Part], Counter[str]]:
+    number, source = task
+    keep = keep_thresholds(Vocabulary.read(encoded).counts, settings.model.subsample)
+    sentences = list(ChunkReader(encoded).read_all([source]))
+    counts: Counter[str] = Counter()
+
+    def chunks(draw: int) -> Iterator[pa.Table]:
+        random = np.random.default_rng([settings.pairs.seed, draw, number])
+        for chunk in sentences:
+            drawn = Windows.draw(chunk, keep, settings.model.window, int(random.integers(2**63)))
+            counts.update(windows=len(drawn.centres), pairs=len(drawn.contexts))
+            yield drawn.to_table()
+
+    parts = []
+    for draw in range(settings.pairs.draws):
+        stem = f"{EXAMPLES}/draw={draw:03d}/part-{number:06d}"
+        parts += write_chunks(folder, stem, windows.SCHEMA, chunks(draw), source.tokens)
+    return parts, counts
+
+
+PAIRS = Stage(
+    name="pairs",
+    summary="Store subsampled skip-gram pairs.",
+    run=_store_pairs,
+    settings=("pairs.draws", "pairs.seed", "model.window", "model.subsample"),
+    reads=lambda _: ("vocabulary",),
+)

@@ -1,0 +1,53 @@
+"""What a stage declares, is given, and returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from wordkiln.config.settings import Settings
+from wordkiln.errors import InputError
+from wordkiln.manifest import Artifact
+from wordkiln.parts import Part
+from wordkiln.spark.cluster import Cluster
+from wordkiln.storage import Location, StoredFile
+
+# The subfolder in which a stage leaves chunks to train on. Each folder in it is one pass.
+EXAMPLES = "examples"
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    folder: Location  # where this stage writes
+    inputs: Mapping[str, Artifact]
+    sources: Sequence[StoredFile]
+    cluster: Cluster
+
+
+@dataclass(frozen=True)
+class Outcome:
+    summary: str
+    parts: list[Part]  # every file to keep; the others in the folder are deleted
+    counts: Mapping[str, int]
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A stage runs again when its revision, settings, sources or inputs change, and only then."""
+
+    name: str
+    summary: str
+    run: Callable[[Job], Outcome]
+    settings: tuple[str, ...]  # the sections and keys that affect the result
+    reads: Callable[[Settings], Sequence[str]] = lambda _: ()  # earlier stages
+    # The user's files. This is called before any stage runs, so it is also where to refuse them.
+    sources: Callable[[Settings], Sequence[StoredFile]] = lambda _: ()
+    revision: int = 1  # raise it when the same inputs would give a different result
+    publishes: bool = False  # its artifact is a version, and becomes current
+
+
+def output_folder(settings: Settings) -> Location:
+    if settings.output.folder is None:
+        raise InputError("no output folder; give --output, or output.folder in a settings file")
+    return Location.parse(settings.output.folder)

@@ -1,0 +1,141 @@
+"""Counts the words, keeps the frequent ones, and writes the corpus as their ids."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from wordkiln.config.settings import VocabularySettings
+from wordkiln.errors import InputError
+from wordkiln.parts import Part, write_chunks
+from wordkiln.stages.stage import EXAMPLES, Job, Outcome, Stage
+from wordkiln.stages.tokenize import TOKENS
+from wordkiln.storage import Location
+from wordkiln.text import held_out, sentences, vocabulary
+from wordkiln.text.tokens import TokenBlock
+from wordkiln.text.vocabulary import Vocabulary, select_words
+
+HELD_OUT = "held_out"
+
+LONGEST_SENTENCE = 10_000  # longer lines are cut, so that replicas can share them
+# A chunk is what a thread trains on at one rate, and the unit that replicas are dealt.
+_CHUNKS = 1024
+_SMALLEST_CHUNK, _LARGEST_CHUNK = 256, 131_072
+_MOST_COUNTING_TASKS, _MOST_BUCKETS = 2048, 256
+
+
+def _build_vocabulary(job: Job) -> Outcome:
+    tokenized = job.inputs["tokenize"]
+    files = [tokenized.folder / part.path for part in tokenized.parts_in(TOKENS)]
+    tokens = tokenized.manifest.counts["tokens"]
+    words, distinct = _count(job, files)
+    _require_words(job, words, distinct, tokens)
+    words.write(job.folder)
+
+    known = int(words.counts.sum())
+    encoder = _Encoder(
+        job.folder,
+        chunk_tokens=min(max(known // _CHUNKS, _SMALLEST_CHUNK), _LARGEST_CHUNK),
+        held_out_share=min(job.settings.vocabulary.held_out, held_out.MOST_TOKENS / known),
+    )
+    parts = [Part.written(job.folder, vocabulary.FILE_NAME)]
+    counts = Counter(distinct_words=distinct, words=len(words), tokens=tokens)
+    for new_parts, new_counts in job.cluster.map(encoder, list(enumerate(files)), "encode"):
+        parts += new_parts
+        counts.update(new_counts)
+    summary = "words {words:,}, tokens to train on {tokens_to_train:,}".format_map(counts)
+    return Outcome(summary, parts, counts)
+
+
+def _count(job: Job, files: Sequence[Location]) -> tuple[Vocabulary, int]:
+    """The vocabulary, and how many distinct words there are. Rare words never reach the driver."""
+    settings = job.settings.vocabulary
+    tasks = min(len(files), _MOST_COUNTING_TASKS, 4 * job.cluster.capacity.cores)
+    buckets = min(tasks, _MOST_BUCKETS, job.cluster.capacity.cores)
+    results = job.cluster.shuffle(
+        partial(_count_files, buckets),
+        [files[first::tasks] for first in range(tasks)],
+        partial(_select_in_bucket, settings),
+        buckets,
+        "count",
+    )
+    candidates = pa.concat_tables(table for table, _ in results)
+    chosen = select_words(candidates, settings.min_count, settings.max_size)
+    return Vocabulary.from_table(chosen), sum(distinct for _, distinct in results)
+
+
+def _count_files(buckets: int, files: Sequence[Location]) -> Iterator[tuple[int, pa.Table]]:
+    counts = _add_up([TokenBlock.read(files[0]).count_words()])
+    for file in files[1:]:
+        counts = _add_up([counts, TokenBlock.read(file).count_words()])
+    bucket_of = held_out.hash_words(counts["word"].combine_chunks()) % buckets
+    for bucket in range(buckets):
+        yield bucket, counts.filter(bucket_of == bucket)
+
+
+def _select_in_bucket(settings: VocabularySettings, pieces: list[pa.Table]) -> tuple[pa.Table, int]:
+    counts = _add_up(pieces)
+    return select_words(counts, settings.min_count, settings.max_size), len(counts)
+
+
+def _add_up(tables: list[pa.Table]) -> pa.Table:
+    sums = pa.concat_tables(tables).group_by("word").aggregate([("count", "sum")])
+    return pa.table({"word": sums["word"], "count": sums["count_sum"]})
+
+
+def _require_words(job: Job, words: Vocabulary, distinct: int, tokens: int) -> None:
+    corpus = f"{', '.join(job.settings.input.paths)} ({tokens:,} tokens read)"
+    if distinct < 2:
+        raise InputError(f"{corpus} has only one distinct word; training needs at least two")
+    if len(words) < 2:
+        raise InputError(
+            f"{'only one' if len(words) else 'no'} word occurs at least "
+            f"{job.settings.vocabulary.min_count} times in {corpus}; lower vocabulary.min_count"
+        )
+
+
+@dataclass(frozen=True)
+class _Encoder:
+    """The task that turns one file of tokens into chunks of ids."""
+
+    folder: Location
+    chunk_tokens: int
+    held_out_share: float
+
+    def __call__(self, task: tuple[int, Location]) -> tuple[list[Part], Counter[str]]:
+        number, file = task
+        block, words = TokenBlock.read(file), Vocabulary.read(self.folder)
+        ids = words.ids_of(block.spellings)
+        lines = block.lines.cut(LONGEST_SENTENCE)
+        corpus_counts = np.where(ids >= 0, words.counts[ids], np.iinfo(np.int64).max)
+        hashes = held_out.hash_words(block.spellings)
+        held = held_out.choose_held_out(lines, hashes, corpus_counts, self.held_out_share)
+
+        # Shuffled, so that each chunk samples the whole file and not one topic of it.
+        to_train = np.random.default_rng(number).permutation(np.flatnonzero(~held))
+        parts, kept = [], {}
+        for subfolder, chosen in ((EXAMPLES, to_train), (HELD_OUT, np.flatnonzero(held))):
+            offsets, spelled = lines.take(chosen)
+            encoded = sentences.Sentences(offsets, ids[spelled]).keep_words(ids[spelled] >= 0)
+            kept[subfolder] = len(encoded.words)
+            chunks = (chunk.to_table() for chunk in encoded.chunks(self.chunk_tokens))
+            stem = f"{subfolder}/part-{number:06d}"
+            parts += write_chunks(self.folder, stem, sentences.SCHEMA, chunks, kept[subfolder])
+        return parts, Counter(
+            tokens_to_train=kept[EXAMPLES],
+            tokens_held_out=kept[HELD_OUT],
+            tokens_outside_vocabulary=len(lines.words) - sum(kept.values()),
+            held_out_outside_vocabulary=int(lines.lengths[held].sum()) - kept[HELD_OUT],
+        )
+
+
+VOCABULARY = Stage(
+    name="vocabulary",
+    summary="Count the words and encode the corpus as ids.",
+    run=_build_vocabulary,
+    settings=("vocabulary",),
+    reads=lambda _: ("tokenize",),
+)

@@ -1,0 +1,84 @@
+"""Which files the user's paths stand for."""
+
+import glob
+from collections.abc import Iterator, Sequence
+
+from wordkiln.errors import InputError
+from wordkiln.storage import Location, StoredFile
+
+# Read as text, these would train on their markup or their bytes without complaint.
+_NOT_TEXT = frozenset(
+    [
+        ".csv",
+        ".tsv",
+        ".json",
+        ".jsonl",
+        ".ndjson",
+        ".parquet",
+        ".orc",
+        ".avro",
+        ".pdf",
+        ".doc",
+        ".docx",
+        ".xlsx",
+        ".zip",
+        ".tar",
+        ".tgz",
+        ".xz",
+        ".zst",
+        ".7z",
+    ]
+)
+
+
+def find_files(paths: Sequence[str], output: Location) -> list[StoredFile]:
+    """Each file once, sorted by path. The output folder is never taken for input."""
+    if not paths:
+        raise InputError("no input; give --input, or input.paths in a settings file")
+    found: dict[str, Location] = {}
+    for path in paths:
+        files = [file for match in _expand(path) for file in _walk(match, (output.real_path,))]
+        if not files:
+            raise InputError(f"no files in {path} (names that start with . or _ are left out)")
+        found |= {file.real_path: file for file in files if file.real_path not in found}
+    for file in found.values():
+        if file.suffix in _NOT_TEXT:
+            raise InputError(
+                f"{file} is not plain, gzip or bzip2 text; convert it, or leave it out "
+                "with a glob such as 'corpus/*.txt'"
+            )
+    return [file.describe() for file in sorted(found.values(), key=str)]
+
+
+def _expand(path: str) -> list[Location]:
+    location = Location.parse(path)
+    if location.exists():
+        return [location]
+    if glob.escape(path) == path:
+        raise InputError(f"{location} does not exist")
+    # The folders that exist are taken as they are spelled, brackets and all.
+    root = location.parent
+    while not root.exists():
+        root = root.parent
+    pattern = location.path.removeprefix(root.path).lstrip("/")
+    matches = glob.glob(pattern, root_dir=root.path, recursive=True)
+    if not matches:
+        raise InputError(f"no file matches {path}")
+    return [root / match for match in sorted(matches) if not _is_hidden(root / match)]
+
+
+def _walk(location: Location, closed: tuple[str, ...]) -> Iterator[Location]:
+    """`closed` is the output folder, then the folders above this one, which a link may loop to."""
+    real_path = location.real_path
+    if real_path in closed or real_path.startswith(f"{closed[0]}/"):
+        return
+    if not location.is_folder():
+        yield location
+        return
+    for child in location.children():
+        if not _is_hidden(child):
+            yield from _walk(child, (*closed, real_path))
+
+
+def _is_hidden(location: Location) -> bool:
+    return location.name.startswith((".", "_"))

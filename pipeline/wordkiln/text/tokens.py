@@ -1,0 +1,80 @@
+"""A block of text as tokens, in memory and in Parquet."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from wordkiln.storage import Location
+from wordkiln.text.sentences import Sentences
+from wordkiln.text.tokenizers import Tokenizer
+
+LONGEST_TOKEN = 256  # characters
+
+
+@dataclass(frozen=True)
+class TokenBlock:
+    """Lines of tokens. The ids in `lines` index the block's own `spellings`."""
+
+    spellings: pa.StringArray
+    lines: Sentences
+
+    def count_words(self) -> pa.Table:
+        counts = np.bincount(self.lines.words, minlength=len(self.spellings)).astype(np.int64)
+        return pa.table({"word": self.spellings, "count": counts}).filter(counts > 0)
+
+    def write(self, file: Location) -> None:
+        tokens = pa.DictionaryArray.from_arrays(self.lines.words, self.spellings)
+        table = pa.table({"tokens": pa.ListArray.from_arrays(self.lines.offsets, tokens)})
+        # With one row group and one dictionary, the ids are read back without touching a string.
+        with file.create() as stream:
+            pq.write_table(
+                table,
+                stream,
+                row_group_size=len(table),
+                dictionary_pagesize_limit=1 << 30,
+                compression="zstd",
+                store_schema=False,
+                write_statistics=False,
+                write_page_checksum=True,
+            )
+
+    @staticmethod
+    def read(file: Location) -> "TokenBlock":
+        with file.open() as source:
+            reader = pq.ParquetFile(
+                source, read_dictionary=["tokens.list.element"], page_checksum_verification=True
+            )
+            lines = reader.read(use_threads=False)["tokens"].combine_chunks()
+        ids = pa.ListArray.from_arrays(lines.offsets, lines.values.indices)
+        return TokenBlock(lines.values.dictionary, Sentences.from_arrow(ids))
+
+
+def tokenize_block(text: str, tokenizer: Tokenizer) -> tuple[TokenBlock, Counter[str]]:
+    """The tokens of each line that has any, and an account of what was read and dropped.
+
+    Arrow splits at white space, and the tokenizer sees each distinct field once: in natural
+    text that is about a tenth of them.
+    """
+    lines = pc.ascii_trim_whitespace(pc.split_pattern(pa.array([text]), "\n").flatten())
+    lines = lines.filter(pc.not_equal(lines, ""))
+    fields = pc.ascii_split_whitespace(lines)
+    distinct = fields.flatten().dictionary_encode()
+    tokens = pa.array(map(tokenizer, distinct.dictionary.to_pylist()), pa.list_(pa.string()))
+    spelled = tokens.flatten().dictionary_encode()
+    ids_of_distinct = pa.ListArray.from_arrays(tokens.offsets, spelled.indices)
+    by_field = Sentences.from_arrow(ids_of_distinct.take(distinct.indices))
+    by_line = Sentences(by_field.offsets[fields.offsets.to_numpy()], by_field.words)
+
+    fits = pc.utf8_length(spelled.dictionary).to_numpy() <= LONGEST_TOKEN
+    kept = by_line.keep_words(fits[by_line.words])
+    counts = Counter(
+        documents=len(lines),
+        documents_without_tokens=len(lines) - len(kept.lengths),
+        tokens=len(kept.words),
+        tokens_too_long=len(by_line.words) - len(kept.words),
+    )
+    return TokenBlock(spelled.dictionary, kept), counts

@@ -1,0 +1,51 @@
+"""The words that get vectors. A word's id is its rank by falling count, then by spelling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from wordkiln.arrays import Counts, Ids
+from wordkiln.storage import Location
+
+FILE_NAME = "vocabulary.parquet"
+
+
+def select_words(counts: pa.Table, min_count: int, max_size: int | None) -> pa.Table:
+    """The (word, count) rows that make the vocabulary, in the order of their ids."""
+    frequent = counts.filter(pc.greater_equal(counts["count"], min_count))
+    return frequent.sort_by([("count", "descending"), ("word", "ascending")]).slice(0, max_size)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    words: pa.StringArray
+    counts: Counts
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def ids_of(self, spellings: pa.StringArray) -> Ids:
+        """The id of each of some distinct spellings, or -1."""
+        # Looked up in reverse, so that the hash table is of the spellings, which are few.
+        places = pc.index_in(self.words, spellings).fill_null(-1).to_numpy()
+        ids = np.full(len(spellings), -1, np.int32)
+        ids[places[places >= 0]] = np.flatnonzero(places >= 0)
+        return ids
+
+    @staticmethod
+    def from_table(table: pa.Table) -> "Vocabulary":
+        return Vocabulary(table["word"].combine_chunks(), table["count"].to_numpy())
+
+    @staticmethod
+    def read(folder: Location) -> "Vocabulary":
+        with (folder / FILE_NAME).open() as source:
+            return Vocabulary.from_table(pq.ParquetFile(source).read(use_threads=False))
+
+    def write(self, folder: Location) -> None:
+        ids = np.arange(len(self), dtype=np.int32)
+        with (folder / FILE_NAME).create() as stream:
+            table = pa.table({"id": ids, "word": self.words, "count": self.counts})
+            pq.write_table(table, stream, compression="zstd", use_dictionary=False)

@@ -1,0 +1,1 @@
+"""The one trainer: rounds of local SGD on replicas, merged into checkpoints."""

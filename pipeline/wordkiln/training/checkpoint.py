@@ -1,0 +1,45 @@
+"""The state of a run after its last finished round."""
+
+import logging
+from dataclasses import dataclass
+
+from wordkiln.manifest import Record
+from wordkiln.parts import Part, first_damaged, remove_all_but
+from wordkiln.storage import Location
+from wordkiln.training.schedule import Plan
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RoundRecord:
+    epoch: int
+    loss: float | None  # the mean over the round's examples, if it had any
+    examples: int
+    tokens: int
+    seconds: float
+
+
+class Checkpoint(Record):
+    """It lies in a folder named after the data and the settings, so no other run can meet it."""
+
+    file_name = "checkpoint.json"
+
+    plan: Plan
+    history: list[RoundRecord]
+    parts: list[Part]  # the model, a part a shard
+
+    def commit(self, folder: Location) -> None:
+        """Point to the new model before the old one goes, so that one of them is always whole."""
+        self.write(folder)
+        remove_all_but(folder, [self.file_name, *(part.path for part in self.parts)])
+
+
+def find_checkpoint(folder: Location) -> Checkpoint | None:
+    checkpoint = Checkpoint.read(folder)
+    if checkpoint and (damaged := first_damaged(folder, checkpoint.parts)):
+        log.warning(
+            "train: %s is missing or damaged; training from the start", folder / damaged.path
+        )
+        return None
+    return checkpoint

@@ -1,0 +1,84 @@
+"""What executors do in a round: replicas train, then merge tasks write the next model."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from wordkiln.arrays import Floats, Ids
+from wordkiln.kernels.changes import changed_rows
+from wordkiln.models.base import Loss, Model, Tables
+from wordkiln.parts import ChunkReader, Part, attempt_path
+from wordkiln.storage import Location
+from wordkiln.training.merge import merge
+from wordkiln.training.schedule import Step
+from wordkiln.training.shards import Shard, StoredModel, round_folder, write_shard
+
+# A batch a shard, of one row: the rows that changed, and their changes end to end.
+_CHANGES = pa.schema([("rows", pa.list_(pa.int32())), ("changes", pa.list_(pa.float32()))])
+
+
+def initialise_shards(folder: Location, seed: int, shards: Sequence[Shard]) -> list[Part]:
+    parts = []
+    for shard in shards:
+        random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[shard.index]))
+        values = shard.table.initial_values(shard.stop - shard.start, random)
+        parts.append(write_shard(folder, 0, shard, values))
+    return parts
+
+
+@dataclass(frozen=True)
+class RoundTasks:
+    """Each method is the body of a task."""
+
+    number: int
+    make_model: Callable[[], Model]
+    before: StoredModel
+    examples: Location
+    threads: int
+    rule: str
+
+    def train_alone(self, steps: Sequence[Step]) -> tuple[Loss, list[Part]]:
+        """With nothing to merge, the only replica writes the next model itself."""
+        tables, loss = self._train(steps)
+        return loss, [self._write(shard, shard.of(tables)) for shard in self.before.shards]
+
+    def train_replica(self, steps: Sequence[Step]) -> tuple[Loss, str]:
+        """Train a private copy, and write the rows that changed."""
+        tables, loss = self._train(steps)
+        path = attempt_path(f"{round_folder(self.number)}/changes/replica", ".arrow")
+        file = self.before.folder / path
+        with file.create() as stream, pa.ipc.new_file(stream, _CHANGES) as writer:
+            for shard in self.before.shards:
+                arrays = changed_rows(self.before.read(shard), shard.of(tables))
+                lists = [pa.ListArray.from_arrays([0, each.size], each.ravel()) for each in arrays]
+                writer.write_batch(pa.record_batch(lists, schema=_CHANGES))
+        return loss, path
+
+    def merge_shards(self, change_files: Sequence[str], shards: Sequence[Shard]) -> list[Part]:
+        parts = []
+        for shard in shards:
+            changes = (self._read_changes(path, shard) for path in change_files)
+            values = merge(self.before.read(shard), changes, self.rule, shard.table.weight_columns)
+            parts.append(self._write(shard, values))
+        return parts
+
+    def _train(self, steps: Sequence[Step]) -> tuple[Tables, Loss]:
+        model, tables, reader = self.make_model(), self.before.load(), ChunkReader(self.examples)
+
+        def take(step: Step) -> Loss:
+            return model.step(tables, reader.read(step.path, step.chunk), step.rate, step.seed)
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            return tables, sum(pool.map(take, steps), Loss())
+
+    def _write(self, shard: Shard, values: Floats) -> Part:
+        return write_shard(self.before.folder, self.number, shard, values)
+
+    def _read_changes(self, path: str, shard: Shard) -> tuple[Ids, Floats]:
+        with (self.before.folder / path).open_mapped() as source:
+            batch = pa.ipc.open_file(source).get_batch(shard.index)
+        rows, changes = (column.values.to_numpy() for column in batch.columns)
+        return rows, changes.reshape(len(rows), shard.table.columns)

@@ -1,0 +1,120 @@
+"""The driver's loop: plan, resume, run each round, and commit it."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from wordkiln.config.settings import TrainSettings
+from wordkiln.models.base import Loss, Model
+from wordkiln.parts import Part
+from wordkiln.spark.cluster import Cluster
+from wordkiln.storage import Location
+from wordkiln.training.checkpoint import Checkpoint, RoundRecord, find_checkpoint
+from wordkiln.training.schedule import Round, make_plan, rounds
+from wordkiln.training.shards import DivergenceError, Shard, StoredModel, cut_into_shards
+from wordkiln.training.tasks import RoundTasks, initialise_shards
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The data to train on. Each pass is one epoch's worth."""
+
+    folder: Location
+    passes: Sequence[Sequence[Part]]
+
+
+class Trainer:
+    """Trains any model. `make_model` is sent to the tasks, so it should be small."""
+
+    def __init__(
+        self,
+        make_model: Callable[[], Model],
+        settings: TrainSettings,
+        examples: Examples,
+        folder: Location,
+        cluster: Cluster,
+    ) -> None:
+        self._make_model, self._settings, self._examples = make_model, settings, examples
+        self._folder, self._cluster = folder, cluster
+        model = make_model()
+        self._shards = cut_into_shards(model.tables())
+        self._rate = settings.learning_rate or model.default_rate
+
+    def run(self) -> Checkpoint:
+        checkpoint = find_checkpoint(self._folder) or self._start()
+        plan, done = checkpoint.plan, len(checkpoint.history)
+        threads = self._settings.threads or self._cluster.capacity.threads(plan.replicas)
+        last = plan.rounds_an_epoch * self._settings.epochs
+        log.info(
+            "train: replicas %d, threads each %d, rounds %d, starting rate %.3g%s",
+            *(plan.replicas, threads, last, plan.starting_rate),
+            f", resuming after round {done}" if done else "",
+        )
+        with self._cluster.progress.track("train", last - done) as advance:
+            for round_ in rounds(plan, self._settings, self._examples.passes, after=done):
+                checkpoint = self._advance(checkpoint, round_, threads)
+                checkpoint.commit(self._folder)
+                _log_round(checkpoint.history[-1], round_.number, last)
+                advance()
+        return checkpoint
+
+    def _start(self) -> Checkpoint:
+        replicas = self._settings.replicas or self._cluster.capacity.replicas
+        rows = sum(shard.stop - shard.start for shard in self._shards)
+        plan = make_plan(replicas, self._rate, rows, self._examples.passes[0])
+        parts = self._for_shards(partial(initialise_shards, self._folder, self._settings.seed))
+        checkpoint = Checkpoint(plan=plan, history=[], parts=parts)
+        checkpoint.commit(self._folder)
+        return checkpoint
+
+    def _advance(self, checkpoint: Checkpoint, round_: Round, threads: int) -> Checkpoint:
+        started = time.monotonic()
+        before = StoredModel(self._folder, self._shards, checkpoint.parts)
+        tasks = RoundTasks(
+            round_.number,
+            self._make_model,
+            before,
+            self._examples.folder,
+            threads,
+            self._settings.merge,
+        )
+        try:
+            loss, parts = self._train_and_merge(tasks, round_)
+            if not math.isfinite(loss.total):
+                raise DivergenceError("the loss is not finite")
+        except DivergenceError as error:
+            raise DivergenceError(
+                f"training diverged in round {round_.number} ({error}), and nothing was "
+                f"published; lower train.learning_rate from {self._rate:g}"
+            ) from None
+        seconds = round(time.monotonic() - started, 3)
+        record = RoundRecord(round_.epoch, loss.mean, loss.examples, round_.tokens, seconds)
+        return Checkpoint(plan=checkpoint.plan, history=[*checkpoint.history, record], parts=parts)
+
+    def _train_and_merge(self, tasks: RoundTasks, round_: Round) -> tuple[Loss, list[Part]]:
+        if not round_.shares:  # a very long sentence filled this round and its neighbour
+            return Loss(), list(tasks.before.parts)
+        if len(round_.shares) == 1:
+            return self._cluster.map(tasks.train_alone, round_.shares, threads=tasks.threads)[0]
+        results = self._cluster.map(tasks.train_replica, round_.shares, threads=tasks.threads)
+        parts = self._for_shards(partial(tasks.merge_shards, [path for _, path in results]))
+        return sum((loss for loss, _ in results), Loss()), parts
+
+    def _for_shards(self, task: Callable[[Sequence[Shard]], list[Part]]) -> list[Part]:
+        """Run a task over all shards, dealt out so that each gets some of the busy first rows."""
+        count = min(len(self._shards), self._cluster.capacity.cores)
+        results = self._cluster.map(task, [self._shards[first::count] for first in range(count)])
+        return [results[shard.index % count][shard.index // count] for shard in self._shards]
+
+
+def _log_round(record: RoundRecord, number: int, last: int) -> None:
+    loss = "none" if record.loss is None else f"{record.loss:.4f}"
+    speed = f"{record.tokens / max(record.seconds, 1e-3):,.0f}"
+    log.info(
+        "train: round %d/%d, epoch %d, loss %s, %s words/s", number, last, record.epoch, loss, speed
+    )

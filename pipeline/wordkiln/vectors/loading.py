@@ -1,0 +1,40 @@
+"""`wordkiln.load`."""
+
+import numpy as np
+import pyarrow as pa
+
+from wordkiln.errors import InputError
+from wordkiln.storage import Address, Location
+from wordkiln.vectors.embeddings import Embeddings
+from wordkiln.vectors.formats import FORMATS, format_of
+from wordkiln.vectors.versions import find_version
+
+
+def load(path: Address) -> Embeddings:
+    """Read word vectors, without starting Spark.
+
+    Args:
+        path: An output folder, for its current version; a version's folder; or a file. A file is
+            read as Parquet if named `.parquet`, as word2vec binary if named `.bin`, and as
+            word2vec or GloVe text otherwise. The last two may end in `.gz` or `.bz2` as well.
+
+    Raises:
+        InputError: There are no vectors at the path, or they are damaged.
+    """
+    file = Location.parse(path)
+    if file.is_folder():
+        file = find_version(file) / FORMATS["parquet"].file_name
+    file.describe()
+    try:
+        embeddings = format_of(file).read(file)
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{file} is not UTF-8; save text as UTF-8, and name a word2vec binary file .bin"
+        ) from None
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"cannot read {file}: {error}") from None
+    finite = np.isfinite(embeddings.vectors).all(axis=1)
+    if not finite.all():
+        word = embeddings.words[finite.argmin()]
+        raise InputError(f"{file}: the vector of {word!r} holds NaN or infinity")
+    return embeddings

@@ -1,0 +1,122 @@
+"""word2vec's text and binary files: a line `words dimensions`, then a word and its vector a row."""
+
+import io
+import logging
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wordkiln.arrays import Floats
+from wordkiln.errors import InputError
+from wordkiln.storage import Location
+from wordkiln.vectors.embeddings import Embeddings
+
+log = logging.getLogger(__name__)
+
+_SEPARATOR = re.compile(r"[ \t\n\r\v\f]")
+_HEADER = re.compile(r"\s*([0-9]+)\s+([0-9]+)\s*")
+_BATCH_NUMBERS = 1 << 20
+
+
+def write_text(embeddings: Embeddings, file: Location) -> None:
+    """Each number has the fewest digits that read back as the same float32."""
+    with file.create() as stream:
+        stream.write(_header(embeddings))
+        for words, vectors in _batches(embeddings, file):
+            numbers = pa.array(vectors.ravel()).cast(pa.string())
+            offsets = np.arange(0, vectors.size + 1, vectors.shape[1])
+            rows = pc.binary_join(pa.ListArray.from_arrays(offsets, numbers), " ").to_pylist()
+            stream.write("".join(map("{} {}\n".format, words, rows)).encode())
+
+
+def write_binary(embeddings: Embeddings, file: Location) -> None:
+    with file.create() as stream:
+        stream.write(_header(embeddings))
+        for words, vectors in _batches(embeddings, file):
+            rows = zip(words, vectors.astype("<f4"), strict=True)
+            stream.write(b"".join(b"%b %b\n" % (word.encode(), row.data) for word, row in rows))
+
+
+def _header(embeddings: Embeddings) -> bytes:
+    return b"%d %d\n" % embeddings.vectors.shape
+
+
+def _batches(embeddings: Embeddings, file: Location) -> Iterator[tuple[Sequence[str], Floats]]:
+    words = _without_separators(embeddings.words, file)
+    rows = max(1, _BATCH_NUMBERS // embeddings.vectors.shape[1])
+    for start in range(0, len(words), rows):
+        yield words[start : start + rows], embeddings.vectors[start : start + rows]
+
+
+def _without_separators(words: Sequence[str], file: Location) -> Sequence[str]:
+    """The format has no escapes. White space becomes _, and more _ follow until the word is new."""
+    unfit = [row for row, word in enumerate(words) if _SEPARATOR.search(word)]
+    if not unfit:
+        return words
+    written, taken = list(words), set(words)
+    for row in unfit:
+        written[row] = _SEPARATOR.sub("_", words[row])
+        while written[row] in taken:
+            written[row] += "_"
+        taken.add(written[row])
+    log.warning("%s: white space in %d words is written as _", file, len(unfit))
+    return written
+
+
+def read_text(file: Location) -> Embeddings:
+    """Also reads GloVe's text, which is the same without the first line."""
+    words: list[str] = []
+    rows: list[Floats] = []
+    declared = dim = None
+    with io.TextIOWrapper(file.open_stream(), "utf-8-sig") as lines:
+        for number, line in enumerate(lines, 1):
+            if line.isspace():
+                continue
+            if dim is None and (header := _HEADER.fullmatch(line)):
+                declared, dim = int(header[1]), int(header[2])
+                continue
+            # Only ASCII separates: U+00A0 and the like may sit inside a word.
+            word, *rest = _SEPARATOR.split(line.lstrip(" \t"), maxsplit=1)
+            numbers = "".join(rest).split()
+            dim = dim or len(numbers)
+            try:
+                if not dim or len(numbers) != dim:
+                    raise ValueError(f"found {len(numbers)}")
+                rows.append(np.array(numbers, np.float32))
+            except ValueError as error:
+                raise InputError(
+                    f"{file}, line {number}: expected a word and {dim or 'its'} numbers ({error})"
+                ) from None
+            words.append(word)
+    if declared is not None and declared != len(words):
+        raise InputError(f"{file} declares {declared:,} words but holds {len(words):,}")
+    if not words:
+        raise InputError(f"{file} holds no vectors")
+    return Embeddings(words, np.stack(rows))
+
+
+def read_binary(file: Location) -> Embeddings:
+    content = file.read_bytes()
+    position = content.find(b"\n", 0, 100) + 1
+    header = _HEADER.fullmatch(content[:position].decode("latin-1"))
+    if not header or not int(header[1]) or not int(header[2]):
+        raise InputError(f"{file} is not a word2vec binary file: it should start with two numbers")
+    count, dim = int(header[1]), int(header[2])
+    cut_short = InputError(f"{file} is cut short: it declares {count:,} words of {dim} numbers")
+    if count * dim * 4 > len(content):
+        raise cut_short
+    words, vectors = [], np.empty((count, dim), np.float32)
+    for row in range(count):
+        space = content.find(b" ", position)
+        if space < 0 or space + 1 + 4 * dim > len(content):
+            raise cut_short
+        # The C tool ends each row with a newline, and gensim does not.
+        words.append(content[position:space].lstrip(b"\n").decode())
+        vectors[row] = np.frombuffer(content, "<f4", dim, space + 1)
+        position = space + 1 + 4 * dim
+    if content[position:].strip():
+        raise InputError(f"{file} goes on after its {count:,} words; if it is text, name it .txt")
+    return Embeddings(words, vectors)
