@@ -2,13 +2,15 @@
 
 import posixpath
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from wordkiln.errors import WordkilnError
 from wordkiln.storage import Location
 
 
@@ -87,6 +89,22 @@ def write_chunks(
     return [Part.written(folder, path, tokens, written)]
 
 
+@contextmanager
+def open_parquet(file: Location, **options: Any) -> Iterator[pq.ParquetFile]:
+    """A Parquet file that a stage wrote, with its checksums verified as it is read."""
+    try:
+        with file.open() as source:
+            yield pq.ParquetFile(
+                source, pre_buffer=False, page_checksum_verification=True, **options
+            )
+    except (OSError, pa.ArrowInvalid) as error:
+        if getattr(error, "errno", None):  # the system's fault, not the file's: worth a retry
+            raise
+        raise WordkilnError(
+            f"{file} is damaged ({str(error).strip()}); delete it, and its stage will run again"
+        ) from None
+
+
 class ChunkReader:
     """Reads chunks of an artifact's parts in any order. Threads may share one."""
 
@@ -95,13 +113,7 @@ class ChunkReader:
         self._footers: dict[str, pq.FileMetaData] = {}
 
     def read(self, path: str, chunk: int) -> pa.Table:
-        with (self._folder / path).open() as source:
-            file = pq.ParquetFile(
-                source,
-                metadata=self._footers.get(path),
-                pre_buffer=False,
-                page_checksum_verification=True,
-            )
+        with open_parquet(self._folder / path, metadata=self._footers.get(path)) as file:
             self._footers[path] = file.metadata
             return file.read_row_group(chunk, use_threads=False)
 

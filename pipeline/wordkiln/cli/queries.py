@@ -19,7 +19,7 @@ from wordkiln.vectors.loading import load
 @click.option("--analogies", metavar="FILE", multiple=True, help="Four words a line.")
 @click.option(
     "--score-column",
-    type=click.IntRange(min=3),
+    type=click.IntRange(min=1),
     metavar="N",
     help="The score's column, in files with several columns of numbers.",
 )

@@ -1,5 +1,6 @@
 """From a TOML file and command-line options to validated settings."""
 
+import contextlib
 import difflib
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ from wordkiln.config.settings import Settings
 from wordkiln.errors import InputError
 from wordkiln.storage import Location
 
-_NAMES = list(Settings().select(*Settings.model_fields))
+_DEFAULTS = Settings().select(*Settings.model_fields)
 
 # What gensim, word2vec and Spark ML call the same things.
 _SYNONYMS = {
@@ -54,18 +55,18 @@ def read_assignments(assignments: Sequence[str]) -> dict[str, Any]:
         name, equals, text = (piece.strip() for piece in assignment.partition("="))
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, such as model.dim=300, not {assignment!r}")
-        values[name] = _read_value(text)
+        values[name] = _read_value(text, is_list=isinstance(_DEFAULTS.get(name), list))
     return values
 
 
-def _read_value(text: str) -> Any:
+def _read_value(text: str, is_list: bool) -> Any:
     """Lists and quoted strings are unpacked. Other text is converted by the setting's own type."""
-    if text.startswith(("[", '"', "'")):
-        try:
+    bracketed = is_list and text.startswith("[") and text.endswith("]")
+    if bracketed or text.startswith(('"', "'")):
+        with contextlib.suppress(tomllib.TOMLDecodeError):
             return tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            if text.startswith("[") and text.endswith("]"):
-                return [item.strip() for item in text[1:-1].split(",")]
+    if bracketed:  # the shell took the quotes
+        return [item.strip() for item in text[1:-1].split(",")]
     return text or None
 
 
@@ -73,7 +74,7 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
     """Validate settings given by dotted name. None stands for the default."""
     sections: dict[str, dict[str, Any]] = {}
     for name, value in values.items():
-        if name not in _NAMES:
+        if name not in _DEFAULTS:
             raise InputError(f"unknown setting {name}; {_suggestion(name)}")
         if value is not None:
             section, key = name.split(".")
@@ -97,7 +98,7 @@ def _suggestion(name: str) -> str:
 
     if name in Settings.model_fields:
         return f"that section has {', '.join(Settings().select(name))}"
-    return f"did you mean {max(_NAMES, key=likeness)}?"
+    return f"did you mean {max(_DEFAULTS, key=likeness)}?"
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

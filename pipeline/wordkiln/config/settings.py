@@ -120,7 +120,7 @@ class ExportSettings(Section):
 class EvaluationSettings(Section):
     similarity: Paths = ()
     """Word-similarity files: two words and a score on each line."""
-    score_column: Integer | None = Field(default=None, ge=3)
+    score_column: Integer | None = Field(default=None, ge=1)
     """The score's column, counted from 1, in files that have several columns of numbers."""
     analogies: Paths = ()
     """Analogy files in Google's layout: four words on each line."""

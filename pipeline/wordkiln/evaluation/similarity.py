@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -48,49 +49,61 @@ def _ranks(values: NDArray[Any]) -> Doubles:
 
 def read_similarity(file: Location, score_column: int | None = None) -> SimilaritySet:
     """Two words and a score a row. A title and a row of headings may come first."""
-    rows = read_rows(file, columns=3)
-    first = next((index for index, row in enumerate(rows) if _number_columns(row)), None)
-    if first is None:
+    rows = list(dropwhile(lambda row: len(row.cells) < 3, read_rows(file, columns=3)))
+    words, numbers = _kinds_of_column(rows)
+    if not numbers:
         raise InputError(f"{file} has no row of two words and a score")
-    column = _score_column(file, rows[first], rows[first - 1] if first else None, score_column)
+    has_headings = any(_number(rows[0], column) is None for column in numbers)
+    score = _score_column(file, numbers, rows.pop(0) if has_headings else None, score_column)
     pairs, ratings = [], []
-    for line, cells in rows[first:]:
-        rating = _number(cells[column]) if column < len(cells) else None
-        if rating is None or not all(cells[:2]):
+    for row in rows:
+        pair, rating = (row.cell(words[0]), row.cell(words[1])), _number(row, score)
+        if rating is None or not all(pair):
             raise InputError(
-                f"{file}, line {line}: expected two words and, in column {column + 1}, a score, "
-                f"not {cells}"
+                f"{file}, line {row.line}: expected two words and, in column {score + 1}, "
+                f"a score, not {row.cells}"
             )
-        pairs.append((cells[0], cells[1]))
+        pairs.append(pair)
         ratings.append(rating)
     return SimilaritySet(pairs, np.array(ratings))
 
 
-def _score_column(file: Location, first: Row, headings: Row | None, chosen: int | None) -> int:
-    candidates = _number_columns(first)
-    if len(candidates) == 1:
-        return candidates[0]
+def _kinds_of_column(rows: list[Row]) -> tuple[list[int], list[int]]:
+    """The two columns of words, and those that may hold the score."""
+    sample = rows[:100]
+    columns = range(max((len(row.cells) for row in sample), default=0))
+    numeric = [
+        column
+        for column in columns
+        if 2 * sum(_number(row, column) is not None for row in sample) >= len(sample)
+    ]
+    words = [column for column in columns if column not in numeric][:2]
+    if len(words) < 2:  # the words are numbers too, such as product ids
+        words = [0, 1]
+    numbers = [column for column in numeric if column not in words]
+    # A column of numbers before the words is a row index, unless there is no other.
+    return words, [column for column in numbers if column > words[0]] or numbers
+
+
+def _score_column(
+    file: Location, numbers: list[int], headings: Row | None, chosen: int | None
+) -> int:
+    if len(numbers) == 1:
+        return numbers[0]
     if chosen:
         return chosen - 1
-    names = dict(enumerate(headings.cells if headings else []))
-    named = [column for column in candidates if _SCORE_HEADING.fullmatch(names.get(column, ""))]
+    named = [each for each in numbers if headings and _SCORE_HEADING.fullmatch(headings.cell(each))]
     if len(named) == 1:
         return named[0]
     raise InputError(
-        f"{file} has numbers in columns {', '.join(str(column + 1) for column in candidates)}; "
+        f"{file} has numbers in columns {', '.join(str(column + 1) for column in numbers)}; "
         "name the score's with evaluation.score_column, or --score-column for `evaluate`"
     )
 
 
-def _number_columns(row: Row) -> list[int]:
-    return [
-        place for place, cell in enumerate(row.cells) if place > 1 and _number(cell) is not None
-    ]
-
-
-def _number(cell: str) -> float | None:
+def _number(row: Row, column: int) -> float | None:
     try:
-        number = float(cell.replace(",", "."))  # no rating scale runs into thousands
+        number = float(row.cell(column).replace(",", "."))  # no rating scale runs into thousands
     except ValueError:
         return None
     return number if math.isfinite(number) else None

@@ -14,9 +14,12 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
 
 def read_rows(file: Location, columns: int) -> list[Row]:
-    """The rows that are not empty or `#` comments, without empty cells at their ends.
+    """The rows that are not empty or `#` comments, without the empty cells around them.
 
     Cells are separated by tabs, semicolons, commas or spaces: by the first of these that gives
     the most rows at least `columns` cells.
@@ -36,7 +39,10 @@ def read_rows(file: Location, columns: int) -> list[Row]:
     except csv.Error as error:
         raise InputError(f"{file} is not a table: {error}") from None
     best = max(readings, key=lambda rows: sum(len(row.cells) >= columns for row in rows))
-    return [row for row in best if row.cells]
+    rows = [row for row in best if row.cells]
+    while rows and not any(row.cells[0] for row in rows):
+        rows = [Row(line, cells[1:]) for line, cells in rows]
+    return rows
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -46,6 +52,4 @@ def _cells(line: str, separator: str) -> list[str]:
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
-    while cells and not cells[0]:
-        cells.pop(0)
     return cells

@@ -104,4 +104,5 @@ def logistic_step(
             store(address, moved)
         add_to_tile(outputs, offset, changes)
         offset += LANE_BYTES
-    return total(losses * signs * signs)
+    summed: float = total(losses * signs * signs)
+    return summed

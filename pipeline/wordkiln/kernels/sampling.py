@@ -29,7 +29,7 @@ def keep_thresholds(counts: Counts, subsample: float) -> Bits:
     if subsample == 0:
         return np.full(len(counts), _LOW_HALF, np.uint32)
     ratio = subsample * counts.sum() / counts
-    return (np.minimum(1.0, np.sqrt(ratio) + ratio) * _LOW_HALF).astype(np.uint32)
+    return np.asarray(np.minimum(1.0, np.sqrt(ratio) + ratio) * _LOW_HALF, np.uint32)
 
 
 @kernel

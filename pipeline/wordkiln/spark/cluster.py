@@ -81,13 +81,13 @@ class Cluster(ExitStack):
                 advance = stack.enter_context(self.progress.track(label, rdd.getNumPartitions()))
             listener = _Listener(advance, lambda: context.cancelJobsWithTag(tag))
             reports = context.accumulator(listener, _Reports())
-            rdd = rdd.map(functools.partial(_run_task, task, reports))
+            mapped: RDD[Result] = rdd.map(functools.partial(_run_task, task, reports))
             if profile := self._profile(threads):
-                rdd = rdd.withResources(profile)
+                mapped = mapped.withResources(profile)
             context.addJobTag(tag)
             stack.callback(context.removeJobTag, tag)
             try:
-                results = rdd.collect()
+                results = mapped.collect()
             except (Py4JError, PySparkException) as error:
                 failure = WordkilnError(f"a Spark task failed: {_root_cause(error)}")
                 raise listener.refusal or failure from error

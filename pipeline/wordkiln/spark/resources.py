@@ -41,7 +41,7 @@ def profile_for(context: SparkContext, capacity: Capacity, threads: int) -> Reso
 
 
 def _is_local(context: SparkContext) -> bool:
-    return context.master.partition("[")[0] == "local"
+    return str(context.master).partition("[")[0] == "local"
 
 
 def _task_cores(context: SparkContext) -> int:

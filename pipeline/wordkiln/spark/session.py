@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,6 +28,8 @@ def spark_context(verbose: bool) -> Iterator[SparkContext]:
     if SparkContext._active_spark_context is not None:
         yield SparkContext._active_spark_context
         return
+    # PySpark says this on its first call to the JVM. Nothing here uses pandas.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     SparkContext._ensure_initialized(gateway=SparkContext._gateway or _connect(verbose))
     conf = SparkConf()  # holds spark-defaults.conf and what spark-submit was given

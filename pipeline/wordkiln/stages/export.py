@@ -15,7 +15,7 @@ from wordkiln.stages.stage import Job, Outcome, Stage
 from wordkiln.stages.train import open_model
 from wordkiln.stages.vocabulary import HELD_OUT
 from wordkiln.storage import Location, StoredFile
-from wordkiln.training.shards import StoredModel, cut_into_shards
+from wordkiln.training.shards import StoredModel
 from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.formats import FORMATS
 
@@ -53,8 +53,7 @@ def _write_vectors(
 ) -> tuple[list[Part], dict[str, Any]]:
     folder, suite = work
     model = open_model(settings, encoded.folder)
-    shards = cut_into_shards(model.tables())
-    tables = StoredModel(trained.folder, shards, trained.manifest.parts).load()
+    tables = StoredModel(trained.folder, model.tables(), trained.manifest.parts).load()
     held_out = _held_out_metrics(model, tables, encoded)
     embeddings = Embeddings(model.vocabulary.words.to_pylist(), model.embeddings(tables))
     del tables

@@ -45,4 +45,4 @@ def _mix(bits: Bits) -> Bits:
     """MurmurHash3's finaliser: each input bit affects each output bit."""
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
-    return bits ^ (bits >> 16)
+    return np.asarray(bits ^ (bits >> 16), np.uint32)

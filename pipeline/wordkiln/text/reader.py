@@ -114,7 +114,10 @@ def _next_boundary(source: pa.NativeFile, offset: int) -> int:
         return 0
     source.seek(offset)
     while ahead := source.read(LONGEST_LINE):
-        if gap := re.search(rb"[\r\n]", ahead) or re.search(rb"[ \t]", ahead):
+        gap = re.search(rb"[\r\n]", ahead)
+        if not gap and len(ahead) == LONGEST_LINE:  # else the file's end ends the line
+            gap = re.search(rb"[ \t]", ahead)
+        if gap:
             return offset + gap.end()
         offset += len(ahead)
     return offset

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from wordkiln.parts import open_parquet
 from wordkiln.storage import Location
 from wordkiln.text.sentences import Sentences
 from wordkiln.text.tokenizers import Tokenizer
@@ -44,10 +45,7 @@ class TokenBlock:
 
     @staticmethod
     def read(file: Location) -> "TokenBlock":
-        with file.open() as source:
-            reader = pq.ParquetFile(
-                source, read_dictionary=["tokens.list.element"], page_checksum_verification=True
-            )
+        with open_parquet(file, read_dictionary=["tokens.list.element"]) as reader:
             lines = reader.read(use_threads=False)["tokens"].combine_chunks()
         ids = pa.ListArray.from_arrays(lines.offsets, lines.values.indices)
         return TokenBlock(lines.values.dictionary, Sentences.from_arrow(ids))

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from wordkiln.arrays import Counts, Ids
+from wordkiln.parts import open_parquet
 from wordkiln.storage import Location
 
 FILE_NAME = "vocabulary.parquet"
@@ -41,11 +42,13 @@ class Vocabulary:
 
     @staticmethod
     def read(folder: Location) -> "Vocabulary":
-        with (folder / FILE_NAME).open() as source:
-            return Vocabulary.from_table(pq.ParquetFile(source).read(use_threads=False))
+        with open_parquet(folder / FILE_NAME) as reader:
+            return Vocabulary.from_table(reader.read(use_threads=False))
 
     def write(self, folder: Location) -> None:
         ids = np.arange(len(self), dtype=np.int32)
         with (folder / FILE_NAME).create() as stream:
             table = pa.table({"id": ids, "word": self.words, "count": self.counts})
-            pq.write_table(table, stream, compression="zstd", use_dictionary=False)
+            pq.write_table(
+                table, stream, compression="zstd", use_dictionary=False, write_page_checksum=True
+            )

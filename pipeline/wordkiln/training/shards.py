@@ -3,6 +3,7 @@
 Only tasks read and write the values. The driver holds the names of the files.
 """
 
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -57,7 +58,7 @@ def write_shard(folder: Location, round_number: int, shard: Shard, values: Float
     bounded = weights.min() >= -_LARGEST_WEIGHT and weights.max() <= _LARGEST_WEIGHT
     if not (bounded and np.isfinite(totals).all()):
         raise DivergenceError(f"the {shard.table.name} table is out of bounds")
-    stem = f"{round_folder(round_number)}/{shard.table.name}-{shard.start:010d}"
+    stem = f"{round_folder(round_number)}/{shard.table.name}-{shard.start}-{shard.stop}"
     path = attempt_path(stem, ".arrow")
     batch = pa.record_batch({"values": pa.array(values.ravel())})
     with (folder / path).create() as stream, pa.ipc.new_file(stream, batch.schema) as writer:
@@ -65,11 +66,17 @@ def write_shard(folder: Location, round_number: int, shard: Shard, values: Float
     return Part.written(folder, path)
 
 
-@dataclass(frozen=True)
 class StoredModel:
-    folder: Location
-    shards: Sequence[Shard]
-    parts: Sequence[Part]  # one a shard
+    """The files' names say which rows they hold, so a model outlives a change of SHARD_BYTES."""
+
+    def __init__(self, folder: Location, tables: Sequence[Table], parts: Sequence[Part]) -> None:
+        self.folder, self.tables, self.parts = folder, tables, parts
+        by_name = {table.name: table for table in tables}
+        names = (posixpath.basename(part.path).split("-") for part in parts)
+        self.shards = [
+            Shard(index, by_name[table], int(start), int(stop))
+            for index, (table, start, stop, _) in enumerate(names)
+        ]
 
     def read(self, shard: Shard) -> Floats:
         """The rows, read-only and without padding."""
@@ -79,8 +86,7 @@ class StoredModel:
 
     def load(self) -> Tables:
         """A private copy of the whole model, laid out for the kernels."""
-        specifications = {shard.table for shard in self.shards}
-        tables = {table.name: allocate_rows(table.rows, table.columns) for table in specifications}
+        tables = {table.name: allocate_rows(table.rows, table.columns) for table in self.tables}
         for shard in self.shards:
             shard.of(tables)[:, : shard.table.columns] = self.read(shard)
         return tables

@@ -42,7 +42,7 @@ class Trainer:
         self._make_model, self._settings, self._examples = make_model, settings, examples
         self._folder, self._cluster = folder, cluster
         model = make_model()
-        self._shards = cut_into_shards(model.tables())
+        self._tables = model.tables()
         self._rate = settings.learning_rate or model.default_rate
 
     def run(self) -> Checkpoint:
@@ -65,16 +65,17 @@ class Trainer:
 
     def _start(self) -> Checkpoint:
         replicas = self._settings.replicas or self._cluster.capacity.replicas
-        rows = sum(shard.stop - shard.start for shard in self._shards)
+        rows = sum(table.rows for table in self._tables)
         plan = make_plan(replicas, self._rate, rows, self._examples.passes[0])
-        parts = self._for_shards(partial(initialise_shards, self._folder, self._settings.seed))
+        initialise = partial(initialise_shards, self._folder, self._settings.seed)
+        parts = self._for_shards(initialise, cut_into_shards(self._tables))
         checkpoint = Checkpoint(plan=plan, history=[], parts=parts)
         checkpoint.commit(self._folder)
         return checkpoint
 
     def _advance(self, checkpoint: Checkpoint, round_: Round, threads: int) -> Checkpoint:
         started = time.monotonic()
-        before = StoredModel(self._folder, self._shards, checkpoint.parts)
+        before = StoredModel(self._folder, self._tables, checkpoint.parts)
         tasks = RoundTasks(
             round_.number,
             self._make_model,
@@ -102,14 +103,17 @@ class Trainer:
         if len(round_.shares) == 1:
             return self._cluster.map(tasks.train_alone, round_.shares, threads=tasks.threads)[0]
         results = self._cluster.map(tasks.train_replica, round_.shares, threads=tasks.threads)
-        parts = self._for_shards(partial(tasks.merge_shards, [path for _, path in results]))
+        merge = partial(tasks.merge_shards, [path for _, path in results])
+        parts = self._for_shards(merge, tasks.before.shards)
         return sum((loss for loss, _ in results), Loss()), parts
 
-    def _for_shards(self, task: Callable[[Sequence[Shard]], list[Part]]) -> list[Part]:
+    def _for_shards(
+        self, task: Callable[[Sequence[Shard]], list[Part]], shards: Sequence[Shard]
+    ) -> list[Part]:
         """Run a task over all shards, dealt out so that each gets some of the busy first rows."""
-        count = min(len(self._shards), self._cluster.capacity.cores)
-        results = self._cluster.map(task, [self._shards[first::count] for first in range(count)])
-        return [results[shard.index % count][shard.index // count] for shard in self._shards]
+        count = min(len(shards), self._cluster.capacity.cores)
+        results = self._cluster.map(task, [shards[first::count] for first in range(count)])
+        return [results[shard.index % count][shard.index // count] for shard in shards]
 
 
 def _log_round(record: RoundRecord, number: int, last: int) -> None:

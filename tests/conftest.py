@@ -1,0 +1,61 @@
+import os
+
+import pytest
+
+from corpora import write_topics
+from wordkiln.cli import main
+from wordkiln.config.loading import build_settings
+from wordkiln.spark.cluster import Cluster
+from wordkiln.stages import runner
+
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", SPARK_LOCAL_IP="127.0.0.1", MASTER="local[2]")
+
+pytest.register_assert_rewrite("contract")
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Real Spark, started once. A command that runs in this process finds it and uses it."""
+    with Cluster() as started:
+        started.start()
+        yield started
+
+
+@pytest.fixture(scope="session")
+def topics(tmp_path_factory):
+    return write_topics(tmp_path_factory.mktemp("topics") / "topics.txt")
+
+
+@pytest.fixture
+def output(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def run(cluster, topics, output):
+    """Runs a stage, by default on the planted topics with settings that suit them."""
+
+    def run_stage(stage, changes=None, on=cluster):
+        values = {
+            "input.paths": str(topics),
+            "output.folder": str(output),
+            "model.dim": 16,
+            "model.subsample": 0,
+            "train.epochs": 2,
+            "train.threads": 1,
+        }
+        return runner.run(stage, build_settings(values | (changes or {})), on)
+
+    return run_stage
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command line in this process, and returns (status, stdout, stderr)."""
+
+    def call(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return (stop.value.code, *capsys.readouterr())
+
+    return call

@@ -1,0 +1,65 @@
+"""What every model must do. A model's test class inherits this, and sets `settings`."""
+
+import json
+import logging
+import shutil
+from typing import ClassVar
+
+import numpy as np
+import pytest
+
+import wordkiln
+from corpora import folder, topic_agreement
+from faults import DiesAfter, Killed, RunsTasksTwice
+
+
+@pytest.mark.parametrize("replicas", [1, 3])
+class ModelContract:
+    settings: ClassVar[dict] = {}
+
+    @pytest.fixture
+    def fit(self, run, replicas):
+        def run_model(stage="export", changes=None, **options):
+            values = self.settings | {"train.replicas": replicas} | (changes or {})
+            return run(stage, values, **options)
+
+        return run_model
+
+    def test_loss_falls_and_planted_topics_separate(self, fit, output):
+        threaded = {"train.threads": 2}
+        version = fit("export", threaded)
+        losses = [each["loss"] for each in fit("train", threaded).manifest.details["history"]]
+        held_out = json.loads((folder(version) / "metrics.json").read_text())["held_out"]
+
+        assert losses[-1] < losses[0]
+        assert 0 < held_out["loss"] < losses[0]
+        assert topic_agreement(wordkiln.load(output)) > 0.95
+
+    def test_a_resumed_or_retried_run_equals_an_uninterrupted_one(
+        self, fit, output, cluster, replicas, caplog
+    ):
+        def vectors_then_forget(version):
+            content = (folder(version) / "vectors.bin").read_bytes()
+            shutil.rmtree(output / "versions")
+            shutil.rmtree(output / "stages" / "train")
+            return content
+
+        expected = vectors_then_forget(fit())
+
+        # One job sets the initial values. A round is one more, or two with a merge.
+        with pytest.raises(Killed):
+            fit(on=DiesAfter(cluster, jobs=3 if replicas == 1 else 4))
+        with caplog.at_level(logging.INFO, "wordkiln"):
+            assert vectors_then_forget(fit()) == expected
+        assert "resuming after round 1" in caplog.text
+
+        assert vectors_then_forget(fit(on=RunsTasksTwice(cluster))) == expected
+
+    def test_more_replicas_than_sentences_give_bounded_vectors(self, fit, tmp_path, replicas):
+        corpus = tmp_path / "three.txt"
+        corpus.write_text(("a b c d " * 100 + "\n") * 3)
+        changes = {"input.paths": str(corpus), "train.replicas": 32 * replicas, "train.epochs": 4}
+
+        vectors = wordkiln.load(folder(fit("export", changes))).vectors
+
+        assert 0 < np.linalg.norm(vectors, axis=1).max() < 20

@@ -1,0 +1,42 @@
+"""Generated corpora, and plain readers for what the stages make of them."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+
+TOPICS, WORDS_A_TOPIC = 4, 20
+
+
+def write_topics(file, lines=3000):
+    """Each line is about one topic, with a tenth of its words from any. `t2w7` is of topic 2."""
+    random = np.random.default_rng(0)
+    topic = np.repeat(random.integers(TOPICS, size=(lines, 1)), 12, axis=1)
+    stray = random.random(topic.shape) < 0.1
+    topic[stray] = random.integers(TOPICS, size=stray.sum())
+    word = random.integers(WORDS_A_TOPIC, size=topic.shape)
+    rows = (" ".join(map("t{}w{}".format, *row)) for row in zip(topic, word, strict=True))
+    file.write_text("\n".join(rows) + "\n")
+    return file
+
+
+def topic_agreement(vectors):
+    """The share of each word's five nearest neighbours that are of its own topic."""
+    return np.mean(
+        [other[:2] == word[:2] for word in vectors for other, _ in vectors.most_similar(word, 5)]
+    )
+
+
+def folder(artifact):
+    return Path(str(artifact.folder))
+
+
+def read_vocabulary(artifact):
+    table = pq.read_table(folder(artifact) / "vocabulary.parquet")
+    return list(zip(table["word"].to_pylist(), table["count"].to_pylist(), strict=True))
+
+
+def read_sentences(artifact, subfolder="examples"):
+    words = [word for word, _ in read_vocabulary(artifact)]
+    rows = pq.read_table(folder(artifact) / subfolder)["words"].to_pylist()
+    return [[words[number] for number in row] for row in rows]

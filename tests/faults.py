@@ -1,0 +1,40 @@
+"""Stand-ins for a cluster that run on the real one, with a fault added."""
+
+from wordkiln.spark.resources import Capacity
+
+
+class Killed(BaseException):
+    pass
+
+
+class FaultyCluster:
+    def __init__(self, cluster):
+        self.cluster = cluster
+
+    def __getattr__(self, name):
+        return getattr(self.cluster, name)
+
+
+class DiesAfter(FaultyCluster):
+    """The driver dies after some Spark jobs, when the last one's files are already written."""
+
+    def __init__(self, cluster, jobs):
+        super().__init__(cluster)
+        self.jobs = jobs
+
+    def map(self, *arguments, **options):
+        results = self.cluster.map(*arguments, **options)
+        self.jobs -= 1
+        if not self.jobs:
+            raise Killed
+        return results
+
+
+class RunsTasksTwice(FaultyCluster):
+    """Each task leaves the files of a lost attempt, on what claims to be a larger machine."""
+
+    capacity = Capacity(cores=5, replica_cores=5, local=True)
+
+    def map(self, *arguments, **options):
+        self.cluster.map(*arguments, **options)
+        return self.cluster.map(*arguments, **options)

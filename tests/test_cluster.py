@@ -1,0 +1,69 @@
+import os
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from wordkiln import InputError, WordkilnError
+from wordkiln.progress import Progress
+from wordkiln.spark.cluster import Cluster
+from wordkiln.spark.java import require_java
+from wordkiln.spark.resources import Capacity
+
+
+def test_tasks_run_in_other_processes_and_report_their_progress(cluster):
+    steps = []
+
+    class Counting(Progress):
+        @contextmanager
+        def track(self, label, total):
+            yield lambda: steps.append((label, total))
+
+    with Cluster(Counting()) as borrowed:
+        results = borrowed.map(lambda item: (item * 2, os.getpid()), [1, 2, 3], "doubling")
+
+    assert [value for value, _ in results] == [2, 4, 6]
+    assert os.getpid() not in [pid for _, pid in results]
+    assert steps == [("doubling", 3)] * 3
+    assert cluster.map(abs, [-1]) == [1]  # the borrowed session still runs
+
+
+def test_a_refusal_in_a_task_arrives_as_it_is_and_stops_the_others(cluster, tmp_path):
+    def task(item):
+        if item == 0:
+            raise InputError("the first is bad")
+        time.sleep(0.2)
+        (tmp_path / str(item)).touch()
+
+    with pytest.raises(InputError, match=r"^the first is bad$"):
+        cluster.map(task, list(range(100)))
+    assert len(list(tmp_path.iterdir())) < 99
+
+
+def test_a_crash_in_a_task_is_one_line(cluster):
+    with pytest.raises(WordkilnError, match=r"^a Spark task failed: ZeroDivisionError[^\n]*$"):
+        cluster.map(lambda item: 1 / item, [0])
+
+
+def test_replicas_share_the_cores():
+    laptop, four_executors = Capacity(16, 16, local=True), Capacity(32, 8, local=False)
+    assert (laptop.replicas, [laptop.threads(count) for count in (1, 2, 64)]) == (1, [16, 8, 1])
+    assert (four_executors.replicas, four_executors.threads(2)) == (4, 8)
+
+
+@pytest.mark.parametrize(
+    ("banner", "message"),
+    [
+        (None, "no Java on the PATH; install Java 17"),
+        ('java version "1.8.0_402"', "Java 8 is too old.*install Java 17"),
+        ('openjdk version "11.0.2" 2019-01-15', "Java 11 is too old"),
+    ],
+)
+def test_a_missing_or_old_java_gets_one_line(tmp_path, monkeypatch, banner, message):
+    if banner:
+        (tmp_path / "java").write_text(f"#!/bin/sh\necho '{banner}' >&2\n")
+        (tmp_path / "java").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+    with pytest.raises(WordkilnError, match=f"^{message}[^\n]*$"):
+        require_java()

@@ -1,0 +1,128 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gensim.models import KeyedVectors
+from gensim.test.utils import datapath
+
+from wordkiln import Embeddings, InputError
+from wordkiln.config.settings import EvaluationSettings
+from wordkiln.evaluation.analogy import read_analogies
+from wordkiln.evaluation.similarity import read_similarity
+from wordkiln.evaluation.suite import Suite
+from wordkiln.storage import Location
+
+QUESTIONS = datapath("questions-words.txt")
+
+
+def score(embeddings, **settings):
+    return Suite.read(EvaluationSettings(**settings)).score(embeddings)
+
+
+@pytest.fixture(scope="module")
+def both():
+    """Vectors that answer some analogies, lack some words, and hold some in two spellings."""
+    random = np.random.default_rng(0)
+    vectors = {}
+    for line in Path(QUESTIONS).read_text().splitlines():
+        if line.startswith(":"):
+            relation = random.normal(size=12)
+            continue
+        for first, second in (line.split()[:2], line.split()[2:]):
+            vectors.setdefault(first, random.normal(size=12))
+            vectors.setdefault(second, vectors[first] + relation + random.normal(0, 0.5, 12))
+    for name in ("wordsim353.tsv", "simlex999.txt"):
+        for word in Path(datapath(name)).read_text().split():
+            vectors.setdefault(word, random.normal(size=12))
+    for word in list(vectors)[::7]:
+        vectors.setdefault(word.upper(), vectors[word] + random.normal(0, 0.3, 12))
+    words = random.permutation(list(vectors))[200:].tolist()
+    theirs = KeyedVectors(12)
+    theirs.add_vectors(words, np.float32([vectors[word] for word in words]))
+    return Embeddings(words, theirs.vectors), theirs
+
+
+@pytest.mark.parametrize("name", ["wordsim353.tsv", "simlex999.txt"])
+def test_similarity_equals_gensims(both, name):
+    _, rho, unknown_percent = both[1].evaluate_word_pairs(datapath(name))
+    (ours,) = score(both[0], similarity=datapath(name))["similarity"].values()
+    assert ours["spearman"] == pytest.approx(rho.statistic, abs=1e-5)
+    assert ours["coverage"] == pytest.approx(1 - unknown_percent / 100)
+    assert 0.5 < ours["coverage"] < 1
+
+
+@pytest.mark.parametrize("cutoff", [1500, 30_000])
+def test_analogies_equal_gensims(both, cutoff):
+    accuracy, sections = both[1].evaluate_word_analogies(QUESTIONS, restrict_vocab=cutoff)
+    (ours,) = score(both[0], analogies=QUESTIONS, analogy_cutoff=cutoff)["analogies"].values()
+    assert 0.1 < accuracy < 0.9
+    assert ours["accuracy"] == pytest.approx(accuracy)
+    assert ours["answered"] == len(sections[-1]["correct"]) + len(sections[-1]["incorrect"])
+    assert (ours["total"], ours["cutoff"]) == (19_544, cutoff)
+
+
+def test_nothing_answerable_gives_null_with_no_coverage():
+    vectors = Embeddings(["zzz"], [[1.0]])
+    scores = score(vectors, similarity=datapath("wordsim353.tsv"), analogies=QUESTIONS)
+    similarity, analogies = (next(iter(kind.values())) for kind in scores.values())
+    assert (similarity["spearman"], similarity["coverage"]) == (None, 0)
+    assert (analogies["accuracy"], analogies["coverage"]) == (None, 0)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, encoding="utf-8"):
+        (tmp_path / "set.txt").write_bytes(text.encode(encoding))
+        return Location.parse(tmp_path / "set.txt")
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cat dog 7.5\ncar thé 1",
+        "\ufeffcat\tdog\t7.5\r\ncar\tthé\t1\r\n",
+        "# a comment\rWord 1,Word 2,Human (mean)\rcat,dog,7.5\r\rcar, thé, 1\r",
+        'My ratings;;\n;;\n"a";"b";"score"\n"cat";"dog";7,5\ncar;thé;1;;\n',
+        "cat   dog 7,5\ncar thé 1,0\n",
+        "w1\tw2\tPOS\tconc\tSimLex999\ncat\tdog\tN\t4\t7.5\ncar\tthé\tN\t5\t1\n",
+        "cat\tdog\tV\t7.5\tSYNONYMS\ncar\tthé\tV\t1\tNONE\n",
+        ",word1,word2,similarity\n0,cat,dog,7.5\n1,car,thé,1\n",
+        "score,Word 1,Word 2\n7.5,cat,dog\n1,car,thé\n",
+    ],
+)
+def test_similarity_files_as_people_save_them(saved, text):
+    rated = read_similarity(saved(text))
+    assert rated.pairs == [("cat", "dog"), ("car", "thé")]
+    assert rated.ratings.tolist() == [7.5, 1]
+
+
+def test_an_ambiguous_score_column_must_be_named(saved):
+    file = saved("cat dog 1 2\ncar tea 3 4\n")
+    with pytest.raises(InputError, match=r"columns 3, 4.*score_column"):
+        read_similarity(file)
+    assert read_similarity(file, score_column=4).ratings.tolist() == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "message"),
+    [
+        (read_similarity, "a b 1\n\nc d high\n", "line 3"),
+        (read_similarity, "a b 1\nc d\n", "line 2"),
+        (read_similarity, "a b c d\n", "no row of two words and a score"),
+        (read_similarity, "a b 1\nthé b 2\n", "line 2: not UTF-8"),
+        (read_analogies, ": section\na b c d\na b c\n", "line 3: expected four words"),
+        (read_analogies, "", "no line of four words"),
+    ],
+)
+def test_a_bad_set_is_explained(saved, read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(saved(text, "latin-1"))
+
+
+def test_sets_of_the_same_name_are_both_scored(tmp_path):
+    for name in ("set.csv", "set.tsv"):
+        (tmp_path / name).write_text("a b 1")
+    paths = [str(file) for file in sorted(tmp_path.iterdir())]
+    assert list(score(Embeddings(["a"], [[1.0]]), similarity=paths)["similarity"]) == paths

@@ -1,0 +1,157 @@
+"""What runs again, what is skipped, and what survives a failure."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import wordkiln
+from corpora import folder, topic_agreement, write_topics
+from faults import DiesAfter, Killed
+from wordkiln.config.settings import Settings
+from wordkiln.stages import STAGES
+from wordkiln.training import shards
+
+STORED = {"pairs.stored": True, "pairs.draws": 1}
+
+
+@pytest.fixture
+def rebuilt(run, output):
+    """Runs the whole pipeline, and returns the stages that wrote a manifest."""
+
+    def manifests():
+        return {file.read_text() for file in output.rglob("manifest.json")}
+
+    def stages(changes=None, **options):
+        before = manifests()
+        run("export", STORED | (changes or {}), **options)
+        return {json.loads(text)["stage"] for text in manifests() - before}
+
+    return stages
+
+
+def test_a_change_reruns_only_the_stages_that_it_affects(rebuilt):
+    assert rebuilt() == set(STAGES)
+    assert rebuilt(on=None) == set()  # with no cluster at all
+    for change in ({"train.learning_rate": 0.04}, {"train.seed": 2}, {"model.dim": 8}):
+        assert rebuilt(change) == {"train", "export"}
+    assert rebuilt({"export.vector": "sum"}) == {"export"}
+    assert rebuilt({"model.window": 2}) == {"pairs", "train", "export"}
+    assert rebuilt({"vocabulary.min_count": 2}) == set(STAGES) - {"tokenize"}
+
+
+def test_every_setting_is_in_some_fingerprint():
+    covered = Settings().select(*(name for stage in STAGES.values() for name in stage.settings))
+    everything = Settings().select(*Settings.model_fields)
+    # These act through the list of source files, the place, and the stages that are read.
+    assert set(everything) - set(covered) == {"input.paths", "output.folder", "pairs.stored"}
+
+
+def test_a_changed_corpus_reruns_everything(rebuilt, tmp_path):
+    corpus = {"input.paths": str(write_topics(tmp_path / "own.txt", lines=300))}
+    rebuilt(corpus)
+    write_topics(tmp_path / "own.txt", lines=301)
+    assert rebuilt(corpus) == set(STAGES)
+
+
+def test_fresh_windows_are_the_default_and_store_no_pairs(run, output):
+    run("export")
+    assert {each.name for each in (output / "stages").iterdir()} == {
+        "tokenize",
+        "vocabulary",
+        "train",
+    }
+
+
+def test_going_back_to_earlier_settings_makes_their_version_current(run, output):
+    for dim in (8, 4, 8):
+        run("export", {"model.dim": dim})
+        assert wordkiln.load(output).vectors.shape == (80, dim)
+
+
+def test_a_version_needs_no_stages_and_can_be_moved(rebuilt, output, tmp_path):
+    rebuilt()
+    shutil.rmtree(output / "stages")
+    assert rebuilt(on=None) == set()
+    assert len(wordkiln.load(output.rename(tmp_path / "moved"))) == 80
+
+
+def test_a_truncated_artifact_is_named_and_rebuilt(rebuilt, output, caplog):
+    rebuilt()
+    (part,) = output.glob("stages/pairs/*/examples/*/*.parquet")
+    part.write_bytes(part.read_bytes()[:100])
+    assert rebuilt({"train.seed": 2}) == {"pairs", "train", "export"}
+    assert part.name in caplog.text
+
+
+def test_corrupted_ids_never_reach_the_kernel(run, output):
+    (part,) = (folder(run("vocabulary")) / "examples").iterdir()
+    content = part.read_bytes()
+    part.write_bytes(content[:100] + bytes(20) + content[120:])
+    with pytest.raises(wordkiln.WordkilnError, match=f"{part.name} is damaged.*delete"):
+        run("train")
+
+
+def test_only_the_last_checkpoint_is_kept(run, cluster, output):
+    run("vocabulary")
+    with pytest.raises(Killed):
+        run("train", {"train.replicas": 2}, on=DiesAfter(cluster, jobs=6))
+    assert sorted(each.name for each in output.glob("stages/train/*/rounds/*")) == [
+        "000002",
+        "000003",
+    ]
+    trained = run("train", {"train.replicas": 2})
+    files = {str(file.relative_to(folder(trained))) for file in folder(trained).rglob("*.*")}
+    assert files == {"manifest.json", *(part.path for part in trained.manifest.parts)}
+
+
+def test_a_damaged_checkpoint_is_not_resumed(run, cluster, output, caplog):
+    run("vocabulary")
+    with pytest.raises(Killed):
+        run("train", on=DiesAfter(cluster, jobs=3))
+    next(output.glob("stages/train/*/rounds/000001/*.arrow")).write_bytes(b"")
+    assert run("train").manifest.counts["rounds"] == 2
+    assert "training from the start" in caplog.text
+
+
+def test_a_model_of_many_shards_trains(run, output, monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_BYTES", 1000)
+    trained = run("train", {"train.replicas": 2, "train.merge": "mean"})
+    run("export", {"train.replicas": 2, "train.merge": "mean"})
+    assert len(trained.manifest.parts) == 12
+    assert topic_agreement(wordkiln.load(output)) > 0.95
+
+
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_divergence_stops_at_its_round_and_publishes_nothing(run, output, replicas):
+    run("export")
+    before = wordkiln.load(output).vectors
+    with pytest.raises(wordkiln.WordkilnError, match=r"round 1 .* lower train\.learning_rate"):
+        run("export", {"train.learning_rate": 5, "train.replicas": replicas})
+    assert np.array_equal(wordkiln.load(output).vectors, before)
+    assert len(list((output / "versions").iterdir())) == 1
+
+
+def test_an_interrupted_export_leaves_no_version(run, cluster, output):
+    current = run("export")
+    with pytest.raises(Killed):
+        run("export", {"export.vector": "concat"}, on=DiesAfter(cluster, jobs=1))
+    assert list((output / "versions").iterdir()) == [folder(current)]
+    assert wordkiln.load(output).vectors.shape == (80, 16)
+
+
+def test_a_folder_without_its_manifest_is_not_a_version(run):
+    version = folder(run("export"))
+    (version / "manifest.json").unlink()
+    with pytest.raises(wordkiln.InputError, match="no finished version"):
+        wordkiln.load(version)
+
+
+def test_a_newer_format_is_refused_and_left_alone(run, output):
+    output.mkdir()
+    (output / "current.json").write_text('{"format_version": 99}')
+    for attempt in (lambda: run("export"), lambda: wordkiln.load(output)):
+        with pytest.raises(wordkiln.InputError, match="upgrade wordkiln"):
+            attempt()
+    assert (output / "current.json").read_text() == '{"format_version": 99}'

@@ -1,0 +1,93 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from wordkiln import InputError
+from wordkiln.config.loading import build_settings, read_assignments, read_file
+from wordkiln.config.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+
+
+def assigned(*assignments):
+    return build_settings(read_assignments(assignments))
+
+
+@pytest.mark.parametrize(
+    ("assignment", "value"),
+    [
+        ("model.dim=300", 300),
+        ("model.subsample = 1e-5", 1e-5),
+        ("tokenize.lowercase=False", False),
+        ("train.merge=mean", "mean"),
+        ('train.merge="mean"', "mean"),
+        ("output.folder=2024", "2024"),
+        ("output.folder=a=b", "a=b"),
+        ("output.folder=[old]", "[old]"),
+        ("input.encoding=UTF8", "utf-8"),
+        ("evaluation.similarity=my set.txt", ["my set.txt"]),
+        ("evaluation.similarity=[a.txt, b.txt]", ["a.txt", "b.txt"]),
+        ('evaluation.similarity=["a,1.txt"]', ["a,1.txt"]),
+        ("vocabulary.min_count=", 5),
+    ],
+)
+def test_a_value_takes_the_type_of_its_setting(assignment, value):
+    name = assignment.partition("=")[0].strip()
+    assert assigned(assignment).select(name) == {name: value}
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("model.dimm=3", "unknown setting model.dimm; did you mean model.dim?"),
+        ("model.epochs=3", "did you mean train.epochs?"),
+        ("min-count=3", "did you mean vocabulary.min_count?"),
+        ("model.vector_size=3", "did you mean model.dim?"),
+        ("model=skipgram", "that section has model.kind"),
+        ("model.dim=0", "model.dim should be greater than or equal to 1, not '0'"),
+        ("model.dim=9999999", "model.dim should be less than or equal to 4096"),
+        ("model.dim=big", "model.dim should be a valid integer, not 'big'"),
+        ("train.learning_rate=nan", "train.learning_rate should be"),
+        ("train.merge=sum", "train.merge should be 'adaptive' or 'mean', not 'sum'"),
+        ("input.encoding=rot13", "input.encoding should be a text encoding"),
+        ("model.dim", "KEY=VALUE"),
+    ],
+)
+def test_a_bad_setting_is_explained(assignment, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        assigned(assignment)
+
+
+def test_a_file_saved_on_windows_is_read(tmp_path):
+    (tmp_path / "run.toml").write_bytes("[model]\r\ndim = 7\r\n".encode("utf-8-sig"))
+    assert read_file(str(tmp_path / "run.toml")) == {"model.dim": 7}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[model]\nkind = skipgram", r"run\.toml .*line 2"),
+        ("dim = 3", r"did you mean model\.dim"),
+        ("[model]\ndim = true", r"model\.dim should be a number"),
+    ],
+)
+def test_a_bad_file_is_explained(tmp_path, text, message):
+    (tmp_path / "run.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        build_settings(read_file(str(tmp_path / "run.toml")))
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("conf/*.toml")), ids=lambda file: file.name)
+def test_the_examples_are_valid(file):
+    assert build_settings(read_file(str(file))) != Settings()
+
+
+def test_the_manual_describes_every_setting_in_the_words_of_the_code():
+    manual = (ROOT / "docs" / "settings.md").read_text()
+    documented = dict(re.findall(r"^\| `(\w+\.\w+)` \|.*\| (.*) \|$", manual, re.MULTILINE))
+    assert documented == {
+        f"{section}.{key}": field.description
+        for section, group in Settings.model_fields.items()
+        for key, field in group.annotation.model_fields.items()
+    }

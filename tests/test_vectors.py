@@ -1,0 +1,114 @@
+import gzip
+
+import numpy as np
+import pytest
+from gensim.models import KeyedVectors
+
+import wordkiln
+from wordkiln import Embeddings, InputError
+from wordkiln.storage import Location
+from wordkiln.vectors.formats import FORMATS
+
+WORDS = ["the", "</s>", "café", "中文", "😀", "no\u00a0break", "line\u2028end", "7", '"', "nan"]
+SCALES = np.logspace(-20, 20, len(WORDS))[:, None]
+VECTORS = (np.random.default_rng(0).normal(size=(len(WORDS), 5)) * SCALES).astype(np.float32)
+
+
+def write(tmp_path, name, words=WORDS):
+    file = tmp_path / FORMATS[name].file_name
+    FORMATS[name].write(Embeddings(words, VECTORS[: len(words)]), Location.parse(file))
+    return file
+
+
+def read_with_gensim(file):
+    return KeyedVectors.load_word2vec_format(file, binary=file.suffix == ".bin")
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_reads_back_bit_for_bit(tmp_path, name):
+    loaded = wordkiln.load(write(tmp_path, name))
+    assert (loaded.words, loaded.vectors.tobytes()) == (WORDS, VECTORS.tobytes())
+
+
+@pytest.mark.parametrize("name", ["word2vec_text", "word2vec_binary"])
+def test_gensim_reads_the_export_bit_for_bit(tmp_path, name):
+    loaded = read_with_gensim(write(tmp_path, name))
+    assert (loaded.index_to_key, loaded.vectors.tobytes()) == (WORDS, VECTORS.tobytes())
+
+
+@pytest.mark.parametrize("name", ["theirs.vec", "theirs.BIN", "theirs.bin.gz", "glove.txt"])
+def test_files_that_gensim_wrote_are_read(tmp_path, name):
+    theirs = KeyedVectors(5)
+    theirs.add_vectors(WORDS, VECTORS)
+    options = {"binary": "bin" in name.lower(), "write_header": "glove" not in name}
+    theirs.save_word2vec_format(str(tmp_path / name), **options)
+    loaded = wordkiln.load(tmp_path / name)
+    assert (loaded.words, loaded.vectors.tobytes()) == (WORDS, VECTORS.tobytes())
+
+
+@pytest.mark.parametrize("name", ["word2vec_text", "word2vec_binary"])
+def test_white_space_in_a_word_is_escaped_without_collisions(tmp_path, name, caplog):
+    words = ["a b", "a_b", "a\tb", "c\n"]
+    assert read_with_gensim(write(tmp_path, name, words)).index_to_key == [
+        "a_b_",
+        "a_b",
+        "a_b__",
+        "c_",
+    ]
+    assert "3 words" in caplog.text
+    assert wordkiln.load(write(tmp_path, "parquet", words)).words == words
+
+
+def test_text_as_windows_and_the_c_tool_save_it(tmp_path):
+    (tmp_path / "v.txt").write_bytes("2 2\r\na 1 2 \r\nb\t3  4 \r\n\r\n".encode("utf-8-sig"))
+    assert wordkiln.load(tmp_path / "v.txt").vectors.tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("v.txt", b"", "holds no vectors"),
+        ("v.txt", b"3 2\na 1 2\n", "declares 3 words but holds 1"),
+        ("v.txt", b"a 1 2\nb 1\n", "line 2: expected a word and 2 numbers"),
+        ("v.txt", b"just some prose\n", "line 1"),
+        ("v.txt", b"a 1 nan\n", "'a' holds NaN"),
+        ("v.txt", b"1 1\na \xff\xff\xff\x00", "name a word2vec binary file .bin"),
+        ("v.bin", b"99999999999 300\na ", "cut short"),
+        ("v.bin", b"1 1\na 0.12345678\n", "name it .txt"),
+        ("v.bin", b"\xba\x16O/\x0c\0\0\0", "not a word2vec binary file"),
+        ("v.parquet", b"PAR1", "cannot read"),
+        ("v.txt.gz", gzip.compress(b"a 1 2\n")[:-9], "cannot read"),
+    ],
+)
+def test_a_bad_file_is_explained(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        wordkiln.load(tmp_path / name)
+
+
+def test_neighbours_equal_gensims():
+    words = [f"w{number}" for number in range(200)]
+    vectors = np.random.default_rng(1).normal(size=(200, 10)).astype(np.float32)
+    theirs = KeyedVectors(10)
+    theirs.add_vectors(words, vectors)
+    ours = Embeddings(words, vectors)
+
+    expected = [
+        (word, pytest.approx(cosine, abs=1e-6)) for word, cosine in theirs.most_similar("w3")
+    ]
+    assert ours.most_similar("w3") == expected
+    assert len(ours.most_similar("w3", topn=1000)) == 199
+
+
+def test_a_zero_vector_has_cosine_zero():
+    vectors = Embeddings(["a", "b", "c"], [[0, 0], [1, 0], [2, 0]])
+    assert vectors.most_similar("b") == [("c", 1.0), ("a", 0.0)]
+
+
+def test_an_unknown_word_is_a_key_error_with_near_spellings():
+    vectors = Embeddings(["king", "queen"], [[1, 0], [0, 1]])
+    assert "king" in vectors
+    assert "King" not in vectors
+    for word in ("King", "kingg"):
+        with pytest.raises(KeyError, match="did you mean 'king'"):
+            vectors[word]
