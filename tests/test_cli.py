@@ -161,5 +161,5 @@ def test_the_demo_ends_with_scores_neighbours_and_files(command, output):
     assert status == 0
     assert "replicas 2" in err
     assert all(
-        piece in out for piece in ("wordsim353", "questions-words", "congress", "vectors.bin")
+        piece in out for piece in ("wordsim353", "questions-words", "senate", "vectors.bin")
     )

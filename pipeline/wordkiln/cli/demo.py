@@ -11,7 +11,7 @@ from wordkiln.config.loading import read_assignments
 from wordkiln.errors import InputError
 from wordkiln.vectors.loading import load
 
-_WORDS = ("war", "congress", "tax", "france", "school", "dollars")
+_WORDS = ("war", "senate", "tax", "france", "school", "oil", "january")
 
 
 def package_folder(name: str) -> Path:
@@ -39,7 +39,9 @@ def demo(output: str, assignments: Sequence[str], verbose: bool) -> None:
         "output.folder": output,
         "pairs.stored": True,
         "train.replicas": 2,
-        "train.epochs": 15,  # a small corpus needs more passes
+        # A small corpus needs more passes, and can spare fewer of its words.
+        "train.epochs": 10,
+        "model.subsample": 1e-3,
         "evaluation.similarity": [str(sets / "wordsim353.tsv"), str(sets / "simlex999.txt")],
         "evaluation.analogies": str(sets / "questions-words.txt"),
     }

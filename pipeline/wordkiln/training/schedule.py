@@ -56,11 +56,11 @@ def make_plan(replicas: int, rate: float, model_rows: int, parts: Sequence[Part]
 
 
 def _merges_an_epoch(replicas: int) -> int:
-    return 1 + math.ceil(math.log2(replicas))
+    return min(replicas, 8)
 
 
 def _rate_scale(replicas: int) -> float:
-    return min(2.0, math.cbrt(replicas))
+    return min(2.0, math.pow(replicas, 0.2))
 
 
 def rounds(
