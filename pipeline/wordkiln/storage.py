@@ -1,5 +1,6 @@
 """The one gateway to files, for the driver and for tasks."""
 
+import io
 import os
 import posixpath
 import re
@@ -110,10 +111,10 @@ class Location:
             return bytes(stream.read())
 
     def read_text(self) -> str:
-        """A small UTF-8 file that the user named."""
+        """A small UTF-8 file that the user named, with every line ended by \\n."""
         self.describe()
         try:
-            return self.read_bytes().decode("utf-8-sig")
+            return io.TextIOWrapper(io.BytesIO(self.read_bytes()), "utf-8-sig").read()
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise InputError(f"{self}, line {line}: not UTF-8; save the file as UTF-8") from None

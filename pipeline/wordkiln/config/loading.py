@@ -36,7 +36,7 @@ def read_file(path: str) -> dict[str, Any]:
     if file.is_folder():
         raise InputError(f"{file} is a folder, not a settings file; give a corpus with --input")
     try:
-        content = tomllib.loads("\n".join(file.read_text().splitlines()))
+        content = tomllib.loads(file.read_text())
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{file} is not a valid TOML settings file: {error}") from None
     values: dict[str, Any] = {}

@@ -1,7 +1,6 @@
 """Reads the small tables that evaluation sets come as."""
 
 import csv
-import io
 from typing import NamedTuple
 
 from wordkiln.errors import InputError
@@ -27,9 +26,9 @@ def read_rows(file: Location, columns: int) -> list[Row]:
     if file.describe().size > LARGEST_FILE:
         raise InputError(f"{file} is over {LARGEST_FILE >> 20} MB, too large for an evaluation set")
     lines = [
-        (number, line.rstrip("\n"))
-        for number, line in enumerate(io.StringIO(file.read_text(), newline=None), 1)
-        if line.strip(" \t\n;,") and not line.lstrip(' "').startswith("#")
+        (number, line)
+        for number, line in enumerate(file.read_text().split("\n"), 1)
+        if line.strip(" \t;,") and not line.lstrip(' "').startswith("#")
     ]
     try:
         readings = [
