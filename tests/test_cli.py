@@ -1,8 +1,10 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -110,6 +112,21 @@ def test_a_cold_start_is_quiet_and_a_repeat_needs_no_java(topics, output):
     assert changed.stderr.splitlines()[-1].startswith("error: no Java in JAVA_HOME")
 
 
+def test_ctrl_c_ends_with_one_line(topics, output):
+    arguments = ["--input", topics, "--output", output, *QUICK, "--set", "train.epochs=10000"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "wordkiln", "run", *arguments],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # CI may ignore it
+    ) as process:
+        next(line for line in process.stderr if "round 2/" in line)
+        time.sleep(0.05)  # into the next round's Spark job
+        process.send_signal(signal.SIGINT)
+        rest = [line for line in process.stderr if "train: round" not in line]
+    assert (process.returncode, rest) == (1, ["error: interrupted; repeat the command to resume\n"])
+
+
 def test_a_terminal_gets_bars_with_time_left():
     screen, terminal = pty.openpty()
     script = (
@@ -160,6 +177,4 @@ def test_the_demo_ends_with_scores_neighbours_and_files(command, output):
     status, out, err = command("demo", "--output", output, *short)
     assert status == 0
     assert "replicas 2" in err
-    assert all(
-        piece in out for piece in ("wordsim353", "questions-words", "senate", "vectors.bin")
-    )
+    assert all(piece in out for piece in ("wordsim353", "questions-words", "senate", "vectors.bin"))

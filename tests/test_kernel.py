@@ -77,6 +77,16 @@ def test_windows_larger_than_a_group_match_numpy():
     assert_matches_numpy(*example(0, 20, most_contexts=3 * GROUP))
 
 
+def test_no_more_than_two_copies_of_a_word_step_together():
+    tables, _ = example(2, dim=20)
+
+    def train(*windows):
+        centres, noise = np.int32([7] * len(windows)), np.int32([[1, 2, 4, 5, 6]] * len(windows))
+        return compiled(tables, (centres, windows, noise), 0.1)[0]
+
+    assert np.array_equal(train([3, 9, 3, 3, 3, 9, 3]), train([3, 9, 3], [3, 3, 9], [3]))
+
+
 def test_huge_scores_neither_overflow_nor_saturate_the_loss():
     assert_matches_numpy(*example(0, 20, windows=3, scale=30.0), rate=1e-4)
 

@@ -14,7 +14,7 @@ LINES = [["un", "café"], ["deux", "thés"]]
 
 
 def read(path, encoding="utf-8"):
-    tasks = reader.plan_spans(find_files([str(path)], Location.parse("/none")), encoding)
+    tasks = reader.plan_spans(find_files([str(path)]), encoding)
     text = "\n".join(block for spans in tasks for block in reader.read_blocks(spans, encoding))
     return [line.split() for line in text.split("\n") if line.split()]
 
@@ -93,13 +93,24 @@ def test_cuts_keep_short_lines_whole_and_lose_no_token_of_long_ones(
 
 @pytest.fixture
 def found(tmp_path):
-    for name in ("a.txt", "sub/b.txt", "[x]/c.txt", "x/d.txt", "_SUCCESS", ".git/e", "out/v.txt"):
+    for name in (
+        "a.txt",
+        "sub/b.txt",
+        "[x]/c.txt",
+        "x/d.txt",
+        "_SUCCESS",
+        "_tmp/f.txt",
+        ".git/e",
+        "out/v.txt",
+    ):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("text")
 
     def names(*paths):
         paths = [f"{tmp_path}/{path}" for path in paths]
-        return [file.location.name for file in find_files(paths, Location.parse(tmp_path / "out"))]
+        return [
+            file.location.name for file in find_files(paths, [Location.parse(tmp_path / "out")])
+        ]
 
     return names
 

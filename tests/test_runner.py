@@ -123,12 +123,17 @@ def test_a_model_of_many_shards_trains(run, output, monkeypatch):
     assert topic_agreement(wordkiln.load(output)) > 0.95
 
 
-@pytest.mark.parametrize("replicas", [1, 2])
-def test_divergence_stops_at_its_round_and_publishes_nothing(run, output, replicas):
+@pytest.mark.parametrize(
+    ("replicas", "rate", "sign"),
+    [(1, 5, "out of bounds"), (2, 5, "out of bounds"), (1, 0.3, "rose")],
+)
+def test_divergence_stops_at_its_round_and_publishes_nothing(run, output, replicas, rate, sign):
     run("export")
     before = wordkiln.load(output).vectors
-    with pytest.raises(wordkiln.WordkilnError, match=r"round 1 .* lower train\.learning_rate"):
-        run("export", {"train.learning_rate": 5, "train.replicas": replicas})
+    with pytest.raises(
+        wordkiln.WordkilnError, match=rf"round 1 .*{sign}.* lower train\.learning_rate"
+    ):
+        run("export", {"train.learning_rate": rate, "train.replicas": replicas})
     assert np.array_equal(wordkiln.load(output).vectors, before)
     assert len(list((output / "versions").iterdir())) == 1
 
@@ -139,6 +144,26 @@ def test_an_interrupted_export_leaves_no_version(run, cluster, output):
         run("export", {"export.vector": "concat"}, on=DiesAfter(cluster, jobs=1))
     assert list((output / "versions").iterdir()) == [folder(current)]
     assert wordkiln.load(output).vectors.shape == (80, 16)
+
+
+def test_a_damaged_version_is_succeeded_and_never_rewritten(run, output):
+    first = folder(run("export"))
+    (first / "vectors.txt").unlink()
+    (first / "notes.md").write_text("mine")
+    before = {file: file.stat().st_mtime_ns for file in first.iterdir()}
+
+    second = folder(run("export"))
+
+    assert second.name > first.name
+    assert json.loads((output / "current.json").read_text())["version"] == second.name
+    assert {file: file.stat().st_mtime_ns for file in first.iterdir()} == before
+
+
+def test_the_corpus_may_lie_in_the_output_folder(rebuilt, output):
+    output.mkdir()
+    write_topics(output / "corpus.txt", lines=300)
+    assert rebuilt({"input.paths": str(output)}) == set(STAGES)
+    assert rebuilt({"input.paths": str(output)}, on=None) == set()
 
 
 def test_a_folder_without_its_manifest_is_not_a_version(run):

@@ -44,6 +44,7 @@ def test_a_value_takes_the_type_of_its_setting(assignment, value):
         ("model.epochs=3", "did you mean train.epochs?"),
         ("min-count=3", "did you mean vocabulary.min_count?"),
         ("model.vector_size=3", "did you mean model.dim?"),
+        ("train.batch_size=3", "none is like it"),
         ("model=skipgram", "that section has model.kind"),
         ("model.dim=0", "model.dim should be greater than or equal to 1, not '0'"),
         ("model.dim=9999999", "model.dim should be less than or equal to 4096"),

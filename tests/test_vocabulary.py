@@ -67,7 +67,7 @@ def held_out(lines, share):
     sentences = Sentences.from_arrow(pa.array(lines, pa.list_(pa.int32())))
     counts = np.bincount(sentences.words)
     hashes = hash_words(pa.array(map(str, range(len(counts)))))
-    chosen = choose_held_out(sentences, hashes, counts, share)
+    chosen = choose_held_out(sentences, hashes, counts, share, longest=50_000)
     return [line for line, held in zip(lines, chosen, strict=True) if held]
 
 
@@ -79,6 +79,22 @@ def test_held_out_sentences_are_chosen_by_content_not_by_place():
 
 def test_no_word_loses_most_of_its_occurrences_to_the_held_out_set():
     assert held_out([[0, 1, word, word] for word in range(2, 500)], 0.3) == []
+
+
+def test_a_repeated_sentence_stays_in_training():
+    lines = np.random.default_rng(0).integers(30, size=(200, 6)).tolist()
+    first, *others = held_out(lines, 0.1)
+    assert held_out([*lines, first], 0.1) == others
+
+
+def test_long_sentences_are_held_out_at_a_share_smaller_than_one_of_them():
+    blocks = np.random.default_rng(0).integers(30, size=(100, 10, 1000)).tolist()
+    assert 10 < sum(len(held_out(lines, 0.02)) for lines in blocks) < 35
+
+
+def test_losing_most_tokens_to_the_vocabulary_is_pointed_out(build, caplog):
+    build("a b " * 5 + " ".join(map(str, range(30))), {})
+    assert "only 25% of the tokens" in caplog.text
 
 
 def test_stored_pairs_match_a_hand_calculation(build):

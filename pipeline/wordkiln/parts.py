@@ -3,7 +3,7 @@
 import posixpath
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -47,7 +47,8 @@ def remove_all_but(folder: Location, paths: Iterable[str]) -> None:
         inside.setdefault(name, []).extend([rest] if rest else [])
     for child in folder.children():
         if child.name not in inside:
-            child.remove()
+            with suppress(OSError):  # a speculative task may still be writing there
+                child.remove()
         elif inside[child.name]:
             remove_all_but(child, inside[child.name])
 

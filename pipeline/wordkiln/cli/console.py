@@ -49,5 +49,7 @@ def open_console(verbose: bool) -> Progress:
     terminal = sys.stderr.isatty()
     log = logging.getLogger("wordkiln")
     log.handlers = [_Lines(timestamps=not terminal)]
+    if not logging.root.handlers:  # or py4j adds one, and logs a stack trace on Ctrl-C
+        logging.root.addHandler(logging.NullHandler())
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
     return _Bars() if terminal and not verbose else Progress()

@@ -9,7 +9,7 @@ import click
 from wordkiln.cli.console import open_console
 from wordkiln.cli.results import format_scores
 from wordkiln.config.loading import build_settings, read_assignments, read_file
-from wordkiln.errors import InputError
+from wordkiln.errors import InputError, WordkilnError
 from wordkiln.manifest import Artifact
 from wordkiln.spark.cluster import Cluster
 from wordkiln.stages import STAGES, runner
@@ -27,8 +27,20 @@ verbose_option = click.option("--verbose", is_flag=True, help="Show Spark's log 
 
 def run_stage(stage: str, values: dict[str, Any], verbose: bool) -> Artifact:
     settings = build_settings(values)
-    with Cluster(open_console(verbose), verbose) as cluster:
-        return runner.run(stage, settings, cluster)
+    try:
+        with Cluster(open_console(verbose), verbose) as cluster:
+            return runner.run(stage, settings, cluster)
+    except BaseException as error:
+        if _began_with_interrupt(error):
+            raise WordkilnError("interrupted; repeat the command to resume") from None
+        raise
+
+
+def _began_with_interrupt(error: BaseException | None) -> bool:
+    """Ctrl-C breaks the line to the JVM, so Spark's clean-up raises errors of its own on top."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 def print_scores(version: Artifact) -> None:

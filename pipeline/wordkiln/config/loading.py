@@ -14,6 +14,8 @@ from wordkiln.storage import Location
 
 _DEFAULTS = Settings().select(*Settings.model_fields)
 
+_LIKELY_TYPO = 0.7
+
 # What gensim, word2vec and Spark ML call the same things.
 _SYNONYMS = {
     "vector_size": "model.dim",
@@ -98,7 +100,10 @@ def _suggestion(name: str) -> str:
 
     if name in Settings.model_fields:
         return f"that section has {', '.join(Settings().select(name))}"
-    return f"did you mean {max(_DEFAULTS, key=likeness)}?"
+    nearest = max(_DEFAULTS, key=likeness)
+    if likeness(nearest)[0] < _LIKELY_TYPO:
+        return f"none is like it (the nearest is {nearest})"
+    return f"did you mean {nearest}?"
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

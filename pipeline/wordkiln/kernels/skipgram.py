@@ -3,7 +3,7 @@
 import numpy as np
 
 from wordkiln.arrays import Floats, Ids
-from wordkiln.kernels.compiler import kernel
+from wordkiln.kernels.compiler import inlined, kernel
 from wordkiln.kernels.logistic import logistic_step
 from wordkiln.kernels.simd import LANE_BYTES, LANES, address_of, stack_registers
 from wordkiln.kernels.tiles import TILE, load_weights, tile_addresses
@@ -12,6 +12,23 @@ from wordkiln.kernels.tiles import TILE, load_weights, tile_addresses
 GROUP = 16
 _TILES_AHEAD = 2
 _TILE_BYTES = 4 * TILE
+
+
+@inlined
+def _group_size(contexts: Ids, start: int, end: int) -> int:
+    """Up to a word's third copy: copies multiply its step, and a line of one word would diverge."""
+    seen = 0  # a bit for each id modulo 64, which spares most words the search
+    for position in range(start, end):
+        word = contexts[position]
+        bit = 1 << (word & 63)
+        if seen & bit:
+            copies = 0
+            for earlier in range(start, position):
+                copies += contexts[earlier] == word
+            if copies == 2:
+                return position - start
+        seen |= bit
+    return end - start
 
 
 @kernel
@@ -46,7 +63,7 @@ def train_windows(
         entering = input_table + centres[min(window + radius + 2, len(centres) - 1)] * stride
         start, end = offsets[window], offsets[window + 1]
         while start < end:
-            count = min(GROUP, end - start)
+            count = _group_size(contexts, start, min(end, start + GROUP))
             for i in range(count):
                 group[i] = input_table + contexts[start + i] * stride
             for tile in range(window * tiles, (window + 1) * tiles):

@@ -78,6 +78,10 @@ class Model(ABC):
         """The parameters."""
 
     @abstractmethod
+    def untrained_loss(self) -> float:
+        """About the mean loss at the initial values, or above. Far above it, a run has diverged."""
+
+    @abstractmethod
     def step(self, tables: Tables, chunk: pa.Table, rate: float, seed: int) -> Loss:
         """Train on a chunk, in place. Threads call this at once on the same tables, unlocked."""
 

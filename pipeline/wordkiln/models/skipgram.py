@@ -4,6 +4,7 @@ All the contexts of a window share one set of noise words (Ji et al. 2016), whic
 window's updates into small matrix products.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -39,6 +40,9 @@ class SkipGram(Model):
     def tables(self) -> list[Table]:
         words, dim = len(self.vocabulary), self.settings.model.dim
         return [Table("word", words, dim, spread=1 / dim), Table("context", words, dim)]
+
+    def untrained_loss(self) -> float:
+        return (1 + self.settings.model.negatives) * math.log(2)  # every score starts at 0
 
     def step(self, tables: Tables, chunk: pa.Table, rate: float, seed: int) -> Loss:
         model = self.settings.model

@@ -1,8 +1,10 @@
 """Starting and stopping Spark, leaving the user's master and properties as they are."""
 
 import os
+import signal
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,7 +42,11 @@ def spark_context(verbose: bool) -> Iterator[SparkContext]:
             conf.setIfMissing(name, value)
     if not verbose:
         conf.setIfMissing("spark.log.level", "ERROR")
+    on_interrupt = signal.getsignal(signal.SIGINT)
     context = SparkContext(conf=conf)
+    if threading.current_thread() is threading.main_thread():
+        # PySpark's own handler calls the JVM in the middle of the call that it interrupted.
+        signal.signal(signal.SIGINT, on_interrupt)
     try:
         yield context
     finally:

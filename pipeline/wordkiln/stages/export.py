@@ -8,7 +8,7 @@ from typing import Any
 from wordkiln.config.settings import Settings
 from wordkiln.evaluation.lookup import coverage
 from wordkiln.evaluation.suite import Suite
-from wordkiln.manifest import FORMAT_VERSION, Artifact, Manifest
+from wordkiln.manifest import FORMAT_VERSION, Artifact
 from wordkiln.models.base import Model, Tables
 from wordkiln.parts import ChunkReader, Part
 from wordkiln.stages.stage import Job, Outcome, Stage
@@ -41,8 +41,7 @@ def _export(job: Job) -> Outcome:
             (job.folder / name).write_text(json.dumps(stamped, indent=2, allow_nan=False) + "\n")
             parts.append(Part.written(job.folder, name))
     except BaseException:
-        if not (job.folder / Manifest.file_name).exists():  # never a version that was published
-            job.folder.remove()
+        job.folder.remove()
         raise
     counts = {"words": metrics["words"], "dimensions": metrics["dimensions"]}
     return Outcome("words {words:,}, dimensions {dimensions}".format_map(counts), parts, counts)

@@ -16,9 +16,9 @@ from wordkiln.manifest import Artifact, Manifest
 from wordkiln.parts import first_damaged, remove_all_but
 from wordkiln.spark.cluster import Cluster
 from wordkiln.stages import STAGES
-from wordkiln.stages.stage import Job, Stage, output_folder
+from wordkiln.stages.stage import WORK, Job, Stage, output_folder
 from wordkiln.storage import Location, StoredFile
-from wordkiln.vectors.versions import VERSIONS, Current, publish
+from wordkiln.vectors.versions import Current, new_version, publish, versions_of
 
 log = logging.getLogger(__name__)
 
@@ -32,17 +32,25 @@ class Target:
     stage: Stage
     sources: Sequence[StoredFile]
     identity: Mapping[str, Any]  # all that the result depends on
-    folder: Location  # named by a hash of the identity
+    fingerprint: str  # a hash of the identity
 
 
 def run(stage_name: str, settings: Settings, cluster: Cluster) -> Artifact:
+    """Build a stage. If it makes a version, that becomes current, be it new or not."""
+    artifact = build(stage_name, settings, cluster)
+    if STAGES[stage_name].publishes:
+        publish(output_folder(settings), artifact.folder)
+    return artifact
+
+
+def build(stage_name: str, settings: Settings, cluster: Cluster) -> Artifact:
     """Bring a stage up to date, and return its artifact."""
     output = output_folder(settings)
     targets: dict[str, Target] = {}
     _resolve(STAGES[stage_name], settings, targets)
     _check_output(output)
 
-    finished = {name: _finished(target) for name, target in targets.items()}
+    finished = {name: _finished(target, output) for name, target in targets.items()}
     needed = {stage_name}
     for name in reversed(targets):
         if name in needed and not finished[name]:
@@ -55,10 +63,10 @@ def run(stage_name: str, settings: Settings, cluster: Cluster) -> Artifact:
             artifacts[name] = artifact
         elif name in needed:
             inputs = {earlier: artifacts[earlier] for earlier in target.identity["inputs"]}
-            job = Job(settings, target.folder, inputs, target.sources, cluster)
-            artifacts[name] = _build(target, job)
-    if STAGES[stage_name].publishes:
-        publish(output, artifacts[stage_name].folder)
+            publishes = target.stage.publishes
+            folder = new_version(output, target.fingerprint) if publishes else _work(target, output)
+            job = Job(settings, folder, inputs, target.sources, cluster)
+            artifacts[name] = _execute(target, job)
     return artifacts[stage_name]
 
 
@@ -66,7 +74,7 @@ def _resolve(stage: Stage, settings: Settings, targets: dict[str, Target]) -> Ta
     """Add the stage to `targets`, after the stages that it reads."""
     if stage.name not in targets:
         inputs = {
-            name: _resolve(STAGES[name], settings, targets).folder.name
+            name: _resolve(STAGES[name], settings, targets).fingerprint
             for name in stage.reads(settings)
         }
         sources = stage.sources(settings)
@@ -77,38 +85,41 @@ def _resolve(stage: Stage, settings: Settings, targets: dict[str, Target]) -> Ta
         }
         described = json.dumps([stage.name, stage.revision, identity], sort_keys=True)
         fingerprint = hashlib.sha256(described.encode()).hexdigest()[:16]
-        place = VERSIONS if stage.publishes else f"stages/{stage.name}"
-        folder = output_folder(settings) / place / fingerprint
-        targets[stage.name] = Target(stage, sources, identity, folder)
+        targets[stage.name] = Target(stage, sources, identity, fingerprint)
     return targets[stage.name]
 
 
 def _check_output(output: Location) -> None:
     try:
-        (output / "stages").make_folder()
+        (output / WORK).make_folder()
     except OSError as error:
         reason = "it is a file" if output.is_file() else str(error)
         raise InputError(f"cannot use {output} as the output folder: {reason}") from None
     Current.read(output)  # refuses the folder of a newer wordkiln before any work
 
 
-def _finished(target: Target) -> Artifact | None:
-    manifest = Manifest.read(target.folder)
-    if manifest is None:
-        return None
-    if damaged := first_damaged(target.folder, manifest.parts):
-        log.warning("%s: %s is missing or damaged", target.stage.name, target.folder / damaged.path)
-        return None
-    return Artifact(target.folder, manifest)
+def _work(target: Target, output: Location) -> Location:
+    return output / WORK / target.stage.name / target.fingerprint
 
 
-def _build(target: Target, job: Job) -> Artifact:
+def _finished(target: Target, output: Location) -> Artifact | None:
+    publishes = target.stage.publishes
+    for folder in versions_of(output, target.fingerprint) if publishes else [_work(target, output)]:
+        if manifest := Manifest.read(folder):
+            damaged = first_damaged(folder, manifest.parts)
+            if not damaged:
+                return Artifact(folder, manifest)
+            log.warning("%s: %s is missing or damaged", target.stage.name, folder / damaged.path)
+    return None
+
+
+def _execute(target: Target, job: Job) -> Artifact:
     job.cluster.start()  # so that the stage's time is its own
     started = time.monotonic()
     outcome = target.stage.run(job)
     manifest = Manifest(
         stage=target.stage.name,
-        fingerprint=target.folder.name,
+        fingerprint=target.fingerprint,
         finished=datetime.now(UTC),
         seconds=round(time.monotonic() - started, 3),
         libraries={name: import_module(name).__version__ for name in _LIBRARIES},
@@ -117,7 +128,7 @@ def _build(target: Target, job: Job) -> Artifact:
         parts=outcome.parts,
         **target.identity,
     )
-    remove_all_but(target.folder, [Manifest.file_name, *(part.path for part in outcome.parts)])
-    manifest.write(target.folder)
+    remove_all_but(job.folder, [Manifest.file_name, *(part.path for part in outcome.parts)])
+    manifest.write(job.folder)
     log.info("%s: %s (%.1f s)", target.stage.name, outcome.summary, manifest.seconds)
-    return Artifact(target.folder, manifest)
+    return Artifact(job.folder, manifest)

@@ -11,6 +11,7 @@ from wordkiln.parts import Part
 from wordkiln.spark.cluster import Cluster
 from wordkiln.storage import Location, StoredFile
 
+WORK = "stages"  # in the output folder
 # The subfolder in which a stage leaves chunks to train on. Each folder in it is one pass.
 EXAMPLES = "examples"
 

@@ -8,12 +8,13 @@ from functools import partial
 from wordkiln.config.settings import Settings
 from wordkiln.errors import InputError
 from wordkiln.parts import Part, attempt_path
-from wordkiln.stages.stage import Job, Outcome, Stage, output_folder
+from wordkiln.stages.stage import WORK, Job, Outcome, Stage, output_folder
 from wordkiln.storage import Location, StoredFile
 from wordkiln.text.files import find_files
 from wordkiln.text.reader import Span, plan_spans, read_blocks
 from wordkiln.text.tokenizers import make_tokenizer
 from wordkiln.text.tokens import LONGEST_TOKEN, tokenize_block
+from wordkiln.vectors.versions import VERSIONS, Current
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,8 @@ TOKENS = "tokens"
 
 
 def _corpus_files(settings: Settings) -> list[StoredFile]:
-    files = find_files(settings.input.paths, output_folder(settings))
+    results = [output_folder(settings) / name for name in (WORK, VERSIONS, Current.file_name)]
+    files = find_files(settings.input.paths, results)
     if not any(file.size for file in files):
         raise InputError(f"the corpus is empty: no text in {', '.join(settings.input.paths)}")
     return files

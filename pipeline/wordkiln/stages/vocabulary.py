@@ -1,5 +1,6 @@
 """Counts the words, keeps the frequent ones, and writes the corpus as their ids."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from wordkiln.storage import Location
 from wordkiln.text import held_out, sentences, vocabulary
 from wordkiln.text.tokens import TokenBlock
 from wordkiln.text.vocabulary import Vocabulary, select_words
+
+log = logging.getLogger(__name__)
 
 HELD_OUT = "held_out"
 
@@ -36,10 +39,17 @@ def _build_vocabulary(job: Job) -> Outcome:
     words.write(job.folder)
 
     known = int(words.counts.sum())
+    if 2 * known < tokens:
+        log.warning(
+            "vocabulary: only %d%% of the tokens are of words in the vocabulary; check that the "
+            "text has spaces between words, vocabulary.min_count and vocabulary.max_size",
+            100 * known // tokens,
+        )
     encoder = _Encoder(
         job.folder,
         chunk_tokens=min(max(known // _CHUNKS, _SMALLEST_CHUNK), _LARGEST_CHUNK),
-        held_out_share=min(job.settings.vocabulary.held_out, held_out.MOST_TOKENS / known),
+        held_out_share=min(job.settings.vocabulary.held_out, held_out.MOST_TOKENS / tokens),
+        corpus_tokens=tokens,
     )
     parts = [Part.written(job.folder, vocabulary.FILE_NAME)]
     counts = Counter(distinct_words=distinct, words=len(words), tokens=tokens)
@@ -104,6 +114,7 @@ class _Encoder:
     folder: Location
     chunk_tokens: int
     held_out_share: float
+    corpus_tokens: int
 
     def __call__(self, task: tuple[int, Location]) -> tuple[list[Part], Counter[str]]:
         number, file = task
@@ -112,7 +123,10 @@ class _Encoder:
         lines = block.lines.cut(LONGEST_SENTENCE)
         corpus_counts = np.where(ids >= 0, words.counts[ids], np.iinfo(np.int64).max)
         hashes = held_out.hash_words(block.spellings)
-        held = held_out.choose_held_out(lines, hashes, corpus_counts, self.held_out_share)
+        whole_share = self.held_out_share * self.corpus_tokens
+        held = held_out.choose_held_out(
+            lines, hashes, corpus_counts, self.held_out_share, longest=whole_share
+        )
 
         # Shuffled, so that each chunk samples the whole file and not one topic of it.
         to_train = np.random.default_rng(number).permutation(np.flatnonzero(~held))

@@ -31,15 +31,18 @@ _NOT_TEXT = frozenset(
 )
 
 
-def find_files(paths: Sequence[str], output: Location) -> list[StoredFile]:
-    """Each file once, sorted by path. The output folder is never taken for input."""
+def find_files(paths: Sequence[str], results: Sequence[Location] = ()) -> list[StoredFile]:
+    """Each file once, sorted by path. Nothing in `results` is taken for input."""
     if not paths:
         raise InputError("no input; give --input, or input.paths in a settings file")
+    excluded = tuple(f"{location.real_path}/" for location in results)
     found: dict[str, Location] = {}
     for path in paths:
-        files = [file for match in _expand(path) for file in _walk(match, (output.real_path,))]
+        files = [file for match in _expand(path) for file in _walk(match, excluded, ())]
         if not files:
-            raise InputError(f"no files in {path} (names that start with . or _ are left out)")
+            raise InputError(
+                f"no files in {path}, but for results and names that start with . or _"
+            )
         found |= {file.real_path: file for file in files if file.real_path not in found}
     for file in found.values():
         if file.suffix in _NOT_TEXT:
@@ -64,21 +67,24 @@ def _expand(path: str) -> list[Location]:
     matches = glob.glob(pattern, root_dir=root.path, recursive=True)
     if not matches:
         raise InputError(f"no file matches {path}")
-    return [root / match for match in sorted(matches) if not _is_hidden(root / match)]
+    visible = (match for match in matches if not any(map(_is_hidden, match.split("/"))))
+    return [root / match for match in sorted(visible)]
 
 
-def _walk(location: Location, closed: tuple[str, ...]) -> Iterator[Location]:
-    """`closed` is the output folder, then the folders above this one, which a link may loop to."""
+def _walk(
+    location: Location, excluded: tuple[str, ...], above: tuple[str, ...]
+) -> Iterator[Location]:
+    """`above` is the folders that led here, which a link may loop back to."""
     real_path = location.real_path
-    if real_path in closed or real_path.startswith(f"{closed[0]}/"):
+    if real_path in above or f"{real_path}/".startswith(excluded):
         return
     if not location.is_folder():
         yield location
         return
     for child in location.children():
-        if not _is_hidden(child):
-            yield from _walk(child, (*closed, real_path))
+        if not _is_hidden(child.name):
+            yield from _walk(child, excluded, (*above, real_path))
 
 
-def _is_hidden(location: Location) -> bool:
-    return location.name.startswith((".", "_"))
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "_"))

@@ -1,6 +1,6 @@
 """Chooses the sentences that are kept from training, by a hash of their content.
 
-The choice needs no seed and no coordination between tasks, and copies of a sentence share it.
+The choice needs no seed and no coordination between tasks.
 """
 
 import zlib
@@ -22,20 +22,20 @@ def hash_words(words: pa.StringArray) -> Bits:
 
 
 def choose_held_out(
-    sentences: Sentences, word_hashes: Bits, corpus_counts: Counts, share: float
+    sentences: Sentences, word_hashes: Bits, corpus_counts: Counts, share: float, longest: float
 ) -> NDArray[np.bool_]:
     """A flag for each sentence. Both arrays are indexed by the sentences' word ids."""
     starts, lengths = sentences.offsets[:-1], sentences.lengths
     places = np.arange(len(sentences.words), dtype=np.int32) - np.repeat(starts, lengths)
     mixed = _mix(word_hashes[sentences.words] + places.astype(np.uint32))
     hashes = _mix(np.add.reduceat(mixed, starts, dtype=np.uint32))
-    chosen = hashes < share * 2.0**32
+    chosen = (hashes < share * 2.0**32) & (lengths <= longest)
 
-    # Many copies of one sentence must not take more than their share out of training.
-    limit = max(2 * share * len(sentences.words), MOST_TOKENS / 1000)
-    chosen &= np.cumsum(lengths * chosen) <= limit
+    # The copies of a sentence are chosen together, and could take far more than the share.
+    _, which, copies = np.unique(hashes[chosen], return_inverse=True, return_counts=True)
+    chosen[chosen] = copies[which] == 1
 
-    # Nor may a word lose most of its occurrences: it would keep its random initial vector.
+    # No word may lose most of its occurrences: it would keep its random initial vector.
     lost = np.bincount(sentences.words[np.repeat(chosen, lengths)], minlength=len(corpus_counts))
     starved = 2 * lost > corpus_counts
     return np.asarray(chosen & ~np.logical_or.reduceat(starved[sentences.words], starts))

@@ -1,7 +1,6 @@
 """The driver's loop: plan, resume, run each round, and commit it."""
 
 import logging
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,8 @@ from wordkiln.training.shards import DivergenceError, Shard, StoredModel, cut_in
 from wordkiln.training.tasks import RoundTasks, initialise_shards
 
 log = logging.getLogger(__name__)
+
+_DIVERGED = 1.5  # times the loss of an untrained model
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Trainer:
         self._make_model, self._settings, self._examples = make_model, settings, examples
         self._folder, self._cluster = folder, cluster
         model = make_model()
-        self._tables = model.tables()
+        self._tables, self._untrained_loss = model.tables(), model.untrained_loss()
         self._rate = settings.learning_rate or model.default_rate
 
     def run(self) -> Checkpoint:
@@ -86,8 +87,10 @@ class Trainer:
         )
         try:
             loss, parts = self._train_and_merge(tasks, round_)
-            if not math.isfinite(loss.total):
-                raise DivergenceError("the loss is not finite")
+            if not (loss.mean or 0.0) <= _DIVERGED * self._untrained_loss:  # NaN fails too
+                raise DivergenceError(
+                    f"the loss rose from {self._untrained_loss:.3g} to {loss.mean:.3g}"
+                )
         except DivergenceError as error:
             raise DivergenceError(
                 f"training diverged in round {round_.number} ({error}), and nothing was "

@@ -1,5 +1,7 @@
 """The versions in an output folder, and the pointer to the current one."""
 
+from datetime import UTC, datetime, timedelta
+
 from pydantic import Field
 
 from wordkiln.errors import InputError
@@ -12,14 +14,34 @@ VERSIONS = "versions"
 class Current(Record):
     file_name = "current.json"
 
-    version: str = Field(pattern=r"^\w+$")
+    version: str = Field(pattern=r"^[\w-]+$")
+
+
+def versions_of(output: Location, fingerprint: str) -> list[Location]:
+    """The folders made from these inputs and settings, newest first."""
+    folders = reversed((output / VERSIONS).children())
+    return [folder for folder in folders if folder.name.endswith(f"-{fingerprint}")]
+
+
+def new_version(output: Location, fingerprint: str) -> Location:
+    """An unused folder, named to sort by age. A finished version is never written to again."""
+    for folder in versions_of(output, fingerprint):
+        if not (folder / Manifest.file_name).exists() and not _is_current(output, folder):
+            folder.remove()  # left by a killed run
+    moment = datetime.now(UTC)
+    while (folder := output / VERSIONS / f"{moment:%Y%m%d-%H%M%S}-{fingerprint}").exists():
+        moment += timedelta(seconds=1)
+    return folder
+
+
+def _is_current(output: Location, version: Location) -> bool:
+    return Current.read(output) == Current(version=version.name)
 
 
 def publish(output: Location, version: Location) -> None:
     """Make a finished version current, by replacing one small file."""
-    current = Current(version=version.name)
-    if Current.read(output) != current:
-        current.write(output)
+    if not _is_current(output, version):
+        Current(version=version.name).write(output)
 
 
 def find_version(folder: Location) -> Location:
