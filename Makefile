@@ -4,7 +4,7 @@ CONFIG ?= conf/skipgram.toml
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
-STAGES := tokenize vocabulary pairs train export
+STAGES := tokenize vocabulary pairs cooccurrence train export
 
 # Paths reach the shell as variables, so that spaces and quotes in them stay text.
 export CONFIG
@@ -24,6 +24,7 @@ help:
 	@echo '              [CONFIG=file] [INPUT=path] [OUTPUT=folder] [ARGS="--set ..."]'
 	@echo '              [MASTER=url [SPARK_ARGS="..."]] goes through spark-submit'
 	@echo 'make bench    compare with gensim: CORPUS=path [ARGS="--analogies FILE ..."]'
+	@echo "              GLOVE=folder compares with Stanford's programs there instead"
 
 run: setup
 	@$(BIN)/wordkiln demo $(if $(OUTPUT),--output "$$OUTPUT") $(ARGS)
@@ -43,7 +44,7 @@ format: $(INSTALLED)
 
 bench: setup
 	@test -n "$$CORPUS" || { echo 'error: name a corpus: make bench CORPUS=path' >&2; exit 2; }
-	@$(BIN)/python benchmarks/skipgram.py "$$CORPUS" $(ARGS)
+	@$(BIN)/python benchmarks/$(if $(GLOVE),glove,skipgram).py "$$CORPUS" $(if $(GLOVE),"$$GLOVE") $(ARGS)
 
 # wordkiln itself knows which stages are up to date, so Make never judges that.
 all $(STAGES): setup data/sotu

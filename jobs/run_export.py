@@ -1,4 +1,4 @@
-"""spark-submit --master URL jobs/run_export.py [CONFIG.toml] [the options of `wordkiln run`]"""
+"""spark-submit --master URL jobs/run_export.py [CONFIG.toml] [OPTIONS]"""
 
 from wordkiln.cli import run_job
 

@@ -50,6 +50,17 @@ def run(cluster, topics, output):
 
 
 @pytest.fixture
+def build(run, tmp_path):
+    """Like `run`, on a corpus given as a string."""
+
+    def build_from(text, changes, stage="vocabulary", **options):
+        (tmp_path / "corpus.txt").write_text(text)
+        return run(stage, {"input.paths": str(tmp_path / "corpus.txt")} | changes, **options)
+
+    return build_from
+
+
+@pytest.fixture
 def command(capsys):
     """Runs the command line in this process, and returns (status, stdout, stderr)."""
 

@@ -36,6 +36,14 @@ def read_vocabulary(artifact):
     return list(zip(table["word"].to_pylist(), table["count"].to_pylist(), strict=True))
 
 
+def read_matrix(artifact, size):
+    cells = pq.read_table(folder(artifact) / "matrix")
+    matrix = np.zeros((size, size))
+    matrix[cells["word"].to_numpy(), cells["context"].to_numpy()] = cells["count"].to_numpy()
+    assert np.count_nonzero(matrix) == len(cells), "each cell is stored once"
+    return matrix
+
+
 def read_sentences(artifact, subfolder="examples"):
     words = [word for word, _ in read_vocabulary(artifact)]
     rows = pq.read_table(folder(artifact) / subfolder)["words"].to_pylist()

@@ -79,6 +79,7 @@ def test_bad_input_exits_with_2_and_harms_nothing(command, topics, output, tmp_p
         (["--input", "latin"], "input.encoding"),
         (["--input", "lonely"], "train: no two words"),
         (["--input", "lonely", "--set", "pairs.stored=true"], "pairs: no two words"),
+        (["--input", "lonely", "--set", "model.kind=glove"], "cooccurrence: no two words"),
         (["--input", "rare", "blank"], "repeat --input"),
         (["--input", topics, "--set", "train.epoch=3"], "did you mean train.epochs?"),
         (["--input", topics, "--set", "model.window=0"], "model.window should be"),

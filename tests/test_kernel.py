@@ -123,6 +123,7 @@ def test_rows_start_on_cache_lines(dim):
 
 def check_in_new_process(preamble, **environment):
     check = "import test_kernel as t; t.assert_matches_numpy(*t.example(0, 100, 7))"
+    check += "; import test_glove; test_glove.test_a_run_of_cells_matches_numpy(100)"
     subprocess.run(
         [sys.executable, "-c", f"{preamble}\n{check}"],
         cwd=Path(__file__).parent,

@@ -9,11 +9,14 @@ import pytest
 import wordkiln
 from corpora import folder, topic_agreement, write_topics
 from faults import DiesAfter, Killed
+from wordkiln.config.loading import build_settings
 from wordkiln.config.settings import Settings
+from wordkiln.models import MODELS
 from wordkiln.stages import STAGES
 from wordkiln.training import shards
 
 STORED = {"pairs.stored": True, "pairs.draws": 1}
+SKIPGRAM_STAGES = {"tokenize", "vocabulary", "pairs", "train", "export"}
 
 
 @pytest.fixture
@@ -32,27 +35,41 @@ def rebuilt(run, output):
 
 
 def test_a_change_reruns_only_the_stages_that_it_affects(rebuilt):
-    assert rebuilt() == set(STAGES)
+    assert rebuilt() == SKIPGRAM_STAGES
     assert rebuilt(on=None) == set()  # with no cluster at all
     for change in ({"train.learning_rate": 0.04}, {"train.seed": 2}, {"model.dim": 8}):
         assert rebuilt(change) == {"train", "export"}
     assert rebuilt({"export.vector": "sum"}) == {"export"}
     assert rebuilt({"model.window": 2}) == {"pairs", "train", "export"}
-    assert rebuilt({"vocabulary.min_count": 2}) == set(STAGES) - {"tokenize"}
+    assert rebuilt({"vocabulary.min_count": 2}) == SKIPGRAM_STAGES - {"tokenize"}
 
 
 def test_every_setting_is_in_some_fingerprint():
-    covered = Settings().select(*(name for stage in STAGES.values() for name in stage.settings))
+    kinds = [build_settings({"model.kind": kind}) for kind in MODELS]
+    names = [name for stage in STAGES.values() for kind in kinds for name in stage.settings(kind)]
+    covered = Settings().select(*names)
     everything = Settings().select(*Settings.model_fields)
     # These act through the list of source files, the place, and the stages that are read.
-    assert set(everything) - set(covered) == {"input.paths", "output.folder", "pairs.stored"}
+    indirect = {"input.paths", "output.folder", "pairs.stored"}
+    limits = {"cooccurrence.memory_mb", "train.memory_mb"}
+    assert set(everything) - set(covered) == indirect | limits
+
+
+def test_one_folder_serves_several_models_and_counts_once(rebuilt):
+    assert rebuilt({"model.kind": "glove"}) == set(STAGES) - {"pairs"}
+    for kind in ("svd", "count", "tfidf"):
+        assert rebuilt({"model.kind": kind}) == {"train", "export"}
+    assert rebuilt() == {"pairs", "train", "export"}
+    assert rebuilt({"model.x_max": 3}, on=None) == set()
+    assert rebuilt({"model.kind": "glove", "model.negatives": 3}, on=None) == set()
+    assert rebuilt({"model.kind": "glove", "model.x_max": 3}) == {"train", "export"}
 
 
 def test_a_changed_corpus_reruns_everything(rebuilt, tmp_path):
     corpus = {"input.paths": str(write_topics(tmp_path / "own.txt", lines=300))}
     rebuilt(corpus)
     write_topics(tmp_path / "own.txt", lines=301)
-    assert rebuilt(corpus) == set(STAGES)
+    assert rebuilt(corpus) == SKIPGRAM_STAGES
 
 
 def test_fresh_windows_are_the_default_and_store_no_pairs(run, output):
@@ -162,7 +179,7 @@ def test_a_damaged_version_is_succeeded_and_never_rewritten(run, output):
 def test_the_corpus_may_lie_in_the_output_folder(rebuilt, output):
     output.mkdir()
     write_topics(output / "corpus.txt", lines=300)
-    assert rebuilt({"input.paths": str(output)}) == set(STAGES)
+    assert rebuilt({"input.paths": str(output)}) == SKIPGRAM_STAGES
     assert rebuilt({"input.paths": str(output)}, on=None) == set()
 
 

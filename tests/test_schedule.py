@@ -43,6 +43,13 @@ def test_replicas_get_equal_shares_that_change_each_epoch():
     assert {step[:2] for step in first.shares[0]} != {step[:2] for step in second.shares[0]}
 
 
+def test_replicas_can_keep_to_their_own_shards():
+    schedule = rounds(Plan(4, 3, 0.05), TrainSettings(epochs=2), [EVEN], keep_to_shards=True)
+    for each in schedule:
+        paths = [sorted({step.path for step in share}) for share in each.shares]
+        assert paths == [[f"part{first}", f"part{first + 1}"] for first in (0, 2, 4, 6)]
+
+
 def test_epochs_take_the_stored_draws_in_turn():
     passes = [[Part("first", 0, 10, 1)], [Part("second", 0, 10, 1)]]
     schedule = rounds(Plan(1, 1, 0.05), TrainSettings(epochs=3), passes)

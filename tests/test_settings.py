@@ -47,7 +47,7 @@ def test_a_value_takes_the_type_of_its_setting(assignment, value):
         ("train.batch_size=3", "none is like it"),
         ("model=skipgram", "that section has model.kind"),
         ("model.dim=0", "model.dim should be greater than or equal to 1, not '0'"),
-        ("model.dim=9999999", "model.dim should be less than or equal to 4096"),
+        ("model.dim=9999999", "model.dim should be less than or equal to 65536"),
         ("model.dim=big", "model.dim should be a valid integer, not 'big'"),
         ("train.learning_rate=nan", "train.learning_rate should be"),
         ("train.merge=sum", "train.merge should be 'adaptive' or 'mean', not 'sum'"),
@@ -58,6 +58,13 @@ def test_a_value_takes_the_type_of_its_setting(assignment, value):
 def test_a_bad_setting_is_explained(assignment, message):
     with pytest.raises(InputError, match=re.escape(message)):
         assigned(assignment)
+
+
+def test_a_model_has_its_own_defaults_and_the_user_has_the_last_word():
+    settings = assigned("model.kind=glove", "train.epochs=3", "model.window=")
+    assert (settings.model.window, settings.export.vector, settings.train.epochs) == (10, "sum", 3)
+    with pytest.raises(InputError, match="count has no context vectors"):
+        assigned("model.kind=count", "export.vector=sum")
 
 
 def test_a_file_saved_on_windows_is_read(tmp_path):

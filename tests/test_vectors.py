@@ -59,6 +59,11 @@ def test_white_space_in_a_word_is_escaped_without_collisions(tmp_path, name, cap
     assert wordkiln.load(write(tmp_path, "parquet", words)).words == words
 
 
+def test_gensim_reads_glove_text(tmp_path):
+    loaded = KeyedVectors.load_word2vec_format(write(tmp_path, "glove_text"), no_header=True)
+    assert (loaded.index_to_key, loaded.vectors.tobytes()) == (WORDS, VECTORS.tobytes())
+
+
 def test_text_as_windows_and_the_c_tool_save_it(tmp_path):
     (tmp_path / "v.txt").write_bytes("2 2\r\na 1 2 \r\nb\t3  4 \r\n\r\n".encode("utf-8-sig"))
     assert wordkiln.load(tmp_path / "v.txt").vectors.tolist() == [[1, 2], [3, 4]]

@@ -15,15 +15,6 @@ from wordkiln.text.sentences import Sentences
 from wordkiln.text.vocabulary import Vocabulary, select_words
 
 
-@pytest.fixture
-def build(run, tmp_path):
-    def build_from(text, changes, stage="vocabulary", **options):
-        (tmp_path / "corpus.txt").write_text(text)
-        return run(stage, {"input.paths": str(tmp_path / "corpus.txt")} | changes, **options)
-
-    return build_from
-
-
 def test_a_size_cap_breaks_ties_by_word(build):
     artifact = build("c c b a\nb a a\n", {"vocabulary.min_count": 1, "vocabulary.max_size": 2})
     assert read_vocabulary(artifact) == [("a", 3), ("b", 2)]

@@ -1,6 +1,7 @@
 """The record that makes a folder a finished artifact. It is written last."""
 
 import json
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, Self
@@ -67,4 +68,6 @@ class Artifact:
     manifest: Manifest
 
     def parts_in(self, subfolder: str) -> list[Part]:
-        return [part for part in self.manifest.parts if part.path.startswith(f"{subfolder}/")]
+        """Those under a folder of this name, or under a Hive partition with this value."""
+        inside = re.compile(rf"(^|=){subfolder}/")
+        return [part for part in self.manifest.parts if inside.search(part.path)]

@@ -22,10 +22,11 @@ class Part:
     size: int
     tokens: int = 0  # how much of the corpus it stands for
     chunks: int = 0  # Parquet row groups, each of about the same number of tokens
+    examples: int = 0  # Parquet rows
 
     @classmethod
-    def written(cls, folder: Location, path: str, tokens: int = 0, chunks: int = 0) -> Self:
-        return cls(path, (folder / path).describe().size, tokens, chunks)
+    def written(cls, folder: Location, path: str, **contents: int) -> Self:
+        return cls(path, (folder / path).describe().size, **contents)
 
 
 def attempt_path(stem: str, suffix: str) -> str:
@@ -53,12 +54,11 @@ def remove_all_but(folder: Location, paths: Iterable[str]) -> None:
             remove_all_but(child, inside[child.name])
 
 
-def by_folder(parts: Iterable[Part], prefix: str) -> list[list[Part]]:
-    """The parts under `prefix`, a list for each folder that holds some."""
+def by_folder(parts: Iterable[Part]) -> list[list[Part]]:
+    """A list for each folder that holds some of the parts."""
     groups: dict[str, list[Part]] = {}
     for part in parts:
-        if part.path.startswith(f"{prefix}/"):
-            groups.setdefault(posixpath.dirname(part.path), []).append(part)
+        groups.setdefault(posixpath.dirname(part.path), []).append(part)
     return list(groups.values())
 
 
@@ -67,7 +67,7 @@ def write_chunks(
 ) -> list[Part]:
     """One Parquet file with a row group a chunk, or no file if every chunk is empty."""
     path = attempt_path(stem, ".parquet")
-    written = 0
+    written = rows = 0
     # The kernels index memory with these ids unchecked, so every page carries a checksum.
     with (
         (folder / path).create() as stream,
@@ -84,10 +84,11 @@ def write_chunks(
             if len(chunk):
                 writer.write_table(chunk, row_group_size=len(chunk))
                 written += 1
+                rows += len(chunk)
     if not written:
         (folder / path).remove()
         return []
-    return [Part.written(folder, path, tokens, written)]
+    return [Part.written(folder, path, tokens=tokens, chunks=written, examples=rows)]
 
 
 @contextmanager

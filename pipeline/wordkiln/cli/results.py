@@ -9,8 +9,8 @@ _MEASURES = (("similarity", "spearman", "pairs"), ("analogies", "accuracy", "que
 
 def format_scores(metrics: Mapping[str, Any]) -> str:
     rows = []
-    if "held_out" in metrics:
-        rows.append(_row("held-out", "loss", "tokens", metrics["held_out"]))
+    if held_out := metrics.get("held_out"):
+        rows.append(_row("held-out", "loss", held_out["unit"], held_out))
     for kind, measure, unit in _MEASURES:
         rows += [_row(name, measure, unit, score) for name, score in metrics[kind].items()]
     width = max(len(name) for name, _ in rows)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from wordkiln.config.settings import Settings
+from wordkiln.config.settings import MODEL_DEFAULTS, Settings
 from wordkiln.errors import InputError
 from wordkiln.storage import Location
 
@@ -74,17 +74,21 @@ def _read_value(text: str, is_list: bool) -> Any:
 
 def build_settings(values: Mapping[str, Any]) -> Settings:
     """Validate settings given by dotted name. None stands for the default."""
-    sections: dict[str, dict[str, Any]] = {}
-    for name, value in values.items():
+    for name in values:
         if name not in _DEFAULTS:
             raise InputError(f"unknown setting {name}; {_suggestion(name)}")
-        if value is not None:
-            section, key = name.split(".")
-            sections.setdefault(section, {})[key] = value
+    given = {name: value for name, value in values.items() if value is not None}
+    sections: dict[str, dict[str, Any]] = {}
+    for name, value in (MODEL_DEFAULTS.get(str(given.get("model.kind")), {}) | given).items():
+        section, key = name.split(".")
+        sections.setdefault(section, {})[key] = value
     try:
-        return Settings.model_validate(sections)
+        settings = Settings.model_validate(sections)
     except ValidationError as error:
         raise InputError("; ".join(_explain(problem) for problem in error.errors())) from None
+    if settings.model.kind in ("count", "tfidf") and settings.export.vector != "word":
+        raise InputError(f"{settings.model.kind} has no context vectors; set export.vector to word")
+    return settings
 
 
 def _suggestion(name: str) -> str:

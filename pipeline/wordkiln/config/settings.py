@@ -22,7 +22,8 @@ Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Path = Annotated[str, Field(min_length=1)]
 Paths = Annotated[tuple[Path, ...], BeforeValidator(_as_list)]
 Formats = Annotated[
-    tuple[Literal["parquet", "word2vec_text", "word2vec_binary"], ...], BeforeValidator(_as_list)
+    tuple[Literal["parquet", "word2vec_text", "word2vec_binary", "glove_text"], ...],
+    BeforeValidator(_as_list),
 ]
 
 
@@ -78,28 +79,45 @@ class PairsSettings(Section):
     """Seeds the stored draws."""
 
 
+class CooccurrenceSettings(Section):
+    symmetric: bool = True
+    """Count the words on both sides of a word. Otherwise only those before it."""
+    weights: Literal["harmonic", "flat"] = "harmonic"
+    """What a context adds: 1/distance, or 1."""
+    memory_mb: Number = Field(default=1024, ge=0.01, le=32_768)
+    """About how much memory a counting task may use. It does not change the result."""
+
+
 class ModelSettings(Section):
-    kind: Literal["skipgram"] = "skipgram"
+    kind: Literal["skipgram", "glove", "count", "tfidf", "svd"] = "skipgram"
     """The model."""
-    dim: Integer = Field(default=100, ge=1, le=4096)
+    dim: Integer = Field(default=100, ge=1, le=65_536)
     """Numbers in a vector."""
     window: Integer = Field(default=5, ge=1, le=1000)
     """The largest distance between a word and its context."""
     loss: Literal["negative"] = "negative"
-    """The loss: `negative` is negative sampling."""
+    """Skip-gram: the loss. `negative` is negative sampling."""
     negatives: Integer = Field(default=5, ge=1, le=100)
-    """Noise words for each window."""
+    """Skip-gram: noise words for each window."""
     noise_exponent: Number = Field(default=0.75, ge=-2, le=2)
-    """Noise words are drawn in proportion to their count to this power."""
+    """Skip-gram: noise words are drawn in proportion to their count to this power."""
     subsample: Number = Field(default=1e-4, ge=0, lt=1)
-    """Words with a larger share of the text are thinned out. 0 keeps every word."""
+    """Skip-gram: words with a larger share of the text are thinned out. 0 keeps all."""
+    x_max: Number = Field(default=10, gt=0, le=1e12)
+    """GloVe: a cell with this count or more has full weight."""
+    weight_exponent: Number = Field(default=0.75, ge=0, le=2)
+    """GloVe's α: a smaller cell weighs (count / x_max) to this power."""
+    context_smoothing: Number = Field(default=0.75, gt=0, le=1)
+    """`svd`: PMI takes context counts to this power. 1 is no smoothing."""
+    singular_power: Number = Field(default=0.5, ge=0, le=1)
+    """`svd`: each dimension is scaled by its singular value to this power."""
 
 
 class TrainSettings(Section):
     epochs: Integer = Field(default=5, ge=1, le=10_000)
     """Passes over the corpus."""
-    learning_rate: Number | None = Field(default=None, gt=0, le=10)
-    """The starting rate for one replica; it is scaled for more. Unset: 0.05."""
+    learning_rate: Number = Field(default=0.05, gt=0, le=10)
+    """The starting rate for one replica; it is scaled for more."""
     replicas: Integer | None = Field(default=None, ge=1, le=4096)
     """Copies of the model that train at once. Unset: 1 locally, one an executor on a cluster."""
     threads: Integer | None = Field(default=None, ge=1, le=1024)
@@ -108,11 +126,13 @@ class TrainSettings(Section):
     """How the replicas' changes are combined after each round."""
     seed: Integer = Field(default=1, ge=0, lt=2**63)
     """Seeds the initial values, the order of the data and every draw in training."""
+    memory_mb: Number | None = Field(default=None, gt=0)
+    """Refuse a model that needs more in one task. Unset: the memory of an executor's machine."""
 
 
 class ExportSettings(Section):
-    vector: Literal["word", "sum", "concat"] | None = None
-    """The word vector, word + context, or both side by side. Unset: `word`."""
+    vector: Literal["word", "sum", "concat"] = "word"
+    """The word vector, word + context, or both side by side."""
     formats: Formats = ("parquet", "word2vec_text", "word2vec_binary")
     """The files to write. Parquet is written in any case."""
 
@@ -128,12 +148,28 @@ class EvaluationSettings(Section):
     """Analogies are asked and answered among this many most frequent words."""
 
 
+# Where a model's defaults differ. The four that count share a window, and so a matrix.
+MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
+    "glove": {
+        "model.window": 10,
+        "train.epochs": 15,
+        "train.learning_rate": 0.125,
+        "export.vector": "sum",
+        "export.formats": ("parquet", "word2vec_text", "word2vec_binary", "glove_text"),
+    },
+    "count": {"model.window": 10, "model.dim": 1000},
+    "tfidf": {"model.window": 10, "model.dim": 1000},
+    "svd": {"model.window": 10},
+}
+
+
 class Settings(Section):
     input: InputSettings = InputSettings()
     output: OutputSettings = OutputSettings()
     tokenize: TokenizeSettings = TokenizeSettings()
     vocabulary: VocabularySettings = VocabularySettings()
     pairs: PairsSettings = PairsSettings()
+    cooccurrence: CooccurrenceSettings = CooccurrenceSettings()
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
     export: ExportSettings = ExportSettings()

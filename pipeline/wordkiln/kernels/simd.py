@@ -109,6 +109,17 @@ def where_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Type
 
 
 @instruction
+def first_lanes(_: Any, count: Any) -> Typed:
+    """1 in the first `count` lanes, and 0 in the rest."""
+
+    def emit(builder: Any, limit: Any) -> Any:
+        inside = builder.fcmp_ordered("<", FLOATS([float(lane) for lane in range(LANES)]), limit)
+        return builder.select(inside, FLOATS([1.0] * LANES), FLOATS(None))
+
+    return _lanewise(emit, count)
+
+
+@instruction
 def power_of_two(_: Any, exponent: Any) -> Typed:
     """2ⁿ for whole numbers n in -126..127, by writing n into a float's exponent bits."""
 

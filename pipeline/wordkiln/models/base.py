@@ -1,7 +1,7 @@
-"""What a model tells the trainer. The trainer never asks which model it has."""
+"""What a model tells the stages and the trainer, which never ask which model they have."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,7 +12,13 @@ from wordkiln.arrays import Floats
 from wordkiln.config.settings import Settings
 from wordkiln.text.vocabulary import Vocabulary
 
-Tables = Mapping[str, Floats]  # by name, each from `allocate_rows`
+Tables = Mapping[str, Floats]  # by name; those given to a model are from `allocate_rows`
+Chunks = Callable[[], Iterable[pa.Table]]  # each call starts a pass over the examples
+
+# The settings that the trainer's result depends on.
+TRAINING = tuple(
+    f"train.{key}" for key in ("epochs", "learning_rate", "replicas", "threads", "merge", "seed")
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Table:
     # The last columns may hold running totals, such as AdaGrad's. They start at zero, and the
     # replicas' increments are added up whatever the merge rule.
     summed_columns: int = 0
+    largest: float = 1e4  # trained weights stay near 1, so this is divergence short of infinity
 
     @property
     def weight_columns(self) -> int:
@@ -57,25 +64,60 @@ class Loss:
 class Model(ABC):
     """Built from the settings and the vocabulary in each task. It holds no parameters."""
 
-    default_rate: ClassVar[float]
-    default_vector: ClassVar[str] = "word"
+    uses: ClassVar[tuple[str, ...]]  # the settings that its tables depend on, besides the examples
 
     def __init__(self, settings: Settings, vocabulary: Vocabulary) -> None:
         self.settings = settings
         self.vocabulary = vocabulary
 
     @staticmethod
+    @abstractmethod
     def examples_stage(settings: Settings) -> str:
-        """The stage whose `examples` folder `step` gets its chunks from."""
-        return "vocabulary"
+        """The stage that the model gets its chunks from."""
+
+    @classmethod
+    def held_out_stage(cls, settings: Settings) -> str:
+        """The stage that `held_out_loss` gets its chunks from."""
+        return cls.examples_stage(settings)
+
+    @abstractmethod
+    def tables(self) -> list[Table]:
+        """The parameters. Those named `word` and `context` start with a vector for each word."""
+
+    @property
+    def dim(self) -> int:
+        return self.settings.model.dim
 
     def warnings(self) -> list[str]:
         """What the user should know about these settings on this corpus."""
         return []
 
-    @abstractmethod
-    def tables(self) -> list[Table]:
-        """The parameters."""
+    def memory_needed(self, examples: int) -> int:
+        """Bytes in one task. Exporting needs room for the vectors beside the tables."""
+        return 4 * (
+            sum(t.rows * t.columns for t in self.tables()) + len(self.vocabulary) * self.dim
+        )
+
+    def held_out_loss(self, tables: Tables, chunks: Iterable[pa.Table]) -> Loss:
+        """No examples, for a model that has no loss."""
+        return Loss()
+
+    def embeddings(self, tables: Tables) -> Floats:
+        """The vectors to export, a row a word."""
+        word = tables["word"][:, : self.dim]
+        if self.settings.export.vector == "word":
+            return word
+        context = tables["context"][:, : self.dim]
+        return (
+            word + context if self.settings.export.vector == "sum" else np.hstack([word, context])
+        )
+
+
+class TrainedModel(Model):
+    """Learned a step at a time, by the trainer."""
+
+    # Each replica keeps to the same files of examples, so that few others change the same rows.
+    keeps_to_shards: ClassVar[bool] = False
 
     @abstractmethod
     def untrained_loss(self) -> float:
@@ -85,19 +127,24 @@ class Model(ABC):
     def step(self, tables: Tables, chunk: pa.Table, rate: float, seed: int) -> Loss:
         """Train on a chunk, in place. Threads call this at once on the same tables, unlocked."""
 
-    @abstractmethod
-    def word_and_context(self, tables: Tables) -> tuple[Floats, Floats]:
-        """The two vectors of every word, each of shape (words, dim)."""
-
-    def held_out_loss(self, tables: Tables, sentences: Iterable[pa.Table]) -> Loss:
+    def held_out_loss(self, tables: Tables, chunks: Iterable[pa.Table]) -> Loss:
         """The training loss, with fixed draws and nothing learned."""
-        losses = (self.step(tables, chunk, 0.0, seed) for seed, chunk in enumerate(sentences))
+        losses = (self.step(tables, chunk, 0.0, seed) for seed, chunk in enumerate(chunks))
         return sum(losses, Loss())
 
-    def embeddings(self, tables: Tables) -> Floats:
-        """The vectors to export, a row a word."""
-        word, context = self.word_and_context(tables)
-        vector = self.settings.export.vector or self.default_vector
-        if vector == "sum":
-            return word + context
-        return np.hstack([word, context]) if vector == "concat" else word
+
+class SolvedModel(Model):
+    """Computed outright from the whole co-occurrence matrix, in one task."""
+
+    @staticmethod
+    def examples_stage(settings: Settings) -> str:
+        return "cooccurrence"
+
+    @abstractmethod
+    def solve(self, cells: Chunks) -> Tables:
+        """The tables."""
+
+    def warnings(self) -> list[str]:
+        if self.dim == self.settings.model.dim:
+            return []
+        return [f"{len(self.vocabulary)} words give only {self.dim} dimensions, not model.dim"]

@@ -10,23 +10,28 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from wordkiln.arrays import Bits, Floats
+from wordkiln.arrays import Bits
 from wordkiln.config.settings import Settings
 from wordkiln.kernels.negative_sampling import negative_targets
 from wordkiln.kernels.sampling import draw_noise, keep_thresholds, noise_table
 from wordkiln.kernels.skipgram import train_windows
-from wordkiln.models.base import Loss, Model, Table, Tables
+from wordkiln.models.base import TRAINING, Loss, Table, Tables, TrainedModel
 from wordkiln.text.windows import Windows
 
+_MODEL_SETTINGS = ("dim", "window", "loss", "negatives", "noise_exponent", "subsample")
 _LEAST_USUAL_KEPT = 0.25  # about half of natural text is kept
 
 
-class SkipGram(Model):
-    default_rate = 0.05
+class SkipGram(TrainedModel):
+    uses = (*TRAINING, *(f"model.{key}" for key in _MODEL_SETTINGS))
 
     @staticmethod
     def examples_stage(settings: Settings) -> str:
         return "pairs" if settings.pairs.stored else "vocabulary"
+
+    @classmethod
+    def held_out_stage(cls, settings: Settings) -> str:
+        return "vocabulary"
 
     def warnings(self) -> list[str]:
         kept = np.average(self._keep / 2.0**32, weights=self.vocabulary.counts)
@@ -55,10 +60,6 @@ class SkipGram(Model):
         word, context = tables["word"], tables["context"]
         loss = train_windows(word, context, model.dim, *windows, model.window, targets, signs, rate)
         return Loss(loss, len(windows.contexts))
-
-    def word_and_context(self, tables: Tables) -> tuple[Floats, Floats]:
-        dim = self.settings.model.dim
-        return tables["word"][:, :dim], tables["context"][:, :dim]
 
     @cached_property
     def _keep(self) -> Bits:

@@ -4,11 +4,11 @@ Spark schedules, retries and shuffles. Tasks read and write files themselves, be
 epoch's data through the JVM takes longer than training on it.
 """
 
-import functools
 import re
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
 from py4j.protocol import Py4JError
@@ -43,7 +43,7 @@ class Cluster(ExitStack):
                 raise WordkilnError(f"Spark did not start: {_root_cause(error)}") from error
         return self._context
 
-    @functools.cached_property
+    @cached_property
     def capacity(self) -> Capacity:
         return measure_capacity(self.start())
 
@@ -55,33 +55,44 @@ class Cluster(ExitStack):
         threads: int = 1,
     ) -> list[Result]:
         """Run one task an item, and return the results in order. A label shows its progress."""
-        rdd = self.start().parallelize(items, max(1, len(items)))
-        return self._collect(rdd, task, label, threads)
+
+        def job(rdd: RDD[Item], reports: Any) -> RDD[Any]:
+            return rdd.map(partial(_run_task, reports, task))
+
+        return self._collect(job, items, len(items), label, threads)
 
     def shuffle(
         self,
         scatter: Callable[[Item], Iterable[tuple[int, Piece]]],
         items: Sequence[Item],
-        gather: Callable[[list[Piece]], Result],
+        gather: Callable[[int, Iterable[Piece]], Result],
         buckets: int,
         label: str,
     ) -> list[Result]:
-        """Send each item's pieces to their buckets, and run one task on each bucket's pieces."""
-        pieces = self.start().parallelize(items, len(items)).flatMap(scatter)
-        grouped = pieces.partitionBy(buckets, int).values().glom()
-        return self._collect(grouped, gather, label, threads=1)
+        """Send each item's pieces to their buckets, and stream each bucket through one task."""
+
+        def job(rdd: RDD[Item], reports: Any) -> RDD[Any]:
+            pieces = rdd.flatMap(partial(_scatter, reports, scatter)).partitionBy(buckets, int)
+            return pieces.values().mapPartitionsWithIndex(
+                lambda bucket, own: [_run_task(reports, gather, bucket, own)]
+            )
+
+        return self._collect(job, items, len(items) + buckets, label, threads=1)
 
     def _collect(
-        self, rdd: RDD[Item], task: Callable[[Item], Result], label: str | None, threads: int
-    ) -> list[Result]:
+        self,
+        job: Callable[[RDD[Item], Any], RDD[Any]],
+        items: Sequence[Item],
+        tasks: int,
+        label: str | None,
+        threads: int,
+    ) -> list[Any]:
         context, tag = self.start(), uuid.uuid4().hex
         with ExitStack() as stack:
-            advance = None
-            if label:
-                advance = stack.enter_context(self.progress.track(label, rdd.getNumPartitions()))
+            advance = stack.enter_context(self.progress.track(label, tasks)) if label else None
             listener = _Listener(advance, lambda: context.cancelJobsWithTag(tag))
             reports = context.accumulator(listener, _Reports())
-            mapped: RDD[Result] = rdd.map(functools.partial(_run_task, task, reports))
+            mapped = job(context.parallelize(items, len(items)), reports)
             if profile := self._profile(threads):
                 mapped = mapped.withResources(profile)
             context.addJobTag(tag)
@@ -102,14 +113,20 @@ class Cluster(ExitStack):
         return self._profiles[threads]
 
 
-def _run_task(task: Callable[[Any], Any], reports: Any, item: Any) -> Any:
+def _run_task(reports: Any, task: Callable[..., Any], *arguments: Any) -> Any:
     """A `WordkilnError` is returned, not raised: a retry would only meet it again."""
     try:
-        result = task(item)
+        result = task(*arguments)
     except WordkilnError as refusal:
         result = refusal
     reports.add([result if isinstance(result, WordkilnError) else None])
     return result
+
+
+def _scatter(reports: Any, scatter: Callable[[Any], Iterable[Any]], item: Any) -> Iterator[Any]:
+    """This one fails on any error: Spark would carry on with the pieces that it got."""
+    yield from scatter(item)
+    reports.add([None])
 
 
 class _Listener:

@@ -1,9 +1,10 @@
 """The stages. The command line, the job scripts and the freshness check all read this list."""
 
+from wordkiln.stages.cooccurrence import COOCCURRENCE
 from wordkiln.stages.export import EXPORT
 from wordkiln.stages.pairs import PAIRS
 from wordkiln.stages.tokenize import TOKENIZE
 from wordkiln.stages.train import TRAIN
 from wordkiln.stages.vocabulary import VOCABULARY
 
-STAGES = {stage.name: stage for stage in (TOKENIZE, VOCABULARY, PAIRS, TRAIN, EXPORT)}
+STAGES = {stage.name: stage for stage in (TOKENIZE, VOCABULARY, PAIRS, COOCCURRENCE, TRAIN, EXPORT)}

@@ -1,6 +1,7 @@
 """Writes a version: the vectors in each format, their metrics, and the settings behind them."""
 
 import json
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -9,11 +10,11 @@ from wordkiln.config.settings import Settings
 from wordkiln.evaluation.lookup import coverage
 from wordkiln.evaluation.suite import Suite
 from wordkiln.manifest import FORMAT_VERSION, Artifact
+from wordkiln.models import MODELS
 from wordkiln.models.base import Model, Tables
 from wordkiln.parts import ChunkReader, Part
-from wordkiln.stages.stage import Job, Outcome, Stage
+from wordkiln.stages.stage import HELD_OUT, Job, Outcome, Stage
 from wordkiln.stages.train import open_model
-from wordkiln.stages.vocabulary import HELD_OUT
 from wordkiln.storage import Location, StoredFile
 from wordkiln.training.shards import StoredModel
 from wordkiln.vectors.embeddings import Embeddings
@@ -29,7 +30,7 @@ def _evaluation_files(settings: Settings) -> list[StoredFile]:
 
 
 def _export(job: Job) -> Outcome:
-    task = partial(_write_vectors, job.settings, job.inputs["vocabulary"], job.inputs["train"])
+    task = partial(_write_vectors, job.settings, job.inputs)
     threads = job.cluster.capacity.replica_cores
     try:
         # The sets travel with the task, so executors need not see the user's files.
@@ -48,12 +49,12 @@ def _export(job: Job) -> Outcome:
 
 
 def _write_vectors(
-    settings: Settings, encoded: Artifact, trained: Artifact, work: tuple[Location, Suite]
+    settings: Settings, inputs: Mapping[str, Artifact], work: tuple[Location, Suite]
 ) -> tuple[list[Part], dict[str, Any]]:
     folder, suite = work
-    model = open_model(settings, encoded.folder)
+    model, trained = open_model(settings, inputs["vocabulary"].folder), inputs["train"]
     tables = StoredModel(trained.folder, model.tables(), trained.manifest.parts).load()
-    held_out = _held_out_metrics(model, tables, encoded)
+    held_out = _held_out_metrics(model, tables, inputs[_held_out_stage(settings)])
     embeddings = Embeddings(model.vocabulary.words.to_pylist(), model.embeddings(tables))
     del tables
 
@@ -68,21 +69,29 @@ def _write_vectors(
     return [Part.written(folder, each.file_name) for each in formats], metrics
 
 
-def _held_out_metrics(model: Model, tables: Tables, encoded: Artifact) -> dict[str, Any]:
-    """Its coverage is the share of the held-out tokens that are in the vocabulary."""
-    sentences = ChunkReader(encoded.folder).read_all(encoded.parts_in(HELD_OUT))
-    known = encoded.manifest.counts["tokens_held_out"]
-    unknown = encoded.manifest.counts["held_out_outside_vocabulary"]
-    loss = model.held_out_loss(tables, sentences)
-    return {"loss": loss.mean, **coverage(known, known + unknown), "examples": loss.examples}
+def _held_out_stage(settings: Settings) -> str:
+    return MODELS[settings.model.kind].held_out_stage(settings)
+
+
+def _held_out_metrics(model: Model, tables: Tables, source: Artifact) -> dict[str, Any]:
+    """Its coverage is the share of the held-out tokens that are in the vocabulary, or of cells."""
+    parts, counts = source.parts_in(HELD_OUT), source.manifest.counts
+    loss = model.held_out_loss(tables, ChunkReader(source.folder).read_all(parts))
+    if "cells" in counts:
+        unit, known, unknown = "cells", loss.examples, 0
+    else:
+        unit = "tokens"
+        known, unknown = counts["tokens_held_out"], counts["held_out_outside_vocabulary"]
+    covered = coverage(known, known + unknown)
+    return {"loss": loss.mean, **covered, "unit": unit, "examples": loss.examples}
 
 
 EXPORT = Stage(
     name="export",
     summary="Write and score the vectors, and make them the current version.",
     run=_export,
-    settings=("export", "evaluation"),
-    reads=lambda _: ("vocabulary", "train"),
+    settings=lambda _: ("export", "evaluation"),
+    reads=lambda settings: ("vocabulary", _held_out_stage(settings), "train"),
     sources=_evaluation_files,
     publishes=True,
 )

@@ -64,6 +64,6 @@ PAIRS = Stage(
     name="pairs",
     summary="Store subsampled skip-gram pairs.",
     run=_store_pairs,
-    settings=("pairs.draws", "pairs.seed", "model.window", "model.subsample"),
+    settings=lambda _: ("pairs.draws", "pairs.seed", "model.window", "model.subsample"),
     reads=lambda _: ("vocabulary",),
 )

@@ -79,7 +79,7 @@ def _resolve(stage: Stage, settings: Settings, targets: dict[str, Target]) -> Ta
         }
         sources = stage.sources(settings)
         identity = {
-            "settings": settings.select(*stage.settings),
+            "settings": settings.select(*stage.settings(settings)),
             "inputs": inputs,
             "sources": [(str(file.location), file.size, file.modified_ns) for file in sources],
         }

@@ -14,6 +14,7 @@ from wordkiln.storage import Location, StoredFile
 WORK = "stages"  # in the output folder
 # The subfolder in which a stage leaves chunks to train on. Each folder in it is one pass.
 EXAMPLES = "examples"
+HELD_OUT = "held_out"  # and the chunks to measure the loss on
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Stage:
     name: str
     summary: str
     run: Callable[[Job], Outcome]
-    settings: tuple[str, ...]  # the sections and keys that affect the result
+    settings: Callable[[Settings], Sequence[str]]  # the sections and keys that affect the result
     reads: Callable[[Settings], Sequence[str]] = lambda _: ()  # earlier stages
     # The user's files. This is called before any stage runs, so it is also where to refuse them.
     sources: Callable[[Settings], Sequence[StoredFile]] = lambda _: ()

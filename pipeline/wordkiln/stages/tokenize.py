@@ -59,7 +59,7 @@ def _tokenize_spans(
         if block_counts["tokens"]:
             path = attempt_path(f"{TOKENS}/part-{number:06d}-{len(parts):05d}", ".parquet")
             block.write(folder / path)
-            parts.append(Part.written(folder, path, block_counts["tokens"], chunks=1))
+            parts.append(Part.written(folder, path, tokens=block_counts["tokens"]))
     return parts, counts
 
 
@@ -67,6 +67,6 @@ TOKENIZE = Stage(
     name="tokenize",
     summary="Split the corpus into tokens.",
     run=_tokenize,
-    settings=("input.encoding", "tokenize"),
+    settings=lambda _: ("input.encoding", "tokenize"),
     sources=_corpus_files,
 )

@@ -1,18 +1,23 @@
-"""Trains the model that the settings name."""
+"""Fits the model that the settings name: by the trainer, or outright in one task."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
+from typing import Any
 
 from wordkiln.config.settings import Settings
 from wordkiln.errors import InputError
+from wordkiln.manifest import Artifact
 from wordkiln.models import MODELS
-from wordkiln.models.base import Model
-from wordkiln.parts import by_folder
+from wordkiln.models.base import Model, SolvedModel
+from wordkiln.parts import ChunkReader, Part, by_folder
 from wordkiln.stages.stage import EXAMPLES, Job, Outcome, Stage
 from wordkiln.storage import Location
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.windows import NO_WINDOWS
+from wordkiln.training.memory import require_memory
+from wordkiln.training.shards import cut_into_shards, write_shard
 from wordkiln.training.trainer import Examples, Trainer
 
 log = logging.getLogger(__name__)
@@ -26,12 +31,17 @@ def _examples_stage(settings: Settings) -> str:
     return MODELS[settings.model.kind].examples_stage(settings)
 
 
-def _train(job: Job) -> Outcome:
+def _fit(job: Job) -> Outcome:
     make_model = partial(open_model, job.settings, job.inputs["vocabulary"].folder)
-    for warning in make_model().warnings():
+    model, source = make_model(), job.inputs[_examples_stage(job.settings)]
+    require_memory(model, sum(part.examples for part in source.manifest.parts), job.cluster)
+    for warning in model.warnings():
         log.warning("train: %s", warning)
-    source = job.inputs[_examples_stage(job.settings)]
-    examples = Examples(source.folder, by_folder(source.manifest.parts, EXAMPLES))
+    return (_solve if isinstance(model, SolvedModel) else _train)(job, make_model, source)
+
+
+def _train(job: Job, make_model: Callable[[], Any], source: Artifact) -> Outcome:
+    examples = Examples(source.folder, by_folder(source.parts_in(EXAMPLES)))
     final = Trainer(make_model, job.settings.train, examples, job.folder, job.cluster).run()
     losses = [record.loss for record in final.history if record.loss is not None]
     if not losses:
@@ -45,10 +55,26 @@ def _train(job: Job) -> Outcome:
     return Outcome(f"loss from {losses[0]:.4f} to {losses[-1]:.4f}", final.parts, counts, details)
 
 
+def _solve(job: Job, make_model: Callable[[], Any], source: Artifact) -> Outcome:
+    task = partial(_solve_and_write, make_model, source)
+    (parts,) = job.cluster.map(task, [job.folder], "train", job.cluster.capacity.replica_cores)
+    cells = source.manifest.counts["cells"]
+    return Outcome(f"{job.settings.model.kind} from {cells:,} cells", parts, {"examples": cells})
+
+
+def _solve_and_write(
+    make_model: Callable[[], SolvedModel], source: Artifact, folder: Location
+) -> list[Part]:
+    model = make_model()
+    tables = model.solve(partial(ChunkReader(source.folder).read_all, source.manifest.parts))
+    shards = cut_into_shards(model.tables())
+    return [write_shard(folder, 0, shard, shard.of(tables)) for shard in shards]
+
+
 TRAIN = Stage(
     name="train",
     summary="Train the model, or resume from its last round.",
-    run=_train,
-    settings=("model", "train"),
+    run=_fit,
+    settings=lambda settings: ("model.kind", *MODELS[settings.model.kind].uses),
     reads=lambda settings: ("vocabulary", _examples_stage(settings)),
 )

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 from wordkiln.config.settings import VocabularySettings
 from wordkiln.errors import InputError
 from wordkiln.parts import Part, write_chunks
-from wordkiln.stages.stage import EXAMPLES, Job, Outcome, Stage
+from wordkiln.stages.stage import EXAMPLES, HELD_OUT, Job, Outcome, Stage
 from wordkiln.stages.tokenize import TOKENS
 from wordkiln.storage import Location
 from wordkiln.text import held_out, sentences, vocabulary
@@ -20,8 +20,6 @@ from wordkiln.text.tokens import TokenBlock
 from wordkiln.text.vocabulary import Vocabulary, select_words
 
 log = logging.getLogger(__name__)
-
-HELD_OUT = "held_out"
 
 LONGEST_SENTENCE = 10_000  # longer lines are cut, so that replicas can share them
 # A chunk is what a thread trains on at one rate, and the unit that replicas are dealt.
@@ -86,8 +84,10 @@ def _count_files(buckets: int, files: Sequence[Location]) -> Iterator[tuple[int,
         yield bucket, counts.filter(bucket_of == bucket)
 
 
-def _select_in_bucket(settings: VocabularySettings, pieces: list[pa.Table]) -> tuple[pa.Table, int]:
-    counts = _add_up(pieces)
+def _select_in_bucket(
+    settings: VocabularySettings, _: int, pieces: Iterable[pa.Table]
+) -> tuple[pa.Table, int]:
+    counts = _add_up(list(pieces))
     return select_words(counts, settings.min_count, settings.max_size), len(counts)
 
 
@@ -150,6 +150,6 @@ VOCABULARY = Stage(
     name="vocabulary",
     summary="Count the words and encode the corpus as ids.",
     run=_build_vocabulary,
-    settings=("vocabulary",),
+    settings=lambda _: ("vocabulary",),
     reads=lambda _: ("tokenize",),
 )

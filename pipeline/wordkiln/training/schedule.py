@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wordkiln.arrays import Doubles
 from wordkiln.config.settings import TrainSettings
 from wordkiln.parts import Part
 
@@ -45,60 +46,76 @@ class Round:
     shares: list[list[Step]]  # of each replica that has work
 
 
-def make_plan(replicas: int, rate: float, model_rows: int, parts: Sequence[Part]) -> Plan:
+def make_plan(
+    replicas: int, rate: float, model_rows: int, parts: Sequence[Part], keep_to_shards: bool = False
+) -> Plan:
     """More replicas need more merges and a higher rate to learn as much as one does."""
     tokens, chunks = sum(part.tokens for part in parts), sum(part.chunks for part in parts)
     replicas = min(replicas, chunks)
     longest = _ROUND_TOKENS_ALONE if replicas == 1 else _ROUND_TOKENS_A_REPLICA
     longest = max(longest, _ROUND_TOKENS_A_ROW * model_rows)
-    rounds = max(_merges_an_epoch(replicas), math.ceil(tokens / replicas / longest))
+    rounds = max(_merges_an_epoch(replicas, keep_to_shards), math.ceil(tokens / replicas / longest))
     return Plan(replicas, min(rounds, chunks // replicas), rate * _rate_scale(replicas))
 
 
-def _merges_an_epoch(replicas: int) -> int:
-    return min(replicas, 8)
+def _merges_an_epoch(replicas: int, keep_to_shards: bool) -> int:
+    return min(replicas, 4 if keep_to_shards else 8)  # with shards, half the rows are not shared
 
 
 def _rate_scale(replicas: int) -> float:
-    return min(2.0, math.pow(replicas, 0.2))
+    return min(2.0, math.pow(replicas, 0.15))
 
 
 def rounds(
-    plan: Plan, settings: TrainSettings, passes: Sequence[Sequence[Part]], after: int = 0
+    plan: Plan,
+    settings: TrainSettings,
+    passes: Sequence[Sequence[Part]],
+    keep_to_shards: bool = False,
+    after: int = 0,
 ) -> Iterator[Round]:
     """The rounds after a given one. Epochs take the passes over the data in turn."""
     for epoch in range(after // plan.rounds_an_epoch, settings.epochs):
-        for round_ in _rounds_of_epoch(plan, settings, passes[epoch % len(passes)], epoch):
+        parts = passes[epoch % len(passes)]
+        for round_ in _rounds_of_epoch(plan, settings, parts, keep_to_shards, epoch):
             if round_.number > after:
                 yield round_
 
 
 def _rounds_of_epoch(
-    plan: Plan, settings: TrainSettings, parts: Sequence[Part], epoch: int
+    plan: Plan, settings: TrainSettings, parts: Sequence[Part], keep_to_shards: bool, epoch: int
 ) -> Iterator[Round]:
-    """Shuffle the chunks, and cut them into shares of equal tokens: one a round and replica."""
+    """Cut the chunks into equal shares for the replicas, and each share, shuffled, into rounds."""
     random = np.random.default_rng([settings.seed, epoch])
-    chunks = [(part, chunk) for part in parts for chunk in range(part.chunks)]
-    chunks = [chunks[place] for place in random.permutation(len(chunks))]
-    seeds = random.integers(2**63, size=len(chunks)).tolist()
-    tokens = np.array([part.tokens / part.chunks for part, _ in chunks])
+    chunks = [(part.path, chunk) for part in parts for chunk in range(part.chunks)]
+    tokens = np.array([part.tokens / part.chunks for part in parts for _ in range(part.chunks)])
+    shuffled = random.permutation(len(chunks))
+    seeds = random.integers(2**63, size=len(chunks))
 
-    share_count = plan.rounds_an_epoch * plan.replicas
-    middles = (np.cumsum(tokens) - tokens / 2) / tokens.sum() * share_count
-    share, within_share = np.divmod(middles, 1)
-    # Replicas run side by side, so each sees the rate fall over the whole of its round.
-    done = (
-        epoch + (share // plan.replicas + within_share) / plan.rounds_an_epoch
-    ) / settings.epochs
-    rates = (plan.starting_rate * np.maximum(1 - done, _FINAL_RATE_SHARE)).tolist()
+    order = np.arange(len(chunks)) if keep_to_shards else shuffled
+    owners = np.empty(len(chunks), np.int64)
+    owners[order] = _middles(tokens[order]) * plan.replicas
 
-    edges = np.searchsorted(share, np.arange(share_count + 1))
-    for index in range(plan.rounds_an_epoch):
-        own = edges[index * plan.replicas : (index + 1) * plan.replicas + 1]
-        shares = [
-            [Step(chunks[i][0].path, chunks[i][1], rates[i], seeds[i]) for i in range(start, end)]
-            for start, end in pairwise(own)
-            if start < end
+    shares: list[list[list[Step]]] = [[] for _ in range(plan.rounds_an_epoch)]
+    round_tokens = np.zeros(plan.rounds_an_epoch)
+    for replica in np.unique(owners):
+        places = np.flatnonzero(owners[shuffled] == replica)
+        own = shuffled[places]
+        progress = _middles(tokens[own])
+        left = np.maximum(1 - (epoch + progress) / settings.epochs, _FINAL_RATE_SHARE)
+        steps = [
+            Step(*chunks[int(chunk)], plan.starting_rate * float(share), int(seed))
+            for chunk, share, seed in zip(own, left, seeds[places], strict=True)
         ]
+        edges = np.searchsorted(progress, np.linspace(0, 1, plan.rounds_an_epoch + 1))
+        for index, (start, end) in enumerate(pairwise(edges)):
+            if start < end:
+                shares[index].append(steps[start:end])
+                round_tokens[index] += tokens[own[start:end]].sum()
+    for index, own_shares in enumerate(shares):
         number = epoch * plan.rounds_an_epoch + index + 1
-        yield Round(number, epoch + 1, round(tokens[own[0] : own[-1]].sum()), shares)
+        yield Round(number, epoch + 1, round(round_tokens[index]), own_shares)
+
+
+def _middles(sizes: Doubles) -> Doubles:
+    """With pieces laid end to end from 0 to 1, where the middle of each falls."""
+    return np.asarray((np.cumsum(sizes) - sizes / 2) / sizes.sum())

@@ -18,7 +18,6 @@ from wordkiln.parts import Part, attempt_path
 from wordkiln.storage import Location
 
 SHARD_BYTES = 8 << 20
-_LARGEST_WEIGHT = 1e4  # trained weights stay near 1, so this is divergence short of infinity
 
 
 class DivergenceError(WordkilnError):
@@ -55,7 +54,7 @@ def write_shard(folder: Location, round_number: int, shard: Shard, values: Float
     values = np.ascontiguousarray(values[:, : shard.table.columns])
     weights = values[:, : shard.table.weight_columns]
     totals = values[:, shard.table.weight_columns :]
-    bounded = weights.min() >= -_LARGEST_WEIGHT and weights.max() <= _LARGEST_WEIGHT
+    bounded = -shard.table.largest < weights.min() and weights.max() < shard.table.largest
     if not (bounded and np.isfinite(totals).all()):
         raise DivergenceError(f"the {shard.table.name} table is out of bounds")
     stem = f"{round_folder(round_number)}/{shard.table.name}-{shard.start}-{shard.stop}"

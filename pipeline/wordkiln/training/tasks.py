@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.kernels.changes import changed_rows
-from wordkiln.models.base import Loss, Model, Tables
+from wordkiln.models.base import Loss, Tables, TrainedModel
 from wordkiln.parts import ChunkReader, Part, attempt_path
 from wordkiln.storage import Location
 from wordkiln.training.merge import merge
@@ -34,7 +34,7 @@ class RoundTasks:
     """Each method is the body of a task."""
 
     number: int
-    make_model: Callable[[], Model]
+    make_model: Callable[[], TrainedModel]
     before: StoredModel
     examples: Location
     threads: int

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from wordkiln.config.settings import TrainSettings
-from wordkiln.models.base import Loss, Model
+from wordkiln.models.base import Loss, TrainedModel
 from wordkiln.parts import Part
 from wordkiln.spark.cluster import Cluster
 from wordkiln.storage import Location
@@ -34,7 +34,7 @@ class Trainer:
 
     def __init__(
         self,
-        make_model: Callable[[], Model],
+        make_model: Callable[[], TrainedModel],
         settings: TrainSettings,
         examples: Examples,
         folder: Location,
@@ -44,7 +44,7 @@ class Trainer:
         self._folder, self._cluster = folder, cluster
         model = make_model()
         self._tables, self._untrained_loss = model.tables(), model.untrained_loss()
-        self._rate = settings.learning_rate or model.default_rate
+        self._keeps_to_shards = model.keeps_to_shards
 
     def run(self) -> Checkpoint:
         checkpoint = find_checkpoint(self._folder) or self._start()
@@ -56,8 +56,9 @@ class Trainer:
             *(plan.replicas, threads, last, plan.starting_rate),
             f", resuming after round {done}" if done else "",
         )
+        schedule = rounds(plan, self._settings, self._examples.passes, self._keeps_to_shards, done)
         with self._cluster.progress.track("train", last - done) as advance:
-            for round_ in rounds(plan, self._settings, self._examples.passes, after=done):
+            for round_ in schedule:
                 checkpoint = self._advance(checkpoint, round_, threads)
                 checkpoint.commit(self._folder)
                 _log_round(checkpoint.history[-1], round_.number, last)
@@ -67,7 +68,13 @@ class Trainer:
     def _start(self) -> Checkpoint:
         replicas = self._settings.replicas or self._cluster.capacity.replicas
         rows = sum(table.rows for table in self._tables)
-        plan = make_plan(replicas, self._rate, rows, self._examples.passes[0])
+        plan = make_plan(
+            replicas,
+            self._settings.learning_rate,
+            rows,
+            self._examples.passes[0],
+            self._keeps_to_shards,
+        )
         initialise = partial(initialise_shards, self._folder, self._settings.seed)
         parts = self._for_shards(initialise, cut_into_shards(self._tables))
         checkpoint = Checkpoint(plan=plan, history=[], parts=parts)
@@ -94,7 +101,7 @@ class Trainer:
         except DivergenceError as error:
             raise DivergenceError(
                 f"training diverged in round {round_.number} ({error}), and nothing was "
-                f"published; lower train.learning_rate from {self._rate:g}"
+                f"published; lower train.learning_rate from {self._settings.learning_rate:g}"
             ) from None
         seconds = round(time.monotonic() - started, 3)
         record = RoundRecord(round_.epoch, loss.mean, loss.examples, round_.tokens, seconds)

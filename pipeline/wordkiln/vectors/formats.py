@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from wordkiln.storage import Location
 from wordkiln.vectors import parquet, word2vec
@@ -19,6 +20,9 @@ FORMATS = {
     "parquet": Format("vectors.parquet", parquet.write_parquet, parquet.read_parquet),
     "word2vec_binary": Format("vectors.bin", word2vec.write_binary, word2vec.read_binary),
     "word2vec_text": Format("vectors.txt", word2vec.write_text, word2vec.read_text),
+    "glove_text": Format(
+        "vectors.glove.txt", partial(word2vec.write_text, header=False), word2vec.read_text
+    ),
 }
 
 

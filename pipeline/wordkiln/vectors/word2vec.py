@@ -21,10 +21,10 @@ _HEADER = re.compile(r"\s*([0-9]+)\s+([0-9]+)\s*")
 _BATCH_NUMBERS = 1 << 20
 
 
-def write_text(embeddings: Embeddings, file: Location) -> None:
-    """Each number has the fewest digits that read back as the same float32."""
+def write_text(embeddings: Embeddings, file: Location, header: bool = True) -> None:
+    """Without the header, this is GloVe's text. Numbers read back as the same float32."""
     with file.create() as stream:
-        stream.write(_header(embeddings))
+        stream.write(_header(embeddings) if header else b"")
         for words, vectors in _batches(embeddings, file):
             numbers = pa.array(vectors.ravel()).cast(pa.string())
             offsets = np.arange(0, vectors.size + 1, vectors.shape[1])

@@ -1,0 +1,108 @@
+"""GloVe's weighted least squares, by AdaGrad.
+
+For a cell with count X and weight f, the error and the loss are
+
+    e = w·c + b_w + b_c - ln X,    loss = f e² / 2
+
+and the steps for the word, with the same for the context, are
+
+    g = rate · f e c,    w -= g / √(1 + G),      G += mean(g²)
+                       b_w -= f e / √(1 + G_b),  G_b += (f e)²
+
+One G serves a whole row, so a row is its vector, b, G and G_b, in the same few cache lines.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from wordkiln.arrays import Floats, Ids
+from wordkiln.kernels.compiler import inlined, kernel
+from wordkiln.kernels.simd import (
+    LANE_BYTES,
+    LANES,
+    address_of,
+    first_lanes,
+    load,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+    total,
+)
+
+BIAS, VECTOR_SQUARES, BIAS_SQUARES = range(3)  # the columns after the vector
+_CELLS_AHEAD = 6
+_LINE_BYTES = 64
+_ONE = np.float32(1)
+
+
+@inlined
+def _finish_row(rows: Floats, row: Any, dim: int, slope: Any, mean_square: Any) -> None:
+    rows[row, dim + BIAS] -= slope / np.sqrt(_ONE + rows[row, dim + BIAS_SQUARES])
+    rows[row, dim + VECTOR_SQUARES] += mean_square
+    rows[row, dim + BIAS_SQUARES] += slope * slope
+
+
+@kernel
+def train_cells(
+    word_rows: Floats,
+    context_rows: Floats,
+    dim: int,
+    words: Ids,
+    contexts: Ids,
+    log_counts: Floats,
+    weights: Floats,
+    rate: float,
+) -> float:
+    """Update both tables in place, and return the summed loss. A rate of 0 changes nothing.
+
+    word_rows, context_rows: from `allocate_rows`, with dim + 3 columns. Ids are not checked.
+    """
+    word_table, context_table = address_of(word_rows), address_of(context_rows)
+    stride = word_rows.strides[0]
+    # The last register holds the end of the vector, and the columns after it, which are masked.
+    last, mask = dim // LANES * LANE_BYTES, first_lanes(dim % LANES)
+    step_size, per_dimension = np.float32(rate), np.float32(1 / dim)
+    loss = 0.0
+    for cell in range(len(words)):
+        later = min(cell + _CELLS_AHEAD, len(words) - 1)
+        next_word, next_context = words[later] * stride, contexts[later] * stride
+        for offset in range(0, stride, _LINE_BYTES):
+            prefetch(word_table + next_word + offset)
+            prefetch(context_table + next_context + offset)
+
+        i, j = np.uint32(words[cell]), np.uint32(contexts[cell])
+        word, context = word_table + np.intp(i) * stride, context_table + np.intp(j) * stride
+        w_end, c_end = load(word + last) * mask, load(context + last) * mask
+        products, w_squares, c_squares = w_end * c_end, w_end * w_end, c_end * c_end
+        for offset in range(0, last, LANE_BYTES):
+            w, c = load(word + offset), load(context + offset)
+            products = multiply_add(w, c, products)
+            w_squares, c_squares = multiply_add(w, w, w_squares), multiply_add(c, c, c_squares)
+        biases = word_rows[i, dim + BIAS] + context_rows[j, dim + BIAS]
+        error = total(products) + (biases - log_counts[cell])
+        slope = weights[cell] * error
+        loss += slope * error
+        if rate == 0:
+            continue
+
+        w_norm, c_norm = total(w_squares), total(c_squares)
+        w_rate = step_size / np.sqrt(_ONE + word_rows[i, dim + VECTOR_SQUARES])
+        c_rate = step_size / np.sqrt(_ONE + context_rows[j, dim + VECTOR_SQUARES])
+        # The step changes e by -gain · e. Past 1 it would overshoot, and past 2 blow up.
+        gain = weights[cell] * (w_rate * c_norm + c_rate * w_norm)
+        descent = -slope / max(gain, _ONE)
+        w_step, c_step = splat(descent * w_rate), splat(descent * c_rate)
+        for offset in range(0, last, LANE_BYTES):
+            w, c = load(word + offset), load(context + offset)
+            store(word + offset, multiply_add(w_step, c, w))
+            store(context + offset, multiply_add(c_step, w, c))
+        store(word + last, multiply_add(w_step, c_end, load(word + last)))
+        store(context + last, multiply_add(c_step, w_end, load(context + last)))
+
+        squared = slope * slope
+        mean_square = squared * step_size * step_size * per_dimension
+        _finish_row(word_rows, i, dim, slope, mean_square * c_norm)
+        _finish_row(context_rows, j, dim, slope, mean_square * w_norm)
+    return loss / 2

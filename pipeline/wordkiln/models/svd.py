@@ -1,0 +1,64 @@
+"""Truncated SVD of positive pointwise mutual information (Levy, Goldberg and Dagan 2015).
+
+    PPMI(w, c) = max(0, ln (P(c | w) / Pₐ(c))),    Pₐ(c) = count(c)^a / Σ count^a
+
+With PPMI ≈ U S Vᵀ, the word vectors are U Sᵖ and the context vectors are V Sᵖ.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from wordkiln.errors import InputError
+from wordkiln.models.base import Chunks, SolvedModel, Table, Tables
+
+_BYTES_A_CELL = 24  # the kept cells in pieces and joined, then joined and as sparse rows
+_BYTES_A_WEIGHT = 24  # ARPACK's basis of 2 dim vectors, and the copies on the way to U and V
+
+
+class Svd(SolvedModel):
+    uses = ("model.dim", "model.context_smoothing", "model.singular_power", "train.seed")
+
+    @property
+    def dim(self) -> int:
+        return min(self.settings.model.dim, len(self.vocabulary) - 1)
+
+    def tables(self) -> list[Table]:
+        return [Table(name, len(self.vocabulary), self.dim) for name in ("word", "context")]
+
+    def memory_needed(self, examples: int) -> int:
+        solver = _BYTES_A_CELL * examples + _BYTES_A_WEIGHT * len(self.vocabulary) * self.dim
+        return super().memory_needed(examples) + solver
+
+    def solve(self, cells: Chunks) -> Tables:
+        from scipy.sparse.linalg import svds  # here, so that other models' tasks do not wait for it
+
+        ppmi = self._ppmi(cells)
+        if not ppmi.nnz:
+            raise InputError("svd: no two words occur together more often than by chance")
+        start = np.random.default_rng(self.settings.train.seed).standard_normal(ppmi.shape[0])
+        left, values, right = svds(ppmi, self.dim, v0=start.astype(np.float32))
+        order = np.argsort(-values, kind="stable")
+        scale = values[order] ** self.settings.model.singular_power
+        return {"word": left[:, order] * scale, "context": right[order].T * scale}
+
+    def _ppmi(self, cells: Chunks) -> Any:
+        from scipy.sparse import csr_array
+
+        size = len(self.vocabulary)
+        word_totals, context_totals = np.zeros(size), np.zeros(size)
+        for chunk in cells():
+            words, contexts, counts = (column.to_numpy() for column in chunk.columns)
+            np.add.at(word_totals, words, counts.astype(np.float64))
+            np.add.at(context_totals, contexts, counts.astype(np.float64))
+        smoothed = context_totals**self.settings.model.context_smoothing
+        smoothed /= smoothed.sum()
+
+        pieces = []
+        for chunk in cells():
+            words, contexts, counts = (column.to_numpy() for column in chunk.columns)
+            pmi = np.log(counts / (word_totals[words] * smoothed[contexts]), dtype=np.float32)
+            pieces.append((pmi[pmi > 0], words[pmi > 0], contexts[pmi > 0]))
+        pmi, words, contexts = map(np.concatenate, zip(*pieces, strict=True))
+        del pieces
+        return csr_array((pmi, (words, contexts)), shape=(size, size))

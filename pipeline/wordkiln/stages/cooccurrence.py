@@ -1,0 +1,132 @@
+"""Counts how often each word has each other word in its window, into a sharded Parquet matrix."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from wordkiln.arrays import Counts
+from wordkiln.errors import InputError
+from wordkiln.parts import ChunkReader, Part, write_chunks
+from wordkiln.stages.stage import EXAMPLES, HELD_OUT, Job, Outcome, Stage
+from wordkiln.storage import Location
+from wordkiln.text import cells
+from wordkiln.text.cells import Cells, Sharding, Window
+from wordkiln.text.vocabulary import Vocabulary
+
+# The matrix's layout follows from the corpus alone, never from the cluster or the memory budget.
+_USUAL_SHARDS = 64
+_SMALLEST_SHARD, _LARGEST_SHARD = 512, 4 << 20  # cells, by the bound that is known beforehand
+_CHUNKS_A_SHARD, _SMALLEST_CHUNK = 16, 64
+_HELD_OUT_CELLS = 100_000  # by that bound, which is two or three times too high
+
+# How the budget is spent: half on text, its copy and its index, and half on cells and theirs.
+_BYTES_A_TOKEN, _BYTES_A_CELL = 24, 96
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """One task's work: every `step`-th row of the matrix of some of the text."""
+
+    parts: Sequence[Part]
+    first: int
+    step: int
+
+
+def _build_matrix(job: Job) -> Outcome:
+    settings, encoded = job.settings.cooccurrence, job.inputs["vocabulary"]
+    counts = Vocabulary.read(encoded.folder).counts
+    window = Window(job.settings.model.window, settings.symmetric, settings.weights == "harmonic")
+    most_cells = window.most_cells(counts)
+    shards = max(
+        min(_USUAL_SHARDS, math.ceil(most_cells / _SMALLEST_SHARD)),
+        math.ceil(most_cells / _LARGEST_SHARD),
+    )
+    budget = int(settings.memory_mb * 2**20)
+    counter = _Counter(
+        encoded.folder,
+        job.folder,
+        len(counts),
+        window,
+        Sharding.for_counts(counts, shards),
+        most_waiting=budget // (2 * _BYTES_A_CELL),
+        held_out_share=min(job.settings.vocabulary.held_out, _HELD_OUT_CELLS / most_cells),
+    )
+    # The matrix is of the whole corpus. What is held out of training is a sample of its cells.
+    text = encoded.parts_in(EXAMPLES) + encoded.parts_in(HELD_OUT)
+    tasks = _plan(text, counts, window, budget, job.cluster.capacity.cores)
+    results = job.cluster.shuffle(counter.count, tasks, counter.write, shards, "cooccurrence")
+    parts = [part for written in results for part in written]
+    total = sum(part.examples for part in parts)
+    if not total:
+        raise InputError(
+            "cooccurrence: no two words of the vocabulary share a line; give a document or "
+            "paragraph a line, or lower vocabulary.min_count"
+        )
+    tokens = int(counts.sum())
+    parts = [replace(part, tokens=math.ceil(tokens * part.examples / total)) for part in parts]
+    return Outcome(f"cells {total:,}, shards {shards:,}", parts, {"cells": total, "shards": shards})
+
+
+def _plan(
+    parts: Sequence[Part], counts: Counts, window: Window, budget: int, cores: int
+) -> list[_Rows]:
+    """Give a task as much text as fits, and then as few rows as fit.
+
+    The more text is counted together, the fewer partial sums there are to shuffle. And a task's
+    whole output must fit, because PySpark holds it back to send it in batches.
+    """
+    groups: list[list[Part]] = []
+    room = 0
+    for part in parts:
+        if part.tokens > room:
+            groups.append([])
+            room = budget // _BYTES_A_TOKEN
+        groups[-1].append(part)
+        room -= part.tokens
+    tasks = []
+    for group in groups:
+        share = sum(part.tokens for part in group) / counts.sum()
+        to_fit = math.ceil(window.most_cells(counts, share) * _BYTES_A_CELL / budget)
+        step = min(len(counts), max(to_fit, math.ceil(cores / len(groups))))
+        tasks += [_Rows(group, first, step) for first in range(step)]
+    return tasks
+
+
+@dataclass(frozen=True)
+class _Counter:
+    """The tasks on the two sides of the shuffle."""
+
+    encoded: Location
+    folder: Location
+    words: int
+    window: Window
+    sharding: Sharding
+    most_waiting: int
+    held_out_share: float
+
+    def count(self, rows: _Rows) -> Iterator[tuple[int, Cells]]:
+        text = cells.join_lines(ChunkReader(self.encoded).read_all(rows.parts))
+        return self.sharding.split(self.window.count(text, self.words, rows.first, rows.step))
+
+    def write(self, shard: int, pieces: Iterable[Cells]) -> list[Part]:
+        summed = cells.add_up(pieces, self.most_waiting)
+        if summed is None:
+            return []
+        held = summed.sample(self.held_out_share)
+        size = max(_SMALLEST_CHUNK, math.ceil(len(held) / _CHUNKS_A_SHARD))
+        parts = []
+        for use, chosen in ((EXAMPLES, ~held), (HELD_OUT, held)):
+            table = summed.take(chosen).to_table()
+            chunks = (table.slice(start, size) for start in range(0, len(table), size))
+            stem = f"matrix/use={use}/shard-{shard:06d}"
+            parts += write_chunks(self.folder, stem, cells.SCHEMA, chunks, tokens=0)
+        return parts
+
+
+COOCCURRENCE = Stage(
+    name="cooccurrence",
+    summary="Count the co-occurrence matrix.",
+    run=_build_matrix,
+    settings=lambda _: ("model.window", "cooccurrence.symmetric", "cooccurrence.weights"),
+    reads=lambda _: ("vocabulary",),
+)

@@ -1,0 +1,121 @@
+"""Cells of the co-occurrence matrix: partial sums while counting, and Parquet rows after."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wordkiln.arrays import Counts, Ids
+from wordkiln.kernels.cooccurrence import LINE_END, count_rows
+from wordkiln.text.sentences import Sentences
+
+SCHEMA = pa.schema([("word", pa.int32()), ("context", pa.int32()), ("count", pa.float32())])
+
+# A count of 1 as an integer sum. Every distance up to 16 divides it, and 8e11 of it fit 64 bits.
+_UNIT = 720_720 * 16
+
+
+class Cells(NamedTuple):
+    words: Ids
+    contexts: Ids
+    sums: Counts
+
+    def take(self, places: NDArray[np.intp] | NDArray[np.bool_]) -> "Cells":
+        return Cells(self.words[places], self.contexts[places], self.sums[places])
+
+    def to_table(self) -> pa.Table:
+        counts = (self.sums / _UNIT).astype(np.float32)
+        return pa.table([self.words, self.contexts, counts], schema=SCHEMA)
+
+    def sample(self, share: float) -> NDArray[np.bool_]:
+        """Flags about this share of the cells, each together with its mirror image."""
+        low, high = np.minimum(self.words, self.contexts), np.maximum(self.words, self.contexts)
+        return _scramble(~high, low) < share * 2.0**64
+
+
+@dataclass(frozen=True)
+class Window:
+    radius: int
+    symmetric: bool  # else only the words before count as context
+    harmonic: bool  # a context counts 1/distance, else 1
+
+    def count(self, text: Ids, size: int, first: int, step: int) -> Cells:
+        """The rows first, first + step, ... of the matrix of a text from `join_lines`."""
+        distances = np.arange(1, self.radius + 1) if self.harmonic else np.ones(self.radius)
+        weights = np.rint(_UNIT / distances).astype(np.int64)
+        sides = np.array([-1, 1] if self.symmetric else [-1], np.int64)
+        return Cells(*count_rows(text, size, first, step, weights, sides))
+
+    def most_cells(self, counts: Counts, share: float = 1.0) -> int:
+        """A bound on the cells of a share of the corpus: a row has one a neighbour, or is full."""
+        neighbours = self.radius * (2 if self.symmetric else 1)
+        return int(np.minimum(counts * (share * neighbours), len(counts)).sum()) + 1
+
+
+def join_lines(chunks: Iterable[pa.Table]) -> Ids:
+    pieces = [np.array([LINE_END], np.int32)]
+    for chunk in chunks:
+        offsets, words = Sentences.from_arrow(chunk["words"])
+        pieces.append(np.insert(words, offsets[1:], LINE_END))
+    return np.concatenate(pieces)
+
+
+@dataclass(frozen=True)
+class Sharding:
+    """Words are dealt to shards in turn, so that each shard gets all frequencies.
+
+    The first `spread` words are too frequent for one task. Their rows are dealt out by context.
+    """
+
+    shards: int
+    spread: int
+
+    @staticmethod
+    def for_counts(counts: Counts, shards: int) -> "Sharding":
+        return Sharding(shards, spread=int((counts > counts.sum() / (4 * shards)).sum()))
+
+    def split(self, cells: Cells) -> Iterator[tuple[int, Cells]]:
+        shard = (cells.words + cells.contexts * (cells.words < self.spread)) % self.shards
+        # NumPy sorts narrow integers by radix.
+        order = np.argsort(shard.astype(np.min_scalar_type(self.shards)), kind="stable")
+        ends = np.cumsum(np.bincount(shard))
+        for number, places in enumerate(np.split(order, ends[:-1])):
+            if len(places):
+                yield number, cells.take(places)
+
+
+def add_up(pieces: Iterable[Cells], most_waiting: int) -> Cells | None:
+    """Each distinct cell once, shuffled. The order depends on the cells alone."""
+    summed: list[Cells] = []
+    waiting: list[Cells] = []
+    room = most_waiting
+    for piece in pieces:
+        waiting.append(piece)
+        room -= len(piece.sums)
+        if room < 0:
+            summed, waiting, room = [_merge(summed + waiting)], [], most_waiting
+    return _merge(summed + waiting) if summed or waiting else None
+
+
+def _merge(pieces: Sequence[Cells]) -> Cells:
+    """One sort by a one-to-one hash both brings equal cells together and shuffles the rest."""
+    cells = Cells(*map(np.concatenate, zip(*pieces, strict=True)))
+    keys = _scramble(cells.words, cells.contexts)
+    order = np.argsort(keys)
+    keys = keys[order]
+    starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+    firsts = order[starts]
+    sums = np.add.reduceat(cells.sums[order], starts)
+    return Cells(cells.words[firsts], cells.contexts[firsts], sums)
+
+
+def _scramble(high: Ids, low: Ids) -> NDArray[np.uint64]:
+    """SplitMix64's finaliser, which is invertible, of the two numbers side by side."""
+    bits = high.astype(np.uint64) << np.uint64(32) | low.astype(np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    return np.asarray(bits ^ (bits >> np.uint64(31)), np.uint64)
