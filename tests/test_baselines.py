@@ -69,9 +69,9 @@ def test_each_separates_topics_and_is_scored_with_the_dimensions_there_are(
     metrics = json.loads((folder(version) / "metrics.json").read_text())
 
     assert topic_agreement(load(version)) > 0.9
-    assert (metrics["dimensions"], metrics["held_out"]["loss"]) == (dim, None)
+    assert (metrics["dimensions"], metrics["held_out"]) == (dim, None)
     assert metrics["similarity"]["rated"]["spearman"] == pytest.approx(1)
-    assert f"only {dim} dimensions" in caplog.text
+    assert f"allow only {dim}" in caplog.text
 
 
 @pytest.mark.parametrize("kind", ["svd", "count", "glove"])
@@ -80,7 +80,25 @@ def test_what_cannot_fit_is_refused_before_it_starts(run, output, kind):
         wordkiln.InputError, match=r"needs about .* MB .* lower vocabulary\.max_size"
     ):
         run("export", {"model.kind": kind, "train.memory_mb": 0.005})
+    assert sorted(each.name for each in (output / "stages").iterdir()) == ["tokenize", "vocabulary"]
+
+
+def test_a_matrix_too_large_for_svd_is_refused_before_it_is_read(run, output):
+    with pytest.raises(wordkiln.InputError, match=r"model\.window"):
+        run("export", {"model.kind": "svd", "train.memory_mb": 0.1})
     assert not (output / "stages" / "train").exists()
+
+
+def test_vectors_that_are_all_zero_are_not_published(build, output):
+    with pytest.raises(wordkiln.InputError, match="every tfidf vector is zero"):
+        build("a b c a b c\n" * 20, {"model.kind": "tfidf"}, "export")
+    assert not list(output.glob("versions/*"))
+
+
+def test_svd_gives_zeros_past_the_rank_of_the_matrix(build):
+    text = "".join(f"hub w{number}\n" * 5 for number in range(8))  # a star has rank 2
+    vectors = load(build(text, {"model.kind": "svd", "model.singular_power": 0}, "export")).vectors
+    assert vectors.any(axis=0).tolist() == [True] * 2 + [False] * 6
 
 
 def test_the_limit_is_otherwise_the_memory_of_the_machine(build):

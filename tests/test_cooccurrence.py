@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from corpora import folder, read_matrix, read_vocabulary
 from faults import RunsTasksTwice
+from wordkiln import WordkilnError
 from wordkiln.text import cells, reader
 from wordkiln.text.cells import Sharding, Window
 
@@ -105,6 +106,24 @@ def test_spark_gives_the_brute_force_count_in_the_same_bytes_on_any_budget(
     shutil.rmtree(folder(roomy))
     tight = changes | {"cooccurrence.memory_mb": 0.05}
     assert contents(run("cooccurrence", tight, on=RunsTasksTwice(cluster))) == before
+
+
+def test_no_word_loses_its_row_to_the_held_out_cells(build):
+    artifact = build("a b\n" * 10, {"vocabulary.held_out": 0.5}, "cooccurrence")
+    assert sum(part.examples for part in artifact.parts_in("examples")) == 2
+
+
+def test_a_damaged_input_is_named_with_the_way_out(run):
+    (part,) = (folder(run("vocabulary")) / "examples").iterdir()
+    part.write_bytes(bytes(20) + part.read_bytes()[20:])
+    with pytest.raises(WordkilnError, match=rf"failed: \S+{part.name} is damaged; delete it"):
+        run("cooccurrence")
+
+
+@pytest.mark.usefixtures("cluster")
+def test_the_bare_command_counts_the_matrix_that_the_models_read(command, topics, output, run):
+    _, out, _ = command("cooccurrence", "--input", topics, "--output", output)
+    assert out.strip() == str(run("cooccurrence", {"model.kind": "svd"}, on=None).folder)
 
 
 def test_the_matrix_is_sharded_by_word_and_shuffled_and_holds_out_whole_pairs(run):

@@ -102,9 +102,8 @@ def open_parquet(file: Location, **options: Any) -> Iterator[pq.ParquetFile]:
     except (OSError, pa.ArrowInvalid) as error:
         if getattr(error, "errno", None):  # the system's fault, not the file's: worth a retry
             raise
-        raise WordkilnError(
-            f"{file} is damaged ({str(error).strip()}); delete it, and its stage will run again"
-        ) from None
+        message = f"{file} is damaged; delete it, and its stage will run again"
+        raise WordkilnError(message) from error
 
 
 class ChunkReader:

@@ -13,7 +13,7 @@ def format_scores(metrics: Mapping[str, Any]) -> str:
         rows.append(_row("held-out", "loss", held_out["unit"], held_out))
     for kind, measure, unit in _MEASURES:
         rows += [_row(name, measure, unit, score) for name, score in metrics[kind].items()]
-    width = max(len(name) for name, _ in rows)
+    width = max((len(name) for name, _ in rows), default=0)
     return "\n".join(f"{name:<{width}}  {rest}" for name, rest in rows)
 
 

@@ -44,7 +44,8 @@ def _began_with_interrupt(error: BaseException | None) -> bool:
 
 
 def print_scores(version: Artifact) -> None:
-    click.echo(format_scores(json.loads((version.folder / METRICS).read_bytes())))
+    if scores := format_scores(json.loads((version.folder / METRICS).read_bytes())):
+        click.echo(scores)
 
 
 def _command(name: str, stage: str, summary: str) -> click.Command:
@@ -77,7 +78,7 @@ def _command(name: str, stage: str, summary: str) -> click.Command:
             values["input.paths"] = inputs
         if output is not None:
             values["output.folder"] = output
-        artifact = run_stage(stage, values, verbose)
+        artifact = run_stage(stage, {**STAGES[stage].defaults, **values}, verbose)
         if STAGES[stage].publishes:
             print_scores(artifact)
         click.echo(artifact.folder)

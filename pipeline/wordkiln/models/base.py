@@ -93,14 +93,10 @@ class Model(ABC):
         return []
 
     def memory_needed(self, examples: int) -> int:
-        """Bytes in one task. Exporting needs room for the vectors beside the tables."""
-        return 4 * (
-            sum(t.rows * t.columns for t in self.tables()) + len(self.vocabulary) * self.dim
-        )
-
-    def held_out_loss(self, tables: Tables, chunks: Iterable[pa.Table]) -> Loss:
-        """No examples, for a model that has no loss."""
-        return Loss()
+        """Bytes in one task. Exporting holds the tables, the vectors and a copy to score."""
+        width = self.dim * (2 if self.settings.export.vector == "concat" else 1)
+        weights = sum(table.rows * table.columns for table in self.tables())
+        return 4 * (weights + 2 * len(self.vocabulary) * width)
 
     def embeddings(self, tables: Tables) -> Floats:
         """The vectors to export, a row a word."""
@@ -120,8 +116,8 @@ class TrainedModel(Model):
     keeps_to_shards: ClassVar[bool] = False
 
     @abstractmethod
-    def untrained_loss(self) -> float:
-        """About the mean loss at the initial values, or above. Far above it, a run has diverged."""
+    def loss_limit(self) -> float:
+        """A round with a higher mean loss has diverged."""
 
     @abstractmethod
     def step(self, tables: Tables, chunk: pa.Table, rate: float, seed: int) -> Loss:
@@ -147,4 +143,7 @@ class SolvedModel(Model):
     def warnings(self) -> list[str]:
         if self.dim == self.settings.model.dim:
             return []
-        return [f"{len(self.vocabulary)} words give only {self.dim} dimensions, not model.dim"]
+        return [
+            f"model.dim is {self.settings.model.dim}, but {len(self.vocabulary)} words "
+            f"allow only {self.dim}"
+        ]

@@ -25,7 +25,8 @@ class GloVe(TrainedModel):
             for name in ("word", "context")
         ]
 
-    def untrained_loss(self) -> float:
+    def loss_limit(self) -> float:
+        """The untrained loss of the worst cell. Loose, but the kernel's steps cannot blow up."""
         largest_count = 2.0 * self.settings.model.window * int(self.vocabulary.counts[0])
         return math.log(largest_count) ** 2 / 2
 

@@ -46,8 +46,9 @@ class SkipGram(TrainedModel):
         words, dim = len(self.vocabulary), self.settings.model.dim
         return [Table("word", words, dim, spread=1 / dim), Table("context", words, dim)]
 
-    def untrained_loss(self) -> float:
-        return (1 + self.settings.model.negatives) * math.log(2)  # every score starts at 0
+    def loss_limit(self) -> float:
+        untrained = (1 + self.settings.model.negatives) * math.log(2)  # every score starts at 0
+        return 1.5 * untrained
 
     def step(self, tables: Tables, chunk: pa.Table, rate: float, seed: int) -> Loss:
         model = self.settings.model

@@ -12,6 +12,7 @@ import numpy as np
 from wordkiln.errors import InputError
 from wordkiln.models.base import Chunks, SolvedModel, Table, Tables
 
+_NOISE = 1e-3  # of the largest singular value; the solver squares them, in float32
 _BYTES_A_CELL = 24  # the kept cells in pieces and joined, then joined and as sparse rows
 _BYTES_A_WEIGHT = 24  # ARPACK's basis of 2 dim vectors, and the copies on the way to U and V
 
@@ -39,8 +40,11 @@ class Svd(SolvedModel):
         start = np.random.default_rng(self.settings.train.seed).standard_normal(ppmi.shape[0])
         left, values, right = svds(ppmi, self.dim, v0=start.astype(np.float32))
         order = np.argsort(-values, kind="stable")
-        scale = values[order] ** self.settings.model.singular_power
-        return {"word": left[:, order] * scale, "context": right[order].T * scale}
+        left, values, right = left[:, order], values[order], right[order].T
+        # Past the matrix's rank the directions are noise, and the solver picks any sign.
+        scale = (values > _NOISE * values[0]) * values**self.settings.model.singular_power
+        scale *= np.sign(left[abs(left).argmax(axis=0), np.arange(self.dim)])
+        return {"word": left * scale, "context": right * scale}
 
     def _ppmi(self, cells: Chunks) -> Any:
         from scipy.sparse import csr_array

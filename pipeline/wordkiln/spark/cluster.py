@@ -163,4 +163,5 @@ def _root_cause(error: Exception) -> str:
     python = re.findall(r"^[\w.]*(?:Error|Exception|Invalid)\b.*", text, re.MULTILINE)
     jvm = re.findall(r"^(?:Caused by)?: [\w.$]+: (.*)", text, re.MULTILINE)
     cause = python[-1] if python else jvm[0] if jvm else text.partition("\n")[0]
+    cause = re.sub(r"^wordkiln\.[\w.]+: ", "", cause)
     return f"{cause.strip()} (--verbose shows the whole trace)"

@@ -1,5 +1,6 @@
 """Counts how often each word has each other word in its window, into a sharded Parquet matrix."""
 
+import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,11 +14,14 @@ from wordkiln.text import cells
 from wordkiln.text.cells import Cells, Sharding, Window
 from wordkiln.text.vocabulary import Vocabulary
 
+log = logging.getLogger(__name__)
+
 # The matrix's layout follows from the corpus alone, never from the cluster or the memory budget.
 _USUAL_SHARDS = 64
 _SMALLEST_SHARD, _LARGEST_SHARD = 512, 4 << 20  # cells, by the bound that is known beforehand
 _CHUNKS_A_SHARD, _SMALLEST_CHUNK = 16, 64
 _HELD_OUT_CELLS = 100_000  # by that bound, which is two or three times too high
+_MOST_SHUFFLE_BLOCKS = 10_000_000
 
 # How the budget is spent: half on text, its copy and its index, and half on cells and theirs.
 _BYTES_A_TOKEN, _BYTES_A_CELL = 24, 96
@@ -54,6 +58,12 @@ def _build_matrix(job: Job) -> Outcome:
     # The matrix is of the whole corpus. What is held out of training is a sample of its cells.
     text = encoded.parts_in(EXAMPLES) + encoded.parts_in(HELD_OUT)
     tasks = _plan(text, counts, window, budget, job.cluster.capacity.cores)
+    if len(tasks) * shards > _MOST_SHUFFLE_BLOCKS:
+        log.warning(
+            "cooccurrence: %d tasks and %d shards make a slow shuffle; raise "
+            "cooccurrence.memory_mb, or lower vocabulary.max_size",
+            *(len(tasks), shards),
+        )
     results = job.cluster.shuffle(counter.count, tasks, counter.write, shards, "cooccurrence")
     parts = [part for written in results for part in written]
     total = sum(part.examples for part in parts)
@@ -64,7 +74,11 @@ def _build_matrix(job: Job) -> Outcome:
         )
     tokens = int(counts.sum())
     parts = [replace(part, tokens=math.ceil(tokens * part.examples / total)) for part in parts]
-    return Outcome(f"cells {total:,}, shards {shards:,}", parts, {"cells": total, "shards": shards})
+    return Outcome(
+        f"window {window.radius}, cells {total:,}, shards {shards:,}",
+        parts,
+        {"cells": total, "shards": shards},
+    )
 
 
 def _plan(
@@ -129,4 +143,5 @@ COOCCURRENCE = Stage(
     run=_build_matrix,
     settings=lambda _: ("model.window", "cooccurrence.symmetric", "cooccurrence.weights"),
     reads=lambda _: ("vocabulary",),
+    defaults={"model.kind": "glove"},  # for the window of the models that read the matrix
 )

@@ -1,17 +1,19 @@
 """Writes a version: the vectors in each format, their metrics, and the settings behind them."""
 
 import json
+import logging
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 from wordkiln.config.settings import Settings
+from wordkiln.errors import InputError
 from wordkiln.evaluation.lookup import coverage
 from wordkiln.evaluation.suite import Suite
 from wordkiln.manifest import FORMAT_VERSION, Artifact
 from wordkiln.models import MODELS
-from wordkiln.models.base import Model, Tables
+from wordkiln.models.base import Tables, TrainedModel
 from wordkiln.parts import ChunkReader, Part
 from wordkiln.stages.stage import HELD_OUT, Job, Outcome, Stage
 from wordkiln.stages.train import open_model
@@ -19,6 +21,8 @@ from wordkiln.storage import Location, StoredFile
 from wordkiln.training.shards import StoredModel
 from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.formats import FORMATS
+
+log = logging.getLogger(__name__)
 
 METRICS, SETTINGS = "metrics.json", "settings.json"
 
@@ -44,6 +48,8 @@ def _export(job: Job) -> Outcome:
     except BaseException:
         job.folder.remove()
         raise
+    if metrics["zero_vectors"]:
+        log.warning("export: words with a vector of zeros: %d", metrics["zero_vectors"])
     counts = {"words": metrics["words"], "dimensions": metrics["dimensions"]}
     return Outcome("words {words:,}, dimensions {dimensions}".format_map(counts), parts, counts)
 
@@ -54,9 +60,16 @@ def _write_vectors(
     folder, suite = work
     model, trained = open_model(settings, inputs["vocabulary"].folder), inputs["train"]
     tables = StoredModel(trained.folder, model.tables(), trained.manifest.parts).load()
-    held_out = _held_out_metrics(model, tables, inputs[_held_out_stage(settings)])
+    source = inputs[_held_out_stage(settings)]
+    held_out = _held_out_metrics(model, tables, source) if isinstance(model, TrainedModel) else None
     embeddings = Embeddings(model.vocabulary.words.to_pylist(), model.embeddings(tables))
     del tables
+    zero_vectors = int((~embeddings.vectors.any(axis=1)).sum())
+    if zero_vectors == len(embeddings):
+        raise InputError(
+            f"every {settings.model.kind} vector is zero, because the contexts do not tell the "
+            "words apart; lower model.window, or choose another model.kind"
+        )
 
     formats = [FORMATS[name] for name in FORMATS if name in ("parquet", *settings.export.formats)]
     with ThreadPoolExecutor() as pool:
@@ -65,7 +78,12 @@ def _write_vectors(
     for write in writes:
         write.result()
     words, dimensions = embeddings.vectors.shape
-    metrics = {"words": words, "dimensions": dimensions, "held_out": held_out, **scores}
+    metrics: dict[str, Any] = {
+        "words": words,
+        "dimensions": dimensions,
+        "zero_vectors": zero_vectors,
+    }
+    metrics |= {"held_out": held_out, **scores}
     return [Part.written(folder, each.file_name) for each in formats], metrics
 
 
@@ -73,7 +91,7 @@ def _held_out_stage(settings: Settings) -> str:
     return MODELS[settings.model.kind].held_out_stage(settings)
 
 
-def _held_out_metrics(model: Model, tables: Tables, source: Artifact) -> dict[str, Any]:
+def _held_out_metrics(model: TrainedModel, tables: Tables, source: Artifact) -> dict[str, Any]:
     """Its coverage is the share of the held-out tokens that are in the vocabulary, or of cells."""
     parts, counts = source.parts_in(HELD_OUT), source.manifest.counts
     loss = model.held_out_loss(tables, ChunkReader(source.folder).read_all(parts))

@@ -62,6 +62,9 @@ def build(stage_name: str, settings: Settings, cluster: Cluster) -> Artifact:
             log.info("%s: up to date, skipped", name)
             artifacts[name] = artifact
         elif name in needed:
+            for later in targets:
+                if later in needed and later not in artifacts and not finished[later]:
+                    STAGES[later].check(settings, artifacts, cluster)
             inputs = {earlier: artifacts[earlier] for earlier in target.identity["inputs"]}
             publishes = target.stage.publishes
             folder = new_version(output, target.fingerprint) if publishes else _work(target, output)

@@ -45,6 +45,9 @@ class Stage:
     reads: Callable[[Settings], Sequence[str]] = lambda _: ()  # earlier stages
     # The user's files. This is called before any stage runs, so it is also where to refuse them.
     sources: Callable[[Settings], Sequence[StoredFile]] = lambda _: ()
+    # Called before every stage on the way to this one, with the artifacts so far, to refuse early.
+    check: Callable[[Settings, Mapping[str, Artifact], Cluster], None] = lambda *_: None
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # when its own command runs it
     revision: int = 1  # raise it when the same inputs would give a different result
     publishes: bool = False  # its artifact is a version, and becomes current
 

@@ -1,7 +1,7 @@
 """Fits the model that the settings name: by the trainer, or outright in one task."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from wordkiln.manifest import Artifact
 from wordkiln.models import MODELS
 from wordkiln.models.base import Model, SolvedModel
 from wordkiln.parts import ChunkReader, Part, by_folder
+from wordkiln.spark.cluster import Cluster
 from wordkiln.stages.stage import EXAMPLES, Job, Outcome, Stage
 from wordkiln.storage import Location
 from wordkiln.text.vocabulary import Vocabulary
@@ -31,10 +32,17 @@ def _examples_stage(settings: Settings) -> str:
     return MODELS[settings.model.kind].examples_stage(settings)
 
 
+def _check_size(settings: Settings, artifacts: Mapping[str, Artifact], cluster: Cluster) -> None:
+    """Most sizes follow from the vocabulary, so this refuses before the matrix is counted."""
+    if "vocabulary" in artifacts:
+        source = artifacts.get(_examples_stage(settings))
+        examples = sum(part.examples for part in source.manifest.parts) if source else 0
+        require_memory(open_model(settings, artifacts["vocabulary"].folder), examples, cluster)
+
+
 def _fit(job: Job) -> Outcome:
     make_model = partial(open_model, job.settings, job.inputs["vocabulary"].folder)
     model, source = make_model(), job.inputs[_examples_stage(job.settings)]
-    require_memory(model, sum(part.examples for part in source.manifest.parts), job.cluster)
     for warning in model.warnings():
         log.warning("train: %s", warning)
     return (_solve if isinstance(model, SolvedModel) else _train)(job, make_model, source)
@@ -75,6 +83,7 @@ TRAIN = Stage(
     name="train",
     summary="Train the model, or resume from its last round.",
     run=_fit,
+    check=_check_size,
     settings=lambda settings: ("model.kind", *MODELS[settings.model.kind].uses),
     reads=lambda settings: ("vocabulary", _examples_stage(settings)),
 )

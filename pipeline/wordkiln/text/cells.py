@@ -31,9 +31,12 @@ class Cells(NamedTuple):
         return pa.table([self.words, self.contexts, counts], schema=SCHEMA)
 
     def sample(self, share: float) -> NDArray[np.bool_]:
-        """Flags about this share of the cells, each together with its mirror image."""
+        """Flags this share of the cells, with their mirror images, but never most of a row."""
         low, high = np.minimum(self.words, self.contexts), np.maximum(self.words, self.contexts)
-        return _scramble(~high, low) < share * 2.0**64
+        chosen = _scramble(~high, low) < share * 2.0**64
+        in_row = np.bincount(self.words)
+        starved = 2 * np.bincount(self.words[chosen], minlength=len(in_row)) > in_row
+        return np.asarray(chosen & ~starved[self.words])
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Refuses a model that cannot fit in a task, before any work is spent on it."""
 
+import math
 import os
 
 from wordkiln.errors import InputError
@@ -16,10 +17,12 @@ def require_memory(model: Model, examples: int, cluster: Cluster) -> None:
     limit = allowed_mb * 2**20 if allowed_mb else cluster.map(_machine_memory, [None])[0]
     if needed > limit:
         limited_by = "train.memory_mb allows" if allowed_mb else "an executor's machine has"
+        by_matrix = needed > 2 * model.memory_needed(0)
         raise InputError(
             f"{model.settings.model.kind} on {len(model.vocabulary):,} words in {model.dim:,} "
-            f"dimensions needs about {needed / 2**20:,.1f} MB in one task, and {limited_by} "
-            f"{limit / 2**20:,.1f} MB; lower vocabulary.max_size or model.dim"
+            f"dimensions needs about {math.ceil(needed / 2**20):,} MB in one task, and "
+            f"{limited_by} {limit / 2**20:,g} MB; lower vocabulary.max_size or "
+            f"{'model.window' if by_matrix else 'model.dim'}"
         )
 
 

@@ -18,8 +18,6 @@ from wordkiln.training.tasks import RoundTasks, initialise_shards
 
 log = logging.getLogger(__name__)
 
-_DIVERGED = 1.5  # times the loss of an untrained model
-
 
 @dataclass(frozen=True)
 class Examples:
@@ -43,7 +41,7 @@ class Trainer:
         self._make_model, self._settings, self._examples = make_model, settings, examples
         self._folder, self._cluster = folder, cluster
         model = make_model()
-        self._tables, self._untrained_loss = model.tables(), model.untrained_loss()
+        self._tables, self._loss_limit = model.tables(), model.loss_limit()
         self._keeps_to_shards = model.keeps_to_shards
 
     def run(self) -> Checkpoint:
@@ -94,10 +92,8 @@ class Trainer:
         )
         try:
             loss, parts = self._train_and_merge(tasks, round_)
-            if not (loss.mean or 0.0) <= _DIVERGED * self._untrained_loss:  # NaN fails too
-                raise DivergenceError(
-                    f"the loss rose from {self._untrained_loss:.3g} to {loss.mean:.3g}"
-                )
+            if not (loss.mean or 0.0) <= self._loss_limit:  # NaN fails too
+                raise DivergenceError(f"the loss rose to {loss.mean:.3g}")
         except DivergenceError as error:
             raise DivergenceError(
                 f"training diverged in round {round_.number} ({error}), and nothing was "
