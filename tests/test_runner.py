@@ -56,13 +56,14 @@ def test_every_setting_is_in_some_fingerprint():
 
 
 def test_one_folder_serves_several_models_and_counts_once(rebuilt):
-    assert rebuilt({"model.kind": "glove"}) == set(STAGES) - {"pairs"}
+    glove = {"model.kind": "glove", "model.window": 1}  # any wider, and no context is rare for idf
+    assert rebuilt(glove) == set(STAGES) - {"pairs"}
     for kind in ("svd", "count", "tfidf"):
-        assert rebuilt({"model.kind": kind}) == {"train", "export"}
+        assert rebuilt(glove | {"model.kind": kind}) == {"train", "export"}
     assert rebuilt() == {"pairs", "train", "export"}
     assert rebuilt({"model.x_max": 3}, on=None) == set()
-    assert rebuilt({"model.kind": "glove", "model.negatives": 3}, on=None) == set()
-    assert rebuilt({"model.kind": "glove", "model.x_max": 3}) == {"train", "export"}
+    assert rebuilt(glove | {"model.negatives": 3}, on=None) == set()
+    assert rebuilt(glove | {"model.x_max": 3}) == {"train", "export"}
 
 
 def test_a_changed_corpus_reruns_everything(rebuilt, tmp_path):
