@@ -4,7 +4,7 @@ CONFIG ?= conf/skipgram.toml
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
-STAGES := tokenize vocabulary pairs cooccurrence train export
+STAGES := tokenize phrases vocabulary pairs cooccurrence documents train export
 
 # Paths reach the shell as variables, so that spaces and quotes in them stay text.
 export CONFIG
@@ -44,7 +44,7 @@ format: $(INSTALLED)
 
 bench: setup
 	@test -n "$$CORPUS" || { echo 'error: name a corpus: make bench CORPUS=path' >&2; exit 2; }
-	@$(BIN)/python benchmarks/$(if $(GLOVE),glove,skipgram).py "$$CORPUS" $(if $(GLOVE),"$$GLOVE") $(ARGS)
+	@$(BIN)/python benchmarks/$(if $(GLOVE),glove,predictive).py "$$CORPUS" $(if $(GLOVE),"$$GLOVE") $(ARGS)
 
 # wordkiln itself knows which stages are up to date, so Make never judges that.
 all $(STAGES): setup data/sotu

@@ -63,4 +63,4 @@ if __name__ == "__main__":
     for name in PROGRAMS:
         if not (options.programs / name).is_file():
             parser.error(f"{options.programs} has no program {name}")
-    compare(options, "glove", "Stanford", partial(run_stanford, options.programs.resolve()))
+    compare(options, ["glove"], "Stanford", partial(run_stanford, options.programs.resolve()))

@@ -9,7 +9,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,12 +50,19 @@ def make_parser(description: str) -> argparse.ArgumentParser:
 
 
 def compare(
-    options: argparse.Namespace, kind: str, peer: str, run_peer: Callable[[Workload], Result]
+    options: argparse.Namespace,
+    kinds: Sequence[str],
+    peer: str,
+    run_peer: Callable[[Workload], Result],
+    more_scores: Callable[[Result, Result], dict[str, list[float]]] | None = None,
 ) -> None:
-    assignments = [*options.set, f"model.kind={kind}"]
+    """kinds: the models that the peer has, with the default first."""
+    assignments = [f"model.kind={kinds[0]}", *options.set]
     sets = {"evaluation.similarity": options.similarity, "evaluation.analogies": options.analogies}
     try:
         settings = build_settings(read_assignments(assignments) | sets)
+        if settings.model.kind not in kinds or settings.model.loss == "softmax":
+            raise wordkiln.InputError(f"{peer} has {', '.join(kinds)}, without the exact softmax")
         suite = Suite.read(settings.evaluation)
     except wordkiln.InputError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -67,7 +74,9 @@ def compare(
         print(f"{peer}: running", file=sys.stderr)
         theirs = run_peer(Workload(tokens, settings, cores))
         print(f"Cores: {cores}\n")
-        _print_table(peer, _figures(ours, suite), _figures(theirs, suite))
+        figures = _figures(ours, suite), _figures(theirs, suite)
+        rows = {name: [each[name] for each in figures] for name in figures[0]}
+        _print_table(peer, rows | (more_scores(ours, theirs) if more_scores else {}))
 
 
 def _run_wordkiln(corpus: str, assignments: list[str], output: Path, cores: int) -> Result:
@@ -98,10 +107,9 @@ def _figures(result: Result, suite: Suite) -> dict[str, Any]:
     }
 
 
-def _print_table(peer: str, ours: dict[str, Any], theirs: dict[str, Any]) -> None:
+def _print_table(peer: str, rows: dict[str, list[Any]]) -> None:
     print(f"| | wordkiln | {peer} | {peer} / wordkiln |\n|---|---|---|---|")
-    for name in ours:
-        pair = (ours[name], theirs[name])
+    for name, pair in rows.items():
         if name.endswith((", s", ", MB")):
             cells = [*(f"{value:,.1f}" for value in pair), f"{pair[1] / pair[0]:.2f}"]
         else:

@@ -11,6 +11,7 @@ import pytest
 import wordkiln
 from corpora import folder, topic_agreement
 from faults import DiesAfter, Killed, RunsTasksTwice
+from in_process import InProcess
 
 
 @pytest.mark.parametrize("replicas", [1, 3])
@@ -39,7 +40,7 @@ class ModelContract:
         self, fit, output, cluster, replicas, caplog
     ):
         def vectors_then_forget(version):
-            content = (folder(version) / "vectors.bin").read_bytes()
+            content = [file.read_bytes() for file in sorted(folder(version).rglob("*.parquet"))]
             shutil.rmtree(output / "versions")
             shutil.rmtree(output / "stages" / "train")
             return content
@@ -63,3 +64,11 @@ class ModelContract:
         vectors = wordkiln.load(folder(fit("export", changes))).vectors
 
         assert 0 < np.linalg.norm(vectors, axis=1).max() < 20
+
+
+class QuickContract(ModelContract):
+    """The same without Spark, whose jobs would take most of the time."""
+
+    @pytest.fixture
+    def cluster(self):
+        return InProcess()

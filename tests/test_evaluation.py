@@ -126,3 +126,10 @@ def test_sets_of_the_same_name_are_both_scored(tmp_path):
         (tmp_path / name).write_text("a b 1")
     paths = [str(file) for file in sorted(tmp_path.iterdir())]
     assert list(score(Embeddings(["a"], [[1.0]]), similarity=paths)["similarity"]) == paths
+
+
+@pytest.mark.parametrize("score", ["7.3x", "n/a", "NaN", "?", "#VALUE!"])
+def test_a_broken_first_score_is_not_taken_for_a_heading(tmp_path, score):
+    (tmp_path / "set.tsv").write_text(f"a\tb\t{score}\nc\td\t1\ne\tf\t2\n")
+    with pytest.raises(InputError, match="line 1"):
+        read_similarity(Location.parse(tmp_path / "set.tsv"))

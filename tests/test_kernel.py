@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 import wordkiln
-from wordkiln.kernels.negative_sampling import negative_targets
 from wordkiln.kernels.rows import allocate_rows
-from wordkiln.kernels.skipgram import GROUP, train_windows
+from wordkiln.kernels.targets import negative_targets
 from wordkiln.kernels.tiles import TILE
+from wordkiln.kernels.windows import GROUP, train_each
+from wordkiln.text.windows import Windows
 
 WORDS = 60
 
@@ -35,8 +36,8 @@ def compiled(tables, data, rate):
     inputs[:, :dim], outputs[:, :dim] = tables
     offsets = np.cumsum([0, *map(len, contexts)], dtype=np.int32)
     flat = np.concatenate(contexts).astype(np.int32)
-    targets, signs = negative_targets(centres, noise)
-    loss = train_windows(inputs, outputs, dim, centres, offsets, flat, 5, targets, signs, rate)
+    windows, targets = Windows(centres, offsets, flat), negative_targets(centres, noise, 1, 1)
+    loss = train_each(inputs, outputs, dim, windows, 5, targets, rate, None)
     assert not inputs[:, dim:].any()
     assert not outputs[:, dim:].any()
     return np.stack([inputs[:, :dim], outputs[:, :dim]]), loss

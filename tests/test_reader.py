@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from wordkiln import InputError
+from wordkiln.config.settings import InputSettings
 from wordkiln.storage import Location
-from wordkiln.text import reader
+from wordkiln.text import reader, spans
 from wordkiln.text.files import find_files
 
 TEXT = "un café\ndeux thés\n"
@@ -14,9 +15,12 @@ LINES = [["un", "café"], ["deux", "thés"]]
 
 
 def read(path, encoding="utf-8"):
-    tasks = reader.plan_spans(find_files([str(path)]), encoding)
-    text = "\n".join(block for spans in tasks for block in reader.read_blocks(spans, encoding))
-    return [line.split() for line in text.split("\n") if line.split()]
+    tasks, settings = (
+        spans.plan_spans(find_files([str(path)]), encoding),
+        InputSettings(encoding=encoding),
+    )
+    blocks = (block for task in tasks for block in reader.read_blocks(task, settings))
+    return [line.split() for block in blocks for line in block["text"].to_pylist() if line.split()]
 
 
 @pytest.mark.parametrize(
@@ -73,8 +77,8 @@ def test_cuts_keep_short_lines_whole_and_lose_no_token_of_long_ones(
     tmp_path, monkeypatch, seed, name
 ):
     random = np.random.default_rng(seed)
-    monkeypatch.setattr(reader, "BLOCK_SIZE", int(random.integers(5, 90)))
-    monkeypatch.setattr(reader, "LONGEST_LINE", 40)
+    monkeypatch.setattr(spans, "BLOCK_SIZE", int(random.integers(5, 90)))
+    monkeypatch.setattr(spans, "LONGEST_LINE", 40)
     ending = ["\n", "\r\n", "\r"][seed % 3]
     words = ["é", "中文", "😀", "word"]
 
@@ -139,6 +143,6 @@ def test_a_path_that_gives_nothing_is_named_even_beside_good_ones(found, path, m
 
 
 def test_structured_files_are_not_taken_for_text(found, tmp_path):
-    (tmp_path / "sub" / "rows.JSONL.gz").touch()
-    with pytest.raises(InputError, match=r"rows\.JSONL\.gz is not plain"):
+    (tmp_path / "sub" / "rows.JSON.gz").touch()
+    with pytest.raises(InputError, match=r"rows\.JSON\.gz is not text"):
         found("sub")

@@ -50,14 +50,14 @@ def test_every_setting_is_in_some_fingerprint():
     covered = Settings().select(*names)
     everything = Settings().select(*Settings.model_fields)
     # These act through the list of source files, the place, and the stages that are read.
-    indirect = {"input.paths", "output.folder", "pairs.stored"}
+    indirect = {"input.paths", "output.folder", "pairs.stored", "phrases.enabled"}
     limits = {"cooccurrence.memory_mb", "train.memory_mb"}
     assert set(everything) - set(covered) == indirect | limits
 
 
 def test_one_folder_serves_several_models_and_counts_once(rebuilt):
     glove = {"model.kind": "glove", "model.window": 1}  # any wider, and no context is rare for idf
-    assert rebuilt(glove) == set(STAGES) - {"pairs"}
+    assert rebuilt(glove) == SKIPGRAM_STAGES - {"pairs"} | {"cooccurrence"}
     for kind in ("svd", "count", "tfidf"):
         assert rebuilt(glove | {"model.kind": kind}) == {"train", "export"}
     assert rebuilt() == {"pairs", "train", "export"}

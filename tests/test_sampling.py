@@ -5,15 +5,17 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from wordkiln.config.settings import ModelSettings
 from wordkiln.kernels.sampling import draw_noise, keep_thresholds, noise_table
-from wordkiln.text.windows import Windows
+from wordkiln.text.sentences import Sentences
+from wordkiln.text.windows import Windows, subsample
 
 ALL = np.full(100, 2**32 - 1, np.uint32)
 
 
 def draw(sentences, radius, keep=ALL, seed=1):
-    table = pa.table({"words": pa.array(sentences, pa.list_(pa.int32()))})
-    rows = Windows.draw(table, keep, radius, seed).to_table().to_pylist()
+    kept = subsample(Sentences.from_arrow(pa.array(sentences, pa.list_(pa.int32()))), keep, seed)
+    rows = Windows.draw(kept, ModelSettings(window=radius), seed).to_table().to_pylist()
     return [(row["centre"], row["contexts"]) for row in rows]
 
 

@@ -1,11 +1,14 @@
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from wordkiln import InputError
+from wordkiln.config.kinds import KINDS
 from wordkiln.config.loading import build_settings, read_assignments, read_file
-from wordkiln.config.settings import Settings
+from wordkiln.config.settings import Kind, Settings
+from wordkiln.models import MODELS
 
 ROOT = Path(__file__).parents[1]
 
@@ -53,6 +56,9 @@ def test_a_value_takes_the_type_of_its_setting(assignment, value):
         ("train.merge=sum", "train.merge should be 'adaptive' or 'mean', not 'sum'"),
         ("input.encoding=rot13", "input.encoding should be a text encoding"),
         ("model.dim", "KEY=VALUE"),
+        ("model.window=0", "model.window should be a whole number from 1 to 1000, or all, not '0'"),
+        ("model.min_n=7", "model.max_n cannot be 6"),
+        ("export.formats=fasttext_binary", "skipgram has no subwords"),
     ],
 )
 def test_a_bad_setting_is_explained(assignment, message):
@@ -65,6 +71,28 @@ def test_a_model_has_its_own_defaults_and_the_user_has_the_last_word():
     assert (settings.model.window, settings.export.vector, settings.train.epochs) == (10, "sum", 3)
     with pytest.raises(InputError, match="count has no context vectors"):
         assigned("model.kind=count", "export.vector=sum")
+
+
+@pytest.mark.parametrize(
+    ("assignments", "message"),
+    [
+        ("model.kind=fasttext model.loss=softmax", "fasttext takes model.loss negative or"),
+        ("model.kind=doc2vec model.loss=softmax", "doc2vec takes model.loss negative or"),
+        ("model.kind=nplm model.window=all", "nplm needs a number for model.window"),
+        ("model.kind=glove model.window=all", "glove needs a number for model.window"),
+        ("phrases.scoring=npmi phrases.threshold=10", "npmi is at most 1"),
+    ],
+)
+def test_settings_that_cannot_go_together_are_explained(assignments, message):
+    with pytest.raises(InputError, match=message):
+        assigned(*assignments.split())
+
+
+def test_every_kind_has_a_model_its_traits_and_an_example():
+    examples = {
+        build_settings(read_file(str(file))).model.kind for file in ROOT.glob("conf/*.toml")
+    }
+    assert set(get_args(Kind)) == set(MODELS) == set(KINDS) == examples
 
 
 def test_a_file_saved_on_windows_is_read(tmp_path):

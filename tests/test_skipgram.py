@@ -4,13 +4,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from contract import ModelContract
+from contract import ModelContract, QuickContract
 from wordkiln.config.loading import build_settings
 from wordkiln.kernels.rows import allocate_rows
 from wordkiln.kernels.sampling import keep_thresholds
 from wordkiln.models.skipgram import SkipGram
+from wordkiln.text.sentences import Sentences
 from wordkiln.text.vocabulary import Vocabulary
-from wordkiln.text.windows import Windows
+from wordkiln.text.windows import Windows, subsample
 
 VOCABULARY = Vocabulary(pa.array(list("abcdef")), np.array([60, 50, 40, 30, 20, 10]))
 SENTENCES = pa.table({"words": pa.array([[0, 1, 2, 3, 4, 5] * 5] * 4, pa.list_(pa.int32()))})
@@ -20,8 +21,16 @@ class TestFreshWindows(ModelContract):
     settings: ClassVar = {"model.kind": "skipgram"}
 
 
-class TestStoredPairs(ModelContract):
+class TestStoredPairs(QuickContract):
     settings: ClassVar = {"model.kind": "skipgram", "pairs.stored": True, "pairs.draws": 2}
+
+
+class TestHierarchical(QuickContract):
+    settings: ClassVar = {"model.kind": "skipgram", "model.loss": "hierarchical"}
+
+
+class TestSoftmax(QuickContract):
+    settings: ClassVar = {"model.kind": "skipgram", "model.loss": "softmax"}
 
 
 def skipgram(values):
@@ -34,7 +43,9 @@ def skipgram(values):
 
 def test_stored_and_fresh_windows_of_one_seed_train_alike():
     (model, fresh), (_, stored) = skipgram({}), skipgram({})
-    pairs = Windows.draw(SENTENCES, keep_thresholds(VOCABULARY.counts, 0.05), 5, 7).to_table()
+    keep = keep_thresholds(VOCABULARY.counts, 0.05)
+    kept = subsample(Sentences.from_arrow(SENTENCES["words"]), keep, 7)
+    pairs = Windows.draw(kept, model.settings.model, 7).to_table()
 
     assert model.step(fresh, SENTENCES, 0.05, 7) == model.step(stored, pairs, 0.05, 7)
     assert np.array_equal(fresh["word"], stored["word"])
@@ -44,7 +55,7 @@ def test_stored_and_fresh_windows_of_one_seed_train_alike():
 def test_measuring_the_held_out_loss_learns_nothing():
     model, tables = skipgram({})
 
-    assert model.held_out_loss(tables, [SENTENCES]).mean > 0
+    assert model.step(tables, SENTENCES, 0.0, 1).mean > 0
     assert all(np.array_equal(tables[name], table) for name, table in skipgram({})[1].items())
 
 

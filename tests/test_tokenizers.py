@@ -1,5 +1,6 @@
 import unicodedata
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,8 +16,14 @@ def spelled(block):
     return [[words[number] for number in line] for line in block.lines.to_arrow().to_pylist()]
 
 
+def block_of(text, **options):
+    lines = text.split("\n")
+    table = pa.table({"text": lines, "line": range(len(lines))})
+    return tokenize_block(table, TokenizeSettings(**options))
+
+
 def tokenize(text, **options):
-    return spelled(tokenize_block(text, make_tokenizer(TokenizeSettings(**options)))[0])
+    return spelled(block_of(text, **options)[0])
 
 
 @pytest.mark.parametrize(
@@ -52,12 +59,13 @@ def test_overlong_tokens_are_dropped_whole_and_counted():
     fits, too_long = "é" * LONGEST_TOKEN, "é" * (LONGEST_TOKEN + 1)
     text = f"a {fits} {too_long} b\n\n  \n{too_long}\n!!!"
 
-    block, counts = tokenize_block(text, make_tokenizer(TokenizeSettings()))
+    block, counts = block_of(text)
 
     assert spelled(block) == [["a", fits, "b"]]
     assert counts == {
         "documents": 3,
         "documents_without_tokens": 2,
+        "lines": 1,
         "tokens": 3,
         "tokens_too_long": 2,
     }
@@ -81,7 +89,8 @@ def test_composed_and_decomposed_text_give_the_same_tokens(text):
 
 
 def test_a_block_survives_parquet(tmp_path):
-    block, _ = tokenize_block("b a b\nç", make_tokenizer(TokenizeSettings()))
+    block, _ = block_of("b a b\n\nç")
     file = Location.parse(tmp_path / "block.parquet")
     block.write(file)
     assert spelled(TokenBlock.read(file)) == [["b", "a", "b"], ["ç"]]
+    assert TokenBlock.read(file).places["line"].to_pylist() == [0, 2]

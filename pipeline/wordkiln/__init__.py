@@ -9,14 +9,33 @@ from typing import TYPE_CHECKING, Any
 from wordkiln.errors import InputError, UnknownWordError, WordkilnError
 
 if TYPE_CHECKING:
+    from wordkiln.inference.documents import Documents, load_documents
+    from wordkiln.inference.language_model import LanguageModel, load_language_model
     from wordkiln.vectors.embeddings import Embeddings
     from wordkiln.vectors.loading import load
 
 __version__ = "0.1.0"
-__all__ = ["Embeddings", "InputError", "UnknownWordError", "WordkilnError", "load"]
+__all__ = [
+    "Documents",
+    "Embeddings",
+    "InputError",
+    "LanguageModel",
+    "UnknownWordError",
+    "WordkilnError",
+    "load",
+    "load_documents",
+    "load_language_model",
+]
 
 # Imported on first use, so that the Java check runs before anything is installed.
-_LAZY = {"Embeddings": "wordkiln.vectors.embeddings", "load": "wordkiln.vectors.loading"}
+_LAZY = {
+    "Embeddings": "wordkiln.vectors.embeddings",
+    "load": "wordkiln.vectors.loading",
+    "Documents": "wordkiln.inference.documents",
+    "load_documents": "wordkiln.inference.documents",
+    "LanguageModel": "wordkiln.inference.language_model",
+    "load_language_model": "wordkiln.inference.language_model",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -71,3 +71,6 @@ class Artifact:
         """Those under a folder of this name, or under a Hive partition with this value."""
         inside = re.compile(rf"(^|=){subfolder}/")
         return [part for part in self.manifest.parts if inside.search(part.path)]
+
+    def files_in(self, subfolder: str) -> list[Location]:
+        return [self.folder / part.path for part in self.parts_in(subfolder)]

@@ -5,13 +5,15 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wordkiln.errors import WordkilnError
 from wordkiln.storage import Location
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,26 @@ def by_folder(parts: Iterable[Part]) -> list[list[Part]]:
     for part in parts:
         groups.setdefault(posixpath.dirname(part.path), []).append(part)
     return list(groups.values())
+
+
+def pack(items: Sequence[Item], sizes: Sequence[int], room: int) -> list[list[Item]]:
+    """Runs of items whose sizes fit in `room`. A larger item has a run of its own."""
+    runs: list[list[Item]] = []
+    left = 0
+    for item, size in zip(items, sizes, strict=True):
+        if size > left or not runs:
+            runs.append([])
+            left = room
+        runs[-1].append(item)
+        left -= size
+    return runs
+
+
+def write_parquet(file: Location, table: pa.Table) -> None:
+    with file.create() as stream:
+        pq.write_table(
+            table, stream, compression="zstd", use_dictionary=False, write_page_checksum=True
+        )
 
 
 def write_chunks(

@@ -122,6 +122,18 @@ class Location:
             raise InputError(f"cannot read {self}: {error}") from None
 
     @contextmanager
+    def naming_faults(self) -> Iterator[None]:
+        """Turn a lasting fault in reading this file into an error that names it."""
+        try:
+            yield
+        except (OSError, pa.ArrowInvalid) as error:
+            # Arrow reports a broken file without an errno. Other faults may pass on a retry.
+            lasting = isinstance(error, PermissionError | FileNotFoundError)
+            if lasting or getattr(error, "errno", None) is None:
+                raise InputError(f"cannot read {self}: {error}") from None
+            raise
+
+    @contextmanager
     def create(self) -> Iterator[pa.NativeFile]:
         """Write a file that readers see whole or not at all."""
         self.parent.make_folder()

@@ -11,6 +11,8 @@ def format_scores(metrics: Mapping[str, Any]) -> str:
     rows = []
     if held_out := metrics.get("held_out"):
         rows.append(_row("held-out", "loss", held_out["unit"], held_out))
+        if "perplexity" in held_out:
+            rows.append(_row("held-out", "perplexity", held_out["unit"], held_out))
     for kind, measure, unit in _MEASURES:
         rows += [_row(name, measure, unit, score) for name, score in metrics[kind].items()]
     width = max((len(name) for name, _ in rows), default=0)
@@ -21,7 +23,7 @@ def _row(name: str, measure: str, unit: str, score: Mapping[str, Any]) -> tuple[
     value = "none" if score[measure] is None else f"{score[measure]:.3f}"
     covered = f"coverage {score['coverage']:.0%} of {score['total']:,} {unit}"
     cutoff = f", cut-off {score['cutoff']:,} words" if "cutoff" in score else ""
-    return name, f"{measure:<8} {value:>6}  {covered}{cutoff}"
+    return name, f"{measure:<10} {value:>7}  {covered}{cutoff}"
 
 
 def printable(word: str) -> str:

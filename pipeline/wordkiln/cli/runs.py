@@ -56,7 +56,7 @@ def _command(name: str, stage: str, summary: str) -> click.Command:
         "inputs",
         metavar="PATH",
         multiple=True,
-        help="A text file, a folder or a quoted glob. May be repeated.",
+        help="A file, a folder or a quoted glob. May be repeated.",
     )
     @click.option("--output", metavar="DIR", help="The folder for stages and versions.")
     @set_option

@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from wordkiln.config.settings import MODEL_DEFAULTS, Settings
+from wordkiln.config.kinds import check_combination, defaults_for
+from wordkiln.config.settings import Settings
 from wordkiln.errors import InputError
 from wordkiln.storage import Location
 
@@ -29,6 +30,11 @@ _SYNONYMS = {
     "iter": "train.epochs",
     "workers": "train.threads",
     "partitions": "train.replicas",
+    "min_count": "vocabulary.min_count",
+    "sg": "model.kind",
+    "hs": "model.loss",
+    "dm": "model.architecture",
+    "dbow_words": "model.train_words",
 }
 
 
@@ -79,15 +85,14 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
             raise InputError(f"unknown setting {name}; {_suggestion(name)}")
     given = {name: value for name, value in values.items() if value is not None}
     sections: dict[str, dict[str, Any]] = {}
-    for name, value in (MODEL_DEFAULTS.get(str(given.get("model.kind")), {}) | given).items():
+    for name, value in (defaults_for(given) | given).items():
         section, key = name.split(".")
         sections.setdefault(section, {})[key] = value
     try:
         settings = Settings.model_validate(sections)
     except ValidationError as error:
         raise InputError("; ".join(_explain(problem) for problem in error.errors())) from None
-    if settings.model.kind in ("count", "tfidf") and settings.export.vector != "word":
-        raise InputError(f"{settings.model.kind} has no context vectors; set export.vector to word")
+    check_combination(settings)
     return settings
 
 

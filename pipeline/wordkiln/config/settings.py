@@ -4,7 +4,17 @@ import codecs
 import io
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
+
+LARGEST_WINDOW = 1000
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -21,10 +31,11 @@ Integer = Annotated[int, BeforeValidator(_not_a_flag)]
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Path = Annotated[str, Field(min_length=1)]
 Paths = Annotated[tuple[Path, ...], BeforeValidator(_as_list)]
-Formats = Annotated[
-    tuple[Literal["parquet", "word2vec_text", "word2vec_binary", "glove_text"], ...],
-    BeforeValidator(_as_list),
+Format = Literal[
+    "parquet", "word2vec_text", "word2vec_binary", "glove_text", "fasttext_text", "fasttext_binary"
 ]
+Formats = Annotated[tuple[Format, ...], BeforeValidator(_as_list)]
+Kind = Literal["skipgram", "cbow", "fasttext", "glove", "doc2vec", "nplm", "count", "tfidf", "svd"]
 
 
 class Section(BaseModel):
@@ -35,9 +46,13 @@ class Section(BaseModel):
 
 class InputSettings(Section):
     paths: Paths = ()
-    """Text files, folders and globs. `--input` replaces the list."""
+    """Files, folders and globs. `--input` replaces the list."""
     encoding: str = "utf-8"
     """The encoding of the files, by its Python name."""
+    column: str | None = None
+    """Tables: the column of text, or of lists of tokens. Unset: the obvious one."""
+    id_column: str | None = None
+    """Tables: the column that names each document. Unset: its file and line name it."""
 
     @field_validator("encoding")
     @classmethod
@@ -59,6 +74,19 @@ class TokenizeSettings(Section):
     """`words` finds and normalises words; `whitespace` takes tokens as given."""
     lowercase: bool = True
     """Lowercase every token."""
+
+
+class PhraseSettings(Section):
+    enabled: bool = False
+    """Join words that belong together into one token, such as `new_york`."""
+    passes: Integer = Field(default=2, ge=1, le=5)
+    """Each pass joins pairs of the tokens that the one before left."""
+    scoring: Literal["mikolov", "npmi"] = "mikolov"
+    """How a pair is scored: `mikolov` or `npmi`."""
+    threshold: Number = Field(default=10, ge=-1)
+    """Join the pairs that score more. With `npmi`, the default is 0.5."""
+    min_count: Integer = Field(default=5, ge=1, lt=2**63)
+    """Never join a pair that occurs less often."""
 
 
 class VocabularySettings(Section):
@@ -89,20 +117,36 @@ class CooccurrenceSettings(Section):
 
 
 class ModelSettings(Section):
-    kind: Literal["skipgram", "glove", "count", "tfidf", "svd"] = "skipgram"
+    kind: Kind = "skipgram"
     """The model."""
     dim: Integer = Field(default=100, ge=1, le=65_536)
     """Numbers in a vector."""
-    window: Integer = Field(default=5, ge=1, le=1000)
-    """The largest distance between a word and its context."""
-    loss: Literal["negative"] = "negative"
-    """Skip-gram: the loss. `negative` is negative sampling."""
+    window: Annotated[Integer, Field(ge=1, le=LARGEST_WINDOW)] | Literal["all"] = 5
+    """The largest distance between a word and its context. `all` is the whole line or list."""
+    loss: Literal["negative", "hierarchical", "softmax"] = "negative"
+    """Predictive models: negative sampling, hierarchical softmax or the exact softmax."""
     negatives: Integer = Field(default=5, ge=1, le=100)
-    """Skip-gram: noise words for each window."""
+    """Negative sampling: noise words for each window."""
     noise_exponent: Number = Field(default=0.75, ge=-2, le=2)
-    """Skip-gram: noise words are drawn in proportion to their count to this power."""
+    """Negative sampling: noise words are drawn in proportion to their count to this power."""
     subsample: Number = Field(default=1e-4, ge=0, lt=1)
-    """Skip-gram: words with a larger share of the text are thinned out. 0 keeps all."""
+    """Predictive models but `nplm`: words with a larger share are thinned out. 0 keeps all."""
+    min_n: Integer = Field(default=3, ge=1, le=32)
+    """fastText: characters in the shortest n-gram."""
+    max_n: Integer = Field(default=6, ge=1, le=32)
+    """fastText: characters in the longest n-gram."""
+    buckets: Integer = Field(default=2_000_000, ge=1, le=100_000_000)
+    """fastText: n-grams are hashed to this many rows. Only those in use are trained."""
+    architecture: Literal["dbow", "dm"] = "dbow"
+    """doc2vec: PV-DBOW predicts words from the document alone, and PV-DM with their contexts."""
+    train_words: bool = True
+    """PV-DBOW: also train word vectors by skip-gram, in the documents' space."""
+    hidden: Integer = Field(default=127, ge=1, le=4096)
+    """`nplm`: hidden units."""
+    direct: bool = False
+    """`nplm`: also connect the word vectors straight to the output."""
+    weight_decay: Number = Field(default=0, ge=0, le=0.1)
+    """`nplm`: each example shrinks every weight but the biases by this share of the rate."""
     x_max: Number = Field(default=10, gt=0, le=1e12)
     """GloVe: a cell with this count or more has full weight."""
     weight_exponent: Number = Field(default=0.75, ge=0, le=2)
@@ -111,6 +155,20 @@ class ModelSettings(Section):
     """`svd`: PMI takes context counts to this power. 1 is no smoothing."""
     singular_power: Number = Field(default=0.5, ge=0, le=1)
     """`svd`: each dimension is scaled by its singular value to this power."""
+
+    @field_validator("window", mode="wrap")
+    @classmethod
+    def _number_or_all(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(
+                f"should be a whole number from 1 to {LARGEST_WINDOW}, or all"
+            ) from None
+
+    @property
+    def radius(self) -> int:
+        return LARGEST_WINDOW if self.window == "all" else self.window
 
 
 class TrainSettings(Section):
@@ -148,25 +206,11 @@ class EvaluationSettings(Section):
     """Analogies are asked and answered among this many most frequent words."""
 
 
-# Where a model's defaults differ. The four that count share a window, and so a matrix.
-MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
-    "glove": {
-        "model.window": 10,
-        "train.epochs": 15,
-        "train.learning_rate": 0.125,
-        "export.vector": "sum",
-        "export.formats": ("parquet", "word2vec_text", "word2vec_binary", "glove_text"),
-    },
-    "count": {"model.window": 10, "model.dim": 1000},
-    "tfidf": {"model.window": 10, "model.dim": 1000},
-    "svd": {"model.window": 10},
-}
-
-
 class Settings(Section):
     input: InputSettings = InputSettings()
     output: OutputSettings = OutputSettings()
     tokenize: TokenizeSettings = TokenizeSettings()
+    phrases: PhraseSettings = PhraseSettings()
     vocabulary: VocabularySettings = VocabularySettings()
     pairs: PairsSettings = PairsSettings()
     cooccurrence: CooccurrenceSettings = CooccurrenceSettings()

@@ -10,7 +10,7 @@ from wordkiln.errors import InputError
 from wordkiln.evaluation.lookup import Lookup, coverage
 from wordkiln.evaluation.tables import read_rows
 from wordkiln.storage import Location
-from wordkiln.vectors.embeddings import row_norms
+from wordkiln.vectors.neighbours import row_norms
 
 _COSINES_AT_ONCE = 1 << 23
 

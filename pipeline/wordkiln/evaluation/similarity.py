@@ -14,9 +14,10 @@ from wordkiln.errors import InputError
 from wordkiln.evaluation.lookup import Lookup, coverage
 from wordkiln.evaluation.tables import Row, read_rows
 from wordkiln.storage import Location
-from wordkiln.vectors.embeddings import row_norms
+from wordkiln.vectors.neighbours import row_norms
 
 _SCORE_HEADING = re.compile(r"score|similarity|sim|rating|simlex999|human \(mean\)", re.IGNORECASE)
+_BROKEN_SCORE = re.compile(r"[-+.]?\d|#|-?(n/?a|nan|null|none|inf)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def read_similarity(file: Location, score_column: int | None = None) -> Similari
     words, numbers = _kinds_of_column(rows)
     if not numbers:
         raise InputError(f"{file} has no row of two words and a score")
-    has_headings = any(_number(rows[0], column) is None for column in numbers)
+    has_headings = any(_is_heading(rows[0].cell(column)) for column in numbers)
     score = _score_column(file, numbers, rows.pop(0) if has_headings else None, score_column)
     pairs, ratings = [], []
     for row in rows:
@@ -66,6 +67,11 @@ def read_similarity(file: Location, score_column: int | None = None) -> Similari
         pairs.append(pair)
         ratings.append(rating)
     return SimilaritySet(pairs, np.array(ratings))
+
+
+def _is_heading(cell: str) -> bool:
+    """Anything else is a score, if a broken one, and its row must not be dropped unseen."""
+    return bool(re.search(r"[^\W\d_]", cell)) and not _BROKEN_SCORE.match(cell)
 
 
 def _kinds_of_column(rows: list[Row]) -> tuple[list[int], list[int]]:

@@ -13,11 +13,13 @@ from numba.extending import intrinsic
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SOURCES = Path(__file__).parent
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def inlined(function: Function) -> Function:
     """Compile a building block into each kernel that calls it."""
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return cast(Function, compiled)
 
 
 def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -27,7 +29,7 @@ def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def kernel(function: Function) -> Function:
     """Compile an entry point on first use. It runs without the GIL."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     # From a zip, Numba's cache fails on first use unless the home folder is writable.
     if _SOURCES.is_dir():
         # Numba names a cache entry after the function and misses edits to callees in other files.

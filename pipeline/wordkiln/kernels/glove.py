@@ -18,6 +18,7 @@ import numpy as np
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.kernels.compiler import inlined, kernel
+from wordkiln.kernels.rows import LINE_BYTES
 from wordkiln.kernels.simd import (
     LANE_BYTES,
     LANES,
@@ -33,7 +34,6 @@ from wordkiln.kernels.simd import (
 
 BIAS, VECTOR_SQUARES, BIAS_SQUARES = range(3)  # the columns after the vector
 _CELLS_AHEAD = 6
-_LINE_BYTES = 64
 _ONE = np.float32(1)
 
 
@@ -68,7 +68,7 @@ def train_cells(
     for cell in range(len(words)):
         later = min(cell + _CELLS_AHEAD, len(words) - 1)
         next_word, next_context = words[later] * stride, contexts[later] * stride
-        for offset in range(0, stride, _LINE_BYTES):
+        for offset in range(0, stride, LINE_BYTES):
             prefetch(word_table + next_word + offset)
             prefetch(context_table + next_context + offset)
 

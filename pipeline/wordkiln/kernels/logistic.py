@@ -71,11 +71,13 @@ def logistic_step(
     rate: float,
     scratch: Address,
     upcoming: tuple[Address, ...],
+    frozen: bool,
 ) -> float:
     """Take the step above, and return the loss before it.
 
     inputs: the addresses of `count` rows. row_bytes: how much of a row to use, in whole registers.
     scratch: room for a register an input. upcoming: rows to fetch meanwhile for later steps.
+    frozen: leave the outputs as they are.
     """
     for i in range(count):
         sums = zero_tile()
@@ -102,7 +104,8 @@ def logistic_step(
             address = inputs[i] + offset
             moved, changes = exchange(scratch + i * LANE_BYTES, load(address), before, changes)
             store(address, moved)
-        add_to_tile(outputs, offset, changes)
+        if not frozen:
+            add_to_tile(outputs, offset, changes)
         offset += LANE_BYTES
     summed: float = total(losses * signs * signs)
     return summed

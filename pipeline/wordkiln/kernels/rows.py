@@ -4,7 +4,8 @@ import numpy as np
 
 from wordkiln.arrays import Floats
 
-LINE_FLOATS = 16
+LINE_BYTES = 64
+LINE_FLOATS = LINE_BYTES // 4
 
 
 def allocate_rows(rows: int, columns: int) -> Floats:
@@ -14,5 +15,5 @@ def allocate_rows(rows: int, columns: int) -> Floats:
     """
     width = -(-columns // LINE_FLOATS) * LINE_FLOATS
     memory = np.zeros(rows * width + LINE_FLOATS, np.float32)
-    start = -memory.ctypes.data % (4 * LINE_FLOATS) // 4
+    start = -memory.ctypes.data % LINE_BYTES // 4
     return memory[start : start + rows * width].reshape(rows, width)

@@ -35,9 +35,8 @@ def keep_thresholds(counts: Counts, subsample: float) -> Bits:
 @kernel
 def subsample_sentences(offsets: Ids, words: Ids, keep: Bits, seed: int) -> tuple[Ids, Ids]:
     """The sentences words[offsets[s]:offsets[s + 1]], in that same form, less the dropped words."""
-    kept_offsets = np.zeros(len(offsets), np.int32)
-    kept = np.empty(len(words), np.int32)
-    size = 0
+    kept_offsets, kept = np.empty(len(offsets), np.int32), np.empty(len(words), np.int32)
+    kept_offsets[0] = size = 0
     for sentence in range(len(offsets) - 1):
         for position in range(offsets[sentence], offsets[sentence + 1]):
             word = words[position]
@@ -48,22 +47,32 @@ def subsample_sentences(offsets: Ids, words: Ids, keep: Bits, seed: int) -> tupl
 
 
 @kernel
-def draw_windows(offsets: Ids, words: Ids, window: int, seed: int) -> tuple[Ids, Ids, Ids]:
-    """Around each word, the words of its sentence within a radius drawn from 1..window.
+def draw_windows(
+    offsets: Ids, words: Ids, radius: int, shrink: bool, alone: bool, seed: int
+) -> tuple[Ids, Ids, Ids]:
+    """Around each word, the words of its sentence within a radius.
 
-    Returns (centres, context_offsets, contexts). A word alone in its sentence has no window.
+    shrink: each window's own radius is drawn from 1..radius.
+    alone: a word alone in its sentence has a window too, without contexts.
+    Returns (centres, context_offsets, contexts).
     """
+    room = 0
+    for sentence in range(len(offsets) - 1):
+        length = offsets[sentence + 1] - offsets[sentence]
+        room += length * min(length, 2 * radius)
     centres = np.empty(len(words), np.int32)
-    context_offsets = np.zeros(len(words) + 1, np.int32)
-    contexts = np.empty(len(words) * 2 * window, np.int32)
-    rows = size = 0
+    context_offsets = np.empty(len(words) + 1, np.int32)
+    contexts = np.empty(room, np.int32)
+    context_offsets[0] = rows = size = 0
     for sentence in range(len(offsets) - 1):
         start, end = offsets[sentence], offsets[sentence + 1]
-        if end - start < 2:
+        if end - start < 2 and not alone:
             continue
         for position in range(start, end):
-            radius = 1 + (_random_pair(seed, _RADII + position)[0] * window >> 32)
-            for other in range(max(start, position - radius), min(end, position + radius + 1) - 1):
+            reach = radius
+            if shrink:
+                reach = 1 + (_random_pair(seed, _RADII + position)[0] * radius >> 32)
+            for other in range(max(start, position - reach), min(end, position + reach + 1) - 1):
                 contexts[size] = words[other + (other >= position)]
                 size += 1
             centres[rows] = words[position]
@@ -75,15 +84,18 @@ def draw_windows(offsets: Ids, words: Ids, window: int, seed: int) -> tuple[Ids,
 def noise_table(counts: Counts, exponent: float) -> Bits:
     """Walker's alias table for P(word) ∝ count^exponent: a row (threshold, alias) a word."""
     weights = counts.astype(np.float64) ** exponent
-    return _alias_table(weights * (len(weights) / weights.sum()))
+    table, waiting = np.empty((len(counts), 2), np.uint32), np.empty(len(counts), np.int64)
+    _fill_alias_table(weights * (len(weights) / weights.sum()), table, waiting)
+    return table
 
 
 @kernel
-def _alias_table(mass: Doubles) -> Bits:
-    """Fill each light slot up to 1 from a heavy one. `mass` has mean 1, and is used up."""
+def _fill_alias_table(mass: Doubles, table: Bits, waiting: Counts) -> None:
+    """Fill each light slot up to 1 from a heavy one. `mass` has mean 1, and is used up.
+
+    Light slots wait at the front of `waiting`, and heavy ones at its back.
+    """
     size = len(mass)
-    table = np.empty((size, 2), np.uint32)
-    waiting = np.empty(size, np.int64)  # light slots stack from the front, heavy from the back
     light, heavy = 0, size
     for word in range(size):
         table[word, 0], table[word, 1] = _LOW_HALF, word
@@ -102,18 +114,19 @@ def _alias_table(mass: Doubles) -> Bits:
             heavy += 1
             waiting[light] = donor
             light += 1
-    return table
+
+
+def draw_noise(table: Bits, rows: int, columns: int, seed: int) -> Ids:
+    """Independent draws from an alias table."""
+    drawn = np.empty((rows, columns), np.int32)
+    _fill_with_noise(table, drawn.ravel(), seed)
+    return drawn
 
 
 @kernel
-def draw_noise(table: Bits, rows: int, columns: int, seed: int) -> Ids:
-    """Independent draws from an alias table."""
-    drawn = np.empty(rows * columns, np.int32)
-    choices = np.empty(2, np.int32)
+def _fill_with_noise(table: Bits, drawn: Ids, seed: int) -> None:
     for position in range(len(drawn)):
         where, coin = _random_pair(seed, _NOISE + position)
-        slot = np.uint64(where * len(table) >> 32)
-        # An index, not a branch: the coin cannot be predicted.
-        choices[0], choices[1] = slot, table[slot, 1]
-        drawn[position] = choices[np.uint8(coin >= table[slot, 0])]
-    return drawn.reshape(rows, columns)
+        slot = where * len(table) >> 32
+        # Arithmetic, not a branch: the coin cannot be predicted.
+        drawn[position] = slot + (coin >= table[slot, 0]) * (table[slot, 1] - slot)

@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
 from wordkiln.arrays import Floats
 from wordkiln.config.settings import Settings
+from wordkiln.storage import Location
 from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.vectors.embeddings import Embeddings
 
 Tables = Mapping[str, Floats]  # by name; those given to a model are from `allocate_rows`
 Chunks = Callable[[], Iterable[pa.Table]]  # each call starts a pass over the examples
@@ -33,6 +35,9 @@ class Table:
     # replicas' increments are added up whatever the merge rule.
     summed_columns: int = 0
     largest: float = 1e4  # trained weights stay near 1, so this is divergence short of infinity
+    # It has a row for each row of examples, whatever `rows` says. A file of examples, which must
+    # be one chunk, owns its rows: a step sees only those, and they are never merged or exchanged.
+    owned: bool = False
 
     @property
     def weight_columns(self) -> int:
@@ -77,12 +82,18 @@ class Model(ABC):
 
     @classmethod
     def held_out_stage(cls, settings: Settings) -> str:
-        """The stage that `held_out_loss` gets its chunks from."""
+        """The stage whose held-out chunks the loss is measured on."""
         return cls.examples_stage(settings)
 
     @abstractmethod
     def tables(self) -> list[Table]:
         """The parameters. Those named `word` and `context` start with a vector for each word."""
+
+    def shared_tables(self) -> list[Table]:
+        return [table for table in self.tables() if not table.owned]
+
+    def check(self) -> None:  # noqa: B027 (most models take any vocabulary)
+        """Refuse a vocabulary that these settings cannot serve."""
 
     @property
     def dim(self) -> int:
@@ -100,13 +111,23 @@ class Model(ABC):
 
     def embeddings(self, tables: Tables) -> Floats:
         """The vectors to export, a row a word."""
-        word = tables["word"][:, : self.dim]
+        word = self.word_vectors(tables)
         if self.settings.export.vector == "word":
             return word
-        context = tables["context"][:, : self.dim]
+        context = self.context_vectors(tables)
         return (
             word + context if self.settings.export.vector == "sum" else np.hstack([word, context])
         )
+
+    def word_vectors(self, tables: Tables) -> Floats:
+        return tables["word"][:, : self.dim]
+
+    def context_vectors(self, tables: Tables) -> Floats:
+        return tables["context"][:, : self.dim]
+
+    def write_files(self, tables: Tables, embeddings: Embeddings, folder: Location) -> list[str]:
+        """Write what a version needs besides the word vectors, and return the paths."""
+        return []
 
 
 class TrainedModel(Model):
@@ -121,12 +142,14 @@ class TrainedModel(Model):
 
     @abstractmethod
     def step(self, tables: Tables, chunk: pa.Table, rate: float, seed: int) -> Loss:
-        """Train on a chunk, in place. Threads call this at once on the same tables, unlocked."""
+        """Train on a chunk, in place. Threads call this at once on the same tables, unlocked.
 
-    def held_out_loss(self, tables: Tables, chunks: Iterable[pa.Table]) -> Loss:
-        """The training loss, with fixed draws and nothing learned."""
-        losses = (self.step(tables, chunk, 0.0, seed) for seed, chunk in enumerate(chunks))
-        return sum(losses, Loss())
+        A rate of 0 only measures the loss.
+        """
+
+    def own_metrics(self, tables: Tables, chunks: Iterable[pa.Table]) -> dict[str, Any]:
+        """What to report on the held-out chunks besides their loss."""
+        return {}
 
 
 class SolvedModel(Model):
@@ -135,6 +158,10 @@ class SolvedModel(Model):
     @staticmethod
     def examples_stage(settings: Settings) -> str:
         return "cooccurrence"
+
+    @classmethod
+    def held_out_stage(cls, settings: Settings) -> str:
+        return "vocabulary"  # it has no loss, and the export reads this stage anyway
 
     @abstractmethod
     def solve(self, cells: Chunks) -> Tables:

@@ -6,6 +6,7 @@ import numpy as np
 
 from wordkiln.kernels.rows import allocate_rows
 from wordkiln.models.base import Chunks, SolvedModel, Table, Tables
+from wordkiln.text.cells import unpack
 
 
 class Count(SolvedModel):
@@ -20,8 +21,7 @@ class Count(SolvedModel):
 
     def solve(self, cells: Chunks) -> Tables:
         vectors = allocate_rows(len(self.vocabulary), self.dim)
-        for chunk in cells():
-            words, contexts, counts = (column.to_numpy() for column in chunk.columns)
+        for words, contexts, counts in map(unpack, cells()):
             kept = contexts < self.dim  # ids fall with frequency
             vectors[words[kept], contexts[kept]] = counts[kept]
         return {"word": vectors}

@@ -8,6 +8,7 @@ import pyarrow as pa
 from wordkiln.config.settings import Settings
 from wordkiln.kernels.glove import train_cells
 from wordkiln.models.base import TRAINING, Loss, Table, Tables, TrainedModel
+from wordkiln.text.cells import unpack
 
 
 class GloVe(TrainedModel):
@@ -27,12 +28,12 @@ class GloVe(TrainedModel):
 
     def loss_limit(self) -> float:
         """The untrained loss of the worst cell. Loose, but the kernel's steps cannot blow up."""
-        largest_count = 2.0 * self.settings.model.window * int(self.vocabulary.counts[0])
+        largest_count = 2.0 * self.settings.model.radius * int(self.vocabulary.counts[0])
         return math.log(largest_count) ** 2 / 2
 
     def step(self, tables: Tables, chunk: pa.Table, rate: float, seed: int) -> Loss:
         model = self.settings.model
-        words, contexts, counts = (chunk[name].to_numpy() for name in ("word", "context", "count"))
+        words, contexts, counts = unpack(chunk)
         logs = np.log(counts)
         # min(1, (X / x_max)^α), from the logarithm
         weights = np.exp(model.weight_exponent * np.minimum(logs - math.log(model.x_max), 0))

@@ -11,6 +11,7 @@ import numpy as np
 
 from wordkiln.errors import InputError
 from wordkiln.models.base import Chunks, SolvedModel, Table, Tables
+from wordkiln.text.cells import unpack
 
 _NOISE = 1e-3  # of the largest singular value; the solver squares them, in float32
 _BYTES_A_CELL = 24  # the kept cells in pieces and joined, then joined and as sparse rows
@@ -51,18 +52,17 @@ class Svd(SolvedModel):
 
         size = len(self.vocabulary)
         word_totals, context_totals = np.zeros(size), np.zeros(size)
-        for chunk in cells():
-            words, contexts, counts = (column.to_numpy() for column in chunk.columns)
+        for words, contexts, counts in map(unpack, cells()):
             np.add.at(word_totals, words, counts.astype(np.float64))
             np.add.at(context_totals, contexts, counts.astype(np.float64))
         smoothed = context_totals**self.settings.model.context_smoothing
         smoothed /= smoothed.sum()
 
         pieces = []
-        for chunk in cells():
-            words, contexts, counts = (column.to_numpy() for column in chunk.columns)
+        for words, contexts, counts in map(unpack, cells()):
             pmi = np.log(counts / (word_totals[words] * smoothed[contexts]), dtype=np.float32)
-            pieces.append((pmi[pmi > 0], words[pmi > 0], contexts[pmi > 0]))
+            positive = pmi > 0
+            pieces.append((pmi[positive], words[positive], contexts[positive]))
         pmi, words, contexts = map(np.concatenate, zip(*pieces, strict=True))
         del pieces
         return csr_array((pmi, (words, contexts)), shape=(size, size))

@@ -1,10 +1,15 @@
 """The stages. The command line, the job scripts and the freshness check all read this list."""
 
 from wordkiln.stages.cooccurrence import COOCCURRENCE
+from wordkiln.stages.documents import DOCUMENTS
 from wordkiln.stages.export import EXPORT
 from wordkiln.stages.pairs import PAIRS
+from wordkiln.stages.phrases import PHRASES
 from wordkiln.stages.tokenize import TOKENIZE
 from wordkiln.stages.train import TRAIN
 from wordkiln.stages.vocabulary import VOCABULARY
 
-STAGES = {stage.name: stage for stage in (TOKENIZE, VOCABULARY, PAIRS, COOCCURRENCE, TRAIN, EXPORT)}
+STAGES = {
+    stage.name: stage
+    for stage in (TOKENIZE, PHRASES, VOCABULARY, PAIRS, COOCCURRENCE, DOCUMENTS, TRAIN, EXPORT)
+}

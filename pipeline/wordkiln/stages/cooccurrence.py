@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from wordkiln.arrays import Counts
 from wordkiln.errors import InputError
-from wordkiln.parts import ChunkReader, Part, write_chunks
+from wordkiln.parts import ChunkReader, Part, pack, write_chunks
 from wordkiln.stages.stage import EXAMPLES, HELD_OUT, Job, Outcome, Stage
 from wordkiln.storage import Location
 from wordkiln.text import cells
@@ -39,7 +39,7 @@ class _Rows:
 def _build_matrix(job: Job) -> Outcome:
     settings, encoded = job.settings.cooccurrence, job.inputs["vocabulary"]
     counts = Vocabulary.read(encoded.folder).counts
-    window = Window(job.settings.model.window, settings.symmetric, settings.weights == "harmonic")
+    window = Window(job.settings.model.radius, settings.symmetric, settings.weights == "harmonic")
     most_cells = window.most_cells(counts)
     shards = max(
         min(_USUAL_SHARDS, math.ceil(most_cells / _SMALLEST_SHARD)),
@@ -73,11 +73,13 @@ def _build_matrix(job: Job) -> Outcome:
             "paragraph a line, or lower vocabulary.min_count"
         )
     tokens = int(counts.sum())
+    held = sum(part.examples for part in parts if f"use={HELD_OUT}/" in part.path)
     parts = [replace(part, tokens=math.ceil(tokens * part.examples / total)) for part in parts]
     return Outcome(
         f"window {window.radius}, cells {total:,}, shards {shards:,}",
         parts,
         {"cells": total, "shards": shards},
+        {"held_out": {"unit": "cells", "known": held, "unknown": 0}},
     )
 
 
@@ -89,14 +91,7 @@ def _plan(
     The more text is counted together, the fewer partial sums there are to shuffle. And a task's
     whole output must fit, because PySpark holds it back to send it in batches.
     """
-    groups: list[list[Part]] = []
-    room = 0
-    for part in parts:
-        if part.tokens > room:
-            groups.append([])
-            room = budget // _BYTES_A_TOKEN
-        groups[-1].append(part)
-        room -= part.tokens
+    groups = pack(parts, [part.tokens for part in parts], budget // _BYTES_A_TOKEN)
     tasks = []
     for group in groups:
         share = sum(part.tokens for part in group) / counts.sum()
@@ -124,7 +119,7 @@ class _Counter:
 
     def write(self, shard: int, pieces: Iterable[Cells]) -> list[Part]:
         summed = cells.add_up(pieces, self.most_waiting)
-        if summed is None:
+        if not len(summed.sums):
             return []
         held = summed.sample(self.held_out_share)
         size = max(_SMALLEST_CHUNK, math.ceil(len(held) / _CHUNKS_A_SHARD))

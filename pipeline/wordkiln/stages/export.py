@@ -1,5 +1,6 @@
 """Writes a version: the vectors in each format, their metrics, and the settings behind them."""
 
+import itertools
 import json
 import logging
 from collections.abc import Mapping
@@ -13,18 +14,21 @@ from wordkiln.evaluation.lookup import coverage
 from wordkiln.evaluation.suite import Suite
 from wordkiln.manifest import FORMAT_VERSION, Artifact
 from wordkiln.models import MODELS
-from wordkiln.models.base import Tables, TrainedModel
+from wordkiln.models.base import Loss, Tables, TrainedModel
 from wordkiln.parts import ChunkReader, Part
-from wordkiln.stages.stage import HELD_OUT, Job, Outcome, Stage
+from wordkiln.stages.owned_rows import write_owned_rows
+from wordkiln.stages.stage import EXAMPLES, HELD_OUT, Job, Outcome, Stage
 from wordkiln.stages.train import open_model
 from wordkiln.storage import Location, StoredFile
+from wordkiln.text import phrases
 from wordkiln.training.shards import StoredModel
 from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.formats import FORMATS
+from wordkiln.vectors.versions import SETTINGS
 
 log = logging.getLogger(__name__)
 
-METRICS, SETTINGS = "metrics.json", "settings.json"
+METRICS = "metrics.json"
 
 
 def _evaluation_files(settings: Settings) -> list[StoredFile]:
@@ -40,6 +44,7 @@ def _export(job: Job) -> Outcome:
         # The sets travel with the task, so executors need not see the user's files.
         work = (job.folder, Suite.read(job.settings.evaluation))
         ((parts, metrics),) = job.cluster.map(task, [work], "export", threads)
+        parts += _write_documents(job) + _copy_phrases(job)
         settings = job.settings.model_dump(mode="json", exclude={"output"})
         for name, content in ((METRICS, metrics), (SETTINGS, settings)):
             stamped = {"format_version": FORMAT_VERSION, **content}
@@ -54,15 +59,34 @@ def _export(job: Job) -> Outcome:
     return Outcome("words {words:,}, dimensions {dimensions}".format_map(counts), parts, counts)
 
 
+def _write_documents(job: Job) -> list[Part]:
+    model = open_model(job.settings, job.inputs["vocabulary"].folder)
+    trained, source = job.inputs["train"], job.inputs[_held_out_stage(job.settings)]
+    stored = StoredModel(trained.folder, model.tables(), trained.manifest.parts)
+    return write_owned_rows(
+        stored, source.folder, source.parts_in(EXAMPLES), job.folder, job.cluster
+    )
+
+
+def _copy_phrases(job: Job) -> list[Part]:
+    if "phrases" not in job.inputs:
+        return []
+    with (job.folder / phrases.FILE_NAME).create() as stream:
+        stream.write((job.inputs["phrases"].folder / phrases.FILE_NAME).read_bytes())
+    return [Part.written(job.folder, phrases.FILE_NAME)]
+
+
 def _write_vectors(
     settings: Settings, inputs: Mapping[str, Artifact], work: tuple[Location, Suite]
 ) -> tuple[list[Part], dict[str, Any]]:
     folder, suite = work
     model, trained = open_model(settings, inputs["vocabulary"].folder), inputs["train"]
-    tables = StoredModel(trained.folder, model.tables(), trained.manifest.parts).load()
-    source = inputs[_held_out_stage(settings)]
-    held_out = _held_out_metrics(model, tables, source) if isinstance(model, TrainedModel) else None
+    stored = StoredModel(trained.folder, model.tables(), trained.manifest.parts)
+    tables, held_out = stored.load(), None
+    if isinstance(model, TrainedModel):
+        held_out = _held_out_metrics(model, tables, stored, inputs[_held_out_stage(settings)])
     embeddings = Embeddings(model.vocabulary.words.to_pylist(), model.embeddings(tables))
+    paths = model.write_files(tables, embeddings, folder)
     del tables
     zero_vectors = int((~embeddings.vectors.any(axis=1)).sum())
     if zero_vectors == len(embeddings):
@@ -84,24 +108,37 @@ def _write_vectors(
         "zero_vectors": zero_vectors,
     }
     metrics |= {"held_out": held_out, **scores}
-    return [Part.written(folder, each.file_name) for each in formats], metrics
+    paths = [each.file_name for each in formats] + paths
+    return [Part.written(folder, path) for path in paths], metrics
 
 
 def _held_out_stage(settings: Settings) -> str:
     return MODELS[settings.model.kind].held_out_stage(settings)
 
 
-def _held_out_metrics(model: TrainedModel, tables: Tables, source: Artifact) -> dict[str, Any]:
-    """Its coverage is the share of the held-out tokens that are in the vocabulary, or of cells."""
-    parts, counts = source.parts_in(HELD_OUT), source.manifest.counts
-    loss = model.held_out_loss(tables, ChunkReader(source.folder).read_all(parts))
-    if "cells" in counts:
-        unit, known, unknown = "cells", loss.examples, 0
-    else:
-        unit = "tokens"
-        known, unknown = counts["tokens_held_out"], counts["held_out_outside_vocabulary"]
-    covered = coverage(known, known + unknown)
-    return {"loss": loss.mean, **covered, "unit": unit, "examples": loss.examples}
+def _held_out_metrics(
+    model: TrainedModel, tables: Tables, stored: StoredModel, source: Artifact
+) -> dict[str, Any]:
+    """The training loss, with fixed draws and nothing learned."""
+    parts, reader, loss = source.parts_in(HELD_OUT), ChunkReader(source.folder), Loss()
+    seeds = itertools.count()
+    for number, part in enumerate(parts):
+        with_owned = {**tables, **stored.load_owned(number)}
+        for chunk in reader.read_all([part]):
+            loss += model.step(with_owned, chunk, 0.0, next(seeds))
+    held = source.manifest.details["held_out"]
+    return {
+        "loss": loss.mean,
+        **model.own_metrics(tables, reader.read_all(parts)),
+        **coverage(held["known"], held["known"] + held["unknown"]),
+        "unit": held["unit"],
+        "examples": loss.examples,
+    }
+
+
+def _reads(settings: Settings) -> list[str]:
+    with_phrases = ["phrases"] if settings.phrases.enabled else []
+    return [*with_phrases, "vocabulary", _held_out_stage(settings), "train"]
 
 
 EXPORT = Stage(
@@ -109,7 +146,7 @@ EXPORT = Stage(
     summary="Write and score the vectors, and make them the current version.",
     run=_export,
     settings=lambda _: ("export", "evaluation"),
-    reads=lambda settings: ("vocabulary", _held_out_stage(settings), "train"),
+    reads=_reads,
     sources=_evaluation_files,
     publishes=True,
 )

@@ -15,6 +15,7 @@ from wordkiln.parts import ChunkReader, Part, write_chunks
 from wordkiln.stages.stage import EXAMPLES, Job, Outcome, Stage
 from wordkiln.storage import Location
 from wordkiln.text import windows
+from wordkiln.text.sentences import Sentences
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.windows import Windows
 
@@ -43,13 +44,16 @@ def _draw_part(
 ) -> tuple[list[Part], Counter[str]]:
     number, source = task
     keep = keep_thresholds(Vocabulary.read(encoded).counts, settings.model.subsample)
-    sentences = list(ChunkReader(encoded).read_all([source]))
+    sentences = [
+        Sentences.from_arrow(each["words"]) for each in ChunkReader(encoded).read_all([source])
+    ]
     counts: Counter[str] = Counter()
 
     def chunks(draw: int) -> Iterator[pa.Table]:
         random = np.random.default_rng([settings.pairs.seed, draw, number])
         for chunk in sentences:
-            drawn = Windows.draw(chunk, keep, settings.model.window, int(random.integers(2**63)))
+            seed = int(random.integers(2**63))
+            drawn = Windows.draw(windows.subsample(chunk, keep, seed), settings.model, seed)
             counts.update(windows=len(drawn.centres), pairs=len(drawn.contexts))
             yield drawn.to_table()
 

@@ -6,11 +6,11 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from wordkiln.config.settings import Settings
+from wordkiln.config.settings import LARGEST_WINDOW, Settings
 from wordkiln.errors import InputError
 from wordkiln.manifest import Artifact
 from wordkiln.models import MODELS
-from wordkiln.models.base import Model, SolvedModel
+from wordkiln.models.base import Model, SolvedModel, TrainedModel
 from wordkiln.parts import ChunkReader, Part, by_folder
 from wordkiln.spark.cluster import Cluster
 from wordkiln.stages.stage import EXAMPLES, Job, Outcome, Stage
@@ -37,7 +37,9 @@ def _check_size(settings: Settings, artifacts: Mapping[str, Artifact], cluster: 
     if "vocabulary" in artifacts:
         source = artifacts.get(_examples_stage(settings))
         examples = sum(part.examples for part in source.manifest.parts) if source else 0
-        require_memory(open_model(settings, artifacts["vocabulary"].folder), examples, cluster)
+        model = open_model(settings, artifacts["vocabulary"].folder)
+        model.check()
+        require_memory(model, examples, cluster)
 
 
 def _fit(job: Job) -> Outcome:
@@ -45,12 +47,22 @@ def _fit(job: Job) -> Outcome:
     model, source = make_model(), job.inputs[_examples_stage(job.settings)]
     for warning in model.warnings():
         log.warning("train: %s", warning)
-    return (_solve if isinstance(model, SolvedModel) else _train)(job, make_model, source)
+    long_lines = job.inputs["vocabulary"].manifest.counts["lines_over_largest_window"]
+    if job.settings.model.window == "all" and long_lines:
+        log.warning(
+            "train: in the %d longest lines, a window reaches only %d tokens each way",
+            *(long_lines, LARGEST_WINDOW),
+        )
+    if isinstance(model, TrainedModel):
+        return _train(job, model, make_model, source)
+    return _solve(job, make_model, source)
 
 
-def _train(job: Job, make_model: Callable[[], Any], source: Artifact) -> Outcome:
+def _train(
+    job: Job, model: TrainedModel, make_model: Callable[[], Any], source: Artifact
+) -> Outcome:
     examples = Examples(source.folder, by_folder(source.parts_in(EXAMPLES)))
-    final = Trainer(make_model, job.settings.train, examples, job.folder, job.cluster).run()
+    final = Trainer(model, make_model, job.settings.train, examples, job.folder, job.cluster).run()
     losses = [record.loss for record in final.history if record.loss is not None]
     if not losses:
         raise InputError(f"train: {NO_WINDOWS}")

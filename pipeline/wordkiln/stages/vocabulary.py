@@ -2,41 +2,38 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 
-from wordkiln.config.settings import VocabularySettings
+from wordkiln.config.settings import LARGEST_WINDOW
 from wordkiln.errors import InputError
 from wordkiln.parts import Part, write_chunks
+from wordkiln.stages.counting import count_words
+from wordkiln.stages.phrases import tokens_stage
 from wordkiln.stages.stage import EXAMPLES, HELD_OUT, Job, Outcome, Stage
 from wordkiln.stages.tokenize import TOKENS
 from wordkiln.storage import Location
 from wordkiln.text import held_out, sentences, vocabulary
+from wordkiln.text.sentences import LONGEST_SENTENCE
 from wordkiln.text.tokens import TokenBlock
-from wordkiln.text.vocabulary import Vocabulary, select_words
+from wordkiln.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
-LONGEST_SENTENCE = 10_000  # longer lines are cut, so that replicas can share them
 # A chunk is what a thread trains on at one rate, and the unit that replicas are dealt.
 _CHUNKS = 1024
 _SMALLEST_CHUNK, _LARGEST_CHUNK = 256, 131_072
-_MOST_COUNTING_TASKS, _MOST_BUCKETS = 2048, 256
 
 
 def _build_vocabulary(job: Job) -> Outcome:
-    tokenized = job.inputs["tokenize"]
-    files = [tokenized.folder / part.path for part in tokenized.parts_in(TOKENS)]
-    tokens = tokenized.manifest.counts["tokens"]
-    words, distinct = _count(job, files)
+    settings, tokenized = job.settings.vocabulary, job.inputs[tokens_stage(job.settings)]
+    files, tokens = tokenized.files_in(TOKENS), tokenized.manifest.counts["tokens"]
+    words, distinct = count_words(job.cluster, files, settings.min_count, settings.max_size)
     _require_words(job, words, distinct, tokens)
-    words.write(job.folder)
+    known, lines = int(words.counts.sum()), tokenized.manifest.counts["lines"]
+    replace(words, unknown_tokens=tokens - known, lines=lines).write(job.folder)
 
-    known = int(words.counts.sum())
     if 2 * known < tokens:
         log.warning(
             "vocabulary: only %d%% of the tokens are of words in the vocabulary; check that the "
@@ -46,7 +43,7 @@ def _build_vocabulary(job: Job) -> Outcome:
     encoder = _Encoder(
         job.folder,
         chunk_tokens=min(max(known // _CHUNKS, _SMALLEST_CHUNK), _LARGEST_CHUNK),
-        held_out_share=min(job.settings.vocabulary.held_out, held_out.MOST_TOKENS / tokens),
+        held_out_share=min(settings.held_out, held_out.MOST_TOKENS / tokens),
         corpus_tokens=tokens,
     )
     parts = [Part.written(job.folder, vocabulary.FILE_NAME)]
@@ -55,45 +52,7 @@ def _build_vocabulary(job: Job) -> Outcome:
         parts += new_parts
         counts.update(new_counts)
     summary = "words {words:,}, tokens to train on {tokens_to_train:,}".format_map(counts)
-    return Outcome(summary, parts, counts)
-
-
-def _count(job: Job, files: Sequence[Location]) -> tuple[Vocabulary, int]:
-    """The vocabulary, and how many distinct words there are. Rare words never reach the driver."""
-    settings = job.settings.vocabulary
-    tasks = min(len(files), _MOST_COUNTING_TASKS, 4 * job.cluster.capacity.cores)
-    buckets = min(tasks, _MOST_BUCKETS, job.cluster.capacity.cores)
-    results = job.cluster.shuffle(
-        partial(_count_files, buckets),
-        [files[first::tasks] for first in range(tasks)],
-        partial(_select_in_bucket, settings),
-        buckets,
-        "count",
-    )
-    candidates = pa.concat_tables(table for table, _ in results)
-    chosen = select_words(candidates, settings.min_count, settings.max_size)
-    return Vocabulary.from_table(chosen), sum(distinct for _, distinct in results)
-
-
-def _count_files(buckets: int, files: Sequence[Location]) -> Iterator[tuple[int, pa.Table]]:
-    counts = _add_up([TokenBlock.read(files[0]).count_words()])
-    for file in files[1:]:
-        counts = _add_up([counts, TokenBlock.read(file).count_words()])
-    bucket_of = held_out.hash_words(counts["word"].combine_chunks()) % buckets
-    for bucket in range(buckets):
-        yield bucket, counts.filter(bucket_of == bucket)
-
-
-def _select_in_bucket(
-    settings: VocabularySettings, _: int, pieces: Iterable[pa.Table]
-) -> tuple[pa.Table, int]:
-    counts = _add_up(list(pieces))
-    return select_words(counts, settings.min_count, settings.max_size), len(counts)
-
-
-def _add_up(tables: list[pa.Table]) -> pa.Table:
-    sums = pa.concat_tables(tables).group_by("word").aggregate([("count", "sum")])
-    return pa.table({"word": sums["word"], "count": sums["count_sum"]})
+    return Outcome(summary, parts, counts, {"held_out": held_out.account(counts)})
 
 
 def _require_words(job: Job, words: Vocabulary, distinct: int, tokens: int) -> None:
@@ -133,12 +92,14 @@ class _Encoder:
         parts, kept = [], {}
         for subfolder, chosen in ((EXAMPLES, to_train), (HELD_OUT, np.flatnonzero(held))):
             offsets, spelled = lines.take(chosen)
-            encoded = sentences.Sentences(offsets, ids[spelled]).keep_words(ids[spelled] >= 0)
-            kept[subfolder] = len(encoded.words)
+            encoded = sentences.Sentences(offsets, ids[spelled])
+            kept[subfolder] = int((encoded.words >= 0).sum())
             chunks = (chunk.to_table() for chunk in encoded.chunks(self.chunk_tokens))
             stem = f"{subfolder}/part-{number:06d}"
-            parts += write_chunks(self.folder, stem, sentences.SCHEMA, chunks, kept[subfolder])
+            if kept[subfolder]:
+                parts += write_chunks(self.folder, stem, sentences.SCHEMA, chunks, kept[subfolder])
         return parts, Counter(
+            lines_over_largest_window=int((block.lines.lengths > LARGEST_WINDOW + 1).sum()),
             tokens_to_train=kept[EXAMPLES],
             tokens_held_out=kept[HELD_OUT],
             tokens_outside_vocabulary=len(lines.words) - sum(kept.values()),
@@ -151,5 +112,5 @@ VOCABULARY = Stage(
     summary="Count the words and encode the corpus as ids.",
     run=_build_vocabulary,
     settings=lambda _: ("vocabulary",),
-    reads=lambda _: ("tokenize",),
+    reads=lambda settings: (tokens_stage(settings),),
 )

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wordkiln.arrays import Counts, Ids
+from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.kernels.cooccurrence import LINE_END, count_rows
 from wordkiln.text.sentences import Sentences
 
@@ -18,10 +18,20 @@ SCHEMA = pa.schema([("word", pa.int32()), ("context", pa.int32()), ("count", pa.
 _UNIT = 720_720 * 16
 
 
+def unpack(chunk: pa.Table) -> tuple[Ids, Ids, Floats]:
+    """The words, contexts and counts of a stored chunk."""
+    return chunk["word"].to_numpy(), chunk["context"].to_numpy(), chunk["count"].to_numpy()
+
+
 class Cells(NamedTuple):
     words: Ids
     contexts: Ids
     sums: Counts
+
+    @staticmethod
+    def join(pieces: Sequence["Cells"]) -> "Cells":
+        none = Cells(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.int64))
+        return Cells(*map(np.concatenate, zip(none, *pieces, strict=True)))
 
     def take(self, places: NDArray[np.intp] | NDArray[np.bool_]) -> "Cells":
         return Cells(self.words[places], self.contexts[places], self.sums[places])
@@ -90,7 +100,7 @@ class Sharding:
                 yield number, cells.take(places)
 
 
-def add_up(pieces: Iterable[Cells], most_waiting: int) -> Cells | None:
+def add_up(pieces: Iterable[Cells], most_waiting: int) -> Cells:
     """Each distinct cell once, shuffled. The order depends on the cells alone."""
     summed: list[Cells] = []
     waiting: list[Cells] = []
@@ -100,12 +110,14 @@ def add_up(pieces: Iterable[Cells], most_waiting: int) -> Cells | None:
         room -= len(piece.sums)
         if room < 0:
             summed, waiting, room = [_merge(summed + waiting)], [], most_waiting
-    return _merge(summed + waiting) if summed or waiting else None
+    return _merge(summed + waiting)
 
 
 def _merge(pieces: Sequence[Cells]) -> Cells:
     """One sort by a one-to-one hash both brings equal cells together and shuffles the rest."""
-    cells = Cells(*map(np.concatenate, zip(*pieces, strict=True)))
+    cells = Cells.join(pieces)
+    if not len(cells.sums):
+        return cells
     keys = _scramble(cells.words, cells.contexts)
     order = np.argsort(keys)
     keys = keys[order]

@@ -6,29 +6,9 @@ from collections.abc import Iterator, Sequence
 from wordkiln.errors import InputError
 from wordkiln.storage import Location, StoredFile
 
+TABLES = frozenset([".csv", ".tsv", ".jsonl", ".ndjson", ".parquet"])
 # Read as text, these would train on their markup or their bytes without complaint.
-_NOT_TEXT = frozenset(
-    [
-        ".csv",
-        ".tsv",
-        ".json",
-        ".jsonl",
-        ".ndjson",
-        ".parquet",
-        ".orc",
-        ".avro",
-        ".pdf",
-        ".doc",
-        ".docx",
-        ".xlsx",
-        ".zip",
-        ".tar",
-        ".tgz",
-        ".xz",
-        ".zst",
-        ".7z",
-    ]
-)
+_NOT_TEXT = frozenset(".json .orc .avro .pdf .doc .docx .xlsx .zip .tar .tgz .xz .zst .7z".split())  # noqa: SIM905
 
 
 def find_files(paths: Sequence[str], results: Sequence[Location] = ()) -> list[StoredFile]:
@@ -47,8 +27,8 @@ def find_files(paths: Sequence[str], results: Sequence[Location] = ()) -> list[S
     for file in found.values():
         if file.suffix in _NOT_TEXT:
             raise InputError(
-                f"{file} is not plain, gzip or bzip2 text; convert it, or leave it out "
-                "with a glob such as 'corpus/*.txt'"
+                f"{file} is not text, JSON Lines (.jsonl), CSV, TSV or Parquet; convert it, or "
+                "leave it out with a glob such as 'corpus/*.txt'"
             )
     return [file.describe() for file in sorted(found.values(), key=str)]
 

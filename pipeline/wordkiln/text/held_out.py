@@ -4,6 +4,8 @@ The choice needs no seed and no coordination between tasks.
 """
 
 import zlib
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,8 +29,8 @@ def choose_held_out(
     """A flag for each sentence. Both arrays are indexed by the sentences' word ids."""
     starts, lengths = sentences.offsets[:-1], sentences.lengths
     places = np.arange(len(sentences.words), dtype=np.int32) - np.repeat(starts, lengths)
-    mixed = _mix(word_hashes[sentences.words] + places.astype(np.uint32))
-    hashes = _mix(np.add.reduceat(mixed, starts, dtype=np.uint32))
+    mixed = mix(word_hashes[sentences.words] + places.astype(np.uint32))
+    hashes = mix(np.add.reduceat(mixed, starts, dtype=np.uint32))
     chosen = (hashes < share * 2.0**32) & (lengths <= longest)
 
     # The copies of a sentence are chosen together, and could take far more than the share.
@@ -41,7 +43,13 @@ def choose_held_out(
     return np.asarray(chosen & ~np.logical_or.reduceat(starved[sentences.words], starts))
 
 
-def _mix(bits: Bits) -> Bits:
+def account(counts: Mapping[str, int]) -> dict[str, Any]:
+    """What a stage's manifest says of the data that it held out."""
+    known, unknown = counts["tokens_held_out"], counts.get("held_out_outside_vocabulary", 0)
+    return {"unit": "tokens", "known": known, "unknown": unknown}
+
+
+def mix(bits: Bits) -> Bits:
     """MurmurHash3's finaliser: each input bit affects each output bit."""
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from wordkiln.config.settings import TokenizeSettings
 from wordkiln.parts import open_parquet
 from wordkiln.storage import Location
 from wordkiln.text.sentences import Sentences
-from wordkiln.text.tokenizers import Tokenizer
+from wordkiln.text.tokenizers import make_tokenizer
 
 LONGEST_TOKEN = 256  # characters
 
@@ -22,6 +23,7 @@ class TokenBlock:
 
     spellings: pa.StringArray
     lines: Sentences
+    places: pa.Table  # a row a line: the other columns of the block that the reader gave
 
     def count_words(self) -> pa.Table:
         counts = np.bincount(self.lines.words, minlength=len(self.spellings)).astype(np.int64)
@@ -29,13 +31,15 @@ class TokenBlock:
 
     def write(self, file: Location) -> None:
         tokens = pa.DictionaryArray.from_arrays(self.lines.words, self.spellings)
-        table = pa.table({"tokens": pa.ListArray.from_arrays(self.lines.offsets, tokens)})
+        lines = pa.ListArray.from_arrays(self.lines.offsets, tokens)
+        table = self.places.add_column(0, "tokens", lines)
         # With one row group and one dictionary, the ids are read back without touching a string.
         with file.create() as stream:
             pq.write_table(
                 table,
                 stream,
                 row_group_size=len(table),
+                use_dictionary=["tokens.list.element", "span"],
                 dictionary_pagesize_limit=1 << 30,
                 compression="zstd",
                 store_schema=False,
@@ -46,20 +50,26 @@ class TokenBlock:
     @staticmethod
     def read(file: Location) -> "TokenBlock":
         with open_parquet(file, read_dictionary=["tokens.list.element"]) as reader:
-            lines = reader.read(use_threads=False)["tokens"].combine_chunks()
+            table = reader.read(use_threads=False)
+        lines, places = table["tokens"].combine_chunks(), table.drop_columns("tokens")
         ids = pa.ListArray.from_arrays(lines.offsets, lines.values.indices)
-        return TokenBlock(lines.values.dictionary, Sentences.from_arrow(ids))
+        return TokenBlock(lines.values.dictionary, Sentences.from_arrow(ids), places)
 
 
-def tokenize_block(text: str, tokenizer: Tokenizer) -> tuple[TokenBlock, Counter[str]]:
+def tokenize_block(block: pa.Table, settings: TokenizeSettings) -> tuple[TokenBlock, Counter[str]]:
     """The tokens of each line that has any, and an account of what was read and dropped.
 
     Arrow splits at white space, and the tokenizer sees each distinct field once: in natural
     text that is about a tenth of them.
     """
-    lines = pc.ascii_trim_whitespace(pc.split_pattern(pa.array([text]), "\n").flatten())
-    lines = lines.filter(pc.not_equal(lines, ""))
-    fields = pc.ascii_split_whitespace(lines)
+    lines = block["text"].combine_chunks()
+    if pa.types.is_list(lines.type):  # each item is a token already
+        fields, settings = lines, settings.model_copy(update={"kind": "whitespace"})
+        blank = pc.equal(pc.list_value_length(lines), 0)
+    else:
+        lines = pc.ascii_trim_whitespace(lines)
+        fields, blank = pc.ascii_split_whitespace(lines), pc.equal(lines, "")
+    tokenizer = make_tokenizer(settings)
     distinct = fields.flatten().dictionary_encode()
     tokens = pa.array(map(tokenizer, distinct.dictionary.to_pylist()), pa.list_(pa.string()))
     spelled = tokens.flatten().dictionary_encode()
@@ -68,11 +78,15 @@ def tokenize_block(text: str, tokenizer: Tokenizer) -> tuple[TokenBlock, Counter
     by_line = Sentences(by_field.offsets[fields.offsets.to_numpy()], by_field.words)
 
     fits = pc.utf8_length(spelled.dictionary).to_numpy() <= LONGEST_TOKEN
-    kept = by_line.keep_words(fits[by_line.words])
+    offsets, words = by_line.mask_words(fits[by_line.words])
+    places = block.drop_columns("text").filter(np.diff(offsets) > 0)
+    kept = Sentences(np.unique(offsets), words)
+    documents = len(lines) - blank.true_count
     counts = Counter(
-        documents=len(lines),
-        documents_without_tokens=len(lines) - len(kept.lengths),
+        documents=documents,
+        documents_without_tokens=documents - len(kept.lengths),
+        lines=len(kept.lengths),
         tokens=len(kept.words),
         tokens_too_long=len(by_line.words) - len(kept.words),
     )
-    return TokenBlock(spelled.dictionary, kept), counts
+    return TokenBlock(spelled.dictionary, kept, places), counts

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from wordkiln.arrays import Counts, Ids
-from wordkiln.parts import open_parquet
+from wordkiln.parts import open_parquet, write_parquet
 from wordkiln.storage import Location
 
 FILE_NAME = "vocabulary.parquet"
+_TOTALS = ("unknown_tokens", "lines")  # kept in the file's metadata
 
 
 def select_words(counts: pa.Table, min_count: int, max_size: int | None) -> pa.Table:
@@ -24,6 +24,8 @@ def select_words(counts: pa.Table, min_count: int, max_size: int | None) -> pa.T
 class Vocabulary:
     words: pa.StringArray
     counts: Counts
+    unknown_tokens: int = 0  # in the corpus, of other words
+    lines: int = 0
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -43,12 +45,15 @@ class Vocabulary:
     @staticmethod
     def read(folder: Location) -> "Vocabulary":
         with open_parquet(folder / FILE_NAME) as reader:
-            return Vocabulary.from_table(reader.read(use_threads=False))
+            table = reader.read(use_threads=False)
+        totals = {name: int(table.schema.metadata[name.encode()]) for name in _TOTALS}
+        return Vocabulary(table["word"].combine_chunks(), table["count"].to_numpy(), **totals)
 
     def write(self, folder: Location) -> None:
-        ids = np.arange(len(self), dtype=np.int32)
-        with (folder / FILE_NAME).create() as stream:
-            table = pa.table({"id": ids, "word": self.words, "count": self.counts})
-            pq.write_table(
-                table, stream, compression="zstd", use_dictionary=False, write_page_checksum=True
-            )
+        columns = {
+            "id": np.arange(len(self), dtype=np.int32),
+            "word": self.words,
+            "count": self.counts,
+        }
+        totals = {name: str(getattr(self, name)) for name in _TOTALS}
+        write_parquet(folder / FILE_NAME, pa.table(columns, metadata=totals))

@@ -1,10 +1,12 @@
-"""Skip-gram examples: a centre word with its contexts, drawn from sentences or read back."""
+"""The examples of the predictive models: a centre word with its contexts."""
 
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from wordkiln.arrays import Bits, Ids
+from wordkiln.config.settings import ModelSettings
 from wordkiln.kernels.sampling import draw_windows, subsample_sentences
 from wordkiln.text.sentences import Sentences
 
@@ -15,6 +17,11 @@ NO_WINDOWS = (
 )
 
 
+def subsample(sentences: Sentences, keep: Bits, seed: int) -> Sentences:
+    """Frequent words go before windows are drawn, so that those reach across, as in word2vec."""
+    return Sentences(*subsample_sentences(*sentences, keep, seed))
+
+
 class Windows(NamedTuple):
     """Window w pairs centres[w] with each of contexts[offsets[w]:offsets[w + 1]]."""
 
@@ -23,10 +30,13 @@ class Windows(NamedTuple):
     contexts: Ids
 
     @staticmethod
-    def draw(sentences: pa.Table, keep: Bits, radius: int, seed: int) -> "Windows":
-        """Drop frequent words first, so that windows reach across them, as word2vec does."""
-        offsets, words = subsample_sentences(*Sentences.from_arrow(sentences["words"]), keep, seed)
-        return Windows(*draw_windows(offsets, words, radius, seed))
+    def draw(kept: Sentences, model: ModelSettings, seed: int, alone: bool = False) -> "Windows":
+        """alone: a word without neighbours has a window too."""
+        return Windows(*draw_windows(*kept, model.radius, model.window != "all", alone, seed))
+
+    @staticmethod
+    def without_contexts(centres: Ids) -> "Windows":
+        return Windows(centres, np.zeros(len(centres) + 1, np.int32), centres[:0])
 
     @staticmethod
     def from_table(pairs: pa.Table) -> "Windows":

@@ -33,6 +33,7 @@ class Step(NamedTuple):
     """One call of a model's `step`."""
 
     path: str
+    part: int  # the file's place in its pass
     chunk: int
     rate: float
     seed: int
@@ -86,7 +87,11 @@ def _rounds_of_epoch(
 ) -> Iterator[Round]:
     """Cut the chunks into equal shares for the replicas, and each share, shuffled, into rounds."""
     random = np.random.default_rng([settings.seed, epoch])
-    chunks = [(part.path, chunk) for part in parts for chunk in range(part.chunks)]
+    chunks = [
+        (part.path, number, chunk)
+        for number, part in enumerate(parts)
+        for chunk in range(part.chunks)
+    ]
     tokens = np.array([part.tokens / part.chunks for part in parts for _ in range(part.chunks)])
     shuffled = random.permutation(len(chunks))
     seeds = random.integers(2**63, size=len(chunks))

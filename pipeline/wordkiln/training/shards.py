@@ -6,6 +6,7 @@ Only tasks read and write the values. The driver holds the names of the files.
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -36,12 +37,16 @@ class Shard:
         return tables[self.table.name][self.start : self.stop]
 
 
-def cut_into_shards(tables: Sequence[Table]) -> list[Shard]:
+def cut_into_shards(tables: Sequence[Table], examples: Sequence[Part] = ()) -> list[Shard]:
+    """Shared tables come first, cut by size. Owned ones are cut as the files of examples are."""
     shards: list[Shard] = []
-    for table in tables:
-        rows = max(1, SHARD_BYTES // (4 * table.columns))
-        for start in range(0, table.rows, rows):
-            shards.append(Shard(len(shards), table, start, min(start + rows, table.rows)))
+    for table in sorted(tables, key=lambda table: table.owned):
+        if table.owned:
+            edges = [0, *accumulate(part.examples for part in examples)]
+        else:
+            edges = [*range(0, table.rows, max(1, SHARD_BYTES // (4 * table.columns))), table.rows]
+        for start, stop in pairwise(edges):
+            shards.append(Shard(len(shards), table, start, stop))
     return shards
 
 
@@ -76,6 +81,12 @@ class StoredModel:
             Shard(index, by_name[table], int(start), int(stop))
             for index, (table, start, stop, _) in enumerate(names)
         ]
+        self.shared = [shard for shard in self.shards if not shard.table.owned]
+        self.owned = {  # by table, a shard for each file of examples
+            table.name: [shard for shard in self.shards if shard.table is table]
+            for table in tables
+            if table.owned
+        }
 
     def read(self, shard: Shard) -> Floats:
         """The rows, read-only and without padding."""
@@ -84,8 +95,18 @@ class StoredModel:
         return values.reshape(shard.stop - shard.start, shard.table.columns)
 
     def load(self) -> Tables:
-        """A private copy of the whole model, laid out for the kernels."""
-        tables = {table.name: allocate_rows(table.rows, table.columns) for table in self.tables}
-        for shard in self.shards:
+        """A private copy of the shared tables, laid out for the kernels."""
+        shared = (table for table in self.tables if not table.owned)
+        tables = {table.name: allocate_rows(table.rows, table.columns) for table in shared}
+        for shard in self.shared:
             shard.of(tables)[:, : shard.table.columns] = self.read(shard)
+        return tables
+
+    def load_owned(self, part: int) -> Tables:
+        """Likewise, the rows that one file of examples owns."""
+        tables = {}
+        for name, shards in self.owned.items():
+            values = self.read(shards[part])
+            tables[name] = allocate_rows(*values.shape)
+            tables[name][:, : values.shape[1]] = values
         return tables

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.kernels.changes import changed_rows
@@ -20,12 +21,15 @@ from wordkiln.training.shards import Shard, StoredModel, round_folder, write_sha
 _CHANGES = pa.schema([("rows", pa.list_(pa.int32())), ("changes", pa.list_(pa.float32()))])
 
 
-def initialise_shards(folder: Location, seed: int, shards: Sequence[Shard]) -> list[Part]:
-    parts = []
+Written = dict[int, Part]  # by the shard's index
+
+
+def initialise_shards(folder: Location, seed: int, shards: Sequence[Shard]) -> Written:
+    parts = {}
     for shard in shards:
         random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[shard.index]))
         values = shard.table.initial_values(shard.stop - shard.start, random)
-        parts.append(write_shard(folder, 0, shard, values))
+        parts[shard.index] = write_shard(folder, 0, shard, values)
     return parts
 
 
@@ -40,42 +44,50 @@ class RoundTasks:
     threads: int
     rule: str
 
-    def train_alone(self, steps: Sequence[Step]) -> tuple[Loss, list[Part]]:
+    def train_alone(self, steps: Sequence[Step]) -> tuple[Loss, Written]:
         """With nothing to merge, the only replica writes the next model itself."""
-        tables, loss = self._train(steps)
-        return loss, [self._write(shard, shard.of(tables)) for shard in self.before.shards]
+        tables, loss, written = self._train(steps)
+        for shard in self.before.shared:
+            written |= self._write(shard, shard.of(tables))
+        return loss, written
 
-    def train_replica(self, steps: Sequence[Step]) -> tuple[Loss, str]:
-        """Train a private copy, and write the rows that changed."""
-        tables, loss = self._train(steps)
+    def train_replica(self, steps: Sequence[Step]) -> tuple[Loss, Written, str]:
+        """Train a private copy, and write the shared rows that changed."""
+        tables, loss, written = self._train(steps)
         path = attempt_path(f"{round_folder(self.number)}/changes/replica", ".arrow")
         file = self.before.folder / path
         with file.create() as stream, pa.ipc.new_file(stream, _CHANGES) as writer:
-            for shard in self.before.shards:
+            for shard in self.before.shared:
                 arrays = changed_rows(self.before.read(shard), shard.of(tables))
                 lists = [pa.ListArray.from_arrays([0, each.size], each.ravel()) for each in arrays]
                 writer.write_batch(pa.record_batch(lists, schema=_CHANGES))
-        return loss, path
+        return loss, written, path
 
-    def merge_shards(self, change_files: Sequence[str], shards: Sequence[Shard]) -> list[Part]:
-        parts = []
+    def merge_shards(self, change_files: Sequence[str], shards: Sequence[Shard]) -> Written:
+        written: Written = {}
         for shard in shards:
             changes = (self._read_changes(path, shard) for path in change_files)
             values = merge(self.before.read(shard), changes, self.rule, shard.table.weight_columns)
-            parts.append(self._write(shard, values))
-        return parts
+            written |= self._write(shard, values)
+        return written
 
-    def _train(self, steps: Sequence[Step]) -> tuple[Tables, Loss]:
+    def _train(self, steps: Sequence[Step]) -> tuple[Tables, Loss, Written]:
         model, tables, reader = self.make_model(), self.before.load(), ChunkReader(self.examples)
+        written: Written = {}
 
         def take(step: Step) -> Loss:
-            return model.step(tables, reader.read(step.path, step.chunk), step.rate, step.seed)
+            owned, chunk = self.before.load_owned(step.part), reader.read(step.path, step.chunk)
+            loss = model.step({**tables, **owned}, chunk, step.rate, step.seed)
+            for name, rows in owned.items():
+                written.update(self._write(self.before.owned[name][step.part], rows))
+            return loss
 
-        with ThreadPoolExecutor(self.threads) as pool:
-            return tables, sum(pool.map(take, steps), Loss())
+        # The threads share out the cores, so a matrix product must not start more of its own.
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(self.threads) as pool:
+            return tables, sum(pool.map(take, steps), Loss()), written
 
-    def _write(self, shard: Shard, values: Floats) -> Part:
-        return write_shard(self.before.folder, self.number, shard, values)
+    def _write(self, shard: Shard, values: Floats) -> Written:
+        return {shard.index: write_shard(self.before.folder, self.number, shard, values)}
 
     def _read_changes(self, path: str, shard: Shard) -> tuple[Ids, Floats]:
         with (self.before.folder / path).open_mapped() as source:

@@ -14,7 +14,7 @@ from wordkiln.storage import Location
 from wordkiln.training.checkpoint import Checkpoint, RoundRecord, find_checkpoint
 from wordkiln.training.schedule import Round, make_plan, rounds
 from wordkiln.training.shards import DivergenceError, Shard, StoredModel, cut_into_shards
-from wordkiln.training.tasks import RoundTasks, initialise_shards
+from wordkiln.training.tasks import RoundTasks, Written, initialise_shards
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +28,11 @@ class Examples:
 
 
 class Trainer:
-    """Trains any model. `make_model` is sent to the tasks, so it should be small."""
+    """Trains any model. `make_model` builds it again in each task, and should be small to send."""
 
     def __init__(
         self,
+        model: TrainedModel,
         make_model: Callable[[], TrainedModel],
         settings: TrainSettings,
         examples: Examples,
@@ -40,7 +41,6 @@ class Trainer:
     ) -> None:
         self._make_model, self._settings, self._examples = make_model, settings, examples
         self._folder, self._cluster = folder, cluster
-        model = make_model()
         self._tables, self._loss_limit = model.tables(), model.loss_limit()
         self._keeps_to_shards = model.keeps_to_shards
 
@@ -74,7 +74,9 @@ class Trainer:
             self._keeps_to_shards,
         )
         initialise = partial(initialise_shards, self._folder, self._settings.seed)
-        parts = self._for_shards(initialise, cut_into_shards(self._tables))
+        shards = cut_into_shards(self._tables, self._examples.passes[0])
+        written = self._for_shards(initialise, shards)
+        parts = [written[shard.index] for shard in shards]
         checkpoint = Checkpoint(plan=plan, history=[], parts=parts)
         checkpoint.commit(self._folder)
         return checkpoint
@@ -91,7 +93,7 @@ class Trainer:
             self._settings.merge,
         )
         try:
-            loss, parts = self._train_and_merge(tasks, round_)
+            loss, written = self._train_and_merge(tasks, round_)
             if not (loss.mean or 0.0) <= self._loss_limit:  # NaN fails too
                 raise DivergenceError(f"the loss rose to {loss.mean:.3g}")
         except DivergenceError as error:
@@ -101,25 +103,29 @@ class Trainer:
             ) from None
         seconds = round(time.monotonic() - started, 3)
         record = RoundRecord(round_.epoch, loss.mean, loss.examples, round_.tokens, seconds)
+        parts = [written.get(index, part) for index, part in enumerate(checkpoint.parts)]
         return Checkpoint(plan=checkpoint.plan, history=[*checkpoint.history, record], parts=parts)
 
-    def _train_and_merge(self, tasks: RoundTasks, round_: Round) -> tuple[Loss, list[Part]]:
+    def _train_and_merge(self, tasks: RoundTasks, round_: Round) -> tuple[Loss, Written]:
         if not round_.shares:  # a very long sentence filled this round and its neighbour
-            return Loss(), list(tasks.before.parts)
+            return Loss(), {}
         if len(round_.shares) == 1:
             return self._cluster.map(tasks.train_alone, round_.shares, threads=tasks.threads)[0]
         results = self._cluster.map(tasks.train_replica, round_.shares, threads=tasks.threads)
-        merge = partial(tasks.merge_shards, [path for _, path in results])
-        parts = self._for_shards(merge, tasks.before.shards)
-        return sum((loss for loss, _ in results), Loss()), parts
+        losses, owned, change_files = zip(*results, strict=True)
+        merged = self._for_shards(partial(tasks.merge_shards, change_files), tasks.before.shared)
+        return sum(losses, Loss()), _together([merged, *owned])
 
     def _for_shards(
-        self, task: Callable[[Sequence[Shard]], list[Part]], shards: Sequence[Shard]
-    ) -> list[Part]:
+        self, task: Callable[[Sequence[Shard]], Written], shards: Sequence[Shard]
+    ) -> Written:
         """Run a task over all shards, dealt out so that each gets some of the busy first rows."""
         count = min(len(shards), self._cluster.capacity.cores)
-        results = self._cluster.map(task, [shards[first::count] for first in range(count)])
-        return [results[shard.index % count][shard.index // count] for shard in shards]
+        return _together(self._cluster.map(task, [shards[first::count] for first in range(count)]))
+
+
+def _together(results: Sequence[Written]) -> Written:
+    return {index: part for written in results for index, part in written.items()}
 
 
 def _log_round(record: RoundRecord, number: int, last: int) -> None:

@@ -8,9 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from wordkiln.arrays import Floats
+from wordkiln.config.settings import TokenizeSettings
 from wordkiln.errors import InputError, UnknownWordError
+from wordkiln.text.analyser import Analyser, Text
+from wordkiln.vectors.neighbours import nearest, row_norms
+from wordkiln.vectors.subwords import Subwords
 
 _SPELLINGS_SEARCHED = 100_000
+_AS_GIVEN = Analyser(TokenizeSettings(kind="whitespace", lowercase=False))
 
 
 class Embeddings:
@@ -21,7 +26,15 @@ class Embeddings:
         vectors: A float32 matrix with a row for each word.
     """
 
-    def __init__(self, words: Sequence[str], vectors: Floats) -> None:
+    def __init__(
+        self,
+        words: Sequence[str],
+        vectors: Floats,
+        *,
+        _subwords: Subwords | None = None,
+        _analyser: Analyser = _AS_GIVEN,
+    ) -> None:
+        self._subwords, self._analyser = _subwords, _analyser
         self.words: list[str] = list(words)
         self.vectors: Floats = np.ascontiguousarray(vectors, np.float32)
         if self.vectors.ndim != 2 or len(self.vectors) != len(self.words):
@@ -40,8 +53,16 @@ class Embeddings:
         return word in self._rows
 
     def __getitem__(self, word: str) -> Floats:
-        """A copy of the word's vector. Raises `UnknownWordError`, which is a `KeyError`."""
-        vector: Floats = self.vectors[self._row(word)].copy()
+        """A copy of the word's vector. A fastText model composes one for any spelling.
+
+        Raises `UnknownWordError`, which is a `KeyError`.
+        """
+        if self._subwords and isinstance(word, str) and word not in self:
+            sums, sizes = self._subwords.add_up([word.encode(errors="replace").decode()])
+            return np.asarray(sums[0] / max(1, int(sizes[0])))
+        if word not in self:
+            raise self._unknown(word)
+        vector: Floats = self.vectors[self._rows[word]].copy()
         return vector
 
     def __repr__(self) -> str:
@@ -49,15 +70,18 @@ class Embeddings:
 
     def most_similar(self, word: str, topn: int = 10) -> list[tuple[str, float]]:
         """The `topn` other words with the highest cosine to this one, best first."""
-        if topn < 0:
-            raise InputError(f"topn should be 0 or more, not {topn}")
-        row = self._row(word)
-        cosines = self.vectors @ (self.vectors[row] / self._norms[row]) / self._norms
-        cosines[row] = -np.inf
-        count = min(topn, len(self) - 1)
-        best = np.sort(np.argpartition(-cosines, count)[:count])
-        ranked = best[np.argsort(-cosines[best], kind="stable")]
-        return [(self.words[other], float(cosines[other])) for other in ranked]
+        vector = self[word]
+        if word not in self and not vector.any():  # none of its n-grams was trained
+            raise self._unknown(word)
+        found = nearest(self.vectors, self._norms, vector, topn, skip=self._rows.get(word))
+        return [(self.words[row], cosine) for row, cosine in found]
+
+    def tokenize(self, text: Text) -> list[str]:
+        """Split a text as the corpus was split, with its phrases joined.
+
+        A lone vectors file does not say how that was, and splits at white space.
+        """
+        return self._analyser.tokens(text)
 
     @cached_property
     def _rows(self) -> dict[str, int]:
@@ -68,17 +92,9 @@ class Embeddings:
     def _norms(self) -> Floats:
         return row_norms(self.vectors)
 
-    def _row(self, word: str) -> int:
-        if word in self._rows:
-            return self._rows[word]
+    def _unknown(self, word: str) -> UnknownWordError:
         plain = unicodedata.normalize("NFKC", str(word)).lower()
         frequent = self.words[:_SPELLINGS_SEARCHED]
         near = [plain] if plain in self._rows else difflib.get_close_matches(plain, frequent)
         hint = f"; did you mean {', '.join(map(repr, near))}?" if near else ""
-        raise UnknownWordError(f"{word!r} is not in the vocabulary{hint}")
-
-
-def row_norms(vectors: Floats) -> Floats:
-    """Lengths that are safe to divide by: a zero vector has cosine 0 to everything."""
-    norms: Floats = np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-12)
-    return norms
+        return UnknownWordError(f"{word!r} is not in the vocabulary{hint}")

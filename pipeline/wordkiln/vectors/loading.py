@@ -5,6 +5,8 @@ import pyarrow as pa
 
 from wordkiln.errors import InputError
 from wordkiln.storage import Address, Location
+from wordkiln.text.subwords import Ngrams
+from wordkiln.vectors import subwords
 from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.formats import FORMATS, format_of
 from wordkiln.vectors.versions import find_version
@@ -15,15 +17,24 @@ def load(path: Address) -> Embeddings:
 
     Args:
         path: An output folder, for its current version; a version's folder; or a file. A file is
-            read as Parquet if named `.parquet`, as word2vec binary if named `.bin`, and as
-            word2vec or GloVe text otherwise. The last two may end in `.gz` or `.bz2` as well.
+            read as Parquet if named `.parquet`, as word2vec or fastText binary if named `.bin`,
+            and as word2vec or GloVe text otherwise. All but Parquet may end in `.gz` or `.bz2`.
 
     Raises:
         InputError: There are no vectors at the path, or they are damaged.
     """
-    file = Location.parse(path)
-    if file.is_folder():
-        file = find_version(file) / FORMATS["parquet"].file_name
+    location = Location.parse(path)
+    if not location.is_folder():
+        return _read(location)
+    version, ngrams = find_version(location), None
+    plain = _read(version.folder / FORMATS["parquet"].file_name)
+    if version.holds(subwords.FILE_NAME):
+        model = version.settings.model
+        ngrams = subwords.Subwords.read(version.folder, Ngrams.of_model(model), model.dim)
+    return Embeddings(plain.words, plain.vectors, _subwords=ngrams, _analyser=version.analyser)
+
+
+def _read(file: Location) -> Embeddings:
     file.describe()
     try:
         embeddings = format_of(file).read(file)

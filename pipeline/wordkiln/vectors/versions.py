@@ -1,20 +1,48 @@
 """The versions in an output folder, and the pointer to the current one."""
 
+import json
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 
 from pydantic import Field
 
+from wordkiln.config.settings import Settings
 from wordkiln.errors import InputError
-from wordkiln.manifest import Manifest, Record
+from wordkiln.manifest import Artifact, Manifest, Record
 from wordkiln.storage import Location
+from wordkiln.text import phrases
+from wordkiln.text.analyser import Analyser
 
-VERSIONS = "versions"
+VERSIONS, SETTINGS = "versions", "settings.json"
 
 
 class Current(Record):
     file_name = "current.json"
 
     version: str = Field(pattern=r"^[\w-]+$")
+
+
+@dataclass(frozen=True)
+class Version(Artifact):
+    @cached_property
+    def settings(self) -> Settings:
+        file = self.folder / SETTINGS
+        try:
+            stored = json.loads(file.read_text())
+            return Settings.model_validate(
+                {name: stored[name] for name in stored if name != "format_version"}
+            )
+        except (ValueError, TypeError):
+            raise InputError(f"{file} is damaged, or of a newer wordkiln") from None
+
+    @cached_property
+    def analyser(self) -> Analyser:
+        passes = phrases.read_passes(self.folder) if self.holds(phrases.FILE_NAME) else []
+        return Analyser(self.settings.tokenize, passes)
+
+    def holds(self, path: str) -> bool:
+        return any(part.path == path for part in self.manifest.parts)
 
 
 def versions_of(output: Location, fingerprint: str) -> list[Location]:
@@ -44,7 +72,7 @@ def publish(output: Location, version: Location) -> None:
         Current(version=version.name).write(output)
 
 
-def find_version(folder: Location) -> Location:
+def find_version(folder: Location) -> Version:
     """The current version of an output folder, or the folder itself if it is a version."""
     if current := Current.read(folder):
         folder = folder / VERSIONS / current.version
@@ -55,4 +83,4 @@ def find_version(folder: Location) -> Location:
     manifest = Manifest.read(folder)
     if not manifest or manifest.stage != "export":
         raise InputError(f"{folder} holds no finished version; `wordkiln run` makes one")
-    return folder
+    return Version(folder, manifest)

@@ -45,24 +45,26 @@ def _header(embeddings: Embeddings) -> bytes:
 
 
 def _batches(embeddings: Embeddings, file: Location) -> Iterator[tuple[Sequence[str], Floats]]:
-    words = _without_separators(embeddings.words, file)
+    words = without_separators(embeddings.words, file)
     rows = max(1, _BATCH_NUMBERS // embeddings.vectors.shape[1])
     for start in range(0, len(words), rows):
         yield words[start : start + rows], embeddings.vectors[start : start + rows]
 
 
-def _without_separators(words: Sequence[str], file: Location) -> Sequence[str]:
-    """The format has no escapes. White space becomes _, and more _ follow until the word is new."""
-    unfit = [row for row, word in enumerate(words) if _SEPARATOR.search(word)]
+def without_separators(
+    words: Sequence[str], file: Location, separator: re.Pattern[str] = _SEPARATOR
+) -> Sequence[str]:
+    """The format has no escapes. A separator becomes _, and more _ follow until the word is new."""
+    unfit = [row for row, word in enumerate(words) if separator.search(word)]
     if not unfit:
         return words
     written, taken = list(words), set(words)
     for row in unfit:
-        written[row] = _SEPARATOR.sub("_", words[row])
+        written[row] = separator.sub("_", words[row])
         while written[row] in taken:
             written[row] += "_"
         taken.add(written[row])
-    log.warning("%s: white space in %d words is written as _", file, len(unfit))
+    log.warning("%s cannot hold a character of %d words; it is written as _", file, len(unfit))
     return written
 
 

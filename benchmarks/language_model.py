@@ -1,0 +1,45 @@
+"""The held-out perplexity of `nplm` and of two trigram models, on one split and vocabulary."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from trigram import jelinek_mercer, kneser_ney, trigrams
+from wordkiln.text.sentences import Sentences
+
+
+def main(corpus: str, assignments: list[str], output: Path) -> None:
+    command = [sys.executable, "-m", "wordkiln", "run", "--input", corpus, "--output", str(output)]
+    settings = [f"--set={each}" for each in (*assignments, "model.kind=nplm")]
+    subprocess.run([*command, *settings], check=True, stdout=sys.stderr)
+    (metrics,) = output.glob("versions/*/metrics.json")
+    (encoded,) = output.glob("stages/vocabulary/*")
+    unknown = pq.read_metadata(encoded / "vocabulary.parquet").num_rows
+    lines = (
+        Sentences.with_gaps(pq.read_table(encoded / use), unknown).to_arrow().to_pylist()
+        for use in ("examples", "held_out")
+    )
+    train, test = (list(trigrams(each, edge=unknown + 1)) for each in lines)
+    perplexities = {
+        "nplm": json.loads(metrics.read_bytes())["held_out"]["perplexity"],
+        "Trigram, Jelinek-Mercer": jelinek_mercer(train, test, unknown + 2),
+        "Trigram, Kneser-Ney": kneser_ney(train, test, unknown + 2),
+    }
+    print(f"Words: {unknown:,}; held-out tokens and line ends: {len(test):,}\n")
+    print("| | Perplexity |\n|---|---|")
+    for name, perplexity in perplexities.items():
+        print(f"| {name} | {perplexity:.1f} |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", help="a file, folder or glob")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="wordkiln-bench-") as scratch:
+        main(options.corpus, options.set, Path(scratch))

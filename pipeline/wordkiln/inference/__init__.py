@@ -1,0 +1,1 @@
+"""Trained models at work on new text. They need Numba, but no JVM."""

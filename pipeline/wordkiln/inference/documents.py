@@ -1,0 +1,96 @@
+"""`wordkiln.load_documents`."""
+
+from functools import cached_property
+
+import numpy as np
+
+from wordkiln.arrays import Floats
+from wordkiln.errors import InputError, UnknownWordError
+from wordkiln.inference.opening import Opened, open_version
+from wordkiln.models.doc2vec import Doc2Vec
+from wordkiln.storage import Address
+from wordkiln.text.analyser import Text
+from wordkiln.vectors.neighbours import nearest, row_norms
+from wordkiln.vectors.parquet import read_matrix
+
+
+class Documents:
+    """A doc2vec model, as `wordkiln.load_documents` returns it.
+
+    The stored vectors are read on first use, so `infer` works however many there are.
+    """
+
+    def __init__(self, opened: Opened[Doc2Vec]) -> None:
+        self._opened = opened
+
+    @property
+    def ids(self) -> list[str]:
+        """The documents' ids, in no useful order."""
+        return self._stored[0]
+
+    @property
+    def vectors(self) -> Floats:
+        """A float32 matrix with a row for each id."""
+        return self._stored[1]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __contains__(self, document: object) -> bool:
+        return str(document) in self._rows
+
+    def __getitem__(self, document: str | int) -> Floats:
+        """A copy of the vector. An integer is an id, never a position. Raises a `KeyError`."""
+        vector: Floats = self.vectors[self._row(document)].copy()
+        return vector
+
+    __iter__ = None  # or Python would iterate by taking 0, 1, 2 for ids
+
+    def __repr__(self) -> str:
+        return f"<Documents of {self._opened.version.folder}>"
+
+    def infer(self, text: Text) -> Floats | None:
+        """The vector of a new text or list of tokens, or None if it has no known word.
+
+        The same text always gives the same vector.
+        """
+        lines = self._opened.encode(text, unknown=-1)
+        known = lines.keep_words(lines.words >= 0)
+        return self._opened.model.infer(self._opened.tables, known) if len(known.words) else None
+
+    def most_similar(self, query: str | int | Floats, topn: int = 10) -> list[tuple[str, float]]:
+        """The `topn` documents with the highest cosine to a vector, or to the one with this id."""
+        if isinstance(query, str | int | np.integer):
+            row, vector = self._row(query), self[query]
+        else:
+            row, vector = None, np.asarray(query, np.float32)
+        if vector.shape != self.vectors.shape[1:]:
+            raise InputError(f"expected an id, or a vector of {self.vectors.shape[1]} numbers")
+        found = nearest(self.vectors, self._norms, vector, topn, skip=row)
+        return [(self.ids[other], cosine) for other, cosine in found]
+
+    @cached_property
+    def _stored(self) -> tuple[list[str], Floats]:
+        parts = [read_matrix(file, "id") for file in self._opened.version.files_in("documents")]
+        ids = [name for names, _ in parts for name in names.to_pylist()]
+        return ids, np.concatenate([vectors for _, vectors in parts])
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.ids)}
+
+    @cached_property
+    def _norms(self) -> Floats:
+        return row_norms(self.vectors)
+
+    def _row(self, document: str | int) -> int:
+        if document not in self:
+            raise UnknownWordError(
+                f"no document has the id {str(document)!r}; ids look like {self.ids[0]!r}"
+            )
+        return self._rows[str(document)]
+
+
+def load_documents(path: Address) -> Documents:
+    """Open a doc2vec model in an output folder or a version's folder, without starting Spark."""
+    return Documents(open_version(path, Doc2Vec))

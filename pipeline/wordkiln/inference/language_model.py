@@ -1,0 +1,50 @@
+"""`wordkiln.load_language_model`."""
+
+import numpy as np
+
+from wordkiln.inference.opening import Opened, open_version
+from wordkiln.models.nplm import Nplm
+from wordkiln.storage import Address
+from wordkiln.text.analyser import Text
+from wordkiln.text.sentences import Sentences
+from wordkiln.vectors.neighbours import highest
+
+
+class LanguageModel:
+    """An `nplm` model, as `wordkiln.load_language_model` returns it.
+
+    Each method takes a text, which is split as the corpus was, or a list of tokens.
+    """
+
+    def __init__(self, opened: Opened[Nplm]) -> None:
+        self._opened, self._model, self._words = opened, opened.model, list(opened.ids)
+
+    def __repr__(self) -> str:
+        return f"<LanguageModel of {len(self._words):,} words>"
+
+    def score(self, text: Text) -> float:
+        """ln P of the text's tokens and of each line's end. Unknown words are all one symbol."""
+        return float(self._model.score(self._opened.tables, self._encode(text)).sum())
+
+    def perplexity(self, text: Text) -> float:
+        """exp(-score / n), over the n tokens and line ends, to compare texts of any length."""
+        return float(np.exp(-self._model.score(self._opened.tables, self._encode(text)).mean()))
+
+    def predict(self, text: Text, topn: int = 10) -> list[tuple[str, float]]:
+        """The `topn` likeliest next words with their probabilities, best first.
+
+        Over the vocabulary these add up to less than 1: the rest is for other words, and the end.
+        """
+        histories, _ = self._model.examples(self._encode(text))
+        (scores,) = self._model.log_probabilities(self._opened.tables, histories[-1:])
+        likeliest = highest(np.exp(scores[: len(self._words)]), topn)
+        return [(self._words[word], probability) for word, probability in likeliest]
+
+    def _encode(self, text: Text) -> Sentences:
+        lines = self._opened.encode(text, self._model.unknown)
+        return lines if len(lines.words) else Sentences(np.zeros(2, np.int32), lines.words)
+
+
+def load_language_model(path: Address) -> LanguageModel:
+    """Open an `nplm` model in an output folder or a version's folder, without starting Spark."""
+    return LanguageModel(open_version(path, Nplm))

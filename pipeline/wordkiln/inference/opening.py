@@ -1,0 +1,44 @@
+"""Rebuilds a model from a version."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from wordkiln.errors import InputError
+from wordkiln.models import MODELS, weights
+from wordkiln.models.base import Model, Tables
+from wordkiln.storage import Address, Location
+from wordkiln.text.analyser import Text
+from wordkiln.text.sentences import Sentences
+from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.vectors.versions import Version, find_version
+
+Kind = TypeVar("Kind", bound=Model)
+
+
+@dataclass(frozen=True)
+class Opened(Generic[Kind]):
+    version: Version
+    model: Kind
+    tables: Tables
+    ids: dict[str, int]
+
+    def encode(self, text: Text, unknown: int) -> Sentences:
+        lines = self.version.analyser.lines(text)
+        words = [self.ids.get(token, unknown) for line in lines for token in line]
+        offsets = np.cumsum([0, *map(len, lines)], dtype=np.int32)
+        return Sentences(offsets, np.array(words, np.int32))
+
+
+def open_version(path: Address, kind: type[Kind]) -> Opened[Kind]:
+    version = find_version(Location.parse(path))
+    found = version.settings.model.kind
+    if MODELS[found] is not kind:
+        wanted = next(name for name in MODELS if MODELS[name] is kind)
+        raise InputError(
+            f"{version.folder} holds a {found} model; train with model.kind = {wanted}"
+        )
+    model = kind(version.settings, Vocabulary.read(version.folder / weights.FOLDER))
+    ids = {word: number for number, word in enumerate(model.vocabulary.words.to_pylist())}
+    return Opened(version, model, weights.read_weights(model, version.folder), ids)

@@ -1,0 +1,67 @@
+"""Bags of rows that act as one input: their mean goes in, and its whole change goes back to each.
+
+That is word2vec's and fastText's step. The mean then moves as far as a single row would.
+"""
+
+import numpy as np
+
+from wordkiln.arrays import Counts, Floats, Ids
+from wordkiln.kernels.compiler import inlined, kernel
+from wordkiln.kernels.simd import LANE_BYTES, Address, load, splat, store
+
+
+@inlined
+def add_row(row: Address, other: Address, row_bytes: int) -> None:
+    for offset in range(0, row_bytes, LANE_BYTES):
+        store(row + offset, load(row + offset) + load(other + offset))
+
+
+@inlined
+def begin_mean(mean: Address, copy: Address, count: int, row_bytes: int) -> None:
+    """Turn a sum of `count` rows into their mean, and copy it to tell its change by."""
+    share = splat(1.0) / count
+    for offset in range(0, row_bytes, LANE_BYTES):
+        value = load(mean + offset) * share
+        store(mean + offset, value)
+        store(copy + offset, value)
+
+
+@inlined
+def end_mean(mean: Address, copy: Address, row_bytes: int) -> None:
+    """Leave in the copy how far the mean has moved, and clear the mean for the next sum."""
+    for offset in range(0, row_bytes, LANE_BYTES):
+        store(copy + offset, load(mean + offset) - load(copy + offset))
+        store(mean + offset, splat(0.0))
+
+
+@kernel
+def average_bags(table: Floats, offsets: Ids | Counts, rows: Ids) -> Floats:
+    """The mean of each bag table[rows[offsets[b]:offsets[b + 1]]]. None may be empty."""
+    means = np.zeros((len(offsets) - 1, table.shape[1]), np.float32)
+    for bag in range(len(means)):
+        share = np.float32(1 / (offsets[bag + 1] - offsets[bag]))
+        for row in rows[offsets[bag] : offsets[bag + 1]]:
+            for column in range(table.shape[1]):
+                means[bag, column] += share * table[row, column]
+    return means
+
+
+def add_to_bags(table: Floats, offsets: Ids, rows: Ids, changes: Floats, rates: Floats) -> None:
+    """Add each bag's change, which was made at the given rate, to its rows.
+
+    The changes of one batch know nothing of each other, and on a frequent row their sum would
+    overshoot. So they are scaled down where a row's rates add up to more than 1.
+    """
+    _, which = np.unique(rows, return_inverse=True)
+    summed_rates = np.bincount(which, np.repeat(rates, np.diff(offsets)))[which]
+    shares = (1 / np.maximum(summed_rates, 1)).astype(np.float32)
+    _add_shares(table, offsets, rows, np.ascontiguousarray(changes), shares)
+
+
+@kernel
+def _add_shares(table: Floats, offsets: Ids, rows: Ids, changes: Floats, shares: Floats) -> None:
+    for bag in range(len(changes)):
+        for place in range(offsets[bag], offsets[bag + 1]):
+            row, share = rows[place], shares[place]
+            for column in range(changes.shape[1]):
+                table[row, column] += share * changes[bag, column]

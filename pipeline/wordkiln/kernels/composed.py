@@ -1,0 +1,72 @@
+"""The vectors of the words near the current window, where a word is a bag of subword rows.
+
+A word is the context of several windows in a row. It is averaged once, trained as one row while it
+is near, and then its change is handed to its bag. That spares most passes over its many rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wordkiln.arrays import Counts, Floats, Ids
+from wordkiln.kernels.bags import add_row, begin_mean, end_mean
+from wordkiln.kernels.compiler import inlined
+from wordkiln.kernels.rows import LINE_BYTES, allocate_rows
+from wordkiln.kernels.simd import Address, address_of, prefetch
+
+# Threads do not see each other's copies, and their changes add up, so a copy must not live long.
+MOST_USES = 16
+_FREE = -1
+
+
+class Composed(NamedTuple):
+    """Word w is the bag rows[offsets[w]:offsets[w + 1]]. The rest is one thread's slots."""
+
+    offsets: Counts
+    rows: Ids
+    words: Ids
+    uses: Ids
+    last_used: Counts
+    vectors: Floats  # two rows a slot: the mean as it is trained, and as it began
+
+
+def empty_slots(offsets: Counts, rows: Ids, slots: int, columns: int) -> Composed:
+    words, uses = np.full(slots, _FREE, np.int32), np.zeros(slots, np.int32)
+    last_used = np.full(slots, -1, np.int64)
+    return Composed(offsets, rows, words, uses, last_used, allocate_rows(2 * slots, columns))
+
+
+@inlined
+def fetch(near: Composed, word: int, now: int, table: Address, row_bytes: int) -> Address:
+    """Where the word's vector is. `now` must rise: the slot that was used longest ago is taken."""
+    stride, slot = near.vectors.strides[0], _FREE
+    for other in range(len(near.words)):
+        slot = max(slot, other if near.words[other] == word else _FREE)
+    if slot == _FREE or near.uses[slot] == MOST_USES:
+        if slot == _FREE:
+            slot = int(near.last_used.argmin())
+        bag = range(near.offsets[word], near.offsets[word + 1])
+        for place in bag:
+            for offset in range(0, stride, LINE_BYTES):
+                prefetch(table + near.rows[place] * stride + offset)
+        release(near, slot, table, row_bytes)
+        mean = address_of(near.vectors) + 2 * slot * stride
+        for place in bag:
+            add_row(mean, table + near.rows[place] * stride, row_bytes)
+        begin_mean(mean, mean + stride, near.offsets[word + 1] - near.offsets[word], row_bytes)
+        near.words[slot], near.uses[slot] = word, 0
+    near.uses[slot] += 1
+    near.last_used[slot] = now
+    address: Address = address_of(near.vectors) + 2 * slot * stride
+    return address
+
+
+@inlined
+def release(near: Composed, slot: int, table: Address, row_bytes: int) -> None:
+    word, stride = near.words[slot], near.vectors.strides[0]
+    if word != _FREE:
+        mean = address_of(near.vectors) + 2 * slot * stride
+        end_mean(mean, mean + stride, row_bytes)
+        for place in range(near.offsets[word], near.offsets[word + 1]):
+            add_row(table + near.rows[place] * stride, mean + stride, row_bytes)
+        near.words[slot] = _FREE

@@ -1,0 +1,71 @@
+"""Negative sampling and hierarchical softmax, as rows and signs for the logistic step."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wordkiln.arrays import Floats, Ids
+from wordkiln.kernels.compiler import kernel
+from wordkiln.kernels.huffman import Tree
+from wordkiln.kernels.tiles import TILE
+
+
+class Targets(NamedTuple):
+    """Example e scores the tiles offsets[e]:offsets[e + 1]. Padding has sign 0."""
+
+    offsets: Ids
+    rows: Ids  # (tiles, TILE)
+    signs: Floats
+
+
+def negative_targets(words: Ids, noise: Ids, lag: int, uses: int) -> Targets:
+    """The word with sign +1, and its noise words with -1, or 0 where one is the word itself.
+
+    The rows of `noise` are taken in runs of `lag`, and each run is gone through `uses` times.
+    """
+    tiles = noise.shape[1] // TILE + 1
+    targets = _allocate(np.full(len(words), tiles))
+    shape = (len(words), tiles * TILE)
+    _list_noise(words, noise, lag, uses, targets.rows.reshape(shape), targets.signs.reshape(shape))
+    return targets
+
+
+def path_targets(words: Ids, tree: Tree) -> Targets:
+    """The forks between each word and the root, with the sign of the branch toward the word."""
+    targets = _allocate(-(-tree.depths[words] // TILE))
+    _list_paths(words, tree, targets.offsets, targets.rows.ravel(), targets.signs.ravel())
+    return targets
+
+
+def _allocate(tiles: Ids) -> Targets:
+    offsets = np.zeros(len(tiles) + 1, np.int32)
+    np.cumsum(tiles, out=offsets[1:])
+    shape = (offsets[-1], TILE)
+    return Targets(offsets, np.empty(shape, np.int32), np.empty(shape, np.float32))
+
+
+@kernel
+def _list_noise(words: Ids, noise: Ids, lag: int, uses: int, rows: Ids, signs: Floats) -> None:
+    for first in range(0, len(words), lag):
+        run = first // (lag * uses) * lag
+        for example in range(first, min(first + lag, len(words))):
+            word, draw = words[example], run + example - first
+            rows[example, 0], signs[example, 0] = word, 1.0
+            for column in range(1, rows.shape[1]):
+                other = noise[draw, column - 1] if column <= noise.shape[1] else word
+                rows[example, column] = other
+                signs[example, column] = 0.0 if other == word else -1.0
+
+
+@kernel
+def _list_paths(words: Ids, tree: Tree, offsets: Ids, rows: Ids, signs: Floats) -> None:
+    forks, branches, depths = tree
+    for example in range(len(words)):
+        node, first = words[example], offsets[example] * TILE
+        top = first + depths[node]
+        for place in range(first, top):
+            rows[place], signs[place] = forks[node], branches[node]
+            node = len(depths) + forks[node]
+        # Padded with the lowest fork, which other threads are the least likely to be writing.
+        for place in range(top, offsets[example + 1] * TILE):
+            rows[place], signs[place] = rows[first], 0.0

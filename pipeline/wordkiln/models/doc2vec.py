@@ -1,0 +1,79 @@
+"""Paragraph vectors (Le and Mikolov 2014): a document has a row that helps to predict its words.
+
+PV-DM is CBOW with that row as one more context. PV-DBOW is the same with no other context.
+"""
+
+import zlib
+
+import numpy as np
+import pyarrow as pa
+
+from wordkiln.arrays import Floats
+from wordkiln.config.settings import Settings
+from wordkiln.kernels.rows import allocate_rows
+from wordkiln.models.base import Loss, Table, Tables
+from wordkiln.models.predictive import WindowModel
+from wordkiln.models.weights import write_weights
+from wordkiln.storage import Location
+from wordkiln.text.documents import Documents
+from wordkiln.text.sentences import Sentences
+from wordkiln.text.windows import Windows
+from wordkiln.vectors.embeddings import Embeddings
+
+
+class Doc2Vec(WindowModel):
+    uses = (*WindowModel.uses, "model.architecture", "model.train_words")
+    keeps_to_shards = True
+
+    @staticmethod
+    def examples_stage(settings: Settings) -> str:
+        return "documents"
+
+    @classmethod
+    def held_out_stage(cls, settings: Settings) -> str:
+        return "documents"
+
+    def tables(self) -> list[Table]:
+        word, context = super().tables()
+        documents = Table("document", 0, self.dim, spread=1 / self.dim, owned=True)
+        return [word, context, documents] if self._has_inputs else [context, documents]
+
+    def step(self, tables: Tables, chunk: pa.Table, rate: float, seed: int) -> Loss:
+        return self._step(tables, Documents.from_table(chunk), rate, seed, frozen=False)
+
+    def infer(self, tables: Tables, lines: Sentences) -> Floats:
+        """Train one new row as the others were. Its draws follow from its words alone."""
+        train, row = self.settings.train, allocate_rows(1, self.dim)
+        document = Documents(np.array([0, len(lines.lengths)], np.int32), lines)
+        random = np.random.default_rng([train.seed, zlib.crc32(lines.words.astype("<i4").data)])
+        for epoch, seed in enumerate(random.integers(2**63, size=train.epochs)):
+            rate = train.learning_rate * (1 - (epoch + 0.5) / train.epochs)
+            self._step({**tables, "document": row}, document, rate, int(seed), frozen=True)
+        return row[0, : self.dim].copy()
+
+    def word_vectors(self, tables: Tables) -> Floats:
+        return super().word_vectors(tables) if self._has_inputs else self.context_vectors(tables)
+
+    def write_files(self, tables: Tables, embeddings: Embeddings, folder: Location) -> list[str]:
+        return write_weights(self, tables, folder)
+
+    @property
+    def _has_inputs(self) -> bool:
+        return self.settings.model.architecture == "dm" or self.settings.model.train_words
+
+    def _step(
+        self, tables: Tables, documents: Documents, rate: float, seed: int, frozen: bool
+    ) -> Loss:
+        model, owners, loss = self.settings.model, documents.owners, Loss()
+        tables = {"word": tables["context"], **tables}  # read only where there are contexts
+        for update, kept, run in self.runs(tables, documents.lines, rate, seed):
+            if model.architecture == "dm":
+                windows = Windows.draw(kept, model, update.seed, alone=True)
+            else:
+                windows = Windows.without_contexts(kept.words)
+                if model.train_words and not frozen:
+                    other = update._replace(seed=update.seed // 2)
+                    self.output.from_each(other, Windows.draw(kept, model, other.seed))
+            rows = (tables["document"], np.repeat(owners[run], kept.lengths))
+            loss += Loss(self.output.from_mean(update, windows, rows, frozen), len(kept.words))
+        return loss

@@ -1,0 +1,54 @@
+"""fastText (Bojanowski et al. 2017): skip-gram where a word is the mean of itself and its n-grams.
+
+The table `word` has a row for each word, and then one for each bucket that some word uses.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from wordkiln.arrays import Counts, Floats, Ids
+from wordkiln.kernels.bags import average_bags
+from wordkiln.models.base import Table, Tables
+from wordkiln.models.skipgram import SkipGram
+from wordkiln.storage import Location
+from wordkiln.text.subwords import Ngrams
+from wordkiln.vectors import fasttext, subwords
+from wordkiln.vectors.embeddings import Embeddings
+
+
+class FastText(SkipGram):
+    uses = (*SkipGram.uses, "model.min_n", "model.max_n", "model.buckets")
+
+    def tables(self) -> list[Table]:
+        word, context = super().tables()
+        return [replace(word, rows=word.rows + len(self._layout[0])), context]
+
+    @property
+    def bags(self) -> tuple[Counts, Ids]:
+        return self._layout[1:]
+
+    def word_vectors(self, tables: Tables) -> Floats:
+        return average_bags(tables["word"], *self.bags)[:, : self.dim]
+
+    def write_files(self, tables: Tables, embeddings: Embeddings, folder: Location) -> list[str]:
+        rows = tables["word"][len(self.vocabulary) :, : self.dim]
+        trained = subwords.Subwords(Ngrams.of_model(self.settings.model), self._layout[0], rows)
+        trained.write(folder)
+        if "fasttext_binary" not in self.settings.export.formats:
+            return [subwords.FILE_NAME]
+        outputs, file = tables["context"][:, : self.dim], folder / fasttext.FILE_NAME
+        fasttext.write_binary(embeddings, trained, outputs, self.vocabulary, self.settings, file)
+        return [subwords.FILE_NAME, fasttext.FILE_NAME]
+
+    @cached_property
+    def _layout(self) -> tuple[Ids, Counts, Ids]:
+        """The buckets in use, and each word's rows: its own, then its n-grams'."""
+        words, ngrams = len(self.vocabulary), Ngrams.of_model(self.settings.model)
+        offsets, buckets = ngrams.hash(self.vocabulary.words)
+        used = np.zeros(ngrams.buckets, np.bool_)
+        used[buckets] = True
+        row_of_bucket = np.cumsum(used, dtype=np.int32) + np.int32(words - 1)
+        rows = np.insert(row_of_bucket[buckets], offsets[:-1], np.arange(words))
+        return np.flatnonzero(used).astype(np.int32), offsets + np.arange(words + 1), rows

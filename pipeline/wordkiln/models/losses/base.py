@@ -1,0 +1,77 @@
+"""What a loss offers. Models differ only in the input rows that they feed it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wordkiln.arrays import Counts, Floats, Ids
+from wordkiln.config.settings import ModelSettings
+from wordkiln.text.windows import Windows
+
+
+class Update(NamedTuple):
+    """The tables that a step changes in place, both from `allocate_rows`, and how."""
+
+    inputs: Floats
+    outputs: Floats
+    rate: float
+    seed: int
+
+
+@dataclass(frozen=True)
+class Output(ABC):
+    """A model's output layer: a row for each word, and the loss of predicting one with them."""
+
+    settings: ModelSettings
+    counts: Counts
+    columns: int
+    knows_frequencies: bool = (
+        False  # it may start from the words' frequencies, for a language model
+    )
+
+    def check(self) -> None:  # noqa: B027 (most losses take any vocabulary)
+        """Refuse a vocabulary that this loss cannot serve."""
+
+    @abstractmethod
+    def untrained_loss(self) -> float:
+        """The most that a prediction costs while the output rows are zero."""
+
+    @abstractmethod
+    def from_each(
+        self, update: Update, windows: Windows, bags: tuple[Counts, Ids] | None = None
+    ) -> float:
+        """Step on each pair of a centre and a context, and return their summed loss.
+
+        bags: (offsets, rows), where a word's input is the mean of several rows.
+        """
+
+    @abstractmethod
+    def from_mean(
+        self,
+        update: Update,
+        windows: Windows,
+        documents: tuple[Floats, Ids] | None = None,
+        frozen: bool = False,
+    ) -> float:
+        """Step on each centre, predicted from the mean of its contexts. Returns the summed loss.
+
+        documents: a table, and for each window a row of it that joins the mean.
+        frozen: only that table learns.
+        """
+
+    @abstractmethod
+    def log_probabilities(self, inputs: Floats, outputs: Floats) -> Floats:
+        """ln P(word | input), of shape (inputs, words)."""
+
+    def word_vectors(self, outputs: Floats) -> Floats:
+        """For each word, the direction in which an input makes it more likely."""
+        return outputs
+
+
+def log_softmax(scores: Floats) -> Floats:
+    """In place, along the rows."""
+    scores -= scores.max(axis=1, keepdims=True)
+    scores -= np.log(np.exp(scores).sum(axis=1, keepdims=True))
+    return scores

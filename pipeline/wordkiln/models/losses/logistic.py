@@ -1,0 +1,114 @@
+"""The two losses that are sums of logistic terms. They differ only in their targets."""
+
+import math
+from abc import abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from wordkiln.arrays import Bits, Counts, Floats, Ids
+from wordkiln.kernels.composed import empty_slots
+from wordkiln.kernels.huffman import Tree, build_tree, sum_paths
+from wordkiln.kernels.rows import allocate_rows
+from wordkiln.kernels.sampling import draw_noise, noise_table
+from wordkiln.kernels.targets import Targets, negative_targets, path_targets
+from wordkiln.kernels.windows import GROUP, train_each, train_means
+from wordkiln.models.losses.base import Output, Update, log_softmax
+from wordkiln.text.windows import Windows
+
+# A set of noise words serves several windows, so its rows are fetched from memory, or from another
+# core, only once. The windows lie far apart: neighbours have much the same inputs, and lost quality.
+_NOISE_USES, _NOISE_LAG = 8, 128
+_MOST_SLOTS = 128  # they are searched one by one
+
+
+class Logistic(Output):
+    @abstractmethod
+    def targets(self, words: Ids, seed: int) -> Targets:
+        """The rows that predicting each word scores, with their signs."""
+
+    def from_each(
+        self, update: Update, windows: Windows, bags: tuple[Counts, Ids] | None = None
+    ) -> float:
+        inputs, outputs, rate, seed = update
+        radius, targets = self.settings.radius, self.targets(windows.centres, seed)
+        slots = min(GROUP + 2 * radius, _MOST_SLOTS)
+        composed = empty_slots(*bags, slots, self.columns) if bags else None
+        return train_each(inputs, outputs, self.columns, windows, radius, targets, rate, composed)
+
+    def from_mean(
+        self,
+        update: Update,
+        windows: Windows,
+        documents: tuple[Floats, Ids] | None = None,
+        frozen: bool = False,
+    ) -> float:
+        inputs, outputs, rate, seed = update
+        radius = self.settings.radius if len(windows.contexts) else 0
+        targets, scratch = (
+            self.targets(windows.centres, seed),
+            allocate_rows(2, self.columns),
+        )
+        return train_means(
+            inputs,
+            outputs,
+            self.columns,
+            windows,
+            radius,
+            targets,
+            rate,
+            scratch,
+            documents,
+            frozen,
+        )
+
+
+class NegativeSampling(Logistic):
+    """Tell the word from noise words (Mikolov et al. 2013).
+
+    All the contexts of a window share one set of noise words (Ji et al. 2016), which turns the
+    window's updates into small matrix products.
+    """
+
+    def untrained_loss(self) -> float:
+        return (1 + self.settings.negatives) * math.log(2)
+
+    def targets(self, words: Ids, seed: int) -> Targets:
+        draws = min(len(words), _NOISE_LAG * -(-len(words) // (_NOISE_LAG * _NOISE_USES)))
+        noise = draw_noise(self._noise, draws, self.settings.negatives, seed)
+        return negative_targets(words, noise, _NOISE_LAG, _NOISE_USES)
+
+    def log_probabilities(self, inputs: Floats, outputs: Floats) -> Floats:
+        """The best score is ln P(word | input) - ln P(word as noise), up to a constant."""
+        log_noise = self.settings.noise_exponent * np.log(self.counts, dtype=np.float32)
+        return log_softmax(inputs @ outputs.T + log_noise)
+
+    @cached_property
+    def _noise(self) -> Bits:
+        return noise_table(self.counts, self.settings.noise_exponent)
+
+
+class HierarchicalSoftmax(Logistic):
+    """P(word) is the product of the turns on its path down a Huffman tree.
+
+    Output row f belongs to fork f, so the last row is unused.
+    """
+
+    def untrained_loss(self) -> float:
+        return int(self._tree.depths.max()) * math.log(2)
+
+    def targets(self, words: Ids, seed: int) -> Targets:
+        return path_targets(words, self._tree)
+
+    def log_probabilities(self, inputs: Floats, outputs: Floats) -> Floats:
+        scores = outputs @ inputs.T
+        right = np.minimum(scores, 0) - np.log1p(np.exp(-abs(scores)))  # ln sigmoid
+        return sum_paths(self._tree, right - scores, right).T
+
+    def word_vectors(self, outputs: Floats) -> Floats:
+        """The gradient of ln P(word | x) at x = 0."""
+        return sum_paths(self._tree, outputs * np.float32(-0.5), outputs * np.float32(0.5))
+
+    @cached_property
+    def _tree(self) -> Tree:
+        return build_tree(self.counts)

@@ -1,0 +1,162 @@
+"""The neural language model of Bengio et al. (2003).
+
+With x the vectors of the previous words side by side, the scores of the next word are
+
+    y = b + W x + U tanh(d + H x)
+
+That is an output layer with the rows [U b W] on the features z = [tanh(d + H x), 1, x], so any loss
+serves. It hands back the step δ on z, and the chain rule gives the rest:
+
+    e = δ_tanh · (1 - tanh²),    [H d] += e [x 1],    x += δ_x + Hᵀ e
+
+Two symbols follow the vocabulary's words: any other word, and the edge of a line.
+"""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from wordkiln.arrays import Doubles, Floats, Ids
+from wordkiln.config.settings import Settings
+from wordkiln.kernels.bags import add_to_bags
+from wordkiln.kernels.rows import allocate_rows
+from wordkiln.models.base import Loss, Table, Tables
+from wordkiln.models.losses import LOSSES
+from wordkiln.models.losses.base import Output, Update
+from wordkiln.models.predictive import PREDICTING, PredictiveModel
+from wordkiln.models.weights import write_weights
+from wordkiln.storage import Location
+from wordkiln.text.sentences import Sentences
+from wordkiln.text.windows import Windows
+from wordkiln.vectors.embeddings import Embeddings
+
+_BATCH = 128
+_SPREAD = 0.1
+_SCORES_AT_ONCE = 1 << 22
+# Every example of a batch steps on the same hidden weights, so they take this share of the rate.
+HIDDEN_RATE = 0.2
+
+
+class Nplm(PredictiveModel):
+    uses = (*PREDICTING, "model.hidden", "model.direct", "model.weight_decay")
+
+    @staticmethod
+    def examples_stage(settings: Settings) -> str:
+        return "vocabulary"
+
+    @property
+    def unknown(self) -> int:
+        return len(self.vocabulary)
+
+    @property
+    def edge(self) -> int:
+        return len(self.vocabulary) + 1
+
+    @cached_property
+    def output(self) -> Output:
+        model, words = self.settings.model, self.vocabulary
+        counts = np.append(words.counts, [max(1, words.unknown_tokens), max(1, words.lines)])
+        features = model.hidden + 1 + model.direct * self._inputs
+        return LOSSES[model.loss](model, counts, features, knows_frequencies=True)
+
+    def tables(self) -> list[Table]:
+        symbols, hidden = self.edge + 1, self.settings.model.hidden
+        return [
+            Table("word", symbols, self.dim, spread=_SPREAD),
+            Table("hidden", hidden, self._inputs + 1, spread=(3 / self._inputs) ** 0.5),
+            Table("context", symbols, self.output.columns),
+        ]
+
+    def step(self, tables: Tables, chunk: pa.Table, rate: float, seed: int) -> Loss:
+        histories, words = self.examples(Sentences.with_gaps(chunk, self.unknown))
+        random = np.random.default_rng(seed)
+        order, total = random.permutation(len(words)), 0.0
+        for start in range(0, len(order), _BATCH):
+            batch, draw = order[start : start + _BATCH], int(random.integers(2**63))
+            total += self._learn(tables, histories[batch], words[batch], rate, draw)
+        self._decay(tables, rate * len(words))
+        return Loss(total, len(words))
+
+    def examples(self, lines: Sentences) -> tuple[Ids, Ids]:
+        """The history of each word and of each line's end, and what follows it."""
+        back = np.arange(self.settings.model.radius, 0, -1)
+        words = np.insert(lines.words, lines.offsets[1:], self.edge)
+        places = np.arange(len(words))
+        starts = np.repeat(lines.offsets[:-1] + np.arange(len(lines.lengths)), lines.lengths + 1)
+        earlier = places[:, None] - back
+        histories = np.where(earlier >= starts[:, None], words[np.maximum(earlier, 0)], self.edge)
+        return histories.astype(np.int32), words
+
+    def log_probabilities(self, tables: Tables, histories: Ids) -> Floats:
+        """ln P(symbol | history), of shape (histories, symbols)."""
+        return self.output.log_probabilities(self._forward(tables, histories)[1], tables["context"])
+
+    def score(self, tables: Tables, lines: Sentences) -> Doubles:
+        """ln P of each word and of each line's end."""
+        histories, words = self.examples(lines)
+        scores, size = np.zeros(len(words)), max(1, _SCORES_AT_ONCE // self.edge)
+        for start in range(0, len(words), size):
+            batch = slice(start, start + size)
+            possible = self.log_probabilities(tables, histories[batch])
+            scores[batch] = possible[np.arange(len(possible)), words[batch]]
+        return scores
+
+    def own_metrics(self, tables: Tables, chunks: Iterable[pa.Table]) -> dict[str, Any]:
+        scores = [self.score(tables, Sentences.with_gaps(chunk, self.unknown)) for chunk in chunks]
+        return {"perplexity": float(np.exp(-np.concatenate(scores).mean())) if scores else None}
+
+    def word_vectors(self, tables: Tables) -> Floats:
+        return super().word_vectors(tables)[: len(self.vocabulary)]
+
+    def write_files(self, tables: Tables, embeddings: Embeddings, folder: Location) -> list[str]:
+        return write_weights(self, tables, folder)
+
+    @property
+    def _inputs(self) -> int:
+        return self.settings.model.radius * self.dim
+
+    def _forward(self, tables: Tables, histories: Ids) -> tuple[Floats, Floats]:
+        """x, and z laid out for the output layer."""
+        units, inputs = self.settings.model.hidden, self._inputs
+        x = tables["word"][histories, : self.dim].reshape(len(histories), inputs)
+        z, hidden = allocate_rows(len(x), self.output.columns), tables["hidden"]
+        z[:, :units], z[:, units] = np.tanh(x @ hidden[:, :inputs].T + hidden[:, inputs]), 1
+        if self.settings.model.direct:
+            z[:, units + 1 : self.output.columns] = x
+        return x, z
+
+    def _learn(self, tables: Tables, histories: Ids, words: Ids, rate: float, seed: int) -> float:
+        units, inputs, hidden = self.settings.model.hidden, self._inputs, tables["hidden"]
+        x, z = self._forward(tables, histories)
+        before, rows = z.copy(), np.arange(histories.size + 1, dtype=np.int32)
+        windows = Windows(words, rows[: len(words) + 1], rows[: len(words)])
+        loss = self.output.from_mean(Update(z, tables["context"], rate, seed), windows)
+
+        z -= before
+        error = z[:, :units] * (1 - before[:, :units] ** 2)
+        change = error @ hidden[:, :inputs]
+        if self.settings.model.direct:
+            change += z[:, units + 1 : self.output.columns]
+        error *= HIDDEN_RATE
+        hidden[:, :inputs] += error.T @ x
+        hidden[:, inputs] += error.sum(axis=0)
+        rates = np.full(histories.size, rate, np.float32)
+        add_to_bags(tables["word"], rows, histories.ravel(), change.reshape(-1, self.dim), rates)
+        return loss
+
+    def _decay(self, tables: Tables, summed_rates: float) -> None:
+        """The decay of a whole chunk at once: a step on every weight is too slow for each batch."""
+        model = self.settings.model
+        if model.weight_decay and summed_rates:
+            kept = np.exp(-model.weight_decay * summed_rates)
+            for name, bias in (
+                ("word", self.dim),
+                ("hidden", self._inputs),
+                ("context", model.hidden),
+            ):
+                factors = np.full(tables[name].shape[1], kept, np.float32)
+                factors[bias : bias + 1] = 1
+                np.multiply(tables[name], factors, out=tables[name])

@@ -1,0 +1,34 @@
+"""A model's tables in a version, for the models that go on working after training."""
+
+import numpy as np
+
+from wordkiln.errors import InputError
+from wordkiln.kernels.rows import allocate_rows
+from wordkiln.models.base import Model, Tables
+from wordkiln.storage import Location
+from wordkiln.text import vocabulary
+from wordkiln.vectors.parquet import read_matrix, write_matrix
+
+FOLDER = "weights"
+
+
+def write_weights(model: Model, tables: Tables, version: Location) -> list[str]:
+    model.vocabulary.write(version / FOLDER)
+    paths = [f"{FOLDER}/{vocabulary.FILE_NAME}"]
+    for table in model.shared_tables():
+        paths.append(f"{FOLDER}/{table.name}.parquet")
+        values = tables[table.name][:, : table.columns]
+        write_matrix(version / paths[-1], "row", np.arange(table.rows, dtype=np.int32), values)
+    return paths
+
+
+def read_weights(model: Model, version: Location) -> Tables:
+    tables = {}
+    for table in model.shared_tables():
+        file = version / FOLDER / f"{table.name}.parquet"
+        _, values = read_matrix(file, "row")
+        if values.shape != (table.rows, table.columns):  # the kernels do not check
+            raise InputError(f"{file} does not match the version's settings and vocabulary")
+        tables[table.name] = allocate_rows(table.rows, table.columns)
+        tables[table.name][:, : table.columns] = values
+    return tables

@@ -1,0 +1,53 @@
+"""Counts the words in files of tokens. Rare words never reach the driver."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from wordkiln.spark.cluster import Cluster
+from wordkiln.storage import Location
+from wordkiln.text.held_out import hash_words
+from wordkiln.text.tokens import TokenBlock
+from wordkiln.text.vocabulary import Vocabulary, select_words
+
+_MOST_COUNTING_TASKS, _MOST_BUCKETS = 2048, 256
+
+
+def deal_files(cluster: Cluster, files: Sequence[Location]) -> list[Sequence[Location]]:
+    """A few tasks a core: a task adds up its files before the shuffle."""
+    tasks = min(len(files), _MOST_COUNTING_TASKS, 4 * cluster.capacity.cores)
+    return [files[first::tasks] for first in range(tasks)]
+
+
+def count_words(
+    cluster: Cluster, files: Sequence[Location], min_count: int, max_size: int | None = None
+) -> tuple[Vocabulary, int]:
+    """The frequent words, and how many distinct words there are."""
+    tasks = deal_files(cluster, files)
+    buckets = min(len(tasks), _MOST_BUCKETS, cluster.capacity.cores)
+    select = partial(_select_in_bucket, min_count, max_size)
+    results = cluster.shuffle(partial(_count_files, buckets), tasks, select, buckets, "count")
+    chosen = select_words(pa.concat_tables(table for table, _ in results), min_count, max_size)
+    return Vocabulary.from_table(chosen), sum(distinct for _, distinct in results)
+
+
+def _count_files(buckets: int, files: Sequence[Location]) -> Iterator[tuple[int, pa.Table]]:
+    counts = _add_up([TokenBlock.read(files[0]).count_words()])
+    for file in files[1:]:
+        counts = _add_up([counts, TokenBlock.read(file).count_words()])
+    bucket_of = hash_words(counts["word"].combine_chunks()) % buckets
+    for bucket in range(buckets):
+        yield bucket, counts.filter(bucket_of == bucket)
+
+
+def _select_in_bucket(
+    min_count: int, max_size: int | None, _: int, pieces: Iterable[pa.Table]
+) -> tuple[pa.Table, int]:
+    counts = _add_up(list(pieces))
+    return select_words(counts, min_count, max_size), len(counts)
+
+
+def _add_up(tables: list[pa.Table]) -> pa.Table:
+    sums = pa.concat_tables(tables).group_by("word").aggregate([("count", "sum")])
+    return pa.table({"word": sums["word"], "count": sums["count_sum"]})

@@ -1,0 +1,155 @@
+"""Gathers each document's lines, and deals the documents into shards by a hash of their ids.
+
+A shard is one file of one chunk. Its documents' vectors are stored, trained and exported with it.
+"""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wordkiln.arrays import Bits
+from wordkiln.parts import Part, write_chunks
+from wordkiln.stages.phrases import tokens_stage
+from wordkiln.stages.stage import EXAMPLES, HELD_OUT, Job, Outcome, Stage
+from wordkiln.stages.tokenize import TOKENS
+from wordkiln.storage import Location
+from wordkiln.text import documents, held_out
+from wordkiln.text.documents import Documents
+from wordkiln.text.sentences import LONGEST_SENTENCE, Sentences
+from wordkiln.text.tokens import TokenBlock
+from wordkiln.text.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
+
+_SHARDS, _SHARDS_A_TASK = 256, 16
+_SMALLEST_SHARD, _LARGEST_SHARD = 1024, 1 << 20  # tokens
+
+
+@dataclass(frozen=True)
+class _Origin:
+    """Where a span of the corpus lies."""
+
+    file: str
+    file_number: int
+    lines_before: int
+
+
+def _gather_documents(job: Job) -> Outcome:
+    encoded, tokenized = job.inputs["vocabulary"], job.inputs["tokenize"].manifest
+    counted = encoded.manifest.counts
+    tokens = counted["tokens"] - counted["tokens_outside_vocabulary"]
+    shards = math.ceil(tokens / min(max(tokens / _SHARDS, _SMALLEST_SHARD), _LARGEST_SHARD))
+    share = min(job.settings.vocabulary.held_out, held_out.MOST_TOKENS / tokens)
+    dealer = _Dealer(encoded.folder, job.folder, shards, math.ceil(shards * share / documents.TAIL))
+
+    origins = [
+        _Origin(tokenized.sources[file][0], file, before)
+        for file, before in tokenized.details["spans"]
+    ]
+    files = job.inputs[tokens_stage(job.settings)].files_in(TOKENS)
+    tasks = [
+        (number, file, first, origins[first : last + 1])
+        for number, (file, (first, last)) in enumerate(
+            zip(files, tokenized.details["spans_of_parts"], strict=True)
+        )
+    ]
+    buckets = math.ceil(shards / _SHARDS_A_TASK)
+    parts: list[Part] = []
+    counts: Counter[str] = Counter(tokens_held_out=0)
+    for written, new in job.cluster.shuffle(dealer.deal, tasks, dealer.write, buckets, "documents"):
+        parts += written
+        counts.update(new)
+    if wordless := counts["documents_without_words"]:
+        log.warning("documents: %d have no word of the vocabulary, and get no vector", wordless)
+    summary = "documents {documents:,}, shards {shards:,}".format_map(counts)
+    return Outcome(summary, parts, counts, {"held_out": held_out.account(counts)})
+
+
+@dataclass(frozen=True)
+class _Dealer:
+    """The tasks on the two sides of the shuffle."""
+
+    encoded: Location
+    folder: Location
+    shards: int
+    shards_with_held_out: int  # the first ones, so that both kinds of file are numbered alike
+
+    def deal(
+        self, task: tuple[int, Location, int, Sequence[_Origin]]
+    ) -> Iterator[tuple[int, pa.Table]]:
+        number, file, first_span, origins = task
+        block = TokenBlock.read(file)
+        names, hashes = _identify(block.places, first_span, origins)
+        ids = Vocabulary.read(self.encoded).ids_of(block.spellings)[block.lines.words]
+        pieces = block.lines.cut(LONGEST_SENTENCE).offsets
+        line_of = np.searchsorted(block.lines.offsets, pieces[:-1], side="right") - 1
+        lines = pa.table(
+            {
+                "hash": hashes[line_of],
+                "id": names.take(line_of),
+                "order": (number << 32) + np.arange(len(line_of)),
+                "words": Sentences(pieces, ids).mask_words(ids >= 0).to_arrow(),
+            }
+        )
+        bucket_of = self._shard_of(hashes[line_of]) // _SHARDS_A_TASK
+        order = np.argsort(bucket_of, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(bucket_of[order])) + 1):
+            yield int(bucket_of[rows[0]]), lines.take(rows)
+
+    def write(self, _: int, pieces: Iterable[pa.Table]) -> tuple[list[Part], Counter[str]]:
+        parts: list[Part] = []
+        counts: Counter[str] = Counter()
+        if not (tables := list(pieces)):
+            return parts, counts
+        lines = pa.concat_tables(tables)
+        all_documents = pc.count_distinct(lines["id"]).as_py()
+        lines = lines.filter(pc.greater(pc.list_value_length(lines["words"]), 0))
+        lines = lines.sort_by([(key, "ascending") for key in ("hash", "id", "order")])
+        shard_of = self._shard_of(lines["hash"].to_numpy())
+        for shard in np.unique(shard_of):
+            names, whole = Documents.gather(lines.filter(shard_of == shard))
+            uses = whole.split_tails() if shard < self.shards_with_held_out else (whole,)
+            for use, count, kept in zip(
+                (EXAMPLES, HELD_OUT), ("tokens_to_train", "tokens_held_out"), uses, strict=False
+            ):
+                tokens, stem = len(kept.lines.words), f"{use}/shard-{shard:06d}"
+                parts += write_chunks(
+                    self.folder, stem, documents.SCHEMA, [kept.to_table(names)], tokens
+                )
+                counts[count] += tokens
+            counts.update(documents=len(names), shards=1)
+        counts["documents_without_words"] = all_documents - counts["documents"]
+        return parts, counts
+
+    def _shard_of(self, hashes: Bits) -> Bits:
+        return np.asarray(hashes % np.uint32(self.shards))
+
+
+def _identify(
+    places: pa.Table, first_span: int, origins: Sequence[_Origin]
+) -> tuple[pa.StringArray, Bits]:
+    """Each line's document id, and a hash of it that does not depend on where the corpus lies."""
+    if "id" in places.schema.names:
+        names = places["id"].combine_chunks()
+        return names, held_out.mix(held_out.hash_words(names))
+    span = places["span"].to_numpy() - first_span
+    lines = places["line"].to_numpy() + np.array([each.lines_before for each in origins])[span] + 1
+    files = pa.array([each.file for each in origins]).take(span)
+    names = pc.binary_join_element_wise(files, pa.array(lines).cast(pa.string()), ":")
+    file_hashes = held_out.mix(np.array([each.file_number for each in origins], np.uint32))
+    return names, held_out.mix(file_hashes[span] + lines.astype(np.uint32))
+
+
+DOCUMENTS = Stage(
+    name="documents",
+    summary="Gather the documents into shards, for doc2vec.",
+    run=_gather_documents,
+    settings=lambda _: ("vocabulary.held_out",),
+    reads=lambda settings: ("tokenize", tokens_stage(settings), "vocabulary"),
+)

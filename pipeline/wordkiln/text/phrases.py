@@ -1,0 +1,92 @@
+"""Pairs of tokens that are joined into one, and how pairs are scored."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wordkiln.arrays import Counts, Doubles
+from wordkiln.config.settings import PhraseSettings
+from wordkiln.parts import open_parquet, write_parquet
+from wordkiln.storage import Location
+from wordkiln.text.sentences import Sentences
+from wordkiln.text.tokens import TokenBlock
+
+FILE_NAME = "phrases.parquet"
+JOINER = "_"
+SCHEMA = pa.schema(
+    [
+        ("pass", pa.int32()),
+        ("left", pa.string()),
+        ("right", pa.string()),
+        ("count", pa.int64()),
+        ("score", pa.float64()),
+    ]
+)
+
+
+def score_pairs(
+    settings: PhraseSettings, together: Counts, left: Counts, right: Counts, tokens: int, types: int
+) -> Doubles:
+    """From the counts of the pairs and of their words. `types` is distinct words plus pairs."""
+    product = left.astype(np.float64) * right
+    if settings.scoring == "mikolov":
+        return np.asarray((together - settings.min_count) / product * types)
+    share = together / tokens
+    return np.asarray(np.log(share * float(tokens) ** 2 / product) / -np.log(share))
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The pairs that one pass joins."""
+
+    pairs: pa.Table
+
+    def join(self, block: TokenBlock) -> TokenBlock:
+        """From left to right: in `a b c`, a joined pair a b leaves c alone."""
+        numbers, known = self._index
+        offsets, words = block.lines
+        if not len(known) or len(words) < 2:
+            return block
+        spelled = np.array([numbers.get(each, -1) for each in block.spellings.to_pylist()])[words]
+        possible = (spelled[:-1] >= 0) & (spelled[1:] >= 0)
+        possible[offsets[1:-1] - 1] = False
+        starts = np.flatnonzero(possible)
+        keys = spelled[starts] << 32 | spelled[starts + 1]
+        starts = starts[known[np.searchsorted(known[:-1], keys)] == keys]
+        # Of a run of overlapping pairs, the first, the third and so on are joined.
+        run_start = np.maximum.accumulate(np.where(np.diff(starts, prepend=-2) > 1, starts, 0))
+        starts = starts[(starts - run_start) % 2 == 0]
+
+        halves = (block.spellings.take(words[starts + half]) for half in (0, 1))
+        joined = pc.binary_join_element_wise(*halves, JOINER)
+        # The text may spell a phrase already, and then the two are one token.
+        spellings = pa.concat_arrays([block.spellings, joined]).dictionary_encode()
+        words, kept = words.copy(), np.ones(len(words), np.bool_)
+        words[starts], kept[starts + 1] = spellings.indices[len(block.spellings) :], False
+        lines = Sentences(offsets, words).keep_words(kept)
+        return replace(block, spellings=spellings.dictionary, lines=lines)
+
+    @cached_property
+    def _index(self) -> tuple[dict[str, int], Counts]:
+        """A number for each word of a pair, and each pair's two numbers as one, sorted."""
+        words = pa.chunked_array(
+            self.pairs["left"].chunks + self.pairs["right"].chunks, pa.string()
+        )
+        encoded = words.combine_chunks().dictionary_encode()
+        left, right = encoded.indices.to_numpy().astype(np.int64).reshape(2, len(self.pairs))
+        numbers = {word: number for number, word in enumerate(encoded.dictionary.to_pylist())}
+        return numbers, np.sort(left << 32 | right)
+
+
+def read_passes(folder: Location) -> list[Pass]:
+    with open_parquet(folder / FILE_NAME) as reader:
+        table = reader.read(use_threads=False)
+    numbers = np.unique(table["pass"].to_numpy())
+    return [Pass(table.filter(pc.equal(table["pass"], number))) for number in numbers]
+
+
+def write_passes(folder: Location, passes: list[Pass]) -> None:
+    write_parquet(folder / FILE_NAME, pa.concat_tables(each.pairs for each in passes))

@@ -1,0 +1,206 @@
+"""Reads CSV, TSV, JSON Lines and Parquet as batches of `text`, `line` and maybe `id`.
+
+A record's line is where it starts in the file, from 0, or its row in Parquet.
+"""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from wordkiln.config.settings import InputSettings
+from wordkiln.errors import InputError
+from wordkiln.storage import Location
+from wordkiln.text.spans import Span, open_text, refuse_nuls
+
+_OBVIOUS = ("text", "content", "body", "sentence", "document", "tokens", "words", "items")
+_BATCH = 1024  # records
+_LARGEST_CELL = 1 << 30
+_TOKENS = pa.list_(pa.string())
+
+
+class _Record(NamedTuple):
+    line: int
+    text: Any
+    id: Any
+
+
+def read_records(span: Span, settings: InputSettings) -> Iterator[pa.Table]:
+    """`text` is strings or lists of strings, without the records where it is null."""
+    if span.file.suffix == ".parquet":
+        batches = _read_parquet(span.file, settings)
+    else:
+        parse = _parse_json if span.file.suffix in (".jsonl", ".ndjson") else _parse_csv
+        batches = _in_batches(span.file, parse(span, settings))
+    for batch in batches:
+        if not settings.id_column:
+            yield batch.select(["text", "line"])
+            continue
+        nameless = batch["line"].filter(pc.equal(batch["id"], "").fill_null(True))
+        if len(nameless):
+            unit = "row" if span.file.suffix == ".parquet" else "line"
+            raise InputError(
+                f"{span.file}, {unit} {nameless[0].as_py() + 1}: no {settings.id_column}; give "
+                "every document an id, or unset input.id_column"
+            )
+        yield batch
+
+
+def _choose_columns(
+    file: Location, names: Sequence[str], settings: InputSettings
+) -> tuple[str, str | None]:
+    """The columns of the text and of the id, as the file spells them."""
+
+    def named(*wanted: str) -> list[str]:
+        folded = [name.strip().casefold() for name in wanted]
+        return [name for name in names if name.strip().casefold() in folded]
+
+    def only(found: Sequence[str], setting: str, wanted: str | None) -> str:
+        if wanted and found.count(wanted) == 1:
+            return wanted
+        if len(found) == 1:
+            return found[0]
+        if len(names) == 1 and (other := re.search(r"[;\t,|]", names[0])):
+            raise InputError(
+                f"{file} seems to be separated by {other[0].replace(chr(9), 'tabs')}; save it with "
+                "commas and name it .csv, or with tabs and name it .tsv"
+            )
+        listed = ", ".join(repr(name[:40]) for name in names[:20])
+        problem = f"no single column {wanted!r}" if wanted else "no obvious column of text"
+        raise InputError(f"{file} has {problem}; set {setting} to one of {listed}")
+
+    id_name = None
+    if settings.id_column:
+        id_name = only(named(settings.id_column), "input.id_column", settings.id_column)
+    found = named(settings.column) if settings.column else named(*_OBVIOUS)
+    # A CSV file with one unknown heading more likely has no headings, or another separator.
+    if not (found or settings.column) and file.suffix not in (".csv", ".tsv"):
+        found = [name for name in names if name != id_name]
+    return only(found, "input.column", settings.column), id_name
+
+
+def _read_parquet(file: Location, settings: InputSettings) -> Iterator[pa.Table]:
+    with file.naming_faults(), file.open() as source:
+        reader = pq.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)
+        text, id_name = _choose_columns(file, reader.schema_arrow.names, settings)
+        first = 0
+        for batch in reader.iter_batches(
+            _BATCH, columns=[text, id_name or text], use_threads=False
+        ):
+            lines = np.arange(first, first + len(batch))
+            table = pa.table({"text": _as_text(file, text, batch[text]), "line": lines})
+            if id_name:
+                table = table.append_column("id", _as_labels(file, id_name, batch[id_name]))
+            yield table.filter(batch[text].is_valid())
+            first += len(batch)
+
+
+def _as_text(file: Location, name: str, column: pa.Array) -> pa.Array:
+    if not hasattr(column.type, "value_field"):
+        return _as_labels(file, name, column)
+    lists = column.cast(pa.list_(column.type.value_type))
+    labels = _as_labels(file, name, lists.values).fill_null("")  # which makes no token
+    return pa.ListArray.from_arrays(lists.offsets, labels, _TOKENS)
+
+
+def _as_labels(file: Location, name: str, column: pa.Array) -> pa.Array:
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if not (pa.types.is_integer(kind) or pa.types.is_null(kind) or "string" in str(kind)[:12]):
+        raise InputError(f"{file}: {name} holds {kind}; it should hold strings or integers")
+    return column.cast(kind).cast(pa.string())
+
+
+def _parse_csv(span: Span, settings: InputSettings) -> Iterator[_Record]:
+    csv.field_size_limit(_LARGEST_CELL)
+    with open_text(span, settings.encoding) as stream:
+        separator = "\t" if span.file.suffix == ".tsv" else ","
+        rows = csv.reader(map(refuse_nuls, stream), delimiter=separator, strict=True)
+        names: list[str] = []
+        following = 0
+        try:
+            for cells in rows:
+                line, following = following, rows.line_num
+                if not "".join(cells).strip():
+                    continue
+                if not names:
+                    names = cells
+                    text, id_name = _choose_columns(span.file, names, settings)
+                    text_at, id_at = names.index(text), names.index(id_name or text)
+                    continue
+                if "".join(cells[len(names) :]).strip():
+                    raise InputError(
+                        f"{span.file}, line {line + 1}: {len(cells)} cells under {len(names)} "
+                        "headings; put quotes around text that holds the separator"
+                    )
+                cells += [""] * (len(names) - len(cells))
+                if cells[text_at]:
+                    yield _Record(line, cells[text_at], cells[id_at].strip() if id_name else None)
+        except csv.Error as error:
+            raise InputError(
+                f"{span.file}, line {following + 1}: broken quoting ({error}); a cell that starts "
+                'with " must end with it, and double those inside'
+            ) from None
+
+
+def _parse_json(span: Span, settings: InputSettings) -> Iterator[_Record]:
+    """The first record decides the columns, and a later one that lacks the text has none."""
+    columns = None
+    with open_text(span, settings.encoding) as stream:
+        for line, content in enumerate(map(refuse_nuls, stream)):
+            if content.isspace():
+                continue
+            try:
+                record = json.loads(content)
+                if not isinstance(record, dict):
+                    raise ValueError(f"found {content.strip()[:20]!r}")
+            except (ValueError, RecursionError) as error:
+                reason = getattr(error, "msg", error)
+                raise InputError(
+                    f"{span.file}, line {line + 1}: expected one JSON object a line ({reason})"
+                ) from None
+            text, id_name = columns = columns or _choose_columns(span.file, list(record), settings)
+            if record.get(text) is not None:
+                yield _Record(line, record[text], record.get(id_name) if id_name else None)
+
+
+def _in_batches(file: Location, records: Iterable[_Record]) -> Iterator[pa.Table]:
+    batch: list[_Record] = []
+    lists = None
+    for line, text, name in records:
+        lists = isinstance(text, list) if lists is None else lists
+        try:
+            if lists != isinstance(text, list):
+                raise ValueError("text and lists of tokens are mixed in one file")
+            text = [_label(item) or "" for item in text] if lists else _label(text)
+            batch.append(_Record(line, text, _label(name)))
+        except ValueError as error:
+            raise InputError(f"{file}, line {line + 1}: {error}") from None
+        if len(batch) == _BATCH:
+            yield _to_table(batch, lists)
+            batch = []
+    if batch:
+        yield _to_table(batch, bool(lists))
+
+
+def _label(value: Any) -> str | None:
+    if type(value) is int:
+        return str(value)
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        raise ValueError(f"expected a string or an integer, not {json.dumps(value)[:40]}")
+    if not value.isascii():
+        value.encode()  # JSON can spell half of a surrogate pair, which is no text
+    return value
+
+
+def _to_table(batch: Sequence[_Record], lists: bool) -> pa.Table:
+    lines, texts, names = zip(*batch, strict=True)
+    text = pa.array(texts, _TOKENS if lists else pa.string())
+    return pa.table({"text": text, "line": np.array(lines), "id": pa.array(names, pa.string())})

@@ -1,0 +1,107 @@
+"""fastText's binary model: its settings, its words, the input matrix and the output matrix.
+
+The input matrix has a row for each word and then for each bucket. A word's vector is the mean of
+its own row and its n-grams' rows.
+"""
+
+import re
+import struct
+
+import numpy as np
+
+from wordkiln.arrays import Floats
+from wordkiln.config.settings import Settings
+from wordkiln.errors import InputError
+from wordkiln.storage import Location
+from wordkiln.text.subwords import Ngrams
+from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.vectors.embeddings import Embeddings
+from wordkiln.vectors.subwords import Subwords
+from wordkiln.vectors.word2vec import without_separators
+
+FILE_NAME = "fasttext.bin"
+MAGIC = struct.pack("<i", 793712314)
+
+_VERSION = 12
+_HEADER = struct.Struct("<4si12id3i2q")  # to the end of the dictionary's sizes
+_ENTRY = struct.Struct("<qb")  # after a word and its NUL: its count, and 0 for "not a label"
+_MATRIX = struct.Struct("<?qq")  # quantized, rows, columns
+_LOSSES = {"hierarchical": 1, "negative": 2}
+_SKIPGRAM, _RATE_INTERVAL, _NOT_PRUNED = 2, 100, -1
+_LINE_END = "</s>"  # fastText gives this word no n-grams
+_ROWS_AT_ONCE = 1 << 14
+
+
+def write_binary(
+    embeddings: Embeddings,
+    subwords: Subwords,
+    outputs: Floats,
+    vocabulary: Vocabulary,
+    settings: Settings,
+    file: Location,
+) -> None:
+    model, (size, dim) = settings.model, embeddings.vectors.shape
+    words = without_separators(embeddings.words, file, re.compile("\0"))
+    min_count = min(settings.vocabulary.min_count, 2**31 - 1)
+    tokens = int(vocabulary.counts.sum()) + vocabulary.unknown_tokens
+    header = _HEADER.pack(
+        *(MAGIC, _VERSION, dim, model.radius, settings.train.epochs, min_count, model.negatives),
+        *(1, _LOSSES[model.loss], _SKIPGRAM, model.buckets, model.min_n, model.max_n),
+        *(_RATE_INTERVAL, model.subsample, size, size, 0, tokens, _NOT_PRUNED),
+    )
+    with file.create() as stream:
+        stream.write(header)
+        entries = zip(words, vocabulary.counts.tolist(), strict=True)
+        stream.write(b"".join(b"%b\0%b" % (w.encode(), _ENTRY.pack(n, 0)) for w, n in entries))
+        stream.write(_MATRIX.pack(False, size + model.buckets, dim))
+        for start in range(0, size, _ROWS_AT_ONCE):
+            # Solved from the word's vector, so that it holds for a word that had to be respelled.
+            batch = slice(start, start + _ROWS_AT_ONCE)
+            sums, sizes = _add_up_ngrams(subwords, list(words[batch]))
+            stream.write((embeddings.vectors[batch] * (sizes + 1) - sums).astype("<f4").data)
+        for start in range(0, model.buckets, _ROWS_AT_ONCE):
+            rows = np.zeros((min(_ROWS_AT_ONCE, model.buckets - start), dim), "<f4")
+            trained = slice(*np.searchsorted(subwords.buckets, [start, start + len(rows)]))
+            rows[subwords.buckets[trained] - start] = subwords.vectors[trained]
+            stream.write(rows.data)
+        stream.write(_MATRIX.pack(False, size, dim))
+        stream.write(np.ascontiguousarray(outputs, "<f4").data)
+
+
+def read_binary(file: Location) -> Embeddings:
+    content = file.read_bytes()
+    try:
+        header = _HEADER.unpack_from(content)
+        version, (buckets, shortest, longest) = header[1], header[10:13]
+        (entries, size), pruned = header[15:17], header[19]
+        if version != _VERSION or pruned != _NOT_PRUNED:
+            raise InputError(f"{file} is a quantized or very old fastText model; use its .vec file")
+        words, position = [], _HEADER.size
+        for _ in range(entries):
+            end = content.index(b"\0", position)
+            words.append(content[position:end])
+            position = end + 1 + _ENTRY.size
+        _, rows, dim = _MATRIX.unpack_from(content, position)
+        if rows != size + buckets or min(size, dim) < 1:
+            raise ValueError
+        inputs = np.frombuffer(content, "<f4", rows * dim, position + _MATRIX.size)
+    except (ValueError, OverflowError, struct.error):
+        raise InputError(f"{file} is a fastText model that is cut short or damaged") from None
+    spelled, inputs = [word.decode() for word in words[:size]], inputs.reshape(rows, dim)
+    vectors = inputs[:size].copy()
+    if not buckets or longest < max(1, shortest):
+        return Embeddings(spelled, vectors)
+    used = np.flatnonzero(inputs[size:].any(axis=1)).astype(np.int32)
+    subwords = Subwords(Ngrams(max(1, shortest), longest, buckets), used, inputs[size + used])
+    for start in range(0, size, _ROWS_AT_ONCE):
+        batch = slice(start, start + _ROWS_AT_ONCE)
+        sums, sizes = _add_up_ngrams(subwords, spelled[batch])
+        vectors[batch] = (vectors[batch] + sums) / (sizes + 1)
+    return Embeddings(spelled, vectors, _subwords=subwords)
+
+
+def _add_up_ngrams(subwords: Subwords, words: list[str]) -> tuple[Floats, Floats]:
+    sums, sizes = subwords.add_up(words)
+    if _LINE_END in words:
+        sums[words.index(_LINE_END)] = sizes[words.index(_LINE_END)] = 0
+    return sums, sizes[:, None].astype(np.float32)

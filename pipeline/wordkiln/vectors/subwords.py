@@ -1,0 +1,44 @@
+"""fastText's n-gram vectors, which give a vector to any spelling."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wordkiln.arrays import Counts, Floats, Ids
+from wordkiln.storage import Location
+from wordkiln.text.subwords import Ngrams
+from wordkiln.vectors.parquet import read_matrix, write_matrix
+
+FILE_NAME = "subwords.parquet"
+
+
+@dataclass(frozen=True)
+class Subwords:
+    """The vectors of some buckets. Those of the others are zero."""
+
+    ngrams: Ngrams
+    buckets: Ids  # ascending
+    vectors: Floats
+
+    def add_up(self, words: Sequence[str]) -> tuple[Floats, Counts]:
+        """For each word, the sum of its n-grams' vectors, and their number."""
+        offsets, buckets = self.ngrams.hash(words)
+        sizes, rows = np.diff(offsets), np.searchsorted(self.buckets, buckets)
+        trained = np.zeros(len(buckets), np.bool_)
+        inside = rows < len(self.buckets)
+        trained[inside] = self.buckets[rows[inside]] == buckets[inside]
+        sums = np.zeros((len(words), self.vectors.shape[1]), np.float32)
+        for place in range(sizes.max()):
+            longer = np.flatnonzero(sizes > place)
+            longer = longer[trained[offsets[longer] + place]]
+            sums[longer] += self.vectors[rows[offsets[longer] + place]]
+        return sums, sizes
+
+    def write(self, version: Location) -> None:
+        write_matrix(version / FILE_NAME, "bucket", self.buckets, self.vectors)
+
+    @staticmethod
+    def read(version: Location, ngrams: Ngrams, dim: int) -> "Subwords":
+        buckets, vectors = read_matrix(version / FILE_NAME, "bucket")
+        return Subwords(ngrams, buckets.to_numpy(), vectors.reshape(len(buckets), dim))

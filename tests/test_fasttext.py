@@ -1,0 +1,147 @@
+import shutil
+import subprocess
+from typing import ClassVar
+
+import numpy as np
+import pytest
+from gensim.models import KeyedVectors
+from gensim.models.fasttext import ft_ngram_hashes, load_facebook_model
+from gensim.test.utils import datapath
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import wordkiln
+from contract import QuickContract
+from corpora import folder
+from in_process import InProcess
+from wordkiln.config.loading import build_settings
+from wordkiln.stages import runner
+from wordkiln.text.subwords import Ngrams
+
+FASTTEXT = {"model.kind": "fasttext", "model.buckets": 5000}
+KNOWN = ["t0w1", "café", "中文字", "наука", "😀", "a", "a\u00a0b"]
+UNKNOWN = ["t0w1s", "cafés", "中文", "науки", "😀😀", "zzzzqqqq", "b"]
+
+
+class TestNegative(QuickContract):
+    settings: ClassVar = FASTTEXT
+
+
+class TestHierarchical(QuickContract):
+    settings: ClassVar = FASTTEXT | {"model.loss": "hierarchical"}
+
+
+@pytest.fixture(scope="module", params=["negative", "hierarchical"])
+def version(request, topics, tmp_path_factory):
+    work, random = tmp_path_factory.mktemp("fasttext"), np.random.default_rng(0)
+    lines = (" ".join(random.choice([*KNOWN, "</s>"], 8).tolist()) + " nul\0" for _ in range(99))
+    (work / "more.txt").write_text("\n".join(lines))
+    values = {
+        "input.paths": [str(topics), str(work / "more.txt")],
+        "output.folder": str(work / "out"),
+        "tokenize.kind": "whitespace",
+        "model.dim": 12,
+        "model.subsample": 0,
+        "model.loss": request.param,
+        "train.epochs": 1,
+    }
+    return folder(runner.run("export", build_settings(FASTTEXT | values), InProcess()))
+
+
+def hashes(words, ngrams):
+    offsets, buckets = ngrams.hash(words)
+    return [sorted(each.tolist()) for each in np.split(buckets, offsets[1:-1])]
+
+
+def test_the_hash_gives_fasttexts_known_values():
+    buckets = 2**31 - 1
+    where, chinese = hashes(["where", "中文"], Ngrams(3, 6, buckets))
+    assert len(where) == 14
+    assert {1048167652 % buckets, 4105473420 % buckets} <= set(where)  # <wh and her
+    assert 2151876513 % buckets in chinese  # 中文>
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(st.text(st.characters(codec="utf-8"), max_size=9), min_size=1, max_size=4),
+    st.integers(1, 4),
+    st.integers(0, 4),
+)
+def test_the_hashes_of_any_words_equal_gensims(words, shortest, more):
+    expected = [sorted(ft_ngram_hashes(word, shortest, shortest + more, 999)) for word in words]
+    assert hashes(words, Ngrams(shortest, shortest + more, 999)) == expected
+
+
+def test_gensim_reads_the_same_vectors_from_the_binary_and_the_text(version):
+    ours, theirs = wordkiln.load(version), load_facebook_model(version / "fasttext.bin").wv
+    for word in KNOWN + UNKNOWN:
+        np.testing.assert_allclose(theirs[word], ours[word], atol=1e-6, err_msg=word)
+    np.testing.assert_allclose(theirs["nul_"], ours["nul\0"], atol=1e-6)
+    assert all(word in ours for word in KNOWN)
+    assert not any(word in ours for word in UNKNOWN)
+    text = KeyedVectors.load_word2vec_format(version / "fasttext.vec")
+    assert np.array_equal(text.vectors, ours.vectors)
+
+
+@pytest.mark.skipif(not shutil.which("fasttext"), reason="the fasttext program is not installed")
+def test_fasttext_itself_reads_the_same_vectors(version):
+    words, ours = [*KNOWN, *UNKNOWN, "</s>"], wordkiln.load(version)
+    command = ["fasttext", "print-word-vectors", version / "fasttext.bin"]
+    printed = subprocess.check_output(command, input="\n".join(words), encoding="utf-8")
+    theirs = [line.split(" ")[1:-1] for line in printed.split("\n")[:-1]]
+    np.testing.assert_allclose(
+        np.float32(theirs), [ours[word] for word in words], atol=2e-5, rtol=1e-4
+    )
+
+
+def test_the_binary_loads_back(version):
+    ours, loaded = wordkiln.load(version), wordkiln.load(version / "fasttext.bin")
+    np.testing.assert_allclose(loaded.vectors, ours.vectors, atol=1e-6)
+    assert all(np.array_equal(loaded[word], ours[word]) for word in UNKNOWN)
+
+
+def test_a_binary_that_fasttext_wrote_loads_as_in_gensim():
+    file = datapath("crime-and-punishment.bin")
+    ours, theirs = wordkiln.load(file), load_facebook_model(file).wv
+    for word in (ours.words[5], ours.words[-1], "наказаниями"):
+        np.testing.assert_allclose(ours[word], theirs[word], atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [10, 200, 5000])
+def test_a_truncated_binary_is_named(version, tmp_path, size):
+    (tmp_path / "cut.bin").write_bytes((version / "fasttext.bin").read_bytes()[:size])
+    with pytest.raises(
+        wordkiln.InputError, match=r"cut\.bin is a fastText model that is cut short"
+    ):
+        wordkiln.load(tmp_path / "cut.bin")
+
+
+def test_an_unknown_word_lies_among_words_of_like_spelling(version):
+    assert {word[:2] for word, _ in wordkiln.load(version).most_similar("t2w99", 5)} == {"t2"}
+
+
+def test_only_the_buckets_in_use_are_trained(build, output):
+    values = {"model.kind": "fasttext", "export.formats": "parquet", "vocabulary.min_count": 1}
+    trained = build("where here\n", values, "train", on=InProcess())
+    rows = 2 + len(
+        set(ft_ngram_hashes("where", 3, 6, 2_000_000) + ft_ngram_hashes("here", 3, 6, 2_000_000))
+    )
+    assert [part.path.split("-")[2] for part in trained.manifest.parts] == [str(rows), "2"]
+
+    build("where here\n", values, "export", on=InProcess())
+    vectors = wordkiln.load(output)
+    assert not vectors["zzz"].any()
+    with pytest.raises(wordkiln.UnknownWordError):
+        vectors.most_similar("zzz")
+
+
+@pytest.mark.parametrize("loss", ["negative", "hierarchical"])
+def test_topics_are_learned_from_contexts_where_spelling_misleads(build, output, topics, loss):
+    """Word n of every topic shares a stem, and only its last letter tells the topic."""
+    lines = (line.split() for line in topics.read_text().splitlines())
+    text = "\n".join(
+        " ".join(f"{word[2:]}{'abcd'[int(word[1])]}" for word in line) for line in lines
+    )
+    build(text, FASTTEXT | {"model.loss": loss}, "export", on=InProcess())
+    vectors = wordkiln.load(output)
+    assert np.mean([vectors.most_similar(word, 1)[0][0][-1] == word[-1] for word in vectors]) > 0.95
