@@ -3,6 +3,7 @@ import os
 import pytest
 
 from corpora import write_topics
+from in_process import InProcess
 from wordkiln.cli import main
 from wordkiln.config.loading import build_settings
 from wordkiln.spark.cluster import Cluster
@@ -14,11 +15,18 @@ pytest.register_assert_rewrite("contract")
 
 
 @pytest.fixture(scope="session")
-def cluster():
+def spark():
     """Real Spark, started once. A command that runs in this process finds it and uses it."""
     with Cluster() as started:
         started.start()
         yield started
+
+
+@pytest.fixture
+def cluster(request):
+    """Spark for the tests that are marked for it. For the others its jobs would be most of the time."""
+    on_spark = request.node.get_closest_marker("spark")
+    return request.getfixturevalue("spark") if on_spark else InProcess()
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,6 @@ import pytest
 import wordkiln
 from corpora import folder, topic_agreement
 from faults import DiesAfter, Killed, RunsTasksTwice
-from in_process import InProcess
 
 
 @pytest.mark.parametrize("replicas", [1, 3])
@@ -64,11 +63,3 @@ class ModelContract:
         vectors = wordkiln.load(folder(fit("export", changes))).vectors
 
         assert 0 < np.linalg.norm(vectors, axis=1).max() < 20
-
-
-class QuickContract(ModelContract):
-    """The same without Spark, whose jobs would take most of the time."""
-
-    @pytest.fixture
-    def cluster(self):
-        return InProcess()

@@ -101,6 +101,7 @@ def test_svd_gives_zeros_past_the_rank_of_the_matrix(build):
     assert vectors.any(axis=0).tolist() == [True] * 2 + [False] * 6
 
 
+@pytest.mark.spark
 def test_the_limit_is_otherwise_the_memory_of_the_machine(build):
     text = " ".join(map(str, range(1_000_000)))  # 800 GB of weights
     with pytest.raises(wordkiln.InputError, match="an executor's machine has"):

@@ -1,19 +1,19 @@
 from typing import ClassVar
 
-from contract import QuickContract
+from contract import ModelContract
 
 
-class TestNegative(QuickContract):
+class TestNegative(ModelContract):
     settings: ClassVar = {"model.kind": "cbow"}
 
 
-class TestHierarchical(QuickContract):
+class TestHierarchical(ModelContract):
     settings: ClassVar = {"model.kind": "cbow", "model.loss": "hierarchical"}
 
 
-class TestSoftmax(QuickContract):
+class TestSoftmax(ModelContract):
     settings: ClassVar = {"model.kind": "cbow", "model.loss": "softmax"}
 
 
-class TestStoredPairs(QuickContract):
+class TestStoredPairs(ModelContract):
     settings: ClassVar = {"model.kind": "cbow", "pairs.stored": True, "pairs.draws": 2}

@@ -32,7 +32,7 @@ def pairs_file(tmp_path):
     return tmp_path / "rated.txt"
 
 
-@pytest.mark.usefixtures("cluster")
+@pytest.mark.usefixtures("spark")
 def test_a_run_then_its_queries(command, topics, output, pairs_file):
     scored = f"evaluation.similarity={pairs_file}"
     status, out, _ = command("run", "--input", topics, "--output", output, *QUICK, "--set", scored)
@@ -57,7 +57,7 @@ def test_a_run_then_its_queries(command, topics, output, pairs_file):
     assert command("neighbors", output, "T2W0")[0] == 2
 
 
-@pytest.mark.usefixtures("cluster")
+@pytest.mark.usefixtures("spark")
 def test_bad_input_exits_with_2_and_harms_nothing(command, topics, output, tmp_path, monkeypatch):
     command("run", "--input", topics, "--output", output, *QUICK)
     published = {file: file.read_bytes() for file in output.glob("versions/*/*")}
@@ -172,7 +172,7 @@ def test_each_stage_has_a_command_a_job_and_a_make_target(command):
         assert f"jobs/run_{stage}.py" in shell(*make, "MASTER=yarn").stdout
 
 
-@pytest.mark.usefixtures("cluster")
+@pytest.mark.usefixtures("spark")
 def test_the_demo_ends_with_scores_neighbours_and_files(command, output):
     short = ["--set", "train.epochs=1", "--set", "pairs.draws=1"]
     status, out, err = command("demo", "--output", output, *short)

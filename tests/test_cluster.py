@@ -10,6 +10,8 @@ from wordkiln.spark.cluster import Cluster
 from wordkiln.spark.java import require_java
 from wordkiln.spark.resources import Capacity
 
+pytestmark = pytest.mark.spark
+
 
 def test_tasks_run_in_other_processes_and_report_their_progress(cluster):
     steps = []

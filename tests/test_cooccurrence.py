@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from corpora import folder, read_matrix, read_vocabulary
 from faults import RunsTasksTwice
 from wordkiln import WordkilnError
-from wordkiln.text import cells, reader
+from wordkiln.text import cells, spans
 from wordkiln.text.cells import Sharding, Window
 
 
@@ -78,10 +78,11 @@ def test_the_matrix_follows_stanfords_conventions(build):
 @pytest.mark.parametrize(
     ("seed", "symmetric", "weights"), [(0, True, "harmonic"), (1, False, "flat")]
 )
+@pytest.mark.spark
 def test_spark_gives_the_brute_force_count_in_the_same_bytes_on_any_budget(
     run, cluster, tmp_path, monkeypatch, seed, symmetric, weights
 ):
-    monkeypatch.setattr(reader, "BLOCK_SIZE", 9000)
+    monkeypatch.setattr(spans, "BLOCK_SIZE", 9000)
     random = np.random.default_rng(seed)
     lines = [[f"w{n % 40}" for n in random.zipf(1.3, random.integers(1, 15))] for _ in range(900)]
     (tmp_path / "corpus.txt").write_text("\n".join(map(" ".join, lines)))
@@ -120,7 +121,8 @@ def test_a_damaged_input_is_named_with_the_way_out(run):
         run("cooccurrence")
 
 
-@pytest.mark.usefixtures("cluster")
+@pytest.mark.usefixtures("spark")
+@pytest.mark.spark
 def test_the_bare_command_counts_the_matrix_that_the_models_read(command, topics, output, run):
     _, out, _ = command("cooccurrence", "--input", topics, "--output", output)
     assert out.strip() == str(run("cooccurrence", {"model.kind": "svd"}, on=None).folder)

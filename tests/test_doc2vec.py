@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import wordkiln
-from contract import QuickContract
+from contract import ModelContract
 from corpora import folder, read_vocabulary
 from in_process import InProcess
 from wordkiln.config.loading import build_settings
@@ -22,16 +22,11 @@ HIERARCHICAL = {"model.loss": "hierarchical"}
 BY_ID = DBOW | {"input.id_column": "id", "vocabulary.min_count": 1}
 
 
-@pytest.fixture
-def cluster():
-    return InProcess()
-
-
 def topic_of(line):
     return np.bincount([int(word[1]) for word in line.split()]).argmax()
 
 
-class DocumentContract(QuickContract):
+class DocumentContract(ModelContract):
     @pytest.fixture
     def topics(self, topics, tmp_path):
         """Longer documents: on a dozen words, PV-DM's row only learns them by heart."""
@@ -167,7 +162,7 @@ def test_the_vectors_do_not_depend_on_where_the_corpus_lies(run, topics, tmp_pat
 @pytest.mark.parametrize("values", [DM, DBOW | HIERARCHICAL | {"model.train_words": True}])
 def test_inference_gives_the_same_vector_in_any_order_and_any_copy(topics, tmp_path, values):
     values = values | {"input.paths": str(topics), "output.folder": str(tmp_path / "out")}
-    values |= {"model.subsample": 0.005, "model.dim": 8}
+    values |= {"train.epochs": 2, "model.subsample": 0.005, "model.dim": 8}
     version = folder(runner.run("export", build_settings(values), InProcess()))
     copy = shutil.move(version, tmp_path / "copy")
     shutil.rmtree(tmp_path / "out")

@@ -12,10 +12,12 @@ from in_process import InProcess
         {"model.kind": "cbow", "model.loss": "softmax", "pairs.stored": True, "pairs.draws": 1},
         {"model.kind": "fasttext", "model.loss": "hierarchical", "model.buckets": 999},
         {"model.kind": "doc2vec", "phrases.enabled": True, "phrases.threshold": 0.2},
+        {"model.kind": "glove"},
         {"model.kind": "nplm", "model.hidden": 15},
     ],
     ids=lambda values: values["model.kind"],
 )
+@pytest.mark.spark
 def test_spark_changes_no_byte(run, tmp_path, values):
     values = values | {"train.replicas": 2, "train.epochs": 1}
     on_spark = run("export", values)

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wordkiln
-from contract import QuickContract
+from contract import ModelContract
 from corpora import folder
 from in_process import InProcess
 from wordkiln.config.loading import build_settings
@@ -23,11 +23,11 @@ KNOWN = ["t0w1", "café", "中文字", "наука", "😀", "a", "a\u00a0b"]
 UNKNOWN = ["t0w1s", "cafés", "中文", "науки", "😀😀", "zzzzqqqq", "b"]
 
 
-class TestNegative(QuickContract):
+class TestNegative(ModelContract):
     settings: ClassVar = FASTTEXT
 
 
-class TestHierarchical(QuickContract):
+class TestHierarchical(ModelContract):
     settings: ClassVar = FASTTEXT | {"model.loss": "hierarchical"}
 
 
@@ -122,13 +122,13 @@ def test_an_unknown_word_lies_among_words_of_like_spelling(version):
 
 def test_only_the_buckets_in_use_are_trained(build, output):
     values = {"model.kind": "fasttext", "export.formats": "parquet", "vocabulary.min_count": 1}
-    trained = build("where here\n", values, "train", on=InProcess())
+    trained = build("where here\n", values, "train")
     rows = 2 + len(
         set(ft_ngram_hashes("where", 3, 6, 2_000_000) + ft_ngram_hashes("here", 3, 6, 2_000_000))
     )
     assert [part.path.split("-")[2] for part in trained.manifest.parts] == [str(rows), "2"]
 
-    build("where here\n", values, "export", on=InProcess())
+    build("where here\n", values, "export")
     vectors = wordkiln.load(output)
     assert not vectors["zzz"].any()
     with pytest.raises(wordkiln.UnknownWordError):
@@ -142,6 +142,6 @@ def test_topics_are_learned_from_contexts_where_spelling_misleads(build, output,
     text = "\n".join(
         " ".join(f"{word[2:]}{'abcd'[int(word[1])]}" for word in line) for line in lines
     )
-    build(text, FASTTEXT | {"model.loss": loss}, "export", on=InProcess())
+    build(text, FASTTEXT | {"model.loss": loss}, "export")
     vectors = wordkiln.load(output)
     assert np.mean([vectors.most_similar(word, 1)[0][0][-1] == word[-1] for word in vectors]) > 0.95

@@ -9,20 +9,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import wordkiln
-from contract import QuickContract
+from contract import ModelContract
 from corpora import folder, read_vocabulary
-from in_process import InProcess
 from wordkiln.models import predictive
 
 WHOLE = {"model.window": "all"}
 
 
-@pytest.fixture
-def cluster():
-    return InProcess()
-
-
-class TestWholeLists(QuickContract):
+class TestWholeLists(ModelContract):
     settings: ClassVar = WHOLE
 
 

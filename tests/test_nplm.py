@@ -9,10 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wordkiln
-from contract import QuickContract
+from contract import ModelContract
 from corpora import folder, read_vocabulary
 from gradients import assert_steps_down_the_gradient, laid_out, random_tables
-from in_process import InProcess
 from oracles import prediction_loss
 from wordkiln.config.loading import build_settings
 from wordkiln.kernels.sampling import draw_noise, noise_table
@@ -26,20 +25,15 @@ VOCABULARY = Vocabulary(pa.array(list("abcd")), np.array([40, 30, 20, 10]), 7, 5
 COUNTS, UNKNOWN, EDGE = np.array([40, 30, 20, 10, 7, 5]), 4, 5
 
 
-@pytest.fixture
-def cluster():
-    return InProcess()
-
-
-class TestNegative(QuickContract):
+class TestNegative(ModelContract):
     settings: ClassVar = NPLM
 
 
-class TestHierarchical(QuickContract):
+class TestHierarchical(ModelContract):
     settings: ClassVar = NPLM | {"model.loss": "hierarchical"}
 
 
-class TestSoftmaxWithDirectConnections(QuickContract):
+class TestSoftmaxWithDirectConnections(ModelContract):
     settings: ClassVar = NPLM | {"model.loss": "softmax", "model.direct": True}
 
 

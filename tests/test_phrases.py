@@ -8,18 +8,12 @@ from hypothesis import strategies as st
 
 import wordkiln
 from corpora import folder, read_vocabulary
-from in_process import InProcess
 from wordkiln.config.settings import TokenizeSettings
 from wordkiln.text import spans
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.phrases import Pass
 
 ON = {"phrases.enabled": True}
-
-
-@pytest.fixture
-def cluster():
-    return InProcess()
 
 
 def news(seed, lines=600):

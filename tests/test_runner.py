@@ -34,6 +34,7 @@ def rebuilt(run, output):
     return stages
 
 
+@pytest.mark.spark
 def test_a_change_reruns_only_the_stages_that_it_affects(rebuilt):
     assert rebuilt() == SKIPGRAM_STAGES
     assert rebuilt(on=None) == set()  # with no cluster at all
@@ -103,6 +104,7 @@ def test_a_truncated_artifact_is_named_and_rebuilt(rebuilt, output, caplog):
     assert part.name in caplog.text
 
 
+@pytest.mark.spark
 def test_corrupted_ids_never_reach_the_kernel(run, output):
     (part,) = (folder(run("vocabulary")) / "examples").iterdir()
     content = part.read_bytes()
@@ -145,6 +147,7 @@ def test_a_model_of_many_shards_trains(run, output, monkeypatch):
     ("replicas", "rate", "sign"),
     [(1, 5, "out of bounds"), (2, 5, "out of bounds"), (1, 0.3, "rose")],
 )
+@pytest.mark.spark
 def test_divergence_stops_at_its_round_and_publishes_nothing(run, output, replicas, rate, sign):
     run("export")
     before = wordkiln.load(output).vectors

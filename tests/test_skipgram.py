@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from contract import ModelContract, QuickContract
+from contract import ModelContract
 from wordkiln.config.loading import build_settings
 from wordkiln.kernels.rows import allocate_rows
 from wordkiln.kernels.sampling import keep_thresholds
@@ -17,19 +17,20 @@ VOCABULARY = Vocabulary(pa.array(list("abcdef")), np.array([60, 50, 40, 30, 20, 
 SENTENCES = pa.table({"words": pa.array([[0, 1, 2, 3, 4, 5] * 5] * 4, pa.list_(pa.int32()))})
 
 
+@pytest.mark.spark
 class TestFreshWindows(ModelContract):
     settings: ClassVar = {"model.kind": "skipgram"}
 
 
-class TestStoredPairs(QuickContract):
+class TestStoredPairs(ModelContract):
     settings: ClassVar = {"model.kind": "skipgram", "pairs.stored": True, "pairs.draws": 2}
 
 
-class TestHierarchical(QuickContract):
+class TestHierarchical(ModelContract):
     settings: ClassVar = {"model.kind": "skipgram", "model.loss": "hierarchical"}
 
 
-class TestSoftmax(QuickContract):
+class TestSoftmax(ModelContract):
     settings: ClassVar = {"model.kind": "skipgram", "model.loss": "softmax"}
 
 

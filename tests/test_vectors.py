@@ -80,7 +80,7 @@ def test_text_as_windows_and_the_c_tool_save_it(tmp_path):
         ("v.txt", b"1 1\na \xff\xff\xff\x00", "name a word2vec binary file .bin"),
         ("v.bin", b"99999999999 300\na ", "cut short"),
         ("v.bin", b"1 1\na 0.12345678\n", "name it .txt"),
-        ("v.bin", b"\xba\x16O/\x0c\0\0\0", "not a word2vec binary file"),
+        ("v.bin", b"\x00\x16O/\x0c\0\0\0", "not a word2vec binary file"),
         ("v.parquet", b"PAR1", "cannot read"),
         ("v.txt.gz", gzip.compress(b"a 1 2\n")[:-9], "cannot read"),
     ],

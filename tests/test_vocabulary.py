@@ -9,7 +9,7 @@ from corpora import folder, read_sentences, read_vocabulary
 from faults import RunsTasksTwice
 from wordkiln.stages.vocabulary import LONGEST_SENTENCE
 from wordkiln.storage import Location
-from wordkiln.text import reader
+from wordkiln.text import spans
 from wordkiln.text.held_out import choose_held_out, hash_words
 from wordkiln.text.sentences import Sentences
 from wordkiln.text.vocabulary import Vocabulary, select_words
@@ -21,8 +21,9 @@ def test_a_size_cap_breaks_ties_by_word(build):
     assert sorted(read_sentences(artifact)) == [["b", "a"], ["b", "a", "a"]]
 
 
+@pytest.mark.spark
 def test_many_tasks_with_lost_attempts_equal_a_plain_count(build, cluster, monkeypatch):
-    monkeypatch.setattr(reader, "BLOCK_SIZE", 9000)
+    monkeypatch.setattr(spans, "BLOCK_SIZE", 9000)
     random = np.random.default_rng(0)
     lines = [[f"w{n}é" for n in random.zipf(1.4, random.integers(1, 12))] for _ in range(2000)]
     counts = Counter(word for line in lines for word in line)
@@ -112,6 +113,7 @@ def test_stored_draws_are_independent_and_seeded(run, tmp_path):
     assert draws({"pairs.seed": 2})[0] != first[0]
 
 
+@pytest.mark.spark
 def test_spark_reads_each_stage_as_parquet(run, cluster):
     from pyspark.sql import SparkSession
 

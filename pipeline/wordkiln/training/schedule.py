@@ -33,8 +33,8 @@ class Step(NamedTuple):
     """One call of a model's `step`."""
 
     path: str
-    part: int  # the file's place in its pass
     chunk: int
+    part: int  # the file's place in its pass
     rate: float
     seed: int
 
@@ -88,7 +88,7 @@ def _rounds_of_epoch(
     """Cut the chunks into equal shares for the replicas, and each share, shuffled, into rounds."""
     random = np.random.default_rng([settings.seed, epoch])
     chunks = [
-        (part.path, number, chunk)
+        (part.path, chunk, number)
         for number, part in enumerate(parts)
         for chunk in range(part.chunks)
     ]

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.kernels.changes import changed_rows
@@ -20,6 +21,8 @@ from wordkiln.training.shards import Shard, StoredModel, round_folder, write_sha
 # A batch a shard, of one row: the rows that changed, and their changes end to end.
 _CHANGES = pa.schema([("rows", pa.list_(pa.int32())), ("changes", pa.list_(pa.float32()))])
 
+
+_libraries = cache(ThreadpoolController)  # finding them takes longer than a small round
 
 Written = dict[int, Part]  # by the shard's index
 
@@ -83,7 +86,10 @@ class RoundTasks:
             return loss
 
         # The threads share out the cores, so a matrix product must not start more of its own.
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(self.threads) as pool:
+        with (
+            _libraries().limit(limits=1, user_api="blas"),
+            ThreadPoolExecutor(self.threads) as pool,
+        ):
             return tables, sum(pool.map(take, steps), Loss()), written
 
     def _write(self, shard: Shard, values: Floats) -> Written:
