@@ -1,4 +1,4 @@
-"""How one replica's speed grows with its threads. It times the models' steps alone, without Spark."""
+"""How one replica's speed grows with its threads. It times the steps alone, without Spark."""
 
 import argparse
 import json

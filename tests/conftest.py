@@ -24,7 +24,7 @@ def spark():
 
 @pytest.fixture
 def cluster(request):
-    """Spark for the tests that are marked for it. For the others its jobs would be most of the time."""
+    """Spark for the tests that are marked for it. In the others it would only take time."""
     on_spark = request.node.get_closest_marker("spark")
     return request.getfixturevalue("spark") if on_spark else InProcess()
 

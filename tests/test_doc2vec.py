@@ -178,6 +178,11 @@ def test_inference_gives_the_same_vector_in_any_order_and_any_copy(topics, tmp_p
     assert one.infer("") is None
 
 
+def test_a_text_whose_words_subsampling_drops_is_still_inferred(run, output):
+    run("export", DBOW | {"model.subsample": 1e-6})
+    assert all(wordkiln.load_documents(output).infer(f"t0w{n}").any() for n in range(5))
+
+
 def test_another_kind_or_altered_settings_are_refused(run, output):
     run("export")
     with pytest.raises(wordkiln.InputError, match="holds a skipgram model"):

@@ -144,16 +144,36 @@ def test_a_words_direction_under_a_tree_is_the_gradient_of_its_log_probability()
 
 
 def paths_of(counts):
-    offsets, rows, signs = path_targets(np.arange(len(counts)), build_tree(np.array(counts)))
+    offsets, rows, signs, _ = path_targets(np.arange(len(counts)), build_tree(np.array(counts)))
     tiles = map(slice, offsets, offsets[1:])
     pairs = (zip(rows[each].ravel(), signs[each].ravel(), strict=True) for each in tiles)
-    return [[(fork, sign) for fork, sign in path if sign] for path in pairs]
+    return [[(fork, sign) for fork, sign in path if sign][::-1] for path in pairs]
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(1, 9) | st.integers(1, 10**12), min_size=2, max_size=40))
 def test_the_tree_equals_one_built_with_a_heap(counts):
     assert paths_of(counts) == huffman_paths(counts)
+
+
+def test_the_top_of_a_large_tree_teaches_every_input_but_learns_from_a_share():
+    counts = np.ones(2**12, np.int64)  # one example in three
+    tables = random_tables({"in": (3, DIM), "out": (len(counts), DIM)})
+    stepped = {name: laid_out(values) for name, values in tables.items()}
+    words, paths, rate = [5, 2000, 4000], huffman_paths(counts), 1e-3
+    windows = Windows(np.int32(words), np.int32([0, 1, 2, 3]), np.int32([0, 1, 2]))
+
+    layer("hierarchical", counts).from_each(update(stepped, rate), windows)
+
+    expected = {name: values.copy() for name, values in tables.items()}
+    for example, word in enumerate(words):
+        for depth, (fork, sign) in enumerate(reversed(paths[word])):
+            x, y = tables["in"][example], tables["out"][fork]
+            step = rate * sign / (1 + np.exp(sign * x @ y))
+            expected["in"][example] += step * y
+            expected["out"][fork] += step * x * (example == 0 or depth >= 6)
+    for name in tables:
+        np.testing.assert_allclose(stepped[name][:, :DIM], expected[name], atol=5e-6)
 
 
 def test_counts_past_32_bits_give_the_right_codes_at_any_depth():

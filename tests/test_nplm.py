@@ -105,7 +105,8 @@ def grammar(lines):
     for _ in range(lines):
         subject, filler = random.integers(4), random.choice(list("pqrstuvw"), 2)
         rare = f" rare{random.integers(10**9)}" if random.random() < 0.2 else ""
-        yield f"Subject{subject} {' '.join(filler)} verb{subject}{rare} {' '.join(random.choice(list('abcdefgh'), 3))}"
+        ending = " ".join(random.choice(list("abcdefgh"), 3))
+        yield f"Subject{subject} {' '.join(filler)} verb{subject}{rare} {ending}"
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -1,5 +1,6 @@
 import bz2
 import gzip
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ def read(path, encoding="utf-8"):
         spans.plan_spans(find_files([str(path)]), encoding),
         InputSettings(encoding=encoding),
     )
-    blocks = (block for task in tasks for block in reader.read_blocks(task, settings))
+    blocks = (block for task in tasks for block in reader.read_blocks(task, settings, Counter()))
     return [line.split() for block in blocks for line in block["text"].to_pylist() if line.split()]
 
 

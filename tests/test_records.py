@@ -1,5 +1,6 @@
 import gzip
 import json
+from collections import Counter
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -32,7 +33,7 @@ def read(tmp_path):
         settings = InputSettings(id_column="id" if place == "id" else None, **options)
         (spans,) = plan_spans(find_files([str(tmp_path / name)]), settings.encoding)
         found = []
-        for lines in read_blocks(spans, settings):
+        for lines in read_blocks(spans, settings, Counter()):
             block, _ = tokenize_block(lines, TokenizeSettings())
             words = block.spellings.to_pylist()
             tokens = [[words[each] for each in line] for line in block.lines.to_arrow().to_pylist()]
@@ -88,6 +89,29 @@ def test_a_list_holds_ready_tokens(read, kind):
     rows = "".join(f"{json.dumps({'items': row})}\n" for row in numbers.to_pylist())
     assert read("a.jsonl", rows, "line") == expected
     assert read("b.jsonl", '{"x": ["SKU-1", "ice cream"]}', "line") == [(0, ["sku-1", "ice cream"])]
+
+
+def test_a_field_that_the_first_record_lacks_is_still_the_text(read):
+    assert read("a.jsonl", '{"id": 1, "title": "t"}\n{"id": 2, "text": "a"}') == [("2", ["a"])]
+
+
+def test_quotes_in_a_tsv_file_never_swallow_rows_unasked(read):
+    rows = 'id\ttext\n1\t"a\n2\tb\n3\tc"\n'
+    with pytest.raises(InputError, match=r"lines 2 to 4: .*input\.quoted"):
+        read("a.tsv", rows)
+    assert read("a.tsv", rows, quoted=False) == [("1", ["a"]), ("2", ["b"]), ("3", ["c"])]
+    assert {name for name, _ in read("a.tsv", rows, quoted=True)} == {"1"}
+
+
+def test_a_cell_of_many_lines_is_not_copied_for_each(read):
+    assert len(read("a.parquet", pa.table({"id": [1], "text": ["word\n" * 50_000]}))) == 50_000
+
+
+def test_every_row_is_accounted_for(run, tmp_path):
+    (tmp_path / "rows.csv").write_text(CSV + "4,?!\n")
+    counts = run("tokenize", {"input.paths": str(tmp_path / "rows.csv")}).manifest.counts
+    names = ("rows_without_text", "documents", "documents_without_tokens", "lines")
+    assert [counts[name] for name in names] == [1, 3, 1, 3]
 
 
 def test_the_setting_names_the_column(read):

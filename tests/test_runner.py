@@ -201,3 +201,11 @@ def test_a_newer_format_is_refused_and_left_alone(run, output):
         with pytest.raises(wordkiln.InputError, match="upgrade wordkiln"):
             attempt()
     assert (output / "current.json").read_text() == '{"format_version": 99}'
+
+
+def test_a_version_with_settings_of_a_later_release_still_loads(run, output):
+    file = folder(run("export")) / "settings.json"
+    stored = json.loads(file.read_text())
+    stored["tokenize"]["later"], stored["model"]["kind"], stored["gates"] = 1, "later", {}
+    file.write_text(json.dumps(stored))
+    assert wordkiln.load(output).tokenize("T0W1!") == ["t0w1"]

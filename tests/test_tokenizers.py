@@ -18,7 +18,7 @@ def spelled(block):
 
 def block_of(text, **options):
     lines = text.split("\n")
-    table = pa.table({"text": lines, "line": range(len(lines))})
+    table = pa.table({"text": lines, "span": [0] * len(lines), "line": range(len(lines))})
     return tokenize_block(table, TokenizeSettings(**options))
 
 

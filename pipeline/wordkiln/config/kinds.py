@@ -14,7 +14,6 @@ _NPMI_THRESHOLD = 0.5
 @dataclass(frozen=True)
 class Traits:
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    rates: Mapping[str, float] = field(default_factory=dict)  # default rates that follow the loss
     takes_softmax: bool = True
     takes_whole_lines: bool = True
     has_context_vectors: bool = True
@@ -60,9 +59,6 @@ def defaults_for(given: Mapping[str, Any]) -> dict[str, Any]:
     """The defaults that follow from other settings, which are not validated yet."""
     traits = KINDS.get(str(given.get("model.kind", "skipgram")), Traits())
     defaults = dict(traits.defaults)
-    loss = str(given.get("model.loss", defaults.get("model.loss", "negative")))
-    if loss in traits.rates:
-        defaults["train.learning_rate"] = traits.rates[loss]
     if given.get("phrases.scoring") == "npmi":
         defaults["phrases.threshold"] = _NPMI_THRESHOLD
     return defaults

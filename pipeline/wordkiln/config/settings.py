@@ -53,6 +53,8 @@ class InputSettings(Section):
     """Tables: the column of text, or of lists of tokens. Unset: the obvious one."""
     id_column: str | None = None
     """Tables: the column that names each document. Unset: its file and line name it."""
+    quoted: bool | None = None
+    """CSV and TSV: cells may be in quotes, else quotes are text. Unset: true, but stop in doubt."""
 
     @field_validator("encoding")
     @classmethod

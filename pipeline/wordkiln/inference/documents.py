@@ -1,5 +1,6 @@
 """`wordkiln.load_documents`."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -44,7 +45,8 @@ class Documents:
         vector: Floats = self.vectors[self._row(document)].copy()
         return vector
 
-    __iter__ = None  # or Python would iterate by taking 0, 1, 2 for ids
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.ids)
 
     def __repr__(self) -> str:
         return f"<Documents of {self._opened.version.folder}>"

@@ -33,12 +33,13 @@ class Opened(Generic[Kind]):
 
 def open_version(path: Address, kind: type[Kind]) -> Opened[Kind]:
     version = find_version(Location.parse(path))
-    found = version.settings.model.kind
+    settings = version.settings("model", "train")
+    found = settings.model.kind
     if MODELS[found] is not kind:
         wanted = next(name for name in MODELS if MODELS[name] is kind)
         raise InputError(
             f"{version.folder} holds a {found} model; train with model.kind = {wanted}"
         )
-    model = kind(version.settings, Vocabulary.read(version.folder / weights.FOLDER))
+    model = kind(settings, Vocabulary.read(version.folder / weights.FOLDER))
     ids = {word: number for number, word in enumerate(model.vocabulary.words.to_pylist())}
     return Opened(version, model, weights.read_weights(model, version.folder), ids)

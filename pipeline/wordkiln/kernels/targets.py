@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.kernels.compiler import kernel
@@ -16,6 +17,9 @@ class Targets(NamedTuple):
     offsets: Ids
     rows: Ids  # (tiles, TILE)
     signs: Floats
+    learns: NDArray[
+        np.bool_
+    ]  # for each tile: its rows take their step too, and not only the inputs
 
 
 def negative_targets(words: Ids, noise: Ids, lag: int, uses: int) -> Targets:
@@ -30,10 +34,15 @@ def negative_targets(words: Ids, noise: Ids, lag: int, uses: int) -> Targets:
     return targets
 
 
-def path_targets(words: Ids, tree: Tree) -> Targets:
-    """The forks between each word and the root, with the sign of the branch toward the word."""
+def path_targets(words: Ids, tree: Tree, top_every: int = 1) -> Targets:
+    """The forks from the root to each word, with the sign of the branch toward the word.
+
+    A path's first tile learns in only one example of `top_every`.
+    """
     targets = _allocate(-(-tree.depths[words] // TILE))
     _list_paths(words, tree, targets.offsets, targets.rows.ravel(), targets.signs.ravel())
+    targets.learns[targets.offsets[:-1]] = False
+    targets.learns[targets.offsets[:-1:top_every]] = True
     return targets
 
 
@@ -41,7 +50,12 @@ def _allocate(tiles: Ids) -> Targets:
     offsets = np.zeros(len(tiles) + 1, np.int32)
     np.cumsum(tiles, out=offsets[1:])
     shape = (offsets[-1], TILE)
-    return Targets(offsets, np.empty(shape, np.int32), np.empty(shape, np.float32))
+    return Targets(
+        offsets,
+        np.empty(shape, np.int32),
+        np.empty(shape, np.float32),
+        np.ones(offsets[-1], np.bool_),
+    )
 
 
 @kernel
@@ -62,10 +76,10 @@ def _list_paths(words: Ids, tree: Tree, offsets: Ids, rows: Ids, signs: Floats) 
     forks, branches, depths = tree
     for example in range(len(words)):
         node, first = words[example], offsets[example] * TILE
-        top = first + depths[node]
-        for place in range(first, top):
+        lowest = first + depths[node] - 1
+        # Padded with the lowest fork, which other threads are the least likely to be writing.
+        for place in range(offsets[example + 1] * TILE - TILE, offsets[example + 1] * TILE):
+            rows[place], signs[place] = forks[node], 0.0
+        for place in range(lowest, first - 1, -1):
             rows[place], signs[place] = forks[node], branches[node]
             node = len(depths) + forks[node]
-        # Padded with the lowest fork, which other threads are the least likely to be writing.
-        for place in range(top, offsets[example + 1] * TILE):
-            rows[place], signs[place] = rows[first], 0.0

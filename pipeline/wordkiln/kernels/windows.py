@@ -7,6 +7,7 @@ windows from `draw_windows`, with radii up to `radius`. Ids are not checked.
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.kernels.bags import add_row, begin_mean, end_mean
@@ -45,7 +46,7 @@ def _layout(outputs: Floats, dim: int, targets: Targets) -> tuple[int, ...]:
     """What `_predict` needs, as plain numbers: arrays would be reference-counted in the loop."""
     row_bytes = -(-dim // LANES) * LANE_BYTES
     rows, signs = address_of(targets.rows), address_of(targets.signs)
-    return row_bytes, outputs.strides[0], address_of(outputs), rows, signs, len(targets.rows) - 1
+    return row_bytes, outputs.strides[0], address_of(outputs), rows, signs
 
 
 @inlined
@@ -54,21 +55,23 @@ def _predict(
     count: int,
     tiles: tuple[int, int],
     layout: tuple[int, ...],
+    learns: NDArray[np.bool_],
     rate: float,
     entering: Address,
-    frozen: bool,
 ) -> float:
     """The logistic step of some input rows on a range of tiles. `entering` is a row to prefetch."""
-    row_bytes, stride, table, row_ids, signs, last_tile = layout
+    row_bytes, stride, table, row_ids, signs = layout
     scratch = stack_registers(GROUP)
     loss = 0.0
     for tile in range(tiles[0], tiles[1]):
-        now, later = tile * _TILE_BYTES, min(tile + _TILES_AHEAD, last_tile) * _TILE_BYTES
-        rows = tile_addresses(row_ids + now, table, stride)
-        upcoming = tile_addresses(row_ids + later, table, stride) + (entering,)  # noqa: RUF005
-        tile_signs = load_weights(signs + now)
+        later = min(tile + _TILES_AHEAD, len(learns) - 1)
+        rows = tile_addresses(row_ids + tile * _TILE_BYTES, table, stride)
+        # A prefetch takes a row from the other cores, so those that will only be read are left.
+        base, step = (table, stride) if learns[later] else (entering, 0)
+        upcoming = tile_addresses(row_ids + later * _TILE_BYTES, base, step) + (entering,)  # noqa: RUF005
+        tile_signs = load_weights(signs + tile * _TILE_BYTES)
         loss += logistic_step(
-            inputs, count, rows, tile_signs, row_bytes, rate, scratch, upcoming, frozen
+            inputs, count, rows, tile_signs, row_bytes, rate, scratch, upcoming, not learns[tile]
         )
     return loss
 
@@ -108,7 +111,7 @@ def train_each(
                 else:
                     group[i] = fetch(composed, contexts[start + i], start + i, table, row_bytes)
             own = (tiles[window], tiles[window + 1])
-            loss += _predict(group, count, own, layout, rate, entering, False)
+            loss += _predict(group, count, own, layout, targets.learns, rate, entering)
             start += count
     if composed is not None:
         for slot in range(len(composed.words)):
@@ -132,7 +135,7 @@ def train_means(
     """scratch: two rows of zeros.
 
     documents: a table, and for each window a row of it that joins the mean.
-    frozen: only that table learns.
+    frozen: the other inputs stay as they are.
     """
     centres, offsets, contexts = windows
     layout, table, tiles = _layout(outputs, dim, targets), address_of(inputs), targets.offsets
@@ -152,7 +155,7 @@ def train_means(
 
         entering = table + _entering(centres, window, radius) * stride if radius else mean
         own = (tiles[window], tiles[window + 1])
-        loss += _predict((mean,), 1, own, layout, rate, entering, frozen)
+        loss += _predict((mean,), 1, own, layout, targets.learns, rate, entering)
 
         end_mean(mean, change, row_bytes)
         if documents is not None:

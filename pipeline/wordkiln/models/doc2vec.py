@@ -15,7 +15,7 @@ from wordkiln.models.base import Loss, Table, Tables
 from wordkiln.models.predictive import WindowModel
 from wordkiln.models.weights import write_weights
 from wordkiln.storage import Location
-from wordkiln.text.documents import Documents
+from wordkiln.text.documents import DocumentLines
 from wordkiln.text.sentences import Sentences
 from wordkiln.text.windows import Windows
 from wordkiln.vectors.embeddings import Embeddings
@@ -39,16 +39,20 @@ class Doc2Vec(WindowModel):
         return [word, context, documents] if self._has_inputs else [context, documents]
 
     def step(self, tables: Tables, chunk: pa.Table, rate: float, seed: int) -> Loss:
-        return self._step(tables, Documents.from_table(chunk), rate, seed, frozen=False)
+        return self._step(tables, DocumentLines.from_table(chunk), rate, seed, frozen=False)
 
     def infer(self, tables: Tables, lines: Sentences) -> Floats:
         """Train one new row as the others were. Its draws follow from its words alone."""
         train, row = self.settings.train, allocate_rows(1, self.dim)
-        document = Documents(np.array([0, len(lines.lengths)], np.int32), lines)
+        document = DocumentLines(np.array([0, len(lines.lengths)], np.int32), lines)
         random = np.random.default_rng([train.seed, zlib.crc32(lines.words.astype("<i4").data)])
         for epoch, seed in enumerate(random.integers(2**63, size=train.epochs)):
             rate = train.learning_rate * (1 - (epoch + 0.5) / train.epochs)
             self._step({**tables, "document": row}, document, rate, int(seed), frozen=True)
+        if not row.any() and self.settings.model.subsample:  # every word was dropped every time
+            model = self.settings.model.model_copy(update={"subsample": 0})
+            whole = Doc2Vec(self.settings.model_copy(update={"model": model}), self.vocabulary)
+            return whole.infer(tables, lines)
         return row[0, : self.dim].copy()
 
     def word_vectors(self, tables: Tables) -> Floats:
@@ -62,7 +66,7 @@ class Doc2Vec(WindowModel):
         return self.settings.model.architecture == "dm" or self.settings.model.train_words
 
     def _step(
-        self, tables: Tables, documents: Documents, rate: float, seed: int, frozen: bool
+        self, tables: Tables, documents: DocumentLines, rate: float, seed: int, frozen: bool
     ) -> Loss:
         model, owners, loss = self.settings.model, documents.owners, Loss()
         tables = {"word": tables["context"], **tables}  # read only where there are contexts

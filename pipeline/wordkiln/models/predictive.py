@@ -33,7 +33,7 @@ class PredictiveModel(TrainedModel):
         return LOSSES[model.loss](model, self.vocabulary.counts, self.dim)
 
     def check(self) -> None:
-        self.output.check()
+        self.output.check(len(self.vocabulary))
 
     def loss_limit(self) -> float:
         return 1.5 * self.output.untrained_loss()

@@ -20,7 +20,7 @@ from wordkiln.stages.stage import EXAMPLES, HELD_OUT, Job, Outcome, Stage
 from wordkiln.stages.tokenize import TOKENS
 from wordkiln.storage import Location
 from wordkiln.text import documents, held_out
-from wordkiln.text.documents import Documents
+from wordkiln.text.documents import DocumentLines
 from wordkiln.text.sentences import LONGEST_SENTENCE, Sentences
 from wordkiln.text.tokens import TokenBlock
 from wordkiln.text.vocabulary import Vocabulary
@@ -113,7 +113,7 @@ class _Dealer:
         lines = lines.sort_by([(key, "ascending") for key in ("hash", "id", "order")])
         shard_of = self._shard_of(lines["hash"].to_numpy())
         for shard in np.unique(shard_of):
-            names, whole = Documents.gather(lines.filter(shard_of == shard))
+            names, whole = DocumentLines.gather(lines.filter(shard_of == shard))
             uses = whole.split_tails() if shard < self.shards_with_held_out else (whole,)
             for use, count, kept in zip(
                 (EXAMPLES, HELD_OUT), ("tokens_to_train", "tokens_held_out"), uses, strict=False

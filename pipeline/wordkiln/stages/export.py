@@ -43,8 +43,12 @@ def _export(job: Job) -> Outcome:
     try:
         # The sets travel with the task, so executors need not see the user's files.
         work = (job.folder, Suite.read(job.settings.evaluation))
-        ((parts, metrics),) = job.cluster.map(task, [work], "export", threads)
-        parts += _write_documents(job) + _copy_phrases(job)
+        ((parts, metrics, stored),) = job.cluster.map(task, [work], "export", threads)
+        source = job.inputs[_held_out_stage(job.settings)]
+        parts += write_owned_rows(
+            stored, source.folder, source.parts_in(EXAMPLES), job.folder, job.cluster
+        )
+        parts += _copy_phrases(job)
         settings = job.settings.model_dump(mode="json", exclude={"output"})
         for name, content in ((METRICS, metrics), (SETTINGS, settings)):
             stamped = {"format_version": FORMAT_VERSION, **content}
@@ -59,15 +63,6 @@ def _export(job: Job) -> Outcome:
     return Outcome("words {words:,}, dimensions {dimensions}".format_map(counts), parts, counts)
 
 
-def _write_documents(job: Job) -> list[Part]:
-    model = open_model(job.settings, job.inputs["vocabulary"].folder)
-    trained, source = job.inputs["train"], job.inputs[_held_out_stage(job.settings)]
-    stored = StoredModel(trained.folder, model.tables(), trained.manifest.parts)
-    return write_owned_rows(
-        stored, source.folder, source.parts_in(EXAMPLES), job.folder, job.cluster
-    )
-
-
 def _copy_phrases(job: Job) -> list[Part]:
     if "phrases" not in job.inputs:
         return []
@@ -78,7 +73,7 @@ def _copy_phrases(job: Job) -> list[Part]:
 
 def _write_vectors(
     settings: Settings, inputs: Mapping[str, Artifact], work: tuple[Location, Suite]
-) -> tuple[list[Part], dict[str, Any]]:
+) -> tuple[list[Part], dict[str, Any], StoredModel]:
     folder, suite = work
     model, trained = open_model(settings, inputs["vocabulary"].folder), inputs["train"]
     stored = StoredModel(trained.folder, model.tables(), trained.manifest.parts)
@@ -109,7 +104,7 @@ def _write_vectors(
     }
     metrics |= {"held_out": held_out, **scores}
     paths = [each.file_name for each in formats] + paths
-    return [Part.written(folder, path) for path in paths], metrics
+    return [Part.written(folder, path) for path in paths], metrics, stored
 
 
 def _held_out_stage(settings: Settings) -> str:

@@ -49,6 +49,8 @@ def _tokenize(job: Job) -> Outcome:
     counts = Counter(files=len(job.sources), bytes=sum(file.size for file in job.sources))
     for result in results:
         counts.update(result.counts)
+    if empty := counts["rows_without_text"]:
+        log.warning("tokenize: skipped %d rows without text", empty)
     if too_long := counts["tokens_too_long"]:
         log.warning("tokenize: dropped %d tokens of over %d characters", too_long, LONGEST_TOKEN)
     if not counts["tokens"]:
@@ -80,7 +82,7 @@ def _tokenize_spans(
 ) -> _Tokenized:
     number, spans = task
     made = _Tokenized()
-    for lines in read_blocks(spans, settings.input):
+    for lines in read_blocks(spans, settings.input, made.counts):
         last = lines.group_by("span", use_threads=False).aggregate([("line", "max")]).to_pydict()
         made.last_lines.update(zip(last["span"], last["line_max"], strict=True))
         block, counts = tokenize_block(lines, settings.tokenize)
@@ -97,6 +99,12 @@ TOKENIZE = Stage(
     name="tokenize",
     summary="Split the corpus into tokens.",
     run=_tokenize,
-    settings=lambda _: ("input.encoding", "input.column", "input.id_column", "tokenize"),
+    settings=lambda _: (
+        "input.encoding",
+        "input.column",
+        "input.id_column",
+        "input.quoted",
+        "tokenize",
+    ),
     sources=_corpus_files,
 )

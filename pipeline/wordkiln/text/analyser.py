@@ -28,9 +28,8 @@ class Analyser:
                 lines = pa.array([_spell(text)], pa.list_(pa.string()))
         except UnicodeError as error:
             raise InputError(f"the text is not valid Unicode: {error}") from None
-        block, _ = tokenize_block(
-            pa.table({"text": lines, "line": range(len(lines))}), self.settings
-        )
+        places = {"span": [0] * len(lines), "line": [0] * len(lines)}
+        block, _ = tokenize_block(pa.table({"text": lines, **places}), self.settings)
         for each in self.passes:
             block = each.join(block)
         tokens = block.spellings.take(block.lines.words)

@@ -8,6 +8,7 @@ A block is a table with these columns:
     id     the name of its document, if input.id_column is set
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -21,13 +22,17 @@ from wordkiln.text.records import read_records
 from wordkiln.text.spans import Span
 
 
-def read_blocks(spans: Sequence[Span], settings: InputSettings) -> Iterator[pa.Table]:
-    """Blocks of about BLOCK_SIZE. Blank lines are kept, so that they can be counted."""
+def read_blocks(
+    spans: Sequence[Span], settings: InputSettings, counts: Counter[str]
+) -> Iterator[pa.Table]:
+    """Blocks of about BLOCK_SIZE. Blank lines are kept, and empty rows are added to `counts`."""
     pending: list[pa.Table] = []
     size = 0
     for span in spans:
-        read = _read_table if span.file.suffix in TABLES else _read_lines
-        for lines in read(span, settings):
+        is_table = span.file.suffix in TABLES
+        for lines in (
+            _read_table(span, settings, counts) if is_table else _read_lines(span, settings)
+        ):
             lines = lines.append_column("span", [np.full(len(lines), span.number, np.int32)])
             if pending and lines.schema != pending[0].schema:
                 yield pa.concat_tables(pending)
@@ -55,10 +60,12 @@ def _read_lines(span: Span, settings: InputSettings) -> Iterator[pa.Table]:
         first += len(lines) - 1
 
 
-def _read_table(span: Span, settings: InputSettings) -> Iterator[pa.Table]:
-    for records in read_records(span, settings):
+def _read_table(span: Span, settings: InputSettings, counts: Counter[str]) -> Iterator[pa.Table]:
+    for records, empty in read_records(span, settings):
+        counts["rows_without_text"] += empty
         if pa.types.is_string(records["text"].type):
             lines = split_lines(records["text"].combine_chunks())
-            records = records.take(pc.list_parent_indices(lines))
-            records = records.set_column(0, "text", lines.flatten())
-        yield records
+            places = records.drop_columns("text").take(pc.list_parent_indices(lines))
+            records = places.add_column(0, "text", lines.flatten())
+        if len(records):
+            yield records

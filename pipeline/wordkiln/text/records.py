@@ -7,6 +7,7 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from wordkiln.text.spans import Span, open_text, refuse_nuls
 _OBVIOUS = ("text", "content", "body", "sentence", "document", "tokens", "words", "items")
 _BATCH = 1024  # records
 _LARGEST_CELL = 1 << 30
+_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 _TOKENS = pa.list_(pa.string())
 
 
@@ -31,16 +33,18 @@ class _Record(NamedTuple):
     id: Any
 
 
-def read_records(span: Span, settings: InputSettings) -> Iterator[pa.Table]:
-    """`text` is strings or lists of strings, without the records where it is null."""
+def read_records(span: Span, settings: InputSettings) -> Iterator[tuple[pa.Table, int]]:
+    """Batches whose `text` is strings or lists of strings, and how many records had none."""
     if span.file.suffix == ".parquet":
         batches = _read_parquet(span.file, settings)
     else:
         parse = _parse_json if span.file.suffix in (".jsonl", ".ndjson") else _parse_csv
         batches = _in_batches(span.file, parse(span, settings))
-    for batch in batches:
+    for whole in batches:
+        size = pc.binary_length if pa.types.is_string(whole["text"].type) else pc.list_value_length
+        batch = whole.filter(pc.greater(size(whole["text"]).fill_null(0), 0))
         if not settings.id_column:
-            yield batch.select(["text", "line"])
+            yield batch.select(["text", "line"]), len(whole) - len(batch)
             continue
         nameless = batch["line"].filter(pc.equal(batch["id"], "").fill_null(True))
         if len(nameless):
@@ -49,7 +53,7 @@ def read_records(span: Span, settings: InputSettings) -> Iterator[pa.Table]:
                 f"{span.file}, {unit} {nameless[0].as_py() + 1}: no {settings.id_column}; give "
                 "every document an id, or unset input.id_column"
             )
-        yield batch
+        yield batch, len(whole) - len(batch)
 
 
 def _choose_columns(
@@ -97,7 +101,7 @@ def _read_parquet(file: Location, settings: InputSettings) -> Iterator[pa.Table]
             table = pa.table({"text": _as_text(file, text, batch[text]), "line": lines})
             if id_name:
                 table = table.append_column("id", _as_labels(file, id_name, batch[id_name]))
-            yield table.filter(batch[text].is_valid())
+            yield table
             first += len(batch)
 
 
@@ -111,7 +115,7 @@ def _as_text(file: Location, name: str, column: pa.Array) -> pa.Array:
 
 def _as_labels(file: Location, name: str, column: pa.Array) -> pa.Array:
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if not (pa.types.is_integer(kind) or pa.types.is_null(kind) or "string" in str(kind)[:12]):
+    if not (pa.types.is_integer(kind) or pa.types.is_null(kind) or kind in _STRINGS):
         raise InputError(f"{file}: {name} holds {kind}; it should hold strings or integers")
     return column.cast(kind).cast(pa.string())
 
@@ -120,7 +124,8 @@ def _parse_csv(span: Span, settings: InputSettings) -> Iterator[_Record]:
     csv.field_size_limit(_LARGEST_CELL)
     with open_text(span, settings.encoding) as stream:
         separator = "\t" if span.file.suffix == ".tsv" else ","
-        rows = csv.reader(map(refuse_nuls, stream), delimiter=separator, strict=True)
+        quoting = {"quoting": csv.QUOTE_NONE} if settings.quoted is False else {}
+        rows = csv.reader(map(refuse_nuls, stream), delimiter=separator, strict=True, **quoting)  # type: ignore[arg-type]
         names: list[str] = []
         following = 0
         try:
@@ -139,50 +144,67 @@ def _parse_csv(span: Span, settings: InputSettings) -> Iterator[_Record]:
                         "headings; put quotes around text that holds the separator"
                     )
                 cells += [""] * (len(names) - len(cells))
-                if cells[text_at]:
-                    yield _Record(line, cells[text_at], cells[id_at].strip() if id_name else None)
+                # Most TSV is not quoted, and two stray quotes would swallow the rows between.
+                if (
+                    following > line + 1
+                    and settings.quoted is None
+                    and separator == "\t"
+                    and "\t" in "".join(cells)
+                ):
+                    raise InputError(
+                        f"{span.file}, lines {line + 1} to {following}: one quoted cell, or "
+                        "several rows? Set input.quoted to true for one, or false for several"
+                    )
+                yield _Record(line, cells[text_at], cells[id_at].strip() if id_name else None)
         except csv.Error as error:
             raise InputError(
-                f"{span.file}, line {following + 1}: broken quoting ({error}); a cell that starts "
-                'with " must end with it, and double those inside'
+                f"{span.file}, line {following + 1}: broken quoting ({error}); if its quotes are "
+                "only text, set input.quoted to false"
             ) from None
 
 
 def _parse_json(span: Span, settings: InputSettings) -> Iterator[_Record]:
-    """The first record decides the columns, and a later one that lacks the text has none."""
-    columns = None
+    """The first batch decides the columns: writers leave out the fields that are null."""
     with open_text(span, settings.encoding) as stream:
-        for line, content in enumerate(map(refuse_nuls, stream)):
-            if content.isspace():
-                continue
-            try:
-                record = json.loads(content)
-                if not isinstance(record, dict):
-                    raise ValueError(f"found {content.strip()[:20]!r}")
-            except (ValueError, RecursionError) as error:
-                reason = getattr(error, "msg", error)
-                raise InputError(
-                    f"{span.file}, line {line + 1}: expected one JSON object a line ({reason})"
-                ) from None
-            text, id_name = columns = columns or _choose_columns(span.file, list(record), settings)
-            if record.get(text) is not None:
-                yield _Record(line, record[text], record.get(id_name) if id_name else None)
+        lines = enumerate(map(refuse_nuls, stream))
+        objects = (
+            (n, _parse_object(span.file, n, each)) for n, each in lines if not each.isspace()
+        )
+        if first := list(islice(objects, _BATCH)):
+            names = list(dict.fromkeys(name for _, record in first for name in record))
+            text, id_name = _choose_columns(span.file, names, settings)
+            for line, record in chain(first, objects):
+                yield _Record(line, record.get(text), record.get(id_name) if id_name else None)
+
+
+def _parse_object(file: Location, line: int, content: str) -> dict[str, Any]:
+    try:
+        record = json.loads(content)
+        if not isinstance(record, dict):
+            raise ValueError(f"found {content.strip()[:20]!r}")
+    except (ValueError, RecursionError) as error:
+        reason = getattr(error, "msg", error)
+        raise InputError(
+            f"{file}, line {line + 1}: expected one JSON object a line ({reason})"
+        ) from None
+    return record
 
 
 def _in_batches(file: Location, records: Iterable[_Record]) -> Iterator[pa.Table]:
     batch: list[_Record] = []
     lists = None
     for line, text, name in records:
-        lists = isinstance(text, list) if lists is None else lists
         try:
-            if lists != isinstance(text, list):
-                raise ValueError("text and lists of tokens are mixed in one file")
-            text = [_label(item) or "" for item in text] if lists else _label(text)
+            if text is not None:
+                lists = isinstance(text, list) if lists is None else lists
+                if lists != isinstance(text, list):
+                    raise ValueError("text and lists of tokens are mixed in one file")
+                text = [_label(item) or "" for item in text] if lists else _label(text)
             batch.append(_Record(line, text, _label(name)))
         except ValueError as error:
             raise InputError(f"{file}, line {line + 1}: {error}") from None
         if len(batch) == _BATCH:
-            yield _to_table(batch, lists)
+            yield _to_table(batch, bool(lists))
             batch = []
     if batch:
         yield _to_table(batch, bool(lists))

@@ -81,12 +81,18 @@ def tokenize_block(block: pa.Table, settings: TokenizeSettings) -> tuple[TokenBl
     offsets, words = by_line.mask_words(fits[by_line.words])
     places = block.drop_columns("text").filter(np.diff(offsets) > 0)
     kept = Sentences(np.unique(offsets), words)
-    documents = len(lines) - blank.true_count
+    documents = _count_documents(block.drop_columns("text").filter(pc.invert(blank)))
     counts = Counter(
         documents=documents,
-        documents_without_tokens=documents - len(kept.lengths),
+        documents_without_tokens=documents - _count_documents(places),
         lines=len(kept.lengths),
         tokens=len(kept.words),
         tokens_too_long=len(by_line.words) - len(kept.words),
     )
     return TokenBlock(spelled.dictionary, kept, places), counts
+
+
+def _count_documents(places: pa.Table) -> int:
+    """The lines of one cell of a table come together, and have the same place."""
+    moved = (np.diff(places[name].to_numpy(), prepend=-1) != 0 for name in ("span", "line"))
+    return int(np.logical_or(*moved).sum())

@@ -29,7 +29,7 @@ def load(path: Address) -> Embeddings:
     version, ngrams = find_version(location), None
     plain = _read(version.folder / FORMATS["parquet"].file_name)
     if version.holds(subwords.FILE_NAME):
-        model = version.settings.model
+        model = version.settings("model").model
         ngrams = subwords.Subwords.read(version.folder, Ngrams.of_model(model), model.dim)
     return Embeddings(plain.words, plain.vectors, _subwords=ngrams, _analyser=version.analyser)
 

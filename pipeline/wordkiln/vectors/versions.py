@@ -25,21 +25,24 @@ class Current(Record):
 
 @dataclass(frozen=True)
 class Version(Artifact):
-    @cached_property
-    def settings(self) -> Settings:
-        file = self.folder / SETTINGS
+    def settings(self, *sections: str) -> Settings:
+        """Those sections of the run's settings. What a newer wordkiln added is passed over."""
+        file, known = self.folder / SETTINGS, Settings().model_dump()
         try:
             stored = json.loads(file.read_text())
             return Settings.model_validate(
-                {name: stored[name] for name in stored if name != "format_version"}
+                {
+                    name: {key: stored[name][key] for key in known[name] if key in stored[name]}
+                    for name in sections
+                }
             )
-        except (ValueError, TypeError):
+        except (ValueError, KeyError, TypeError):
             raise InputError(f"{file} is damaged, or of a newer wordkiln") from None
 
     @cached_property
     def analyser(self) -> Analyser:
         passes = phrases.read_passes(self.folder) if self.holds(phrases.FILE_NAME) else []
-        return Analyser(self.settings.tokenize, passes)
+        return Analyser(self.settings("tokenize").tokenize, passes)
 
     def holds(self, path: str) -> bool:
         return any(part.path == path for part in self.manifest.parts)

@@ -31,7 +31,7 @@ class Output(ABC):
         False  # it may start from the words' frequencies, for a language model
     )
 
-    def check(self) -> None:  # noqa: B027 (most losses take any vocabulary)
+    def check(self, words: int) -> None:  # noqa: B027 (most losses take any vocabulary)
         """Refuse a vocabulary that this loss cannot serve."""
 
     @abstractmethod

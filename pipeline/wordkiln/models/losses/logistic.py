@@ -17,8 +17,11 @@ from wordkiln.models.losses.base import Output, Update, log_softmax
 from wordkiln.text.windows import Windows
 
 # A set of noise words serves several windows, so its rows are fetched from memory, or from another
-# core, only once. The windows lie far apart: neighbours have much the same inputs, and lost quality.
+# core, only once. The windows lie far apart, because neighbours have much the same inputs.
 _NOISE_USES, _NOISE_LAG = 8, 128
+# Every path starts with the same few forks, which all threads would fight over. In a large tree
+# they have examples to spare, so they learn from a share of them.
+_WORDS_A_SKIP, _MOST_SKIPS = 2048, 16
 _MOST_SLOTS = 128  # they are searched one by one
 
 
@@ -49,6 +52,8 @@ class Logistic(Output):
             self.targets(windows.centres, seed),
             allocate_rows(2, self.columns),
         )
+        if frozen:
+            targets.learns[:] = False
         return train_means(
             inputs,
             outputs,
@@ -98,7 +103,8 @@ class HierarchicalSoftmax(Logistic):
         return int(self._tree.depths.max()) * math.log(2)
 
     def targets(self, words: Ids, seed: int) -> Targets:
-        return path_targets(words, self._tree)
+        top_every = min(1 + len(self.counts) // _WORDS_A_SKIP, _MOST_SKIPS)
+        return path_targets(words, self._tree, top_every)
 
     def log_probabilities(self, inputs: Floats, outputs: Floats) -> Floats:
         scores = outputs @ inputs.T

@@ -23,11 +23,11 @@ _LOWEST_SCORE = -40.0  # under the best; keeps gradients clear of denormal numbe
 
 
 class Softmax(Output):
-    def check(self) -> None:
-        if len(self.counts) > MOST_WORDS:
+    def check(self, words: int) -> None:
+        if words > MOST_WORDS:
             raise InputError(
                 "the exact softmax scores every word for every token, so it takes at most "
-                f"{MOST_WORDS:,} words, not {len(self.counts):,}; lower vocabulary.max_size, or "
+                f"{MOST_WORDS:,} words, not {words:,}; lower vocabulary.max_size, or "
                 "set model.loss to negative or hierarchical"
             )
 
