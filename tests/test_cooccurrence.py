@@ -114,6 +114,7 @@ def test_no_word_loses_its_row_to_the_held_out_cells(build):
     assert sum(part.examples for part in artifact.parts_in("examples")) == 2
 
 
+@pytest.mark.spark
 def test_a_damaged_input_is_named_with_the_way_out(run):
     (part,) = (folder(run("vocabulary")) / "examples").iterdir()
     part.write_bytes(bytes(20) + part.read_bytes()[20:])

@@ -54,6 +54,7 @@ def typed(kind):
         ("WINDOWS.CSV", CSV.replace("\n", "\r\n").encode("utf-8-sig")),
         ("mac.csv", CSV.replace("\n", "\r")),
         ("loose.csv", "\n,\n" + CSV.replace("id,text", "ID, Text ,").replace("2,", "2\n")),
+        ("excel.csv", CSV.replace(",", ";").replace("é;", "é,")),
         ("packed.csv.gz", gzip.compress(CSV.encode())),
         (
             "tabs.tsv",
@@ -123,8 +124,8 @@ def test_the_setting_names_the_column(read):
     [
         ("a.csv", "id,title,abstract\n1,a,b", r"no obvious.*input\.column.*'title', 'abstract'"),
         ("a.csv", "id,text,body\n1,a,b", "no obvious column"),
-        ("a.csv", "key,text\n1,a", r"no single column 'id'; set input\.id_column"),
-        ("a.csv", "id;text\n1;a", "separated by ;"),
+        ("a.csv", "key,text\n1,a", r"no single column 'id'.*; set input\.id_column"),
+        ("a.csv", "My title\nid,text\n1,a", "in its first row.*'My title'"),
         ("a.csv", "id,text\n1,a\n2,b, c\n", "line 3: 3 cells under 2 headings"),
         ("a.csv", 'id,text\n1,a\n2,"b\n3,c\n', "line 3: broken quoting"),
         ("a.csv", "id,text\n1,a\n ,b\n", "line 3: no id"),

@@ -26,7 +26,7 @@ _COUNTS = Traits(
 )
 KINDS = {
     "skipgram": Traits(),
-    "cbow": Traits({"train.learning_rate": 0.075}),
+    "cbow": Traits({"train.learning_rate": 0.06}),
     "fasttext": Traits(
         {"export.formats": ("parquet", "word2vec_binary", "fasttext_text", "fasttext_binary")},
         takes_softmax=False,

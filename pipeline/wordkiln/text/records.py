@@ -5,7 +5,6 @@ A record's line is where it starts in the file, from 0, or its row in Parquet.
 
 import csv
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -24,6 +23,7 @@ _OBVIOUS = ("text", "content", "body", "sentence", "document", "tokens", "words"
 _BATCH = 1024  # records
 _LARGEST_CELL = 1 << 30
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_SEPARATORS = {".csv": ",;\t", ".tsv": "\t,;"}  # the first of these that the headings hold
 _TOKENS = pa.list_(pa.string())
 
 
@@ -70,21 +70,17 @@ def _choose_columns(
             return wanted
         if len(found) == 1:
             return found[0]
-        if len(names) == 1 and (other := re.search(r"[;\t,|]", names[0])):
-            raise InputError(
-                f"{file} seems to be separated by {other[0].replace(chr(9), 'tabs')}; save it with "
-                "commas and name it .csv, or with tabs and name it .tsv"
-            )
         listed = ", ".join(repr(name[:40]) for name in names[:20])
         problem = f"no single column {wanted!r}" if wanted else "no obvious column of text"
-        raise InputError(f"{file} has {problem}; set {setting} to one of {listed}")
+        where = ", in its first row" if file.suffix in _SEPARATORS else ""
+        raise InputError(f"{file} has {problem}{where}; set {setting} to one of {listed}")
 
     id_name = None
     if settings.id_column:
         id_name = only(named(settings.id_column), "input.id_column", settings.id_column)
     found = named(settings.column) if settings.column else named(*_OBVIOUS)
-    # A CSV file with one unknown heading more likely has no headings, or another separator.
-    if not (found or settings.column) and file.suffix not in (".csv", ".tsv"):
+    # A CSV file with one unknown heading more likely has no headings at all.
+    if not (found or settings.column) and file.suffix not in _SEPARATORS:
         found = [name for name in names if name != id_name]
     return only(found, "input.column", settings.column), id_name
 
@@ -123,9 +119,12 @@ def _as_labels(file: Location, name: str, column: pa.Array) -> pa.Array:
 def _parse_csv(span: Span, settings: InputSettings) -> Iterator[_Record]:
     csv.field_size_limit(_LARGEST_CELL)
     with open_text(span, settings.encoding) as stream:
-        separator = "\t" if span.file.suffix == ".tsv" else ","
-        quoting = {"quoting": csv.QUOTE_NONE} if settings.quoted is False else {}
-        rows = csv.reader(map(refuse_nuls, stream), delimiter=separator, strict=True, **quoting)  # type: ignore[arg-type]
+        lines = map(refuse_nuls, stream)
+        top = list(islice(lines, _BATCH))
+        headings, usual = next(filter(str.strip, top), ""), _SEPARATORS[span.file.suffix]
+        separator = next((each for each in usual if each in headings), usual[0])
+        quote = None if settings.quoted is False else '"'
+        rows = csv.reader(chain(top, lines), delimiter=separator, quotechar=quote, strict=True)
         names: list[str] = []
         following = 0
         try:
