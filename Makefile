@@ -24,6 +24,7 @@ help:
 	@echo '              [CONFIG=file] [INPUT=path] [OUTPUT=folder] [ARGS="--set ..."]'
 	@echo '              [MASTER=url [SPARK_ARGS="..."]] goes through spark-submit'
 	@echo 'make bench    compare with gensim: CORPUS=path [ARGS="--analogies FILE ..."]'
+	@echo '              ARGS="--set model.kind=cbow" picks another model'
 	@echo "              GLOVE=folder compares with Stanford's programs there instead"
 
 run: setup

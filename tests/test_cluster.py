@@ -1,3 +1,4 @@
+import logging
 import os
 import time
 from contextlib import contextmanager
@@ -69,3 +70,8 @@ def test_a_missing_or_old_java_gets_one_line(tmp_path, monkeypatch, banner, mess
     monkeypatch.delenv("JAVA_HOME", raising=False)
     with pytest.raises(WordkilnError, match=f"^{message}[^\n]*$"):
         require_java()
+
+
+def test_a_warning_in_a_task_reaches_the_drivers_log(cluster, caplog):
+    cluster.map(lambda word: logging.getLogger("wordkiln.any").warning("50%% %s", word), ["odd"])
+    assert caplog.messages == ["50% odd"]

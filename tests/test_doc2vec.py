@@ -176,6 +176,8 @@ def test_inference_gives_the_same_vector_in_any_order_and_any_copy(topics, tmp_p
     assert np.array_equal(one.infer(texts[0].split()), forward[0])
     assert one.infer("nothing known") is None
     assert one.infer("") is None
+    with pytest.raises(wordkiln.InputError, match="one by one"):
+        one.infer(texts)
 
 
 def test_a_text_whose_words_subsampling_drops_is_still_inferred(run, output):

@@ -117,3 +117,13 @@ def test_an_unknown_word_is_a_key_error_with_near_spellings():
     for word in ("King", "kingg"):
         with pytest.raises(KeyError, match="did you mean 'king'"):
             vectors[word]
+
+
+def test_neighbours_of_a_vector():
+    vectors = wordkiln.Embeddings(["x", "y"], np.float32([[2, 0], [0, 1]]))
+    assert vectors.most_similar(np.array([3.0, 4.0])) == [
+        ("y", pytest.approx(0.8)),
+        ("x", pytest.approx(0.6)),
+    ]
+    with pytest.raises(wordkiln.InputError, match="a vector of 2 numbers"):
+        vectors.most_similar(np.zeros(3))

@@ -31,6 +31,7 @@ _SYNONYMS = {
     "workers": "train.threads",
     "partitions": "train.replicas",
     "min_count": "vocabulary.min_count",
+    "phrases": "phrases.enabled",
     "sg": "model.kind",
     "hs": "model.loss",
     "dm": "model.architecture",

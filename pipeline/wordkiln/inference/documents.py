@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from wordkiln.arrays import Floats
-from wordkiln.errors import InputError, UnknownWordError
+from wordkiln.errors import UnknownWordError
 from wordkiln.inference.opening import Opened, open_version
 from wordkiln.models.doc2vec import Doc2Vec
 from wordkiln.storage import Address
@@ -66,8 +66,6 @@ class Documents:
             row, vector = self._row(query), self[query]
         else:
             row, vector = None, np.asarray(query, np.float32)
-        if vector.shape != self.vectors.shape[1:]:
-            raise InputError(f"expected an id, or a vector of {self.vectors.shape[1]} numbers")
         found = nearest(self.vectors, self._norms, vector, topn, skip=row)
         return [(self.ids[other], cosine) for other, cosine in found]
 

@@ -27,6 +27,10 @@ class Opened(Generic[Kind]):
     def encode(self, text: Text, unknown: int) -> Sentences:
         lines = self.version.analyser.lines(text)
         words = [self.ids.get(token, unknown) for line in lines for token in line]
+        if not isinstance(text, str) and set(words) == {unknown} and " " in "".join(lines[0]):
+            raise InputError(
+                "a list is taken as the tokens of one text; pass several texts one by one"
+            )
         offsets = np.cumsum([0, *map(len, lines)], dtype=np.int32)
         return Sentences(offsets, np.array(words, np.int32))
 
@@ -38,7 +42,8 @@ def open_version(path: Address, kind: type[Kind]) -> Opened[Kind]:
     if MODELS[found] is not kind:
         wanted = next(name for name in MODELS if MODELS[name] is kind)
         raise InputError(
-            f"{version.folder} holds a {found} model; train with model.kind = {wanted}"
+            f"{version.folder} holds a {found} model; give the folder of a {wanted} version, "
+            f"or train with model.kind = {wanted}"
         )
     model = kind(settings, Vocabulary.read(version.folder / weights.FOLDER))
     ids = {word: number for number, word in enumerate(model.vocabulary.words.to_pylist())}

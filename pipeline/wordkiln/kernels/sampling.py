@@ -8,10 +8,12 @@ import numpy as np
 
 from wordkiln.arrays import Bits, Counts, Doubles, Ids
 from wordkiln.kernels.compiler import inlined, kernel
+from wordkiln.kernels.simd import address_of, prefetch
 
 _ONE = 1 << 32  # probability 1, in 32-bit fixed point
 _LOW_HALF = _ONE - 1
 _SUBSAMPLING, _RADII, _NOISE = 0, 1 << 60, 2 << 60  # where each use starts in a seed's stream
+_DRAWS_AHEAD = 16
 
 
 @inlined
@@ -126,6 +128,8 @@ def draw_noise(table: Bits, rows: int, columns: int, seed: int) -> Ids:
 @kernel
 def _fill_with_noise(table: Bits, drawn: Ids, seed: int) -> None:
     for position in range(len(drawn)):
+        later = _random_pair(seed, _NOISE + position + _DRAWS_AHEAD)[0] * len(table) >> 32
+        prefetch(address_of(table) + later * table.strides[0])
         where, coin = _random_pair(seed, _NOISE + position)
         slot = where * len(table) >> 32
         # Arithmetic, not a branch: the coin cannot be predicted.

@@ -4,11 +4,14 @@ Spark schedules, retries and shuffles. Tasks read and write files themselves, be
 epoch's data through the JVM takes longer than training on it.
 """
 
+import logging
 import re
+import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
+from logging.handlers import BufferingHandler
 from typing import Any, Self, TypeVar
 
 from py4j.protocol import Py4JError
@@ -19,6 +22,8 @@ from wordkiln.errors import WordkilnError
 from wordkiln.progress import Advance, Progress
 from wordkiln.spark.resources import Capacity, measure_capacity, profile_for
 from wordkiln.spark.session import spark_context
+
+log = logging.getLogger("wordkiln")
 
 Item = TypeVar("Item")
 Piece = TypeVar("Piece")
@@ -114,11 +119,20 @@ class Cluster(ExitStack):
 
 
 def _run_task(reports: Any, task: Callable[..., Any], *arguments: Any) -> Any:
-    """A `WordkilnError` is returned, not raised: a retry would only meet it again."""
+    """A `WordkilnError` is returned, not raised: a retry would only meet it again.
+
+    Warnings go to the driver, because nobody reads an executor's log.
+    """
+    warnings = BufferingHandler(capacity=sys.maxsize)
+    warnings.setLevel(logging.WARNING)
+    log.addHandler(warnings)
     try:
         result = task(*arguments)
     except WordkilnError as refusal:
         result = refusal
+    finally:
+        log.removeHandler(warnings)
+    reports.add([record.getMessage() for record in warnings.buffer])
     reports.add([result if isinstance(result, WordkilnError) else None])
     return result
 
@@ -136,10 +150,12 @@ class _Listener:
         self._advance, self._cancel = advance, cancel
         self.refusal: WordkilnError | None = None
 
-    def __iadd__(self, reports: list[WordkilnError | None]) -> Self:
-        for refusal in reports:
-            if refusal and not self.refusal:
-                self.refusal = refusal
+    def __iadd__(self, reports: list[str | WordkilnError | None]) -> Self:
+        for report in reports:
+            if isinstance(report, str):
+                log.warning("%s", report)
+            elif report and not self.refusal:
+                self.refusal = report
                 self._cancel()
             elif self._advance:
                 self._advance()

@@ -22,10 +22,12 @@ class Sentences(NamedTuple):
 
     @staticmethod
     def from_arrow(column: pa.ChunkedArray | pa.ListArray) -> "Sentences":
-        lists = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-        offsets = lists.offsets.to_numpy()
+        if isinstance(column, pa.ChunkedArray):
+            column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        offsets = column.offsets.to_numpy()
         # Writable copies: Numba would compile every kernel again for read-only arrays.
-        return Sentences(offsets - offsets[0], lists.flatten().to_numpy().copy())
+        words = column.values.to_numpy()[offsets[0] : offsets[-1]].copy()
+        return Sentences(offsets - offsets[0], words)
 
     def to_arrow(self) -> pa.ListArray:
         return pa.ListArray.from_arrays(self.offsets, self.words)
@@ -76,6 +78,8 @@ class Sentences(NamedTuple):
     def runs(self, tokens: int) -> list[slice]:
         """Runs of whole sentences, all about equally long, near `tokens` words each."""
         count = max(1, round(len(self.words) / tokens))
+        if count == 1:  # most training steps, which hold the GIL while they are here
+            return [slice(0, len(self.offsets) - 1)] if len(self.words) else []
         edges = np.unique(np.searchsorted(self.offsets, np.linspace(0, len(self.words), count + 1)))
         return [slice(first, last) for first, last in pairwise(edges)]
 

@@ -68,12 +68,15 @@ class Embeddings:
     def __repr__(self) -> str:
         return f"<Embeddings of {len(self):,} words in {self.vectors.shape[1]} dimensions>"
 
-    def most_similar(self, word: str, topn: int = 10) -> list[tuple[str, float]]:
-        """The `topn` other words with the highest cosine to this one, best first."""
-        vector = self[word]
-        if word not in self and not vector.any():  # none of its n-grams was trained
-            raise self._unknown(word)
-        found = nearest(self.vectors, self._norms, vector, topn, skip=self._rows.get(word))
+    def most_similar(self, word: str | Floats, topn: int = 10) -> list[tuple[str, float]]:
+        """The `topn` other words with the highest cosine to a word or to a vector, best first."""
+        if isinstance(word, np.ndarray):
+            vector, own = word, None
+        else:
+            vector, own = self[word], self._rows.get(word)
+            if own is None and not vector.any():  # none of its n-grams was trained
+                raise self._unknown(word)
+        found = nearest(self.vectors, self._norms, vector, topn, skip=own)
         return [(self.words[row], cosine) for row, cosine in found]
 
     def tokenize(self, text: Text) -> list[str]:

@@ -16,6 +16,10 @@ def nearest(
     vectors: Floats, norms: Floats, query: Floats, topn: int, skip: int | None
 ) -> list[tuple[int, float]]:
     """(row, cosine), best first, without the row `skip`."""
+    if query.shape != vectors.shape[1:]:
+        raise InputError(
+            f"expected a vector of {vectors.shape[1]} numbers, not of shape {query.shape}"
+        )
     cosines = np.asarray(vectors @ (query / row_norms(query[None])) / norms, np.float32)
     if skip is not None:
         cosines[skip] = -np.inf
