@@ -37,7 +37,7 @@ def test_many_tasks_with_lost_attempts_equal_a_plain_count(build, cluster, monke
     account = artifact.manifest.counts
     assert len(artifact.parts_in("examples")) > 5
     assert read_vocabulary(artifact) == sorted(frequent.items(), key=lambda e: (-e[1], e[0]))
-    assert sorted(trained + held) == sorted(filter(None, expected))
+    assert sorted(trained + held) == sorted(expected)  # a line of unknown words has only gaps
     assert account["distinct_words"] == len(counts)
     assert account["tokens_to_train"] == sum(map(len, trained))
     assert account["tokens_held_out"] == sum(map(len, held)) > 0
