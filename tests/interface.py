@@ -2,15 +2,17 @@
 
 import inspect
 import re
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import click
 
 import wordkiln
+from wordkiln import ml
 from wordkiln.cli import _wordkiln, run_job
 from wordkiln.config.loading import settings_schema
+from wordkiln.ml.fitting import FOLDER_PROPERTY
 from wordkiln.models import settings_classes
 from wordkiln.workflow.plan import Forecast, Step
 
@@ -37,13 +39,19 @@ def _python():
             yield _call(name, thing)
             continue
         yield name
+        yield from (f"{name}.{each.name}" for each in fields(thing)) if is_dataclass(thing) else ()
         for member, value in vars(thing).items():
             if not member.startswith("_") or member in _OPERATORS:
                 is_method = inspect.isfunction(value)
                 yield _call(f"{name}.{member}", value) if is_method else f"{name}.{member}"
 
     yield _call("Embeddings", wordkiln.Embeddings)
+    yield _call("OutputFolder", wordkiln.OutputFolder)
     yield _call("cli.run_job", run_job)
+    yield from (f"ml.{name}" for name in ml.__all__)
+    yield _call("ml.Word2Vec", ml.Word2Vec.__init__)
+    yield from (f"ml.Word2Vec.{name}" for name in vars(ml.Word2Vec) if name[:3] in ("get", "set"))
+    yield FOLDER_PROPERTY
 
 
 def _settings():
@@ -96,7 +104,7 @@ def facts(lines):
         if "(" in line or line.startswith("python -m"):
             yield line
             continue
-        head, items = re.fullmatch(r"(.*:|wordkiln \w+|\S+)(.*)", line).groups()
+        head, items = re.fullmatch(r"(.*:|wordkiln \w[\w-]*|\S+)(.*)", line).groups()
         yield head
         yield from (f"{head} {item}" for item in items.replace("|", " ").split())
 

@@ -14,6 +14,7 @@ from wordkiln.corpus import splits
 from wordkiln.inference import knn as knn_job
 from wordkiln.inference.embed import embed
 from wordkiln.storage.location import Location
+from wordkiln.vectors.text_vectors import Pooling
 from wordkiln.vectors import neighbours
 
 TEXTS = ["T0w1, t0w2!", None, "unknown", "t1w1\nt2w2 t2w2", ""]
@@ -39,7 +40,7 @@ def embed_files(vectors, cluster, output, tmp_path):
             Location.parse(output),
             source,
             Location.parse(tmp_path / "result"),
-            weighting,
+            Pooling(weighting),
             "vector",
             cluster,
         )

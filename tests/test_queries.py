@@ -179,7 +179,9 @@ def test_texts_are_embedded_in_batches_with_weights_computed_once(monkeypatch):
         monkeypatch.setattr(module, "embed_batch", batches)
 
     found, _ = VectorsUnderTest(record, EvaluationSettings(weighting="sif")).embed(texts)
-    column = embed.VectorColumn("vector", lambda: record, "sif")(pa.array(texts))
+    column = embed.VectorColumn("vector", lambda: record, text_vectors.Pooling("sif"))(
+        pa.array(texts)
+    )
 
     assert found == pytest.approx(expected, abs=1e-6)
     assert column.to_pylist() == [row.tolist() if row.any() else None for row in found]

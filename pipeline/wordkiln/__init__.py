@@ -1,6 +1,6 @@
 """Word embeddings from large corpora, trained on Spark.
 
-The names in `__all__`, and `wordkiln.cli.run_job`, are the public Python interface.
+The public interface is the names in `__all__`, those of `wordkiln.ml`, and `wordkiln.cli.run_job`.
 """
 
 import importlib
@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any
 from wordkiln.errors import InputError, RefusedError, UnknownWordError, WordkilnError
 
 if TYPE_CHECKING:
+    from wordkiln.api.dataframes import embed, train
+    from wordkiln.api.folder import OutputFolder
+    from wordkiln.api.jobs import embed_all, knn, recommend_all
     from wordkiln.evaluation.api import align, compare, debias, evaluate
-    from wordkiln.inference.dataframes import embed, train
     from wordkiln.inference.documents import Documents, load_documents
     from wordkiln.inference.language_model import LanguageModel, load_language_model
     from wordkiln.registry.loading import load
+    from wordkiln.registry.run_result import RunResult
     from wordkiln.report.page import write_report
     from wordkiln.vectors.embeddings import Embeddings
 
@@ -23,28 +26,36 @@ __all__ = [
     "Embeddings",
     "InputError",
     "LanguageModel",
+    "OutputFolder",
     "RefusedError",
+    "RunResult",
     "UnknownWordError",
     "WordkilnError",
     "align",
     "compare",
     "debias",
     "embed",
+    "embed_all",
     "evaluate",
+    "knn",
     "load",
     "load_documents",
     "load_language_model",
+    "recommend_all",
     "train",
     "write_report",
 ]
 
 # These names are imported on first use, because `make` checks Java before NumPy is installed.
 _LAZY = {
+    "api.dataframes": ("embed", "train"),
+    "api.folder": ("OutputFolder",),
+    "api.jobs": ("embed_all", "knn", "recommend_all"),
     "evaluation.api": ("align", "compare", "debias", "evaluate"),
-    "inference.dataframes": ("embed", "train"),
     "inference.documents": ("Documents", "load_documents"),
     "inference.language_model": ("LanguageModel", "load_language_model"),
     "registry.loading": ("load",),
+    "registry.run_result": ("RunResult",),
     "report.page": ("write_report",),
     "vectors.embeddings": ("Embeddings",),
 }

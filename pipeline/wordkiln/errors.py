@@ -1,8 +1,12 @@
 """Errors that a user can act on. Each message gives the cause and what to do about it."""
 
 import re
+from typing import TYPE_CHECKING
 
 from wordkiln.addresses import without_credentials
+
+if TYPE_CHECKING:
+    from wordkiln.registry.run_result import RunResult
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -39,6 +43,7 @@ class UnknownWordError(InputError, KeyError):
 
 
 class RefusedError(WordkilnError):
-    """A gate kept a version from becoming current."""
+    """A gate kept a version from becoming current. `result` has the metrics and the findings."""
 
     exit_status = 3
+    result: "RunResult"

@@ -30,6 +30,7 @@ overwrite_option = click.option(
     help="spark_ml: the model's inputCol and outputCol.",
 )
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N words.")
+@click.option("--normalize", is_flag=True, help="Scale the vectors to unit length.")
 @overwrite_option
 def convert(
     source: str,
@@ -37,8 +38,10 @@ def convert(
     to: str | None,
     spark_columns: tuple[str, str],
     limit: int | None,
+    normalize: bool,
     overwrite: bool,
 ) -> None:
     """Write SOURCE, which is anything that `wordkiln.load` reads, as DESTINATION."""
     write = open_destination(destination, to, overwrite, spark_columns)
-    click.echo(write(load_from(Location.parse(source), limit=limit)))
+    record = load_from(Location.parse(source), limit=limit)
+    click.echo(write(record.normalized() if normalize else record))

@@ -98,7 +98,10 @@ def debias(
     """
     if len(evaluation.get("bias_pairs", ())) != 1:
         raise InputError("give --bias-pairs FILE once, with pairs such as `she he` on each line")
-    write, suite = open_destination(destination, to, overwrite), api.read_suite(**evaluation)
+    write, suite = (
+        open_destination(destination, to, overwrite),
+        api.read_suite(vectors, **evaluation),
+    )
     before, exempt = load(vectors), evaluation.get("bias_exempt", ())
     after = api.debias(before, evaluation["bias_pairs"][0], equalize=equalize or (), exempt=exempt)
     scores = {"before": suite.score(as_record(before)), "after": suite.score(as_record(after))}

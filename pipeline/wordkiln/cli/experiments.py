@@ -19,7 +19,7 @@ from wordkiln.errors import InputError
 from wordkiln.evaluation import api
 from wordkiln.models import build_settings
 from wordkiln.registry.loading import load_from
-from wordkiln.registry.output_folder import OutputFolder
+from wordkiln.registry.registry import Registry
 from wordkiln.storage.location import Location
 from wordkiln.vectors.embeddings import as_embeddings
 from wordkiln.workflow import runner, sweeps
@@ -53,9 +53,7 @@ def sweep(
         values = (read_assignments([each])[name] for each in assignments)
         grid[name] = list(dict.fromkeys([*grid.get(name, []), *values]))
     given = read_options(**options)
-    for_engine = ("run.", "input.table", "train.replicas", "train.threads")
-    settings = build_settings({name: given[name] for name in given if name.startswith(for_engine)})
-    with open_engine(verbose, settings) as engine:
+    with open_engine(verbose, sweeps.engine_settings(given)) as engine:
         metric, trials = sweeps.sweep(given, grid, metric, engine)
     if as_json:
         click.echo(json.dumps({"metric": metric, "trials": trials}, indent=2))
@@ -94,7 +92,7 @@ def periods(
     if len(runs) < 2:
         raise InputError("give --period at least twice")
     first = next(iter(runs.values()))
-    output, versions = OutputFolder.of(first).location, []
+    output, versions = Registry.of(first).location, []
     for settings in runs.values() if not first.input.table else ():
         find_corpus(settings.input, [output])  # rejects an empty period before any training
     if any(Location.parse(path).contains(output) for path in first.input.paths):

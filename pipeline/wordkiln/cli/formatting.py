@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from wordkiln.errors import printable
-from wordkiln.evaluation.score_captions import details_of, scope_of
+from wordkiln.evaluation.score_captions import lines_of, scope_of
 from wordkiln.evaluation.suite import KINDS
 
 _CHANGES = {
@@ -23,11 +23,11 @@ def format_scores(metrics: Mapping[str, Any], sections: bool = False) -> str:
         measures = (name for name in ("loss", "perplexity") if name in held_out)
         rows += [("held-out", name, number(held_out[name]), covered) for name in measures]
     for kind in KINDS:
-        measure = KINDS[kind].headline
         for name, score in metrics.get(kind, {}).items():
             parts = score.get("sections", {}) if sections else {}
-            for label, part in [(name, score), *((f"  {key}", parts[key]) for key in parts)]:
-                rows.append((label, measure, number(part[measure]), details_of(kind, part)))
+            for title, part in [(name, score), *((f"  {key}", parts[key]) for key in parts)]:
+                lines = lines_of(kind, title, part)
+                rows += [(one.label, one.measure, number(one.value), one.details) for one in lines]
             for pole, ends in zip(score.get("poles", ()), score.get("extremes", ()), strict=True):
                 notes.append(f"{name}, nearest to {pole}: {', '.join(word for word, _ in ends)}")
     return "\n".join([format_table(rows), *map(printable, notes)])
@@ -38,9 +38,14 @@ def format_side_by_side(names: Sequence[str], metrics: Sequence[Mapping[str, Any
     for kind in KINDS:
         measure = KINDS[kind].headline
         for test in dict.fromkeys(name for each in metrics for name in each.get(kind, {})):
-            scores = (each.get(kind, {}).get(test) for each in metrics)
+            scores = [each.get(kind, {}).get(test) for each in metrics]
             cells = (f"{number(one[measure])} ({scope_of(one)})" if one else "" for one in scores)
             rows.append([test, measure, *cells])
+            if any(pairs := [one and one.get("next_item") for one in scores]):
+                cells = (
+                    f"{number(one['recall'])} ({scope_of(one)})" if one else "" for one in pairs
+                )
+                rows.append(["  next item", "recall", *cells])
     return format_table([["", "", *names], *rows]) if rows else ""
 
 

@@ -1,25 +1,29 @@
-"""Commands that run batch inference: `embed` and `knn`."""
+"""Commands that run batch inference: `embed`, `knn` and `recommend-all`."""
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from wordkiln.cli import options
+from wordkiln.cli.queries import decay_option, filter_options
 from wordkiln.cli.runs import open_engine
-from wordkiln.config.loading import read_assignments
-from wordkiln.errors import InputError
+from wordkiln.config.loading import read_assignments, require_sections
 from wordkiln.inference.embed import embed
 from wordkiln.inference.knn import MOST_NEIGHBOURS, knn
+from wordkiln.inference.recommend import Request, recommend_all, with_training_columns
 from wordkiln.models import build_settings
 from wordkiln.storage.location import Location
-from wordkiln.vectors.text_vectors import WEIGHTINGS
+from wordkiln.vectors.text_vectors import WEIGHTINGS, Pooling, Unknown
 
 log = logging.getLogger(__name__)
 
 _result_option = click.option(
     "--output", metavar="DIR", required=True, help="A new folder, or an earlier result to replace."
+)
+_keep_option = click.option(
+    "--keep", metavar="COLUMN", multiple=True, help="Copy only these. May be repeated."
 )
 
 
@@ -33,7 +37,14 @@ _result_option = click.option(
 @options.option_with_default(
     "--vector-column", metavar="NAME", default="vector", help="The name of the new column."
 )
-@click.option("--keep", metavar="COLUMN", multiple=True, help="Copy only these. May be repeated.")
+@options.option_with_default(
+    "--unknown",
+    type=click.Choice(get_args(Unknown)),
+    default="skip",
+    help="Skip unknown words, or count them as zeros, as Spark ML does.",
+)
+@click.option("--normalize", is_flag=True, help="Scale each vector to unit length.")
+@_keep_option
 @options.set_option_with("run.engine=local")
 @options.verbose_option
 def embed_command(
@@ -41,6 +52,8 @@ def embed_command(
     output: str,
     weighting: str,
     vector_column: str,
+    unknown: str,
+    normalize: bool,
     keep: Sequence[str],
     verbose: bool,
     **given: Any,
@@ -51,12 +64,11 @@ def embed_command(
     """
     values = options.read_options(config=None, output=None, **given)
     settings = build_settings(values)
-    if other := next((key for key in values if not key.startswith(("input.", "run."))), None):
-        advice = "the other settings come from the vectors"
-        raise InputError(f"embed takes only input settings, not {other}", advice)
+    require_sections(values, "embed", "input", "run")
+    pooling = Pooling(weighting, unknown, normalize)
     with open_engine(verbose, settings) as engine:
         places = Location.parse(vectors), settings.input, Location.parse(output)
-        counts = embed(*places, weighting, vector_column, engine, keep).counts
+        counts = embed(*places, pooling, vector_column, engine, keep).counts
     summary = "rows {rows:,}, of which {rows_without_vector:,} have no known word"
     log.info("embed: %s", summary.format_map(counts))
     click.echo(Location.parse(output))
@@ -89,13 +101,50 @@ def knn_command(
     """
     values = read_assignments(assignments)
     settings = build_settings(values)
-    if other := next((key for key in values if not key.startswith("run.")), None):
-        raise InputError(f"knn takes only run settings, not {other}")
-    if probes and not approximate:
-        raise InputError("--probes applies only to an index", "add --approximate")
+    require_sections(values, "knn", "run")
     with open_engine(verbose, settings) as engine:
         places = Location.parse(vectors), Location.parse(output)
         result = knn(*places, top, engine, approximate, probes)
     recall = "" if result.recall is None else f", recall {result.recall:.3f}"
     log.info("knn: %s%s", "words {words:,}, rows {rows:,}".format_map(result.counts), recall)
+    click.echo(Location.parse(output))
+
+
+@click.command("recommend-all", short_help="Write recommendations for every item or session.")
+@click.argument("vectors")
+@options.input_option
+@_result_option
+@options.option_with_default(
+    "--top", type=click.IntRange(1, MOST_NEIGHBOURS), metavar="K", default=10, help="Items per row."
+)
+@filter_options
+@decay_option
+@_keep_option
+@options.set_option_with("input.group_by=user_id")
+@options.verbose_option
+def recommend_command(
+    vectors: str,
+    output: str,
+    top: int,
+    exclude: list[str],
+    candidates: list[str] | None,
+    decay: float,
+    keep: Sequence[str],
+    verbose: bool,
+    **given: Any,
+) -> None:
+    """Write a Parquet row for each item of VECTORS, or for each session of --input.
+
+    A table of events is read as it was in training. --set takes the `input` and `run` settings.
+    """
+    values = options.read_options(config=None, output=None, **given)
+    source, request = Location.parse(vectors), Request(top, exclude, candidates, decay)
+    settings = build_settings(with_training_columns(source, values))
+    require_sections(values, "recommend-all", "input", "run")
+    with open_engine(verbose, settings) as engine:
+        result = recommend_all(
+            source, settings.input, Location.parse(output), request, engine, keep
+        )
+    summary = "rows {rows:,}, of which {rows_without_known_item:,} have no known item"
+    log.info("recommend: %s", summary.format_map(result.counts))
     click.echo(Location.parse(output))

@@ -68,7 +68,11 @@ def evaluation_options(command: _Command) -> _Command:
         is_pair, many = name == "classification", isinstance(field.default, tuple)
         choices = "|".join(get_args(field.annotation)) if isinstance(field.default, str) else ""
         is_file = many or name.startswith("bias")
-        own_metavar = {"classification": "TRAIN TEST", "columns": "FILE=A,B,SCORE"}.get(name)
+        own_metavar = {
+            "classification": "TRAIN TEST",
+            "columns": "FILE=A,B,C",
+            "retrieval": "FOLDER",
+        }.get(name)
         shown = f" Default: {field.default}." if field.default else " May be repeated." * many
         gathered = click.option(
             f"--{name.replace('_', '-')}",

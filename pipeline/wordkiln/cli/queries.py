@@ -1,14 +1,44 @@
 """Commands that query word vectors. They do not start a JVM."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import click
 
 from wordkiln.cli.formatting import top_option
 from wordkiln.errors import InputError, printable
+from wordkiln.evaluation.datasets.item_lists import read_items
 from wordkiln.registry.loading import load_any_size
+from wordkiln.storage.archives import locate
+from wordkiln.vectors.prediction import DECAY
 
 _top_option = top_option(1, 10, "How many words to list.")
+decay_option = click.option(
+    "--decay",
+    type=click.FloatRange(0, 1),
+    metavar="X",
+    default=DECAY,
+    show_default=True,
+    help="The weight of an item, as a fraction of the next one's.",
+)
+
+
+def filter_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command receives the lists `exclude` and `candidates`."""
+
+    @click.option("--exclude", metavar="ITEM", multiple=True, help="Leave it out. May be repeated.")
+    @click.option("--exclude-file", metavar="FILE", help="Leave these out, one on each line.")
+    @click.option("--candidates", metavar="FILE", help="List only these, one on each line.")
+    @functools.wraps(command)
+    def with_lists(
+        exclude: Sequence[str], exclude_file: str | None, candidates: str | None, **others: Any
+    ) -> None:
+        excluded = [*exclude, *(read_items(locate(exclude_file)) if exclude_file else ())]
+        listed = read_items(locate(candidates)) if candidates else None
+        command(exclude=excluded, candidates=listed, **others)
+
+    return with_lists
 
 
 @click.command(
@@ -18,12 +48,27 @@ _top_option = top_option(1, 10, "How many words to list.")
 @click.argument("vectors")
 @click.argument("query", metavar="WORD [+|- WORD]...", nargs=-1, required=True)
 @_top_option
-def neighbors(vectors: str, query: Sequence[str], top: int) -> None:
+@filter_options
+def neighbors(vectors: str, query: Sequence[str], top: int, **allowed: Any) -> None:
     """List the words of VECTORS nearest by cosine to a word, or to a sum: czech + currency.
 
     VECTORS is an output folder or a vectors file.
     """
-    _print_words(load_any_size(vectors).most_similar(" ".join(query), top))
+    _print_words(load_any_size(vectors).most_similar(" ".join(query), top, **allowed))
+
+
+@click.command(short_help="List the items that the model expects after some items.")
+@click.argument("vectors")
+@click.argument("items", metavar="ITEM...", nargs=-1, required=True)
+@_top_option
+@filter_options
+@decay_option
+def recommend(vectors: str, items: Sequence[str], top: int, **options: Any) -> None:
+    """List the best next items, with their scores. Give the latest ITEM last.
+
+    VECTORS is an output folder or a version. `recommend-all` does this for a whole data set.
+    """
+    _print_words(load_any_size(vectors).recommend(items, top, **options))
 
 
 @click.command(short_help="Answer: A is to B as C is to what?")

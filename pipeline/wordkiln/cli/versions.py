@@ -11,15 +11,13 @@ from wordkiln.cli.options import json_option, output_option
 from wordkiln.config.loading import read_file
 from wordkiln.errors import InputError
 from wordkiln.evaluation.suite import headline_scores
-from wordkiln.registry.gates import GateResult
-from wordkiln.registry.output_folder import OutputFolder
 from wordkiln.registry.publications import Current
-from wordkiln.registry.versions import read_version
+from wordkiln.registry.registry import Registry
+from wordkiln.registry.status import UNFINISHED, list_versions
 from wordkiln.storage.location import Location
 
 log = logging.getLogger(__name__)
 
-_UNFINISHED = "unfinished"
 _folder_argument = click.argument("place", metavar="[DIR | CONFIG.toml]", required=False)
 
 
@@ -32,12 +30,12 @@ def status(place: str | None, output: str | None, as_json: bool, verify: bool) -
     """List the versions in an output folder, newest first."""
     folder = _output_folder(place, output)
     try:
-        pointer, lost = OutputFolder(folder).state(), None
+        pointer, lost = Registry(folder).state(), None
     except InputError as error:  # raised after the list, which the user needs for the repair
         pointer, lost = None, error
-    versions = [_summarise(each, pointer, verify) for each in OutputFolder(folder).versions()]
-    current = pointer.version if pointer else None
-    listing = {"current": current, "versions": versions}
+    Registry(folder).versions()  # refuses a folder without any
+    listing = list_versions(folder, pointer, verify)
+    current, versions = listing["current"], listing["versions"]
     click.echo(json.dumps(listing, indent=2) if as_json else _describe(versions))
     if lost:
         raise lost
@@ -49,7 +47,7 @@ def status(place: str | None, output: str | None, as_json: bool, verify: bool) -
     if current and not any(each["name"] == current and not each["problem"] for each in versions):
         cause = f"the current version, {current}, is missing or damaged"
         raise InputError(cause, "repeat the run, or roll back")
-    damaged = [each["name"] for each in versions if each["problem"] not in (None, _UNFINISHED)]
+    damaged = [each["name"] for each in versions if each["problem"] not in (None, UNFINISHED)]
     if verify and damaged:
         raise InputError(f"damaged: {', '.join(damaged)}", "restore or delete each such version")
 
@@ -60,7 +58,7 @@ def status(place: str | None, output: str | None, as_json: bool, verify: bool) -
 @click.option("--to", metavar="VERSION", help="Choose the version, even one that a gate refused.")
 def rollback(place: str | None, output: str | None, to: str | None) -> None:
     """Undo the last publication, and print the folder of the version that is now current."""
-    click.echo(OutputFolder(_output_folder(place, output)).roll_back(to))
+    click.echo(Registry(_output_folder(place, output)).roll_back(to))
 
 
 def _output_folder(place: str | None, output: str | None) -> Location:
@@ -70,35 +68,6 @@ def _output_folder(place: str | None, output: str | None) -> Location:
     if not output or not isinstance(output, str):
         raise InputError("no output folder", "name it, or a settings file that has output.folder")
     return Location.parse(output)
-
-
-def _summarise(folder: Location, pointer: Current | None, verify: bool) -> dict[str, Any]:
-    summary: dict[str, Any] = {"name": folder.name, "state": _state_of(folder, pointer)}
-    summary |= {"problem": None, "kind": None, "metrics": None, "gates": None}
-    try:
-        if not (version := read_version(folder)):
-            was_published = pointer and folder.name in pointer.published
-            lost = "manifest.json is missing or damaged"
-            return summary | {"problem": lost if was_published else _UNFINISHED}
-        if damaged := version.damaged_file(verify):
-            return summary | {"problem": f"{damaged.name} is missing or damaged"}
-        summary |= {"kind": version.setting("model", "kind"), "metrics": version.metrics}
-    except InputError as error:
-        return summary | {"problem": str(error)}
-    if gate_result := GateResult.read(folder):
-        summary["gates"] = gate_result.model_dump(exclude={"format_version"})
-    return summary
-
-
-def _state_of(folder: Location, pointer: Current | None) -> str:
-    if pointer and folder.name == pointer.version:
-        return "current"
-    if pointer and folder.name in pointer.earlier:
-        return "earlier"
-    if pointer and folder.name in pointer.withdrawn:
-        return "withdrawn"
-    gate_result = GateResult.read(folder)
-    return "refused" if gate_result and gate_result.failures else "unpublished"
 
 
 def _describe(versions: list[dict[str, Any]]) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -24,6 +25,7 @@ _NPMI_THRESHOLD = 0.5
 _LARGEST_FILE = 10 << 20
 _DEEPEST, _MOST_DIGITS = 4, 300
 _PROBLEMS_SHOWN, _CHARACTERS_SHOWN = 10, 200
+_NEEDED_INPUT = {"order_by": "group_by", "session_gap": "order_by", "time_format": "order_by"}
 
 # The names that gensim, word2vec and Spark ML use for the same settings.
 _SYNONYMS = {
@@ -65,6 +67,18 @@ def by_dotted_name(content: Mapping[str, Any]) -> dict[str, Any]:
         else:
             values[name] = section
     return values
+
+
+def plain(value: Any, depth: int = 2) -> Any:
+    """Turn paths into strings, and tuples into lists. The deepest setting is a list of pairs."""
+    if isinstance(value, list | tuple | range) and depth:
+        return [plain(each, depth - 1) for each in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def require_sections(values: Mapping[str, Any], job: str, *sections: str) -> None:
+    if other := next((key for key in values if key.partition(".")[0] not in sections), None):
+        raise InputError(f"{job} takes only {' and '.join(sections)} settings, not {other}")
 
 
 def read_assignments(assignments: Sequence[str]) -> dict[str, Any]:
@@ -126,17 +140,23 @@ def validate_settings(
     defaults = {"export.level": own.can_post_process, **own.defaults}
     if given.get("phrases.scoring") == "npmi":
         defaults["phrases.threshold"] = _NPMI_THRESHOLD
-    sections: dict[str, dict[str, Any]] = {}
-    for name, value in (defaults | given).items():
-        section, key = name.split(".")
-        sections.setdefault(section, {})[key] = value
-    try:
-        settings = Settings(**dict(schema.model_validate(sections))).with_model(own)
-    except ValidationError as error:
-        raise InputError("; ".join(map(_explain, error.errors()[:_PROBLEMS_SHOWN]))) from None
+    settings = _parse(schema, defaults | given).with_model(own)
+    if settings.train.adapts:  # shrinking would move the pretrained vectors
+        settings = _parse(schema, defaults | {"export.level": False} | given).with_model(own)
     settings.model.check(settings.export)
     _check_combination(settings)
     return settings
+
+
+def _parse(schema: type[Settings], values: Mapping[str, Any]) -> Settings:
+    sections: dict[str, dict[str, Any]] = {}
+    for name, value in values.items():
+        section, key = name.split(".")
+        sections.setdefault(section, {})[key] = value
+    try:
+        return Settings(**dict(schema.model_validate(sections)))
+    except ValidationError as error:
+        raise InputError("; ".join(map(_explain, error.errors()[:_PROBLEMS_SHOWN]))) from None
 
 
 def _check_combination(settings: Settings) -> None:
@@ -148,6 +168,9 @@ def _check_combination(settings: Settings) -> None:
         raise InputError(f"only Spark can read {source.table}", "unset run.engine")
     if source.table and source.period and not source.date_column:
         raise InputError("input.period needs input.date_column for a table")
+    for key, needed in _NEEDED_INPUT.items():
+        if getattr(source, key) and not getattr(source, needed):
+            raise InputError(f"input.{key} needs input.{needed}")
     if phrases.scoring == "npmi" and phrases.threshold >= 1:
         threshold = f"phrases.threshold = {phrases.threshold:g}"
         raise InputError(f"npmi is at most 1, so no pair can pass {threshold}")

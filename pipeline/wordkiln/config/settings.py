@@ -11,12 +11,14 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from wordkiln.addresses import checked_path, without_credentials
 from wordkiln.config.declared_columns import check_declaration
+from wordkiln.config.durations import check_duration
 from wordkiln.config.gate_rules import Rule
 from wordkiln.config.patterns import check_pattern
 from wordkiln.config.periods import Period
 from wordkiln.errors import InputError
 
 LARGEST_WINDOW = 1000
+CURRENT = "current"  # in place of a path: the output folder's current version
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -27,6 +29,10 @@ def _not_a_flag(value: Any) -> Any:
 
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
+
+
+def _as_names(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
 def _possible_path(address: str) -> str:
@@ -68,6 +74,7 @@ Path = Annotated[
     pydantic.PlainSerializer(without_credentials, when_used="json"),
 ]
 Paths = Annotated[tuple[Path, ...], BeforeValidator(_as_list)]
+ColumnNames = Annotated[tuple[Text, ...], BeforeValidator(_as_names)]
 InputFormat = Literal["text", "jsonl", "csv", "tsv", "parquet"]
 Format = Literal[
     "parquet",
@@ -109,7 +116,15 @@ class InputSettings(Section):
     undecodable: Literal["stop", "replace"] = "stop"
     """Whether invalid bytes stop the run, or are replaced by U+FFFD and counted."""
     column: str | None = None
-    """The column of text or token lists, or a field such as `review.body`. Default: detected."""
+    """The column of text, token lists or items, or a field such as `a.b`. Default: detected."""
+    group_by: ColumnNames = ()
+    """Each row is an event, and the events that agree in these columns make one sequence."""
+    order_by: ColumnNames = ()
+    """The columns that order a group's events. Ties keep the order of the files."""
+    session_gap: Annotated[Text, AfterValidator(check_duration)] | None = None
+    """Start a new sequence after a longer pause, such as `30m`, in the first `order_by` column."""
+    time_format: Text | None = None
+    """The form of the first `order_by` column, such as `%d/%m/%Y %H:%M`. Default: ISO 8601."""
     id_column: str | None = None
     """The column of a table that holds document ids. By default an id is the file and line."""
     period: PeriodText | None = None
@@ -137,8 +152,8 @@ class OutputSettings(Section):
 
 
 class TokenizeSettings(Section):
-    kind: Literal["words", "whitespace"] = "words"
-    """`words` finds and normalises words; `whitespace` takes tokens as given."""
+    kind: Literal["words", "whitespace", "exact"] = "words"
+    """`words` finds words. `whitespace` only splits, and composes accents. `exact` only splits."""
     lowercase: bool = True
     """Lowercase every token."""
     pattern: Annotated[Text, AfterValidator(check_pattern)] | None = None
@@ -205,7 +220,7 @@ class ModelSettings(Section):
     kind: str = "skipgram"
     """The model to train."""
     dim: Integer = Field(default=100, ge=1, le=65_536)
-    """The number of dimensions of a vector."""
+    """The number of dimensions of a vector. In a warm start, the default is the base model's."""
     window: Annotated[WindowSize, pydantic.WrapValidator(_number_or_all)] = 5
     """The largest distance between a word and its context. `all` is the whole line or list."""
 
@@ -245,6 +260,15 @@ class TrainSettings(Section):
     """Start from `current`, or from a version, another output folder or a vectors file."""
     warm_epochs: Integer | None = Field(default=None, ge=1, le=10_000)
     """Epochs after a warm start. The default is `train.epochs` times the fraction that changed."""
+    keep_base_words: bool = False
+    """In a warm start, also export the base model's words that the corpus lacks."""
+    base_rate: Number = Field(default=1, ge=0, le=1)
+    """In a warm start, a factor on the learning rate of the pretrained words. 0 freezes them."""
+
+    @property
+    def adapts(self) -> bool:
+        """Whether the result has to stay in the space of the base model's exported vectors."""
+        return bool(self.warm_start) and (self.keep_base_words or self.base_rate < 1)
 
 
 class ExportSettings(Section):
@@ -256,6 +280,8 @@ class ExportSettings(Section):
     """The formats to write. Parquet is always written."""
     spark_columns: tuple[Text, Text] = ("words", "features")
     """The `inputCol` and `outputCol` of the model in the `spark_ml` format."""
+    normalize: bool = False
+    """Scale the exported word vectors to unit length, so that an inner product is a cosine."""
     align: bool | None = None
     """Rotate the vectors to match the current version. By default only a warm start does so."""
 
@@ -266,7 +292,7 @@ class EvaluationSettings(Section):
     score_column: Integer | None = Field(default=None, ge=1)
     """The score's column, counted from 1, in files that have several columns of numbers."""
     columns: Annotated[tuple[Declaration, ...], BeforeValidator(_as_list)] = ()
-    """A file's own columns, by number or heading: `a.csv=2,3,mean`, or four for analogies."""
+    """A file's own columns, by number or heading: `a.csv=2,3,mean`. Events: item, group, order."""
     analogies: Paths = ()
     """Analogy files in Google's layout, or files and folders in BATS's."""
     analogy_cutoff: Integer = Field(default=30_000, ge=4)
@@ -276,15 +302,17 @@ class EvaluationSettings(Section):
     sentences: Paths = ()
     """Sentence-similarity files, with two sentences and a score on each line."""
     sequences: Paths = ()
-    """Held-out sequences of items, in any of the corpus formats."""
+    """Held-out sequences of items, in any of the corpus formats, or as a table of events."""
     recall_at: Integer = Field(default=10, ge=1, le=1000)
-    """A sequence is a hit if its last item is among this many neighbours of the item before it."""
+    """The k of the sequence test: how many items are proposed as the next one."""
+    retrieval: Paths = ()
+    """Folders in BEIR's layout, or files in their `qrels` folders."""
     classification: Annotated[tuple[tuple[Path, Path], ...], BeforeValidator(_as_pairs)] = ()
     """Pairs of a training file and a test file, with a label and a text on each line."""
     activation: Literal["relu", "tanh", "sigmoid"] = "relu"
     """The activation function of the feedforward classifier."""
     weighting: Weighting = "mean"
-    """How word vectors are averaged for sentence similarity and classification."""
+    """How word vectors are averaged for sentence similarity, retrieval and classification."""
     weat: Paths = ()
     """JSON files of word-embedding association tests."""
     bias_pairs: Paths = ()

@@ -14,6 +14,7 @@ from wordkiln.storage.location import Location
 
 TOKEN_LISTS = pa.list_(pa.string())
 _OBVIOUS = ("text", "content", "body", "sentence", "document", "tokens", "words", "items")
+_OBVIOUS_ITEMS = ("item", "item_id", "itemid", "items", "product", "product_id", "sku")
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
@@ -26,11 +27,21 @@ class Columns(NamedTuple):
     text: FieldPath
     id: FieldPath | None
     date: FieldPath | None
+    keys: tuple[FieldPath, ...] = ()  # those of input.group_by, and then those of input.order_by
+
+    @property
+    def paths(self) -> list[FieldPath | None]:
+        return [self.text, self.id, self.date, *self.keys]
 
     @property
     def names(self) -> list[str]:
         """The columns that have to be read."""
-        return list(dict.fromkeys(path[0] for path in self if path))
+        return list(dict.fromkeys(path[0] for path in self.paths if path))
+
+
+def key_names(settings: InputSettings) -> list[str]:
+    """What a batch of records calls the columns that group and order events."""
+    return [f"key_{number}" for number in range(len(settings.group_by + settings.order_by))]
 
 
 def filters_by_date(settings: InputSettings) -> bool:
@@ -38,7 +49,8 @@ def filters_by_date(settings: InputSettings) -> bool:
 
 
 def names_the_text(headings: Sequence[str], settings: InputSettings) -> bool:
-    wanted = [fold_name(settings.column)] if settings.column else _OBVIOUS
+    given = settings.column or next(iter(settings.group_by), None)
+    wanted = [fold_name(given)] if given else _OBVIOUS
     return any(fold_name(name) in wanted for name in headings)
 
 
@@ -47,6 +59,8 @@ def choose_columns(
 ) -> Columns:
     """`paths` lists the columns and their fields. A column wins over a field of its name."""
     columns, parents = [path for path in paths if len(path) == 1], {path[:-1] for path in paths}
+
+    content, obvious = ("items", _OBVIOUS_ITEMS) if settings.group_by else ("text", _OBVIOUS)
 
     def named(wanted: str) -> list[FieldPath]:
         for among in (columns, paths):
@@ -59,7 +73,7 @@ def choose_columns(
         found = named(wanted) if wanted else default
         if len(found) == 1 and found[0] not in parents:
             return found[0]
-        problem = f"no single column {wanted!r}" if wanted else "no obvious column of text"
+        problem = f"no single column {wanted!r}" if wanted else f"no obvious column of {content}"
         offered = [path for path in paths if path not in parents]
         if len(found) == 1:
             problem = f"fields inside {dotted(found[0])!r}"
@@ -70,16 +84,24 @@ def choose_columns(
 
     date = only("input.date_column", settings.date_column) if filters_by_date(settings) else None
     id_path = only("input.id_column", settings.id_column) if settings.id_column else None
-    likely = [path for path in columns if fold_name(path[0]) in _OBVIOUS]
+    keys = [only("input.group_by", name) for name in settings.group_by]
+    keys += [only("input.order_by", name) for name in settings.order_by]
+    others = [path for path in columns if path not in keys]
+    likely = [path for path in others if fold_name(path[0]) in obvious]
     # A CSV file with one unfamiliar heading more likely has no headings at all.
-    if not (likely or are_headings):
-        likely = [path for path in columns if path not in (id_path, date)]
-    return Columns(only("input.column", settings.column, likely), id_path, date)
+    if not likely and (keys or not are_headings):
+        likely = [path for path in others if path not in (id_path, date)]
+    if (text := only("input.column", settings.column, likely)) in keys:
+        raise InputError(
+            f"{dotted(text)} holds the items, so it cannot also group or order them",
+            "a model would learn the order of the ids, and its scores would be too high",
+        )
+    return Columns(text, id_path, date, tuple(keys))
 
 
 def choose_typed_columns(source: Source, schema: pa.Schema, settings: InputSettings) -> Columns:
     """Like `choose_columns`, but a single column of strings or lists is taken as the text."""
-    if not settings.column and not names_the_text(schema.names, settings):
+    if not (settings.column or settings.group_by or names_the_text(schema.names, settings)):
         taken = [fold_name(name or "") for name in (settings.id_column, settings.date_column)]
         others = (each for each in schema if fold_name(each.name) not in taken)
         possible = [each.name for each in others if _may_be_text(each.type)]
@@ -126,6 +148,14 @@ def as_labels(source: Source, name: str, column: pa.Array, settings: InputSettin
     with decoding(source, settings) as errors:
         cells = [cell and cell.decode(encoding, errors) for cell in stored.to_pylist()]
     return pa.array([cell or None for cell in cells], pa.string())
+
+
+def as_keys(source: Source, name: str, column: pa.Array, settings: InputSettings) -> pa.Array:
+    """A column that groups or orders events. Numbers and times keep their types."""
+    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if pa.types.is_nested(column.type):
+        raise InputError(f"{source}: {name} holds {column.type}", "it should hold single values")
+    return as_labels(source, name, column, settings) if column.type in _STRINGS + _BYTES else column
 
 
 def _may_be_text(kind: pa.DataType) -> bool:

@@ -23,6 +23,7 @@ _FORMATS: dict[str, InputFormat] = {
     ".parquet": "parquet",
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),  # Spark names JSON Lines .json
 }
+_COLUMN_SETTINGS = ("column", "id_column", "date_column", "group_by")
 # Read as text, these would train on their markup or their bytes without complaint.
 _NOT_TEXT = (
     *(".orc", ".avro", ".pdf", ".doc", ".docx", ".xls", ".xlsx"),
@@ -52,7 +53,7 @@ def find_corpus(settings: InputSettings, excluded: Sequence[Location] = ()) -> l
             )
         is_text = format_of(file, settings) == "text"
         # Read as text, a table would train on its other columns too.
-        columns = filter(partial(getattr, settings), ("column", "id_column", "date_column"))
+        columns = filter(partial(getattr, settings), _COLUMN_SETTINGS)
         if is_text and (name := next(columns, None)):
             raise InputError(
                 f"{file} is plain text by its name, without columns",

@@ -46,7 +46,7 @@ def blocks_of_records(
     source: str, number: int, batches: Iterable[Records], settings: InputSettings, counts: Counters
 ) -> Iterator[pa.Table]:
     """Like `read_blocks`, for a partition of a Spark table, which counts as one split."""
-    lines = _lines_of_records(batches, number, lambda _: f"{source}, a row", settings, counts)
+    lines = lines_of_records(batches, number, lambda _: f"{source}, a row", settings, counts)
     return _gather((number, each) for each in lines)
 
 
@@ -86,21 +86,20 @@ def _gather(pieces: Iterable[tuple[int, pa.Table]]) -> Iterator[pa.Table]:
 
 
 def _read(split: FileSplit, settings: InputSettings, counts: Counters) -> Iterator[pa.Table]:
-    kind = format_of(split.file, settings)
-    if kind == "text":
+    if format_of(split.file, settings) == "text":
         return read_lines(split, settings, counts)
-    name = split.describe_row if kind == "parquet" else split.describe_line
     batches = read_records(split, settings, counts)
-    return _lines_of_records(batches, split.number, name, settings, counts)
+    return lines_of_records(batches, split.number, split.describer(settings), settings, counts)
 
 
-def _lines_of_records(
+def lines_of_records(
     batches: Iterable[Records],
     number: int,
     describe_line: Callable[[int], str],
     settings: InputSettings,
     counts: Counters,
 ) -> Iterator[pa.Table]:
+    """Drop the records that are empty or of another period, and split texts into lines."""
     for whole, _ in batches:
         texts, is_text = whole["text"], pa.types.is_string(whole["text"].type)
         sizes = pc.binary_length(texts) if is_text else pc.list_value_length(texts)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wordkiln.config.settings import InputSettings
 from wordkiln.corpus import splits
-from wordkiln.corpus.columns import TOKEN_LISTS, filters_by_date, without_nulls
+from wordkiln.corpus.columns import TOKEN_LISTS, filters_by_date, key_names, without_nulls
 from wordkiln.corpus.long_json import as_python
 from wordkiln.corpus.long_text import LongText, as_cell, contiguous
 from wordkiln.corpus.splits import FileSplit
@@ -34,6 +34,7 @@ class Record(NamedTuple):
     text: Any
     id: Any
     date: Any
+    keys: Sequence[Any]
     row: Any  # every column, by name
 
 
@@ -44,6 +45,7 @@ class Records(NamedTuple):
     line   where the record starts in its file split, from 0, or its row in a Parquet file
     id     if input.id_column is set
     date   as text, if input.period and input.date_column are set
+    key_N  each column of input.group_by and input.order_by
     """
 
     table: pa.Table
@@ -58,7 +60,7 @@ def in_batches(
 
     def finish() -> Records:
         """Empties the batch, so that its Python objects are freed before the table is used."""
-        lines, texts, names, dates, rows = zip(*batch, strict=True)
+        lines, texts, names, dates, keys, rows = zip(*batch, strict=True)
         batch.clear()
         kind = TOKEN_LISTS if lists else pa.string()
         columns = {"text": _to_arrow(texts, kind), "line": np.array(lines)}
@@ -67,12 +69,14 @@ def in_batches(
         if filters_by_date(settings):
             utf8 = [None if each is None else str(each).encode(errors="replace") for each in dates]
             columns["date"] = pa.array(utf8, pa.string())
+        for key, cells in zip(key_names(settings), zip(*keys, strict=True), strict=True):
+            columns[key] = pa.array(cells, pa.string())
         table, where = pa.table(columns), f"{split.describe_line(lines[0])} and on"
         fields = filter(keeps, dict.fromkeys(chain(*rows))) if keeps else ()
         kept = {name: _column(where, name, rows, settings) for name in fields}
         return Records(table, pa.table(kept) if kept else table.select([]))
 
-    for line, text, name, date, row in records:
+    for line, text, name, date, keys, row in records:
         if keeps:  # the other columns count towards the batch's size
             others = (each for each in row.values() if each is not text)
             size += sum(len(each) for each in others if isinstance(each, (str, *_LONG)))
@@ -85,9 +89,10 @@ def in_batches(
                 text = _labels(text, settings) if lists else _label(text, settings)
                 size += len(text) * _TOKEN_SIZE if lists else len(text)
             name = _label(name, settings) if settings.id_column else None
+            keys = keys and [_key(each, settings) for each in keys]
         except InputError as error:
             raise InputError(f"{split.describe_line(line)}: {error.cause}", error.advice) from None
-        batch.append(Record(line, text, name, date, row if keeps else None))
+        batch.append(Record(line, text, name, date, keys, row if keeps else None))
         if len(batch) == BATCH_SIZE or size > splits.BLOCK_SIZE:
             size = 0
             yield finish()
@@ -100,6 +105,11 @@ def _labels(items: list[Any] | pa.Array, settings: InputSettings) -> list[str] |
     if isinstance(items, list):
         return [_label(item, settings) or "" for item in items]
     return without_nulls(items.cast(pa.string()))
+
+
+def _key(value: Any, settings: InputSettings) -> str | None:
+    label = str(value) if isinstance(value, float | bool) else _label(value, settings)
+    return None if label is None else str(label)
 
 
 def _label(value: Any, settings: InputSettings) -> Any:

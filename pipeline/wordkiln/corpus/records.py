@@ -18,12 +18,14 @@ from wordkiln.corpus import splits
 from wordkiln.corpus.columns import (
     Columns,
     Source,
+    as_keys,
     as_labels,
     as_text,
     cells_of,
     choose_columns,
     choose_typed_columns,
     dotted,
+    key_names,
 )
 from wordkiln.corpus.delimited import ParseError, is_blank, split_rows
 from wordkiln.corpus.files import format_of
@@ -61,7 +63,7 @@ def from_batches(
     keeps: ColumnFilter | None = None,
 ) -> Iterator[Records]:
     """Convert Arrow batches, from Parquet or from a Spark table. `first` is the first row."""
-    text, id_path, date = columns
+    text, id_path, date, keys = columns
     for batch in batches:
         texts = as_text(source, dotted(text), cells_of(batch, text), settings)
         records = {"text": texts, "line": np.arange(first, first + len(batch))}
@@ -69,6 +71,8 @@ def from_batches(
             records["id"] = as_labels(source, dotted(id_path), cells_of(batch, id_path), settings)
         if date:
             records["date"] = cells_of(batch, date).cast(pa.string())
+        for name, path in zip(key_names(settings), keys, strict=True):
+            records[name] = as_keys(source, dotted(path), cells_of(batch, path), settings)
         kept = batch.select([*filter(keeps, batch.schema.names)] if keeps else [])
         yield Records(pa.table(records), pa.Table.from_batches([kept]))
         first += len(batch)
@@ -174,8 +178,9 @@ def _parse_csv(
                     names = [*map(str, cells)]
                     paths: list[FieldPath] = [(name,) for name in names]
                     columns = choose_columns(split.file, paths, settings, are_headings=True)
-                    text_at, id_at, date_at = (paths.index(c or columns.text) for c in columns)
-                    keys = _unique(names)
+                    places = (paths.index(path or columns.text) for path in columns.paths)
+                    text_at, id_at, date_at, *keys_at = places
+                    fields = _unique(names)
                     continue
                 if len(cells) > len(names) and not is_blank(cells[len(names) :]):
                     raise InputError(
@@ -193,8 +198,9 @@ def _parse_csv(
                         "set input.quoted to true for one, or false for several",
                     )
                 name = columns.id and str(cells[id_at]).strip()
-                row = keeps and dict(zip(keys, cells, strict=False))
-                yield Record(line, cells[text_at], name, cells[date_at], row)
+                row = keeps and dict(zip(fields, cells, strict=False))
+                keys = [cells[at] for at in keys_at] if keys_at else ()
+                yield Record(line, cells[text_at], name, cells[date_at], keys, row)
         except ParseError as error:
             raise InputError(
                 f"{split.file}, line {following + 1}: broken quoting ({error})",
@@ -236,8 +242,8 @@ def _parse_json(
             if isinstance(content, LongText):
                 content.utf8 = bytearray()  # free the line before its text is tokenized
                 record = _needed_fields(record, columns, keeps)
-            text, name, date = (from_value(record, path) if path else None for path in columns)
-            yield Record(line, text, name, date, record)
+            text, name, date, *keys = (path and from_value(record, path) for path in columns.paths)
+            yield Record(line, text, name, date, keys, record)
 
 
 def _fields_in(first_lines: Iterable[_Line]) -> list[FieldPath]:
@@ -256,10 +262,10 @@ def _fields_in(first_lines: Iterable[_Line]) -> list[FieldPath]:
 def _needed_fields(
     record: dict[str, Any], columns: Columns, keeps: ColumnFilter | None
 ) -> dict[str, Any]:
-    """Drop unused fields. Nested values, ids and dates become plain Python values."""
+    """Drop unused fields. Nested values, ids, dates and keys become plain Python values."""
     return {
         name: as_python(value)
-        if isinstance(value, dict | list) or (name,) in (columns.id, columns.date)
+        if isinstance(value, dict | list) or (name,) in columns.paths[1:]
         else value
         for name, value in record.items()
         if name in columns.names or (keeps and keeps(name))

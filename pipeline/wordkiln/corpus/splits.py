@@ -6,7 +6,7 @@ The cuts depend only on the files, so results do not depend on the number of cor
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, count, groupby
@@ -47,8 +47,10 @@ class FileSplit:
     end: int | None = None
     whole_lines: bool = False  # never cut a line, however long it is
 
-    def describe_row(self, row: int) -> str:
-        return f"{self.file}, row {row + 1}"
+    def describer(self, settings: InputSettings) -> Callable[[int], str]:
+        """The function that names a record's place, for messages."""
+        is_parquet = format_of(self.file, settings) == "parquet"
+        return (lambda row: f"{self.file}, row {row + 1}") if is_parquet else self.describe_line
 
     def describe_line(self, line: int) -> str:
         """Lines are counted within the split, because a task does not know the earlier lines."""

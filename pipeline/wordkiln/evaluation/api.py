@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from wordkiln.arrays import Counts, Floats
-from wordkiln.config.loading import validate_settings
-from wordkiln.config.settings import EvaluationSettings
+from wordkiln.config.loading import plain, validate_settings
+from wordkiln.config.settings import EvaluationSettings, InputSettings
 from wordkiln.errors import InputError
 from wordkiln.evaluation.bias import Bias, Pairs
 from wordkiln.evaluation.change import find_movers, measure_change, vocabulary_change
@@ -47,14 +47,18 @@ def version_of(vectors: Vectors | Location) -> Version | None:
     return None if is_standalone(path) else find_version(locate(path))
 
 
-def read_suite(**settings: Any) -> Suite:
-    def plain(value: Any, depth: int = 2) -> Any:  # the deepest setting is a list of pairs
-        if isinstance(value, list | tuple) and depth:
-            return [plain(each, depth - 1) for each in value]
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
-
+def read_suite(*vectors: Vectors, **settings: Any) -> Suite:
+    """A table of events is read as the first of these vectors that was trained on one."""
     values = {f"evaluation.{name}": plain(value) for name, value in settings.items()}
-    return Suite.read(validate_settings(values).evaluation)
+    wanted = validate_settings(values).evaluation
+    sources = filter(None, map(_trained_on, vectors if wanted.sequences else ()))
+    return Suite.read(wanted, next((each for each in sources if each.group_by), None))
+
+
+def _trained_on(vectors: Vectors) -> InputSettings | None:
+    if isinstance(vectors, Embeddings):
+        return origin.source if (origin := as_record(vectors).provenance) else None
+    return version.section("input", InputSettings) if (version := version_of(vectors)) else None
 
 
 def evaluate(vectors: Vectors, **settings: Any) -> dict[str, Any]:
@@ -62,7 +66,7 @@ def evaluate(vectors: Vectors, **settings: Any) -> dict[str, Any]:
 
     The keywords are the `evaluation` settings, such as `similarity="wordsim353.tsv"`.
     """
-    if not (suite := read_suite(**settings)):
+    if not (suite := read_suite(vectors, **settings)):
         raise InputError(
             "nothing to score", "name an evaluation set, such as similarity or bias_pairs"
         )
@@ -86,7 +90,7 @@ def compare(
     """
     if topn < 0:
         raise InputError(f"topn should be 0 or more, not {topn}")
-    suite, both = read_suite(**settings), (open_record(old), open_record(new))
+    suite, both = read_suite(new, old, **settings), (open_record(old), open_record(new))
     return {
         "vocabulary": vocabulary_change(*both, topn),
         "change": measure_change(both[1], both[0]),

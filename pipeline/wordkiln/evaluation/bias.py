@@ -83,7 +83,10 @@ class Bias:
         if ngrams := tested.record.subwords:
             neutral = ngrams.vectors - np.outer(ngrams.vectors @ direction, direction)
             ngrams = replace(ngrams, vectors=neutral)
-        return replace(tested.record, vectors=result * lengths[:, None], subwords=ngrams)
+        if origin := tested.record.provenance:  # the model's own prediction keeps its bias
+            origin = replace(origin, read_predictor=None)
+        vectors = result * lengths[:, None]
+        return replace(tested.record, vectors=vectors, subwords=ngrams, provenance=origin)
 
 
 def known_pairs(tested: VectorsUnderTest, pairs: Pairs) -> Counts:

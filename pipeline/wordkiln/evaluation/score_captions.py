@@ -1,7 +1,8 @@
 """The text that accompanies a score, on the command line and in the report."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from wordkiln.evaluation.suite import KINDS
 
@@ -10,11 +11,25 @@ _DETAILS = {
     "similarity": _INTERVAL,
     "sentences": _INTERVAL + ", Pearson {pearson:.3f}, {weighting}",
     "analogies": "3CosMul {accuracy_cosmul:.3f}",
-    "sequences": "at {k}, most frequent items {recall_popular:.3f}",
+    "sequences": "of the last item by cosine, at {k}, most frequent items {recall_popular:.3f}",
+    "retrieval": "BM25 {ndcg_bm25:.3f}, recall at 100 {recall:.3f}, MRR {mrr:.3f}, {weighting}",
     "classification": "{activation} network {accuracy_network:.3f}, TF-IDF {accuracy_tfidf:.3f}",
     "weat": "p = {p_value:.2g}",
     "bias": "pairs {pairs}",
 }
+_RANKERS = {
+    "next_item": "  next item, by {ranked_by}",
+    "adjacent_counts": "  by adjacent counts",
+    "popularity": "  by popularity",
+}
+_RANKING = "at {k}, MRR {mrr:.3f}, nDCG {ndcg:.3f}, catalogue {catalog_coverage:.0%}"
+
+
+class Line(NamedTuple):
+    label: str
+    measure: str
+    value: float | None
+    details: str
 
 
 def details_of(kind: str, score: Mapping[str, Any]) -> str:
@@ -22,8 +37,21 @@ def details_of(kind: str, score: Mapping[str, Any]) -> str:
     if "cutoff" in score:
         pieces.append(f"cut-off {score['cutoff']:,} words")
     if kind in _DETAILS and score[KINDS[kind].headline] is not None:
-        pieces.insert(0, _DETAILS[kind].format_map(score))
+        pieces.insert(0, _DETAILS[kind].format_map({k: _or_nan(v) for k, v in score.items()}))
     return ", ".join(pieces)
+
+
+def lines_of(kind: str, name: str, score: Mapping[str, Any]) -> list[Line]:
+    """A test's headline. The sequence test adds a line for the model and for each baseline."""
+    measure = KINDS[kind].headline
+    lines = [Line(name, measure, score[measure], details_of(kind, score))]
+    for ranker, label in _RANKERS.items():
+        if (own := score.get(ranker)) and own["recall"] is not None:
+            details = _RANKING.format(**own, k=score["k"])
+            if "total" in own:
+                details += f", coverage {_percent(own['coverage'])} of {own['total']:,} pairs"
+            lines.append(Line(label.format_map(own), "recall", own["recall"], details))
+    return lines
 
 
 def scope_of(score: Mapping[str, Any]) -> str:
@@ -33,6 +61,10 @@ def scope_of(score: Mapping[str, Any]) -> str:
 
 def are_comparable(score: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     return all(score.get(key) == other.get(key) for key in ("total", "cutoff", "k", "weighting"))
+
+
+def _or_nan(value: Any) -> Any:
+    return math.nan if value is None else value
 
 
 def _percent(share: float) -> str:

@@ -10,16 +10,18 @@ from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 from wordkiln.config.declared_columns import DeclaredColumns
-from wordkiln.config.settings import EvaluationSettings
+from wordkiln.config.settings import EvaluationSettings, InputSettings
 from wordkiln.errors import InputError
 from wordkiln.evaluation.bias import Bias
 from wordkiln.evaluation.datasets.analogy import analogy_files, read_analogies
 from wordkiln.evaluation.datasets.answer_files import answer_file
 from wordkiln.evaluation.datasets.classification import read_classification
+from wordkiln.evaluation.datasets.retrieval import read_retrieval, retrieval_files
 from wordkiln.evaluation.datasets.sequences import read_sequences
 from wordkiln.evaluation.datasets.similarity import read_similarity
 from wordkiln.evaluation.datasets.synonyms import read_synonyms
 from wordkiln.evaluation.datasets.word_lists import read_weats, read_word_rows, read_words
+from wordkiln.evaluation.sequences import RANKERS, RANKING_MEASURES
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
 from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Location
@@ -28,6 +30,10 @@ from wordkiln.vectors.word_vectors import WordVectors
 log = logging.getLogger(__name__)
 
 _LOW_COVERAGE = 0.05
+_OF_ALL_PAIRS = (
+    *(f"{ranker}.{measure}" for ranker in RANKERS for measure in RANKING_MEASURES),
+    "next_item.coverage",
+)
 
 
 class Test(Protocol):
@@ -48,7 +54,8 @@ KINDS = {
     "analogies": Kind("questions", ("accuracy", "accuracy_cosmul")),
     "synonyms": Kind("questions", ("accuracy",)),
     "sentences": Kind("pairs", ("spearman", "spearman_low", "spearman_high", "pearson")),
-    "sequences": Kind("sequences", ("recall", "recall_popular")),
+    "sequences": Kind("sequences", ("recall", "recall_popular", *_OF_ALL_PAIRS)),
+    "retrieval": Kind("queries", ("ndcg", "recall", "mrr", "ndcg_bm25", "recall_bm25", "mrr_bm25")),
     "classification": Kind("texts", ("accuracy", "accuracy_network", "accuracy_tfidf")),
     "weat": Kind("words", ("effect_size", "p_value")),
     "bias": Kind("words", ("direct",)),
@@ -61,7 +68,9 @@ class Suite:
     settings: EvaluationSettings
 
     @staticmethod
-    def read(settings: EvaluationSettings) -> "Suite":
+    def read(settings: EvaluationSettings, trained_on: InputSettings | None = None) -> "Suite":
+        """`trained_on` says how to read a table of events."""
+
         def each(paths: Sequence[str], read: Any) -> dict[str, Test]:
             return {name: read(file) for name, file in _by_name(paths).items()}
 
@@ -81,14 +90,23 @@ class Suite:
             read_words(locate(path)) if path else None
             for path in (settings.bias_words, settings.bias_exempt)
         )
-        tests = {
+        tests: dict[str, dict[str, Test]] = {
             "similarity": each(settings.similarity, partial(rated, False)),
             "analogies": each(
                 settings.analogies, lambda path: read_analogies(path, declared.get(path, ()))
             ),
             "synonyms": each(settings.synonyms, read_synonyms),
             "sentences": each(settings.sentences, partial(rated, True)),
-            "sequences": each(settings.sequences, read_sequences),
+            "sequences": each(
+                settings.sequences,
+                lambda path: read_sequences(
+                    path, trained_on or InputSettings(), declared.get(path, ())
+                ),
+            ),
+            "retrieval": {
+                _retrieval_name(name, path): read_retrieval(path)
+                for name, path in _by_name(settings.retrieval).items()
+            },
             "classification": each(
                 [training for training, _ in settings.classification],
                 lambda file: read_classification(file, locate(tests_of[file])),
@@ -118,6 +136,14 @@ class Suite:
             for measure in KINDS["analogies"].measures
         ]
 
+    def default_metric(self) -> str | None:
+        """The first score. A table of events is judged by all its pairs."""
+        for kind, tests in self.tests.items():
+            for name, test in tests.items():
+                of_events = getattr(test, "is_event_table", False)
+                return f"{kind}.{name}.{'next_item.recall' if of_events else KINDS[kind].headline}"
+        return None
+
     def score(self, record: WordVectors) -> dict[str, Any]:
         tested = VectorsUnderTest(record, self.settings)
         return {
@@ -131,12 +157,13 @@ def files_of(settings: EvaluationSettings) -> list[Location]:
     paths += chain(settings.weat, settings.bias_pairs, *settings.classification)
     paths += filter(None, (settings.bias_words, settings.bias_exempt))
     analogies = (analogy_files(locate(path)) for path in settings.analogies)
-    files = [*map(locate, paths), *chain.from_iterable(analogies)]
+    retrieval = (retrieval_files(locate(path)) for path in settings.retrieval)
+    files = [*map(locate, paths), *chain(*analogies, *retrieval)]
     return [*files, *filter(None, map(answer_file, files))]
 
 
 def warn_of_low_coverage(metrics: Mapping[str, Any]) -> None:
-    for kind in ("similarity", "analogies", "synonyms", "sentences", "sequences"):
+    for kind in ("similarity", "analogies", "synonyms", "sentences", "sequences", "retrieval"):
         for name, score in metrics.get(kind, {}).items():
             if score["coverage"] < _LOW_COVERAGE:
                 log.warning(
@@ -150,10 +177,13 @@ def headline_scores(metrics: Mapping[str, Any]) -> dict[str, float | None]:
     """The headline score of each test. The kind is added to a name that two tests share."""
     tests = [(kind, name, score) for kind in KINDS for name, score in metrics.get(kind, {}).items()]
     uses = Counter(name for _, name, _ in tests)
-    return {
-        name if uses[name] == 1 else f"{kind}.{name}": score[KINDS[kind].headline]
-        for kind, name, score in tests
-    }
+    found = {}
+    for kind, name, score in tests:
+        label = name if uses[name] == 1 else f"{kind}.{name}"
+        found[label] = score[KINDS[kind].headline]
+        if "next_item" in score:
+            found[f"{label}.next_item"] = score["next_item"]["recall"]
+    return found
 
 
 def flatten(metrics: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -167,7 +197,7 @@ def flatten(metrics: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def _declared_columns(settings: EvaluationSettings) -> dict[Location, Sequence[str]]:
     """A declaration names a file by its path, its name or the name of its test."""
-    kinds = (settings.similarity, settings.sentences, settings.analogies)
+    kinds = (settings.similarity, settings.sentences, settings.analogies, settings.sequences)
     tests = [test for paths in kinds for test in _by_name(paths).items()]
     declared: dict[Location, Sequence[str]] = {}
     for wanted, columns in map(DeclaredColumns.parse, settings.columns):
@@ -175,10 +205,16 @@ def _declared_columns(settings: EvaluationSettings) -> dict[Location, Sequence[s
             file for name, file in tests if wanted in (name, file.name) or file == locate(wanted)
         ]
         if not found:
-            cause = f"evaluation.columns: {wanted} is no file of similarity, sentences or analogies"
-            raise InputError(cause)
+            listed = "similarity, sentences or analogies, nor of sequences"
+            raise InputError(f"evaluation.columns: {wanted} is no file of {listed}")
         declared |= dict.fromkeys(found, columns)
     return declared
+
+
+def _retrieval_name(name: str, path: Location) -> str:
+    """`scifact/qrels/dev.tsv` is called `scifact_dev`."""
+    is_split = path.parent.name == "qrels" and "/" not in name
+    return f"{path.parent.parent.name}_{name}" if is_split else name
 
 
 def _weats(files: Mapping[str, Location]) -> dict[str, Test]:

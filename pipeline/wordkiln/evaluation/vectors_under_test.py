@@ -16,7 +16,7 @@ from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.tokenizers import lower, without_stretching
 from wordkiln.text.word_list import WordList, index_of
 from wordkiln.vectors.neighbours import unit_rows
-from wordkiln.vectors.text_vectors import embed_texts
+from wordkiln.vectors.text_vectors import Pooling, embed_texts
 from wordkiln.vectors.word_vectors import WordVectors
 
 
@@ -76,5 +76,5 @@ class VectorsUnderTest:
 
     def embed(self, texts: Sequence[str]) -> tuple[Floats, NDArray[np.bool_]]:
         """The vectors of the texts, and which texts have a known word."""
-        vectors = embed_texts(self.record, texts, self.settings.weighting)
+        vectors = embed_texts(self.record, texts, Pooling(self.settings.weighting))
         return vectors, np.asarray(vectors.any(axis=1))

@@ -34,6 +34,9 @@ def knn(
     approximate: bool = False,
     probes: int | None = None,
 ) -> Result:
+    require_count(count)
+    if probes is not None and not (approximate and probes >= 1):
+        raise InputError("--probes applies only to an index, from 1", "add --approximate")
     pinned, settings = pin(vectors), {"top": count, "approximate": approximate, "probes": probes}
 
     def prepare(staged: Location) -> tuple[int, Index | None, float | None]:
@@ -58,6 +61,11 @@ def knn(
         return Outcome(parts, {"words": size, "rows": sum(part.examples for part in parts)}, recall)
 
     return write_result("knn", folder, pinned, settings, [], engine, work)
+
+
+def require_count(count: object) -> None:
+    if type(count) is not int or not 1 <= count <= MOST_NEIGHBOURS:
+        raise InputError(f"topn should be from 1 to {MOST_NEIGHBOURS:,}, not {count!r:.40}")
 
 
 def _write_neighbours(

@@ -19,7 +19,7 @@ from wordkiln.workflow.preflight import require_same_view
 _SUCCESS = "_SUCCESS"
 # This includes the temporary files that a killed driver leaves behind.
 _OWN_FILE = re.compile(rf"\.?({RESULT_FILE}|{_SUCCESS})(\.[0-9a-f]{{32}})?|{LEASES}|{STAGING}")
-_OWN_PART = re.compile(r"\.?(?P<job>embed|knn)-\d{6}-[0-9a-f]{12}\.parquet.*")
+_OWN_PART = re.compile(r"\.?(?P<job>embed|knn|recommend)-\d{6}-[0-9a-f]{12}\.parquet.*")
 
 
 class Result(Record):

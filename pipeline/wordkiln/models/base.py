@@ -170,6 +170,10 @@ class TrainedModel(Model):
             return np.arange(rows.start, rows.stop, dtype=np.int32)
         return base.vocabulary.ids_of(self.vocabulary.words[rows])
 
+    def vector_rows(self, table: str, ids: DistinctIds) -> Ids:
+        """The distinct rows of `word` or `context` that hold these words' vectors."""
+        return ids.contexts if table == "context" and len(ids.contexts) else ids.words
+
     def adopt(self, tables: Tables, batches: Batches) -> None:
         """Set the rows of these words so that `word_vectors` gives about these vectors."""
         for words, vectors in batches():

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 from pydantic import Field
 
 from wordkiln.arrays import Counts, Floats, Ids
@@ -96,6 +97,12 @@ class FastText(SkipGram):
         found = len(base.vocabulary) + np.searchsorted(base._buckets, buckets)
         found[~np.isin(buckets, base._buckets)] = -1
         return np.concatenate([words, found], dtype=np.int32)
+
+    def vector_rows(self, table: str, ids: DistinctIds) -> Ids:
+        if table != "word":
+            return super().vector_rows(table, ids)
+        bags = pa.LargeListArray.from_arrays(*self.bags).take(ids.words)
+        return distinct(bags.flatten().to_numpy())
 
     def adopt(self, tables: Tables, batches: Batches) -> None:
         """Set each n-gram to the mean of its words, and each word's own row to the remainder."""

@@ -6,13 +6,10 @@ from wordkiln.errors import InputError
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.models.base import Model
 from wordkiln.models.tables import Tables
+from wordkiln.storage.layout import weights_path
 from wordkiln.storage.location import Location
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.vectors.formats.parquet import open_matrix, write_matrix
-
-
-def weights_path(table: str) -> str:
-    return f"weights/{table}.parquet"
 
 
 def write_weights(file: Location, values: RowBlocks) -> None:

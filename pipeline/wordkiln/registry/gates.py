@@ -31,6 +31,9 @@ class GateResult(Record):
     change: dict[str, float | None]
     checks: list[Check]
 
+    def summary(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"format_version"})
+
     @property
     def failures(self) -> list[Check]:
         return [check for check in self.checks if check.passed is False]

@@ -1,13 +1,18 @@
 """Loads vectors from an output folder, a version or a standalone file."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 
+import numpy as np
+
+from wordkiln.arrays import Floats
+from wordkiln.config.settings import InputSettings
 from wordkiln.errors import InputError
-from wordkiln.registry.versions import Version, find_version, following_pointer
+from wordkiln.registry.versions import Lineage, Version, find_version, following_pointer
 from wordkiln.storage.archives import locate
+from wordkiln.storage.layout import WORK, weights_path
 from wordkiln.storage.location import Address, Location
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.storage.stored_file import StoredFile, unchanged
@@ -20,7 +25,9 @@ from wordkiln.vectors.formats.catalog import PARQUET_FILE
 from wordkiln.vectors.formats.parquet import SUBWORDS_FILE, open_matrix, read_keys, read_subwords
 from wordkiln.vectors.formats.reading import read_standalone
 from wordkiln.vectors.mapped import mapped_copy
-from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
+from wordkiln.vectors.prediction import predictor_rows, require_output_rows
+from wordkiln.vectors.subwords import Subwords
+from wordkiln.vectors.word_vectors import AnyVectors, Provenance, WordVectors
 
 _LARGE_BYTES = 256 << 20  # commands and jobs map a version whose vectors are larger
 
@@ -114,20 +121,55 @@ def pin(location: Location) -> Pinned:
 def _read_version(mmap: bool | None, limit: int | None, version: Version) -> WordVectors:
     file, matrices = version.folder / PARQUET_FILE, (PARQUET_FILE, SUBWORDS_FILE)
     size = sum(part.size for part in version.manifest.parts if part.path in matrices)
+    identity = None
     if mmap or (mmap is None and size > _LARGE_BYTES):
         identity = repr((file.describe().identity, version.manifest.finished))
         record = mapped_copy(identity, lambda: _completed(open_plain(version.folder), version))
     else:
         record = _completed(read_standalone(file, limit), version)
     record.trained_analyser = version.analyser
+    if record.subwords and version.settings["export"].get("normalize"):
+        record.subwords = replace(record.subwords, normalizes=True)
+    lineage = Lineage.read(version.folder)
+    stage = lineage.stages["vocabulary"].fingerprint if lineage else "unknown"
+    record.provenance = Provenance(
+        version.section("input", InputSettings),
+        version.folder.parent.parent / WORK / "vocabulary" / stage,
+        partial(_read_predictor, version, identity),
+    )
     return record.first(limit)
+
+
+def _read_predictor(version: Version, mapped_as: str | None) -> Floats:
+    def read() -> AnyVectors:
+        if not version.folder.exists():
+            cause = f"{version.folder} was deleted after its vectors were loaded"
+            raise InputError(cause, "load the output folder again")
+        vocabulary = Vocabulary.read(version.folder)
+        subwords = _read_subwords(version, version.setting("model", "dim"), in_blocks=True)
+        rows = predictor_rows(version.settings, weights, vocabulary, subwords)
+        return WordVectors(vocabulary.word_list, rows)
+
+    def weights(table: str) -> RowBlocks:
+        return open_matrix(version.folder / weights_path(table))
+
+    require_output_rows(version.settings["model"])
+    if mapped_as:
+        return mapped_copy(f"{mapped_as} predictor", read).vectors
+    return np.asarray(read().vectors.whole(pageable=False))
 
 
 def _completed(record: AnyVectors, version: Version) -> AnyVectors:
     """Add the version's n-gram vectors and word counts."""
-    if version.holds(SUBWORDS_FILE):
-        ngrams = Ngrams(*(version.setting("model", key) for key in ("min_n", "max_n", "buckets")))
-        in_blocks = isinstance(record.vectors, RowBlocks)
-        record.subwords = read_subwords(version.folder, ngrams, record.dim, in_blocks)
+    record.subwords = _read_subwords(version, record.dim, isinstance(record.vectors, RowBlocks))
     record.vocabulary = Vocabulary.read(version.folder).first(len(record))
+    if len(record) > len(record.vocabulary):  # the others are from the base model
+        record.vocabulary = record.vocabulary.extended_to(WordList.of(record.words).array)
     return record
+
+
+def _read_subwords(version: Version, dim: int, in_blocks: bool) -> Subwords | None:
+    if not version.holds(SUBWORDS_FILE):
+        return None
+    ngrams = Ngrams(*(version.setting("model", key) for key in ("min_n", "max_n", "buckets")))
+    return read_subwords(version.folder, ngrams, dim, in_blocks)

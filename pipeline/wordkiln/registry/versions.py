@@ -30,6 +30,7 @@ Parsed = TypeVar("Parsed", bound=Section)
 class ExportResult(StageResult):
     words: int
     dimensions: int
+    base_words: int = 0  # the last words, which were copied from the base model and not trained
     metrics: dict[str, Any] = Field(default={})  # those that need no evaluation set
 
 

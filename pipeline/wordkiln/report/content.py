@@ -9,7 +9,7 @@ import numpy as np
 from wordkiln.config.settings import Settings
 from wordkiln.evaluation.bias import Bias, known_pairs
 from wordkiln.evaluation.change import find_movers, measure_change, vocabulary_change
-from wordkiln.evaluation.score_captions import are_comparable, details_of
+from wordkiln.evaluation.score_captions import are_comparable, lines_of
 from wordkiln.evaluation.suite import KINDS, Suite
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
 from wordkiln.registry.versions import Lineage
@@ -90,16 +90,13 @@ def _scores(
     metrics: Mapping[str, Any], before: Mapping[str, Any], kinds: Sequence[str]
 ) -> Iterator[dict[str, Any]]:
     for kind in kinds:
-        measure = KINDS[kind].headline
         for name, score in metrics.get(kind, {}).items():
             other = before.get(kind, {}).get(name, {})
-            yield {
-                "name": score.get("title") or name,
-                "measure": measure,
-                "value": score[measure],
-                "before": other[measure] if are_comparable(score, other) else None,
-                "details": details_of(kind, score),
-            }
+            title = score.get("title") or name
+            earlier = lines_of(kind, title, other) if are_comparable(score, other) else []
+            values = {line.label: line.value for line in earlier}
+            for line in lines_of(kind, title, score):
+                yield line._asdict() | {"name": line.label, "before": values.get(line.label)}
 
 
 def _lookup(tested: VectorsUnderTest) -> dict[str, Any]:

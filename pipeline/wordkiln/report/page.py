@@ -56,7 +56,7 @@ def write_report(
         against: Earlier vectors to compare with.
         settings: As for `wordkiln.evaluate`. Without them, a version shows its stored scores.
     """
-    suite, earlier, target = read_suite(**settings), None, Location.parse(file)
+    suite, earlier, target = read_suite(vectors, **settings), None, Location.parse(file)
     if target.exists() and not (target.is_file() and _MARK in target.read_bytes()):
         raise InputError(f"{target} exists, and is not a report", "choose another name")
     title, own, metrics, origin = _open(vectors, suite)

@@ -19,8 +19,6 @@ from wordkiln.training.footprint import Footprint
 
 Artifacts = Mapping["Stage", Artifact]
 
-CURRENT = "current"  # in place of a path: the output folder's current version
-
 
 @dataclass(frozen=True)
 class Job:

@@ -57,7 +57,8 @@ def _gather_documents(job: Job) -> Outcome:
     with_held_out = math.ceil(shards * share / documents.TAIL)
     shuffle = _Partitioner(encoded.folder, job.folder, shards, with_held_out, job.settings.input)
 
-    table, sources = job.settings.input.table, tokenized.sources
+    table = job.settings.input.table
+    sources = () if job.settings.input.group_by else tokenized.sources
     origins = [
         _Origin(sources[file][0] if sources else f"{table}#{file}", file, before)
         for file, before in splits.spans
@@ -143,7 +144,7 @@ def _identify(
     positions: pa.Table, first_split: int, origins: Sequence[_Origin], source: InputSettings
 ) -> tuple[pa.StringArray, Bits]:
     """Each line's document id, and a hash of it that does not depend on where the corpus lies."""
-    if source.id_column:
+    if source.id_column or source.group_by:
         names = positions["id"].combine_chunks()
         return names, mix(hash_words(names))
     split = positions["span"].to_numpy() - first_split

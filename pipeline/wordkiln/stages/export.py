@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from wordkiln.config.settings import Settings
+from wordkiln.config.settings import CURRENT, Settings
 from wordkiln.errors import InputError
 from wordkiln.examples.held_out import WithHeldOut
 from wordkiln.models.exported import exported_width
 from wordkiln.registry.loading import Pinned
-from wordkiln.registry.output_folder import OutputFolder
+from wordkiln.registry.registry import Registry
 from wordkiln.registry.versions import METRICS, SETTINGS, ExportResult, Lineage, write_json
-from wordkiln.stages import CURRENT, Artifacts, Job, Outcome, Stage
+from wordkiln.stages import Artifacts, Job, Outcome, Stage
 from wordkiln.stages.phrases import PHRASES
 from wordkiln.stages.train import TRAIN, usual_examples_stage
 from wordkiln.stages.vocabulary import VOCABULARY
 from wordkiln.storage.parts import Part
 from wordkiln.storage.staging import commit_parts, staging_folder
+from wordkiln.training.base_words import stage_base_words
 from wordkiln.training.document_vectors import write_document_vectors
 from wordkiln.training.fitted import FittedModel
 from wordkiln.training.fitters import fitter_for
@@ -44,9 +45,9 @@ def fitted_model(settings: Settings, inputs: Artifacts) -> FittedModel:
 
 
 def _export(job: Job) -> Outcome:
-    prepare = partial(_prepare, fitted_model(job.settings, job.inputs), job.base_model)
+    prepare = partial(prepare_export, fitted_model(job.settings, job.inputs), job.base_model)
     fitted, measured = job.engine.run_alone(prepare)
-    with staging_folder(OutputFolder.of(job.settings).location, job.lease) as staged:
+    with staging_folder(Registry.of(job.settings).location, job.lease) as staged:
         vectors, zeros = stage_vectors(fitted, staged, job.engine)
         metrics = fitted.size_metrics(zeros) | measured
         if zeros == metrics["words"]:
@@ -55,7 +56,13 @@ def _export(job: Job) -> Outcome:
                 "tell the words apart",
                 "lower model.window, or choose another model.kind",
             )
-        files = VersionFiles(fitted, vectors, staged)
+        base_words = None
+        if job.base_model and keeps_base_words(job.settings):
+            base_words = job.engine.run_alone(
+                partial(stage_base_words, fitted, job.base_model, staged)
+            )
+            metrics["words"] += base_words.size
+        files = VersionFiles(fitted, vectors, staged, base_words)
         attempts = files.write(job.engine, with_weights=fitter_for(job.settings).warm_starts)
         attempts.append((staged, write_document_vectors(fitted, staged, job.engine)))
         job.lease.confirm()
@@ -74,13 +81,21 @@ def _export(job: Job) -> Outcome:
     if alignment := metrics["alignment"]:
         summary += ", aligned to a mean cosine of {cosine:.3f}".format_map(alignment)
     result = ExportResult(words=metrics["words"], dimensions=metrics["dimensions"], metrics=metrics)
+    if base_words:
+        result.base_words = base_words.size
+        summary += f", with {base_words.size:,} words from the base model"
     return Outcome(summary, parts, job.inputs[TRAIN].manifest.account, result)
 
 
-def _prepare(fitted: FittedModel, base_model: Pinned | None) -> tuple[FittedModel, dict[str, Any]]:
+def prepare_export(
+    fitted: FittedModel, base_model: Pinned | None
+) -> tuple[FittedModel, dict[str, Any]]:
     """Measure the held-out loss, and fit the rotation and the shrinkage. Few rows are needed."""
     held_out, fitted = fitter_for(fitted.settings).measure_held_out(fitted), fitted.post_processed()
-    fitted, alignment = _align(fitted, base_model) if base_model else (fitted, None)
+    train, alignment = fitted.settings.train, None
+    is_frozen = _adapts(fitted.settings) and not train.base_rate
+    if base_model and fitted.settings.export.align is not False and not is_frozen:
+        fitted, alignment = _align(fitted, base_model)
     return fitted, {"held_out": held_out, "alignment": alignment}
 
 
@@ -106,9 +121,19 @@ def _align(fitted: FittedModel, base_model: Pinned) -> tuple[FittedModel, dict[s
     return fitted, None
 
 
+def keeps_base_words(settings: Settings) -> bool:
+    return _adapts(settings) and settings.train.keep_base_words
+
+
+def _adapts(settings: Settings) -> bool:
+    return settings.train.adapts and fitter_for(settings).warm_starts
+
+
 def _aligns_to(settings: Settings) -> list[str]:
-    """Services read the current version, so that is the space to keep, whatever the start was."""
+    """Services read the current version, so that is the space to keep, unless the run adapts."""
     start, align = settings.train.warm_start, settings.export.align
+    if start and _adapts(settings):
+        return [start]
     return [CURRENT, start or CURRENT] if align or (start and align is None) else []
 
 

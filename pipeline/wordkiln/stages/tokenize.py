@@ -13,6 +13,8 @@ from wordkiln.corpus.files import find_corpus
 from wordkiln.corpus.splits import plan_splits
 from wordkiln.corpus.statistics import add_up, locate, statistics_of
 from wordkiln.errors import InputError, WordkilnError
+from wordkiln.events.rows import Findings
+from wordkiln.events.shuffle import map_sequences
 from wordkiln.stages import Job, Outcome, Stage
 from wordkiln.storage.parts import Part, discard, write_parquet
 from wordkiln.storage.stored_file import StoredFile
@@ -36,8 +38,13 @@ def _corpus_files(settings: Settings) -> list[StoredFile]:
 
 
 def _tokenize(job: Job) -> Outcome:
+    source, events = job.settings.input, Findings()
     try:
-        results = _from_table(job) if job.settings.input.table else _from_files(job)
+        if source.group_by:
+            where = (job.sources, job.folder / "events", job.engine)
+            results, events = map_sequences(_writer(job).of_sequences, source, *where)
+        else:
+            results = _from_table(job) if source.table else _from_files(job)
     except WordkilnError:
         if job.lease.is_held:
             discard(job.folder)  # no later run can use tokens without their manifest
@@ -50,6 +57,9 @@ def _tokenize(job: Job) -> Outcome:
     counts, statistics = add_up(splits)
     counts["files"], counts["bytes"] = len(job.sources), sum(file.size for file in job.sources)
     counts["files_tokenized"] = len({file for each in results for file in each.files_read})
+    if source.group_by:
+        counts["files_tokenized"] = counts["files"]  # any file may add to any sequence
+        statistics = statistics.with_unread_tokens(**events.skipped)
     for name, warning in _WARNINGS.items():
         if counts[name]:
             log.warning(f"tokenize: {warning}", counts[name])
@@ -69,15 +79,16 @@ def _tokenize(job: Job) -> Outcome:
     splits_of_parts = [splits for each in results for splits in each.splits_of_parts]
     written = zip((part for each in results for part in each.parts), splits_of_parts, strict=True)
     parts = [
-        replace(part, files=(located[first][0], located[last][0]))
+        replace(part, files=None if source.group_by else (located[first][0], located[last][0]))
         for part, (first, last) in written
     ]
     parts.append(Part.written(job.folder, SPLITS_FILE))
     result = TokenizeResult(spans=located, spans_of_parts=splits_of_parts, **counts)
     reused = counts["files"] - counts["files_tokenized"]
     note = f" ({counts['files_tokenized']:,} tokenized, {reused:,} reused)" if reused else ""
-    source = job.settings.input.table or f"files {counts['files']:,}{note}"
-    summary = f"{source}, documents {counts['documents']:,}, tokens {counts['tokens']:,}"
+    origin = source.table or f"files {counts['files']:,}{note}"
+    units = ("sequences", "events") if source.group_by else ("documents", "tokens")
+    summary = f"{origin}, {units[0]} {counts['documents']:,}, {units[1]} {counts['tokens']:,}"
     return Outcome(summary, parts, statistics, result)
 
 
@@ -121,5 +132,5 @@ TOKENIZE = Stage(
         "tokenize",
     ),
     sources=_corpus_files,
-    disk=lambda sizes: 2.3 * sizes.tokens,
+    disk=lambda sizes: (20 if sizes.settings.input.group_by else 2.3) * sizes.tokens,
 )

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from wordkiln.config.settings import LARGEST_WINDOW, Settings
 from wordkiln.examples.windows import Windows
-from wordkiln.models import MODELS
+from wordkiln.models import MODELS, build_settings
+from wordkiln.models.predictive import WindowSettings
 from wordkiln.registry.versions import read_version
 from wordkiln.stages import Job, Outcome, Stage
 from wordkiln.stages.cooccurrence import COOCCURRENCE
@@ -18,6 +19,8 @@ from wordkiln.training.model_source import ModelSource
 from wordkiln.training.warm_start import ADOPTION_SETTINGS, inherits_tables
 
 log = logging.getLogger(__name__)
+
+_SMALL_CORPUS = 3_000_000  # tokens
 
 
 def usual_examples_stage(settings: Settings) -> Stage:
@@ -43,10 +46,25 @@ def _fit(job: Job) -> Outcome:
             "train: in the %d longest lines, a window reaches only %d tokens each way",
             *(long_lines, LARGEST_WINDOW),
         )
+    _point_to_small_preset(settings, VocabularyResult.of(encoded.manifest).tokens)
     start = (job.base_model, job.lineage.corpus)
     fit = FitJob(settings, model_source, examples, *start, job.folder, job.engine, job.lease)
     summary, parts, result = fitter_for(settings).fit(model, fit)
     return Outcome(summary, parts, job.inputs[source].manifest.account, result)
+
+
+def _point_to_small_preset(settings: Settings, tokens: int) -> None:
+    """Only if the user has changed none of the settings that the preset raises."""
+    names = ("model.window", "model.subsample", "train.epochs")
+    is_untuned = settings.select(*names) == build_settings({}).select(*names)
+    is_like_skipgram = isinstance(settings.model, WindowSettings) and not settings.train.warm_start
+    if tokens < _SMALL_CORPUS and is_untuned and is_like_skipgram:
+        preset = "events" if settings.input.group_by else "small"
+        log.warning(
+            "train: the defaults suit a corpus far larger than these %s tokens; start from the "
+            "preset that `wordkiln init %s` prints",
+            *(f"{tokens:,}", preset),
+        )
 
 
 def _settings(settings: Settings) -> list[str]:

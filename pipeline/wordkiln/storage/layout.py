@@ -17,6 +17,10 @@ _IN_OUTPUT = re.compile(rf"/({VERSIONS}/{VERSION_NAME}|{WORK}/\w+/{FINGERPRINT})
 _LARGEST_RECORD = 256 << 20
 
 
+def weights_path(table: str) -> str:
+    return f"weights/{table}.parquet"
+
+
 def is_stage_or_version(folder: Location, entries: Sequence[Entry]) -> bool:
     """A finished one is recognised by its manifest, and an unfinished one by its path."""
     if match := _IN_OUTPUT.search(folder.path):

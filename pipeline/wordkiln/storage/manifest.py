@@ -70,6 +70,12 @@ class CorpusStatistics(BaseModel):
     documents: DropCounts
     tokens: DropCounts
 
+    def with_unread_tokens(self, **skipped: int) -> "CorpusStatistics":
+        """Add tokens that were dropped before they were counted as read."""
+        read, dropped = self.tokens.read + sum(skipped.values()), self.tokens.dropped | skipped
+        tokens = DropCounts(read=read, dropped=dropped)
+        return CorpusStatistics(documents=self.documents, tokens=tokens)
+
     def without_tokens(self, **dropped: int) -> "CorpusStatistics":
         return CorpusStatistics(documents=self.documents, tokens=self.tokens.without(**dropped))
 

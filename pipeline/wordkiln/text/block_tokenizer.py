@@ -34,7 +34,8 @@ def tokenize_block(
     once, which in natural text is about a tenth of all fields.
     """
     if pa.types.is_list(block["text"].type):  # each item is a token already
-        settings = settings.model_copy(update={"kind": "whitespace", "pattern": None})
+        kind = "exact" if settings.kind == "exact" else "whitespace"
+        settings = settings.model_copy(update={"kind": kind, "pattern": None})
         fields, tokenizer = contiguous(block["text"]), None
         with_text = block.drop_columns("text").filter(pc.greater(pc.list_value_length(fields), 0))
     else:

@@ -41,6 +41,11 @@ class TokenBlock:
         """The number of each line's file split."""
         return np.asarray(self.positions["span"].to_numpy())
 
+    def by_text(self, texts: int) -> Sentences:
+        """Join the lines of each text that an `Analyser` was given. Some may have no token."""
+        firsts = np.searchsorted(self.positions["line"].to_numpy(), np.arange(texts + 1))
+        return Sentences(self.lines.offsets[firsts], self.lines.words)
+
     def take(self, lines: Counts) -> "TokenBlock":
         """Some of the lines, with only the spellings that they use."""
         return TokenBlock(

@@ -1,5 +1,6 @@
 """Lists of word ids in two flat arrays: the form that Arrow and the kernels share."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -26,6 +27,15 @@ class Sentences(NamedTuple):
         # Writable copies: Numba would compile every kernel again for read-only arrays.
         words = column.values.to_numpy()[offsets[0] : offsets[-1]].copy()
         return Sentences(offsets - offsets[0], words)
+
+    @staticmethod
+    def of(lists: Sequence[Sequence[int] | Counts]) -> "Sentences":
+        return Sentences.from_arrow(pa.array([[*each] for each in lists], pa.list_(pa.int32())))
+
+    @staticmethod
+    def singly(words: Ids | Counts) -> "Sentences":
+        """Each word as a sentence of its own."""
+        return Sentences(np.arange(len(words) + 1, dtype=np.int32), np.asarray(words, np.int32))
 
     def to_arrow(self) -> pa.ListArray:
         return pa.ListArray.from_arrays(self.offsets, self.words)

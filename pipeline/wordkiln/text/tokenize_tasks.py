@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from wordkiln.config.settings import InputSettings, TokenizeSettings
@@ -75,6 +76,16 @@ class TokenWriter:
         counts: Counters = Counter()
         records = from_batches(self.source.name, batches, columns, self.source)
         lines = blocks_of_records(self.source.name, number, records, self.source, counts)
+        return self._of_lines(number, lines, counts)
+
+    def of_sequences(self, number: int, sequences: pa.Table) -> Tokenized:
+        """A bucket of sequences that were built from events counts as one split."""
+        lines = np.arange(len(sequences))
+        columns = {"text": sequences["items"], "line": lines, "id": sequences["id"]}
+        block = pa.table(columns | {"span": np.full(len(lines), number, np.int32)})
+        return self._of_lines(number, [block], Counter())
+
+    def _of_lines(self, number: int, lines: Iterable[pa.Table], counts: Counters) -> Tokenized:
         made = Tokenized()
         self._write(self._tokenize(lines, counts, made), number, made)
         made.statistics[number] = statistics_of(number, 0, None, counts)

@@ -86,6 +86,8 @@ def make_tokenizer(settings: TokenizeSettings) -> Tokenizer:
         found = ([piece] if at % 2 else words(piece) for at, piece in enumerate(pieces))
         return [token for tokens in found for token in tokens]
 
+    if settings.kind == "exact" and not settings.pattern:
+        return lambda field: [change_case(field)] if field else []
     if settings.pattern or settings.kind == "whitespace":
         return matches if settings.pattern else as_given
     return words if is_first_edition else words_and_emoji

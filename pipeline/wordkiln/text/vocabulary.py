@@ -52,6 +52,14 @@ class Vocabulary:
         unknown = self.unknown_tokens + int(self.counts[size:].sum())
         return replace(kept, unknown_tokens=unknown, document_counts=documents)
 
+    def extended_to(self, words: pa.StringArray) -> "Vocabulary":
+        """`words` starts with this vocabulary's. The others have a count of 0."""
+        added, documents = (0, len(words) - len(self)), self.document_counts
+        documents = None if documents is None else np.pad(documents, added)
+        return replace(
+            self, words=words, counts=np.pad(self.counts, added), document_counts=documents
+        )
+
     @staticmethod
     def from_table(table: pa.Table, **totals: int) -> "Vocabulary":
         words, counts = table["word"].combine_chunks(), table["count"].to_numpy()

@@ -23,9 +23,11 @@ from wordkiln.text.analyser import Analyser
 from wordkiln.text.phrases import read_passes
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.stored_model import StoredModel
+from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.postprocessing import FREQUENT_WORDS, Shrinkage
+from wordkiln.vectors.prediction import predictor_rows
 from wordkiln.vectors.subwords import Subwords
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.vectors.word_vectors import Provenance, WordVectors
 
 _NUMBERS_A_BLOCK = 1 << 21  # a fastText word needs many more for its n-grams
 
@@ -42,6 +44,7 @@ class FittedModel:
     held_out: HeldOut
     rotation: Floats | None = None
     shrinkage: Shrinkage = field(default_factory=Shrinkage)
+    normalizes: bool = False
 
     @property
     def model(self) -> Model:
@@ -55,15 +58,17 @@ class FittedModel:
 
     def post_processed(self, rotation: Floats | None = None) -> "FittedModel":
         """Rotate the model, and fit its shrinkage on the frequent words."""
-        fitted = replace(self, rotation=rotation, shrinkage=Shrinkage())
+        fitted = replace(self, rotation=rotation, shrinkage=Shrinkage(), normalizes=False)
+        normalizes = self.settings.export.normalize
         if not self.settings.export.level:
-            return fitted
+            return replace(fitted, normalizes=normalizes)
         frequent = np.arange(min(FREQUENT_WORDS, len(self.model.vocabulary)), dtype=np.int32)
         contexts = None
         if self.settings.export.vector == "word":
             model, tables = fitted._working_set(fitted.weights, frequent)
             contexts = model.context_vectors(tables)
-        return replace(fitted, shrinkage=Shrinkage.fit(fitted.vectors_of(frequent), contexts))
+        shrinkage = Shrinkage.fit(fitted.vectors_of(frequent), contexts)
+        return replace(fitted, shrinkage=shrinkage, normalizes=normalizes)
 
     def weights(self, name: str) -> RowBlocks:
         table = next(table for table in self.stored.tables if table.name == name)
@@ -89,7 +94,12 @@ class FittedModel:
 
     def _vectors_from(self, weights: Callable[[str], RowBlocks], words: Ids) -> Floats:
         model, tables = self._working_set(weights, words)
-        return self.shrinkage(combined_vectors(model, tables, self.settings.export))
+        return self.finished(combined_vectors(model, tables, self.settings.export))
+
+    def finished(self, vectors: Floats) -> Floats:
+        """Apply the last steps of the export."""
+        shrunk = self.shrinkage(vectors)
+        return unit_rows(shrunk) if self.normalizes else shrunk
 
     def _working_set(self, weights: Callable[[str], RowBlocks], words: Ids) -> tuple[Model, Tables]:
         working = self.model.working_set(DistinctIds(words))
@@ -102,7 +112,7 @@ class FittedModel:
 
     def subwords(self) -> Subwords | None:
         found = self.model.subwords()
-        return Subwords(*found, self.ngram_rows().whole()) if found else None
+        return Subwords(*found, self.ngram_rows().whole(), self.normalizes) if found else None
 
     def record(self) -> WordVectors:
         """Return the vectors as `wordkiln.load` will give them after the export."""
@@ -115,7 +125,13 @@ class FittedModel:
             Analyser(settings.tokenize, passes, joins_lines),
             self.word_rows().whole(),
         )
-        return WordVectors(vocabulary.word_list, vectors, self.subwords(), analyser, vocabulary)
+        subwords = self.subwords()
+
+        def read_predictor() -> Floats:
+            return predictor_rows(settings.sections(), self.weights, vocabulary, subwords).whole()
+
+        origin = Provenance(settings.input, self.source.folder, read_predictor)
+        return WordVectors(vocabulary.word_list, vectors, subwords, analyser, vocabulary, origin)
 
     def size_metrics(self, zero_vectors: int) -> dict[str, Any]:
         vocabulary = self.model.vocabulary

@@ -102,6 +102,8 @@ class RoundFitter(Fitter):
             settings = settings.model_copy(update={"epochs": warm.epochs})
         elif settings.warm_start:
             log.info("train: there is no current version yet, so this run starts cold")
+        elif settings.keep_base_words or settings.base_rate < 1:
+            log.warning("train: train.keep_base_words and train.base_rate need train.warm_start")
         where = (job.folder, job.engine, job.lease)
         final = Trainer(model, job.source, settings, job.examples, *where, warm).run()
         losses = [record.loss for record in final.history if record.loss is not None]

@@ -21,6 +21,7 @@ from wordkiln.models.tables import Table, Tables
 from wordkiln.storage.parts import ChunkReader, Part, attempt_path
 from wordkiln.storage.read_ahead import read_ahead
 from wordkiln.storage.segments import read_arrays, read_segments, write_arrays, write_segments
+from wordkiln.training.base_rate import BaseRate, SlowedRows
 from wordkiln.training.exchange import Deltas, Download, Piece, route
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.schedule import Share, Step
@@ -60,11 +61,12 @@ class Replicas:
     before: StoredModel
     examples: Examples  # without its list of parts
     threads: int
+    base_rate: BaseRate | None = None
 
     def train_whole(self, share: Share) -> tuple[Loss, Written]:
         """The only replica holds the whole model, and writes the next one itself."""
         tables = self.before.load(self.threads)
-        loss, written = self._train(self.source.open(), tables, share.steps, lambda chunk: chunk)
+        loss, written = self._train(self.source.open(), tables, share.steps)
         folder, shards = self.before.folder, self.before.shared
         return loss, written | write_shards(folder, self.number, shards, tables, self.threads)
 
@@ -104,7 +106,7 @@ class Replicas:
         with_state = [table for table in shared if table.state.merge == "local"]
         if task.local_state:
             self._restore_state(task.local_state, with_state, tables, working.rows)
-        loss, owned = self._train(working.model, tables, share.steps, working.renumber)
+        loss, owned = self._train(working.model, tables, share.steps, working)
         state = self._save_state(with_state, tables, working.rows) if with_state else None
         deltas = self._each_shard(Deltas.find, declared, downloads, values, places, rows)
         return loss, owned, state, deltas
@@ -120,14 +122,17 @@ class Replicas:
         model: TrainedModel,
         tables: Tables,
         steps: Sequence[Step],
-        renumber: Callable[..., Any],
+        working: WorkingSet[TrainedModel] | None = None,
     ) -> tuple[Loss, Written]:
         reader, lock, written = ChunkReader(self.examples.folder), threading.Lock(), Written()
         folder, is_local = self.before.folder, self.examples.folder.is_local
+        rate = self.base_rate
+        slowed = rate and SlowedRows(rate, model, tables, working.rows if working else None)
 
         def read(step: Step) -> tuple[Step, Any, Tables]:
             chunk = self.examples.kind.from_table(reader.read(step.path, step.chunk))
-            return step, renumber(chunk), self.before.load_owned(step.part)
+            chunk = working.renumber(chunk) if working else chunk
+            return step, chunk, self.before.load_owned(step.part)
 
         def take(step: Step) -> Loss:
             if is_local:
@@ -136,6 +141,8 @@ class Replicas:
                 with lock:
                     step, chunk, owned = next(ahead)
             loss = model.step({**tables, **owned}, chunk, step.rate, step.seed)
+            if slowed:
+                slowed.settle(chunk.distinct_ids())
             for name, rows in owned.items():
                 shard = self.before.owned[name][step.part]
                 written[shard.index] = write_shard(folder, self.number, shard, rows)
@@ -144,7 +151,10 @@ class Replicas:
         ahead = read_ahead(read, steps, self.examples.folder, _CHUNKS_AHEAD)
         # These threads already use all the cores, so BLAS must not start threads of its own.
         with one_blas_thread(), ThreadPoolExecutor(self.threads) as pool:
-            return sum(pool.map(take, steps), Loss()), written
+            loss = sum(pool.map(take, steps), Loss())
+        if slowed:
+            slowed.settle_all()
+        return loss, written
 
     def _save_state(self, declared: list[Table], tables: Tables, rows: dict[str, Ids]) -> Part:
         arrays = [a for t in declared for a in (rows[t.name], _state_of(t, tables))]

@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, pairwise
 
 from wordkiln.config.settings import TrainSettings
@@ -12,6 +13,7 @@ from wordkiln.models.base import TrainedModel
 from wordkiln.models.tables import Table
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.location import Location
+from wordkiln.training.base_rate import BaseRate
 from wordkiln.training.checkpoint import Checkpoint, RoundRecord, find_checkpoint
 from wordkiln.training.initial_values import average_with_base, initialise
 from wordkiln.training.model_source import ModelSource
@@ -75,7 +77,7 @@ class Trainer:
             checkpoint.remove_the_rest(self.folder)  # a failed round may have filled the disk
             return checkpoint
         self.folder.remove()
-        plan, (tables, counts), seed = self._plan(), self._describe(), self.settings.seed
+        plan, (tables, counts, _), seed = self._plan(), self._described, self.settings.seed
         shards = cut_into_shards(tables, self.examples.passes[0], plan.replicas)
         written = initialise(self.engine, self.folder, self.source, shards, seed, self.warm)
         parts = [written[shard.index] for shard in shards]
@@ -93,18 +95,24 @@ class Trainer:
             log.info("train: to fit train.memory_mb, an epoch has %d rounds instead of %d", *counts)
         return plan
 
-    def _describe(self) -> tuple[list[Table], dict[str, int]]:
+    @cached_property
+    def _described(self) -> tuple[list[Table], dict[str, int], BaseRate | None]:
         """This is a task, because the size of a table may take a pass over all words."""
-        source, warm = self.source, self.warm
-        tables, counts = self.engine.run_alone(
-            lambda: (source.open().tables(), warm.count_words(source.open()) if warm else {})
+        source, warm, factor = self.source, self.warm, self.settings.base_rate
+        tables, (counts, base_rate) = self.engine.run_alone(
+            lambda: (
+                source.open().tables(),
+                warm.match_words(source.open(), factor) if warm else ({}, None),
+            )
         )
         if warm:
             words = "words kept {words_kept:,}, new {words_new:,}, retired {words_retired:,}"
+            if self.settings.keep_base_words:
+                words = words.replace("retired", "only exported")
             log.info(
                 "train: warm start from %s: %s", warm.source.location, words.format_map(counts)
             )
-        return tables, counts
+        return tables, counts, base_rate
 
     def _stored(self, checkpoint: Checkpoint) -> StoredModel:
         return StoredModel(self.folder, self.model.estimated_tables, checkpoint.parts)
@@ -113,7 +121,9 @@ class Trainer:
         self, checkpoint: Checkpoint, pair: tuple[Round, Round], last: RoundResult, threads: int
     ) -> RoundResult:
         (round_, following), examples = pair, replace(self.examples, parts=())
-        work = Replicas(round_.number, self.source, self._stored(checkpoint), examples, threads)
+        stored, slowed = self._stored(checkpoint), self.warm and self.settings.base_rate < 1
+        base_rate = self._described[2] if slowed else None
+        work = Replicas(round_.number, self.source, stored, examples, threads, base_rate)
         try:
             if checkpoint.plan.holds_whole_model:
                 result = train_whole(self.engine, work, round_.shares)

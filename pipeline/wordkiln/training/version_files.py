@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
+import pyarrow as pa
+
 from wordkiln.engines.base import Engine
 from wordkiln.models.tables import Table
-from wordkiln.models.weight_files import weights_path, write_weights
+from wordkiln.models.weight_files import write_weights
+from wordkiln.storage.layout import weights_path
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path, open_parquet, write_parquet
 from wordkiln.storage.segments import write_arrays
 from wordkiln.text import phrases, vocabulary
+from wordkiln.training.base_words import StagedWords
 from wordkiln.training.fitted import FittedModel, count_zero_rows
 from wordkiln.training.stored_model import StoredModel
 from wordkiln.vectors.formats.catalog import Format, writers
@@ -48,6 +52,7 @@ class VersionFiles:
     fitted: FittedModel
     vectors: StoredModel
     staged: Location
+    base_words: StagedWords | None = None
 
     def write(self, engine: Engine, with_weights: bool) -> list[tuple[Location, list[Part]]]:
         """Return each task's folder with its files. Each attempt writes a folder of its own."""
@@ -70,7 +75,11 @@ class VersionFiles:
 
     def _format(self, name: str, chosen: Format, folder: Location) -> list[str]:
         fitted, words = self.fitted, self.fitted.model.vocabulary
-        record = WordVectors(words.word_list, self.vectors.matrix("vectors"), vocabulary=words)
+        vectors = self.vectors
+        if base := self.base_words:
+            words = words.extended_to(pa.concat_arrays([words.words, base.read()]))
+            vectors = StoredModel(vectors.folder, vectors.tables, [*vectors.parts, *base.parts])
+        record = WordVectors(words.word_list, vectors.matrix("vectors"), vocabulary=words)
         if name == "fasttext_binary":
             outputs = fitted.weights("context").transformed(
                 fitted.shrinkage.inverse, fitted.model.dim

@@ -10,7 +10,7 @@ from typing import Self, cast
 import numpy as np
 
 from wordkiln.arrays import Floats, Ids
-from wordkiln.config.settings import ExportSettings, Settings, TrainSettings
+from wordkiln.config.settings import ExportSettings, InputSettings, Settings, TrainSettings
 from wordkiln.errors import InputError
 from wordkiln.examples.cooccurrence import Cooccurrences
 from wordkiln.models import MODELS, weight_files
@@ -18,12 +18,13 @@ from wordkiln.models.base import TrainedModel
 from wordkiln.models.exported import exported_width
 from wordkiln.models.tables import Tables
 from wordkiln.registry.loading import Pinned
-from wordkiln.registry.versions import Version, read_version
+from wordkiln.registry.versions import ExportResult, Version, read_version
 from wordkiln.storage.parts import Part, pack
 from wordkiln.storage.row_blocks import LARGEST_IN_MEMORY
 from wordkiln.storage.stored_file import Identity
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.training.base_rate import BaseRate
 from wordkiln.training.stored_model import Shard
 from wordkiln.vectors.word_vectors import AnyVectors
 
@@ -33,10 +34,13 @@ _COLD = "`--set train.warm_start=` starts cold"
 _LARGEST_NUMBER = 100  # trained vectors stay near 1, and counts do not
 # These say whether the base vectors are word vectors, sums or concatenations.
 ADOPTION_SETTINGS = ("export.vector",)
+_SEQUENCE_SETTINGS = ("input.group_by", "input.order_by", "input.session_gap")
 
 
 def inherits_tables(settings: Settings, base: Version | None) -> bool:
     """Whether the base model has the same table layout. If not, only its vectors are used."""
+    if settings.train.adapts or (base and ExportResult.of(base.manifest).base_words):
+        return False  # the tables are in another space than the exported vectors, or lack words
     keys = set(cast(type[TrainedModel], MODELS[settings.model.kind]).layout)
     earlier = base.section("model", type(settings.model)) if base else None
     own = settings.model.model_dump(include=keys)
@@ -45,13 +49,38 @@ def inherits_tables(settings: Settings, base: Version | None) -> bool:
 
 def _has_same_objective(settings: Settings, model: TrainedModel, base: Version) -> bool:
     """Compare the settings that decide the examples and the loss. All are in the fingerprint."""
-    names = ["tokenize", "phrases" if settings.phrases.enabled else "phrases.enabled"]
+    names = [
+        *_SEQUENCE_SETTINGS,
+        "tokenize",
+        "phrases" if settings.phrases.enabled else "phrases.enabled",
+    ]
     if Cooccurrences in model.examples:
         names += ["cooccurrence.symmetric", "cooccurrence.weights"]
-    sections = ("tokenize", "phrases", "cooccurrence")
+    sections = ("input", "tokenize", "phrases", "cooccurrence")
     stored = {name: base.section(name, type(getattr(settings, name))) for name in sections}
     is_same_model = base.section("model", type(settings.model)) == settings.model
     return is_same_model and Settings(**stored).select(*names) == settings.select(*names)
+
+
+def _changed_share(
+    settings: Settings, vocabulary: Vocabulary, corpus: Sequence[Identity], base: Version
+) -> float:
+    """How much of the corpus was added or removed. Removed text has to be unlearned."""
+    earlier, source = base.section("input", InputSettings), settings.input
+    reads_alike = earlier.model_copy(update={"paths": source.paths}) == source
+    if corpus and base.lineage.corpus and reads_alike:
+        changed = sum(size for _, size, _ in set(corpus) ^ set(base.lineage.corpus))
+        return changed / sum(size for _, size, _ in corpus)
+    # A table has no files. Each word's count is compared, so that replaced rows show too.
+    before = Vocabulary.read(base.folder)
+    rows = before.ids_of(vocabulary.words)
+    now, then = vocabulary.counts[rows >= 0], before.counts[rows[rows >= 0]]
+    tokens, earlier_tokens = (
+        int(each.counts.sum()) + each.unknown_tokens for each in (vocabulary, before)
+    )
+    of_other_words = abs(tokens - now.sum() - (earlier_tokens - then.sum()))
+    of_new_words = vocabulary.counts[rows < 0].sum()
+    return float(abs(now - then).sum() + max(of_other_words, of_new_words)) / tokens
 
 
 @dataclass(frozen=True)
@@ -79,17 +108,15 @@ class WarmStart:
                 version.analyser.settings.rules,
             )
         did_as_much = version and version.section("train", TrainSettings).epochs >= full
-        can_shorten = did_as_much and model.inherits_everything and corpus  # a table lists no files
+        inherits = inherits_tables(settings, version)
+        can_shorten = did_as_much and inherits and model.inherits_everything
         if version and can_shorten and _has_same_objective(settings, model, version):
-            # Removed files count as changed, because their text has to be unlearned.
-            changed = sum(size for _, size, _ in set(corpus) ^ set(version.lineage.corpus))
-            whole = sum(size for _, size, _ in corpus)
-            needed = min(full, max(1, round(full * changed / whole)))
+            changed = _changed_share(settings, model.vocabulary, corpus, version)
+            needed = min(full, max(1, round(full * changed)))
         epochs = settings.train.warm_epochs or needed
         share = 1 - math.sqrt(min(1, max(needed, epochs) / full))
         seen = set(version.lineage.corpus) if version else set()
         is_new = tuple(file not in seen for file in corpus) if share else ()
-        inherits = inherits_tables(settings, version)
         return cls(source, inherits, settings.export, epochs, share, is_new)
 
     def is_mostly_new(self, part: Part) -> bool:
@@ -97,8 +124,10 @@ class WarmStart:
         flags = self.is_new[part.files[0] : part.files[1] + 1] if part.files else ()
         return 2 * sum(flags) > len(flags)
 
-    def count_words(self, model: TrainedModel) -> dict[str, int]:
-        """Count the kept, new and retired words."""
+    def match_words(
+        self, model: TrainedModel, rate: float
+    ) -> tuple[dict[str, int], BaseRate | None]:
+        """Count the kept, new and retired words. If `rate` is below 1, also find the kept rows."""
         base, index = self.source.open_plain(), model.vocabulary.word_list
         is_kept = np.zeros(len(index) + 1, np.bool_)  # the last is for unknown words
         for start in range(0, len(base), WORDS_AT_ONCE):
@@ -108,11 +137,15 @@ class WarmStart:
         if not (kept := int(is_kept[:-1].sum())):
             advice = f"check its case and tokenize.*, or {_COLD}"
             raise InputError(f"{self.source.location} has no word of the vocabulary", advice)
-        return {
+        counts = {
             "words_kept": kept,
             "words_new": len(index) - kept,
             "words_retired": len(base) - kept,
         }
+        if rate == 1:
+            return counts, None
+        words = np.flatnonzero(is_kept[:-1]).astype(np.int32)
+        return counts, BaseRate.of(model, rate, words, with_contexts=self.export.vector != "word")
 
     def blend(
         self,
@@ -166,7 +199,7 @@ class WarmStart:
     def _require_adoptable(self, model: TrainedModel, base: AnyVectors) -> None:
         if base.dim != (wanted := exported_width(model, self.export)):
             cause = f"{self.source.location} has {base.dim} dimensions, not {wanted}"
-            raise InputError(cause, f"change model.dim, or {_COLD}")
+            raise InputError(cause, f"unset or change model.dim, or {_COLD}")
         for start in range(0, len(base), WORDS_AT_ONCE):
             if abs(base.vectors[start : start + WORDS_AT_ONCE]).max() >= _LARGEST_NUMBER:
                 cause = f"the numbers in {self.source.location} are too large to train from"

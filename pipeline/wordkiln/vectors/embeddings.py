@@ -1,23 +1,40 @@
 """`wordkiln.Embeddings`, the public view of a `WordVectors` record."""
 
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import cast, overload
 
 import numpy as np
 
 from wordkiln.arrays import Floats
 from wordkiln.config.settings import Weighting
-from wordkiln.errors import InputError
+from wordkiln.errors import InputError, UnknownWordError
 from wordkiln.storage.location import Address
 from wordkiln.text.analyser import Text, to_arrow
-from wordkiln.text.tokenizers import lower
-from wordkiln.vectors.expressions import parse_terms
+from wordkiln.text.token_ids import Sentences
 from wordkiln.vectors.formats.destination import open_destination
 from wordkiln.vectors.neighbours import nearest, row_norms, unit_rows
-from wordkiln.vectors.text_vectors import embed_batch, embed_texts
+from wordkiln.vectors.prediction import DECAY, require_decay
+from wordkiln.vectors.queries import (
+    Query,
+    Terms,
+    Words,
+    add_up,
+    item_names,
+    literal_query,
+    make_filter,
+    parse_query,
+    row_of,
+    rows_of_items,
+    signed,
+    vector_of,
+)
+from wordkiln.vectors.ranking import Filter, rank
+from wordkiln.vectors.text_vectors import Pooling, Unknown, embed_batch, embed_texts
 from wordkiln.vectors.word_vectors import WordVectors
+
+Ranked = list[tuple[str, float]]
 
 
 class Embeddings:
@@ -56,41 +73,117 @@ class Embeddings:
         return iter(self.words)
 
     def __contains__(self, word: object) -> bool:
-        return self._row(word) is not None
+        return row_of(self._record, word) is not None
 
     def __getitem__(self, word: str | int) -> Floats:
         """A copy of the word's vector. A fastText model composes one for any spelling.
 
         An integer is an item's id, never a position. Raises `UnknownWordError`, a `KeyError`.
         """
-        if (row := self._row(word)) is not None:
-            return np.array(self.vectors[row])
-        if (subwords := self._record.subwords) and isinstance(word, str):
-            return np.asarray(subwords.compose([word.encode(errors="replace").decode()])[0])
-        raise self._record.unknown_word(word)
+        return vector_of(self._record, word)
 
     def __repr__(self) -> str:
         return f"<Embeddings of {len(self):,} words in {self.vectors.shape[1]} dimensions>"
 
     def similarity(self, one: str | int | Floats, other: str | int | Floats) -> float:
         """The cosine between two words, sums of words or vectors."""
-        both = np.stack([self._query(each)[0] for each in (one, other)])
+        both = np.stack([parse_query(self._record, each).vector for each in (one, other)])
         return float(both[0] @ both[1] / np.prod(row_norms(both)))
 
-    def most_similar(self, query: str | int | Floats, topn: int = 10) -> list[tuple[str, float]]:
+    def most_similar(
+        self,
+        query: str | int | Floats | None = None,
+        topn: int = 10,
+        *,
+        positive: Terms = (),
+        negative: Terms = (),
+        exclude: Words = (),
+        candidates: Words | None = None,
+    ) -> Ranked:
         """The `topn` other words with the highest cosine, best first.
 
         Args:
             query: A word, a vector, or a sum of unit vectors such as `"king - man + woman"`.
                 A word that is unknown as it is spelled is first normalised as the corpus was.
+            positive: Words or vectors whose unit vectors are added. A sign is part of the word.
+            negative: Those that are subtracted.
+            exclude: Words to leave out of the result.
+            candidates: The only words that the result may hold.
         """
-        return self._nearest(*self._query(query), topn)
+        record, terms = self._record, signed(positive, negative)
+        parts = [] if query is None else [parse_query(record, query)]
+        parts += [add_up(record, terms)] if terms or not parts else []
+        rows = [row for each in parts for row in each.rows]
+        total = Query(np.sum([each.vector for each in parts], axis=0), rows)
+        return self._nearest(total, topn, make_filter(record, exclude, candidates))
 
-    def analogy(
-        self, a: str | int, b: str | int, c: str | int, topn: int = 10
-    ) -> list[tuple[str, float]]:
+    def most_similar_many(
+        self,
+        queries: Iterable[str | int | Floats | Mapping[str, Terms]],
+        topn: int = 10,
+        *,
+        exclude: Words = (),
+        candidates: Words | None = None,
+    ) -> list[Ranked]:
+        """`most_similar` for each query, by matrix products.
+
+        Args:
+            queries: Each is one word, a vector, or a dictionary with `positive` and `negative`.
+        """
+        if isinstance(queries, str | Mapping) or not isinstance(queries, Iterable):
+            raise InputError(f"expected a list of queries, not {queries!r:.40}")
+        asked = [literal_query(self._record, each) for each in queries]
+        return self._nearest_of_each(asked, topn, make_filter(self._record, exclude, candidates))
+
+    def analogy(self, a: str | int, b: str | int, c: str | int, topn: int = 10) -> Ranked:
         """`a` is to `b` as `c` is to which words? That is `most_similar("b - a + c")`."""
-        return self._nearest(*self._add_up([(-1, a), (1, b), (1, c)]), topn)
+        return self._nearest(add_up(self._record, [(-1, a), (1, b), (1, c)]), topn, Filter())
+
+    def recommend(
+        self,
+        items: Words,
+        topn: int = 10,
+        *,
+        exclude: Words = (),
+        candidates: Words | None = None,
+        decay: float = DECAY,
+    ) -> Ranked:
+        """The `topn` other items that the model most expects next, with their scores, best first.
+
+        A score is a log probability plus a constant, which is the same for all items of one call.
+
+        Args:
+            items: One item, or a history with the latest item last. Unknown items are skipped.
+            exclude: More items to leave out of the result.
+            candidates: The only items that the result may hold.
+            decay: Scores are a weighted mean over the history, in which each item has this
+                fraction of the next one's weight. 1 weights all alike, and 0 uses only the last.
+
+        Raises:
+            UnknownWordError: None of the items is known.
+            InputError: The model has no output rows, or they did not come with the vectors.
+        """
+        require_decay(decay)
+        record, names = self._record, item_names(items)
+        predictor, rows = record.predictor, rows_of_items(record, names)
+        if not names:
+            raise InputError("there is no item to recommend for", "`words` lists the most popular")
+        if not len(known := rows[(rows >= 0) & (rows < len(predictor.rows))]):
+            if rows[-1] >= 0:
+                raise UnknownWordError(f"{names[-1]!r} has only a pretrained vector")
+            raise record.unknown_word(names[-1])
+        allowed = make_filter(record, exclude, candidates)
+        return self._named(*predictor.recommend(Sentences.of([known]), topn, allowed, decay))[0]
+
+    def prediction_vectors(self) -> tuple["Embeddings", "Embeddings"]:
+        """Query vectors and item vectors, whose inner products are the scores of `recommend`.
+
+        Both have one more dimension than the model. Put the item vectors in a vector index.
+        """
+        predictor = self._record.predictor
+        words = self.words[: len(predictor.rows)]
+        queries = np.hstack([predictor.inputs, np.ones((len(words), 1), np.float32)])
+        return Embeddings(words, queries), Embeddings(words, predictor.outputs)
 
     def tokenize(self, text: Text) -> list[str]:
         """Split a text as the corpus was split, with its phrases joined.
@@ -101,79 +194,87 @@ class Embeddings:
         return self._record.analyser.tokens(text)
 
     @overload
-    def embed(self, texts: str, weighting: Weighting = "mean") -> Floats | None: ...  # type: ignore[overload-overlap]
+    def embed(  # type: ignore[overload-overlap]
+        self,
+        texts: str,
+        weighting: Weighting = "mean",
+        *,
+        unknown: Unknown = "skip",
+        normalize: bool = False,
+    ) -> Floats | None: ...
 
     @overload
-    def embed(self, texts: Iterable[Text | None], weighting: Weighting = "mean") -> Floats: ...
+    def embed(
+        self,
+        texts: Iterable[Text | None],
+        weighting: Weighting = "mean",
+        *,
+        unknown: Unknown = "skip",
+        normalize: bool = False,
+    ) -> Floats: ...
 
     def embed(
-        self, texts: str | Iterable[Text | None], weighting: Weighting = "mean"
+        self,
+        texts: str | Iterable[Text | None],
+        weighting: Weighting = "mean",
+        *,
+        unknown: Unknown = "skip",
+        normalize: bool = False,
     ) -> Floats | None:
         """A vector for each text: a weighted mean of its known words' vectors.
 
         Args:
             texts: Strings, which are split as `tokenize` does, or lists of tokens.
             weighting: `mean`, `tfidf` or `sif`.
+            unknown: With `zero`, an unknown word counts as a vector of zeros, as in Spark ML.
+            normalize: Scale each vector to unit length.
 
         Returns:
             A float32 matrix with a row a text, and zeros for a text with no known word. For a
-            single string, its vector or None.
+            single string, its vector, or None in place of those zeros if unknown words are skipped.
         """
+        pooling = Pooling(weighting, unknown, normalize)
         if isinstance(texts, str):
-            vectors, known = embed_batch(self._record, to_arrow([texts]), weighting)
+            vectors, known = embed_batch(self._record, to_arrow([texts]), pooling)
             return np.asarray(vectors[0]) if known[0] else None
         is_table = isinstance(texts, Mapping) or hasattr(texts, "columns")
         if is_table or isinstance(texts, bytes) or not isinstance(texts, Iterable):
             raise InputError(
                 f"expected texts, such as one column of a table, not {type(texts).__name__}"
             )
-        return embed_texts(self._record, texts, weighting)
+        return embed_texts(self._record, texts, pooling)
 
-    def save(self, path: Address, format: str | None = None, *, overwrite: bool = False) -> None:
-        """Write the vectors in one of `export.formats`. By default the extension chooses it."""
-        open_destination(path, format, overwrite)(self._record)
+    def save(
+        self,
+        path: Address,
+        format: str | None = None,
+        *,
+        overwrite: bool = False,
+        normalize: bool = False,
+    ) -> None:
+        """Write the vectors in one of `export.formats`. By default the extension chooses it.
 
-    def _query(self, query: object) -> tuple[Floats, list[int]]:
-        if isinstance(query, str):
-            is_word = query in self or lower(query) in self
-            return self._add_up([(1, query)] if is_word else parse_terms(query))
-        if isinstance(query, int | np.integer):
-            return self._add_up([(1, int(query))])
-        vector, dim = np.asarray(query), self.vectors.shape[1]
-        if vector.dtype.kind not in "fi" or vector.shape != (dim,):
-            raise InputError(
-                f"expected a word, a sum such as 'king - man', or a vector of {dim} numbers, "
-                f"not {query!r:.40}"
-            )
-        return vector.astype(np.float32), []
+        With `normalize`, they are written at unit length.
+        """
+        write = open_destination(path, format, overwrite)
+        write(self._record.normalized() if normalize else self._record)
 
-    def _add_up(self, terms: Sequence[tuple[int, str | int]]) -> tuple[Floats, list[int]]:
-        """The sum of the unit vectors, and the words' rows."""
-        signs, words = [sign for sign, _ in terms], [self._as_stored(word) for _, word in terms]
-        vectors, rows = np.stack([self[word] for word in words]), [*map(self._row, words)]
-        for word, row, vector in zip(words, rows, vectors, strict=True):
-            if row is None and not vector.any():
-                raise self._record.unknown_word(word, composed=True)
-        total = np.array(signs, np.float32) @ unit_rows(vectors)
-        return total, [row for row in rows if row is not None]
-
-    def _as_stored(self, word: str | int) -> str | int:
-        return (
-            self._record.spelling_of(word) if isinstance(word, str) and word not in self else word
-        )
-
-    def _nearest(self, vector: Floats, skip: list[int], topn: int) -> list[tuple[str, float]]:
-        if len(skip) != 1 and not vector.any():
-            raise InputError("the query is a vector of zeros, which has no neighbours")
+    def _nearest(self, query: Query, topn: int, allowed: Filter) -> Ranked:
+        vector, skip = query.checked().vector, [*query.rows, *allowed.excluded]
+        if allowed.candidates is not None:
+            return self._nearest_of_each([query], topn, allowed)[0]
         found = nearest(self.vectors, self._norms, vector, topn, skip)
         return [(self.words[row], cosine) for row, cosine in found]
 
-    def _row(self, word: object) -> int | None:
-        if not isinstance(word, str | int | np.integer):
-            return None
-        rows, spelling = self._record.rows, str(word)
-        row: int | None = rows.get(spelling, rows.get(unicodedata.normalize("NFC", spelling)))
-        return row
+    def _nearest_of_each(self, asked: list[Query], topn: int, allowed: Filter) -> list[Ranked]:
+        vectors = np.array([each.checked().vector for each in asked], np.float32)
+        unit = unit_rows(vectors.reshape(len(asked), self._record.dim))
+        given = Sentences.of([each.rows for each in asked])
+        return self._named(*rank(unit, self.vectors, topn, given, allowed, unit_rows))
+
+    def _named(self, found: Sentences, scores: Floats) -> list[Ranked]:
+        pairs = [*zip(map(self.words.__getitem__, found.words), scores.tolist(), strict=True)]
+        return [pairs[start:end] for start, end in pairwise(found.offsets)]
 
     @cached_property
     def _norms(self) -> Floats:

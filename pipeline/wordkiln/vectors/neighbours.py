@@ -1,6 +1,6 @@
-"""The rows of a matrix that are nearest to a vector, by cosine."""
+"""The rows of a matrix that are nearest to a vector, by cosine or by inner product."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from wordkiln.arrays import Counts, Floats
 from wordkiln.errors import InputError
 
 _CANDIDATES_AT_ONCE = 4096
+_FEW_QUERIES = 16  # fewer than these take longer blocks
 
 
 def row_norms(vectors: Floats) -> Floats:
@@ -41,27 +42,40 @@ def highest(scores: Floats, topn: int) -> list[tuple[int, float]]:
 
 
 def nearest_rows(vectors: Floats, queries: slice | Counts, count: int) -> tuple[Counts, Floats]:
-    """For each query row, the `count` nearest other rows and their cosines.
-
-    Cosines are computed a block at a time. Only those that beat a query's worst neighbour so far
-    are sorted, and after the first block there are few. Ties go to the earlier row.
-    """
+    """For each query row, the `count` nearest other rows and their cosines."""
     own = np.arange(*queries.indices(len(vectors))) if isinstance(queries, slice) else queries
-    unit, step = unit_rows(vectors[own]), max(_CANDIDATES_AT_ONCE, count + 1)
-    rows, cosines = np.zeros((len(own), 0), np.int64), np.zeros((len(own), 0), np.float32)
-    for start in range(0, len(vectors), step):
-        block = unit @ unit_rows(vectors[start : start + step]).T
-        inside = np.flatnonzero((start <= own) & (own < start + step))
-        block[inside, own[inside] - start] = -np.inf
+    return best_rows(unit_rows(vectors[own]), vectors, count, (np.arange(len(own)), own), unit_rows)
+
+
+def best_rows(
+    queries: Floats,
+    matrix: Floats,
+    count: int,
+    skip: tuple[Counts, Counts],
+    prepare: Callable[[Floats], Floats] = lambda block: block,
+) -> tuple[Counts, Floats]:
+    """For each query, the `count` rows with the highest inner product, and those products.
+
+    `skip` lists pairs of a query and a row, which score -inf. `prepare` changes a block of rows.
+    Products are computed a block at a time. Only those that beat a query's worst result so far are
+    sorted, and after the first block there are few. Ties go to the earlier row.
+    """
+    size = len(queries)
+    step = max(_CANDIDATES_AT_ONCE * max(1, _FEW_QUERIES // size), count + 1)
+    rows, scores = np.zeros((size, 0), np.int64), np.zeros((size, 0), np.float32)
+    for start in range(0, len(matrix), step):
+        block = queries @ prepare(matrix[start : start + step]).T
+        inside = (start <= skip[1]) & (skip[1] < start + step)
+        block[skip[0][inside], skip[1][inside] - start] = -np.inf
         if start:
-            better = np.flatnonzero(block > cosines[:, -1:])
+            better = np.flatnonzero(block > scores[:, -1:])
         else:
             better = np.flatnonzero(block >= np.partition(block, -count)[:, [-count]])
         new_query, new_row = np.divmod(better, block.shape[1])
-        query = np.concatenate([np.repeat(np.arange(len(own)), rows.shape[1]), new_query])
+        query = np.concatenate([np.repeat(np.arange(size), rows.shape[1]), new_query])
         all_rows = np.concatenate([rows.ravel(), start + new_row])
-        all_cosines = np.concatenate([cosines.ravel(), block.ravel()[better]])
-        order = np.lexsort((-all_cosines, query))
-        best = order[np.searchsorted(query[order], np.arange(len(own)))[:, None] + np.arange(count)]
-        rows, cosines = all_rows[best], all_cosines[best]
-    return rows, cosines
+        all_scores = np.concatenate([scores.ravel(), block.ravel()[better]])
+        order = np.lexsort((-all_scores, query))
+        best = order[np.searchsorted(query[order], np.arange(size))[:, None] + np.arange(count)]
+        rows, scores = all_rows[best], all_scores[best]
+    return rows, scores

@@ -7,6 +7,7 @@ import numpy as np
 
 from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.text.subwords import Ngrams
+from wordkiln.vectors.neighbours import unit_rows
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Subwords:
     ngrams: Ngrams
     buckets: Ids  # ascending
     vectors: Floats
+    normalizes: bool = False  # the words' vectors have unit length, so composed ones get it too
 
     def add_up(self, words: Sequence[str] | Sequence[bytes]) -> tuple[Floats, Counts]:
         """For each word, the sum of its n-grams' vectors, and their number."""
@@ -34,4 +36,5 @@ class Subwords:
     def compose(self, words: Sequence[str]) -> Floats:
         """The vectors of words that have no row of their own."""
         sums, sizes = self.add_up(words)
-        return np.asarray(sums / np.maximum(sizes, 1)[:, None], np.float32)
+        means = np.asarray(sums / np.maximum(sizes, 1)[:, None], np.float32)
+        return unit_rows(means) if self.normalizes else means

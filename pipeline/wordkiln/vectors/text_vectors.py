@@ -9,19 +9,24 @@ All weights come from the training corpus, so a text's vector does not depend on
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats
 from wordkiln.config.settings import Weighting
 from wordkiln.errors import InputError
 from wordkiln.text.analyser import Text, to_arrow
+from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.word_vectors import WordVectors
+
+Unknown = Literal["skip", "zero"]
 
 WEIGHTINGS: tuple[Weighting, ...] = get_args(Weighting)
 TEXTS_AT_ONCE = 20_000
@@ -37,26 +42,35 @@ class _Weights(NamedTuple):
 _CACHED_WEIGHTS = WeakKeyDictionary[WordVectors, dict[str, _Weights]]()
 
 
-def require_weighting(weighting: str) -> None:
-    if weighting not in WEIGHTINGS:
-        raise InputError(f"weighting should be one of {', '.join(WEIGHTINGS)}, not {weighting!r}")
+@dataclass(frozen=True)
+class Pooling:
+    """How the vectors of a text's words become one."""
+
+    weighting: str = "mean"
+    unknown: str = "skip"  # with `zero`, an unknown word is a vector of zeros, as in Spark ML
+    normalize: bool = False
+
+    def __post_init__(self) -> None:
+        for name, allowed in (("weighting", WEIGHTINGS), ("unknown", get_args(Unknown))):
+            if (value := getattr(self, name)) not in allowed:
+                raise InputError(f"{name} should be one of {', '.join(allowed)}, not {value!r}")
 
 
-def embed_texts(record: WordVectors, texts: Iterable[Text | None], weighting: str) -> Floats:
+def embed_texts(record: WordVectors, texts: Iterable[Text | None], pooling: Pooling) -> Floats:
     """A row for each text, with zeros for a text that has no known word."""
     rest = iter(texts)
     batches = iter(lambda: list(islice(rest, TEXTS_AT_ONCE)), [])
-    found = [embed_batch(record, to_arrow(batch), weighting)[0] for batch in batches]
+    found = [embed_batch(record, to_arrow(batch), pooling)[0] for batch in batches]
     return np.concatenate(found) if found else record.vectors[:0].copy()
 
 
 def embed_batch(
-    record: WordVectors, texts: pa.Array, weighting: str
+    record: WordVectors, texts: pa.Array, pooling: Pooling
 ) -> tuple[Floats, NDArray[np.bool_]]:
-    """A row for each text, and which texts have a known word."""
+    """A row for each text, and which texts have a vector."""
     from scipy.sparse import csr_array  # imported late because it is slow
 
-    cached = _CACHED_WEIGHTS.setdefault(record, {})
+    cached, weighting = _CACHED_WEIGHTS.setdefault(record, {}), pooling.weighting
     if weighting not in cached:
         cached[weighting] = _compute_weights(record, weighting)
     (of_rows, of_unseen, common), block = cached[weighting], record.analyser.block(texts)
@@ -67,18 +81,23 @@ def embed_batch(
         vectors[unseen] = record.subwords.compose([spellings[each] for each in unseen])
         weights[unseen] = of_unseen * vectors[unseen].any(axis=1)
 
-    first_lines = np.searchsorted(block.positions["line"].to_numpy(), np.arange(len(texts) + 1))
-    offsets, words = block.lines.offsets[first_lines], block.lines.words
+    if counts_unknown := pooling.unknown == "zero":
+        unknown = (rows < 0) & (weights == 0)
+        vectors[unknown], weights[unknown] = 0, of_unseen
+
+    offsets, words = block.by_text(len(texts))
     shares = csr_array((weights[words], words, offsets), shape=(len(texts), len(spellings)))
     totals = shares @ np.ones(len(spellings), np.float32)
+    if counts_unknown and pa.types.is_list(texts.type) and not record.analyser.passes:
+        dropped = np.asarray(pc.list_value_length(texts).fill_null(0)) - np.diff(offsets)
+        totals += of_unseen * dropped  # such as the empty tokens of Spark's Tokenizer
     means = np.asarray(shares @ vectors / np.where(totals, totals, 1)[:, None], np.float32)
     if common is not None:
         means -= np.einsum("ij,j->i", means, common)[:, None] * common
-    return means, totals > 0
+    return unit_rows(means) if pooling.normalize else means, (totals > 0) | counts_unknown
 
 
 def _compute_weights(record: WordVectors, weighting: str) -> _Weights:
-    require_weighting(weighting)
     if weighting == "mean":
         return _Weights(np.ones(len(record), np.float32))
     # Other tools' files keep the order of the words but no counts. Zipf's law estimates them.

@@ -2,9 +2,9 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic
 
 import numpy as np
@@ -12,13 +12,16 @@ import regex
 from typing_extensions import TypeVar
 
 from wordkiln.arrays import Counts, Floats
-from wordkiln.config.settings import TokenizeSettings
+from wordkiln.config.settings import InputSettings, TokenizeSettings
 from wordkiln.errors import UnknownWordError
+from wordkiln.storage.location import Location
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.tokenizers import ByVocabulary
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.word_list import WordDict, WordList, index_of
+from wordkiln.vectors.neighbours import unit_rows
+from wordkiln.vectors.prediction import NoPredictionError, Predictor
 from wordkiln.vectors.subwords import Subwords
 
 _SPELLINGS_SEARCHED = 100_000
@@ -28,14 +31,26 @@ _SIGNS = regex.compile(r"[\p{P}\p{S}]")
 Matrix = TypeVar("Matrix", Floats, RowBlocks, default=Floats)
 
 
+@dataclass(frozen=True)
+class Provenance:
+    """What a version knows about its training."""
+
+    source: InputSettings
+    encoded: Location  # the `vocabulary` stage, which may have been deleted since
+    read_predictor: (
+        Callable[[], Floats] | None
+    )  # few callers need these rows, so they are read late
+
+
 @dataclass(eq=False)
 class WordVectors(Generic[Matrix]):
     words: Sequence[str]  # most frequent first; a list, or a `WordList` if there may be millions
     vectors: Matrix  # a row for each word
     subwords: Subwords | None = None
-    # Only vectors from a version have an analyser and a vocabulary.
+    # Only vectors from a version have an analyser, a vocabulary and a provenance.
     trained_analyser: Analyser | None = None
     vocabulary: Vocabulary | None = None
+    provenance: Provenance | None = None
     output_rows: RowBlocks | None = None  # of a fastText model, while it is exported
     is_by_frequency: bool = True  # Spark stores words in the order of their hashes
 
@@ -63,6 +78,10 @@ class WordVectors(Generic[Matrix]):
         vocabulary = self.vocabulary and self.vocabulary.first(limit)
         return replace(self, words=self.words[:limit], vectors=vectors, vocabulary=vocabulary)
 
+    def normalized(self: "WordVectors") -> "WordVectors":
+        subwords = self.subwords and replace(self.subwords, normalizes=True)
+        return replace(self, vectors=unit_rows(self.vectors), subwords=subwords)
+
     def rows_of(self, words: Iterable[str]) -> Counts:
         """The row of each word, or -1 if it is unknown."""
         return self.rows.find(words)
@@ -75,6 +94,24 @@ class WordVectors(Generic[Matrix]):
     def analyser(self) -> Analyser:
         as_given = TokenizeSettings(lowercase=False)
         return self.trained_analyser or Analyser(as_given, tokenizer=ByVocabulary(self.rows))
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        if not (self.provenance and self.provenance.read_predictor):
+            raise NoPredictionError(
+                "these vectors come without their model's output rows, so they cannot recommend",
+                "load the output folder or the version, or ask for the nearest neighbours",
+            )
+        return Predictor(self.provenance.read_predictor()[: len(self)])
+
+    def detach(self) -> None:
+        """Read now what would be read late, because the version is about to be deleted."""
+        if self.provenance:
+            try:
+                read = partial(np.asarray, self.predictor.rows)
+            except NoPredictionError:
+                read = None
+            self.provenance = replace(self.provenance, read_predictor=read)
 
     def spelling_of(self, word: str) -> str:
         """A query's word as the vocabulary would spell it. An exact match wins."""

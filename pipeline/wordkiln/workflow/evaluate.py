@@ -26,7 +26,7 @@ from wordkiln.training.fitters import fitter_for
 
 log = logging.getLogger(__name__)
 
-_REVISION = 2  # raise it when the same vectors and sets would get other scores
+_REVISION = 3  # raise it when the same vectors and sets would get other scores
 _MOST_NAMES_LISTED = 20
 _SCORES = [name for kind in KINDS.values() for name in kind.measures]
 _AT_MOST_ONE = (*MEASURES, *(name for name in _SCORES if name != "effect_size"))
@@ -38,7 +38,7 @@ class Evaluation:
     def __init__(self, settings: Settings) -> None:
         files = [file.describe() for file in files_of(settings.evaluation)]
         with unchanged(files):
-            self.suite = Suite.read(settings.evaluation)  # it travels with the tasks
+            self.suite = Suite.read(settings.evaluation, settings.input)  # sent with the tasks
         self._origin = {
             "revision": _REVISION,
             "settings": settings.sections()["evaluation"],

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from wordkiln.config.settings import Settings
+from wordkiln.config.settings import CURRENT, Settings
 from wordkiln.errors import InputError
 from wordkiln.registry.loading import Pinned, is_standalone, pin
-from wordkiln.registry.output_folder import OutputFolder
 from wordkiln.registry.publications import read_pointer
+from wordkiln.registry.registry import Registry
 from wordkiln.registry.versions import Lineage, fingerprint_of, read_version, version_folders
-from wordkiln.stages import CURRENT, Stage
+from wordkiln.stages import Stage
 from wordkiln.storage.archives import locate
 from wordkiln.storage.layout import VERSIONS, WORK
 from wordkiln.storage.location import Location
@@ -55,7 +55,7 @@ def upstream(stage: Stage, settings: Settings) -> list[Stage]:
 
 def survey(stage: Stage, settings: Settings) -> Targets:
     """A target for each stage of `upstream`. Nothing is written."""
-    output, damage = OutputFolder.of(settings).location, cache(_damage)  # a version is read once
+    output, damage = Registry.of(settings).location, cache(_damage)  # a version is read once
     for repeats in (True, False):
         targets = _Survey(settings, output, repeats, damage).of(stage)
         running = (each for each in targets.values() if each.runs)

@@ -10,8 +10,8 @@ import pyarrow as pa
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.splits import text_size
 from wordkiln.models import build_model
-from wordkiln.registry.output_folder import OutputFolder
 from wordkiln.registry.publications import read_pointer
+from wordkiln.registry.registry import Registry
 from wordkiln.registry.versions import Lineage, Version
 from wordkiln.stages import Sizes
 from wordkiln.stages.export import EXPORT
@@ -60,7 +60,7 @@ class Forecast:
 
 
 def forecast(settings: Settings) -> Forecast:
-    evaluation, folder = Evaluation(settings), OutputFolder.of(settings)
+    evaluation, folder = Evaluation(settings), Registry.of(settings)
     folder.state()  # refuses what `run` would
     output, targets = folder.location, survey(EXPORT, settings.with_table_version())
     vocabulary, counted = _vocabulary(settings, targets, output)

@@ -12,10 +12,18 @@ from wordkiln.evaluation.suite import KINDS, Suite, flatten
 from wordkiln.models import build_settings
 from wordkiln.registry.gates import Check, GateResult, check_learned, check_rule, check_withdrawn
 from wordkiln.registry.loading import load_from, open_plain
-from wordkiln.registry.output_folder import OutputFolder
 from wordkiln.registry.publications import Current
+from wordkiln.registry.registry import Registry
 from wordkiln.registry.retention import Retention
-from wordkiln.registry.versions import Version, find_version, fingerprint_of, read_version
+from wordkiln.registry.run_result import RunResult
+from wordkiln.registry.versions import (
+    METRICS,
+    Version,
+    find_version,
+    fingerprint_of,
+    read_json,
+    read_version,
+)
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import DamagedError
@@ -32,13 +40,13 @@ _LIMIT = "train.memory_mb"  # another limit does not make a withdrawn model acce
 @dataclass(frozen=True)
 class Publisher:
     version: Version
-    output: OutputFolder
+    output: Registry
     targets: Targets
     evaluation: Evaluation
     engine: Engine
     lease: Lease
 
-    def run(self) -> None:
+    def run(self) -> RunResult:
         """Gates run without the publication lease. If a rollback intervenes, they run again."""
         version, evaluation, pointer = self.version, self.evaluation, self.output.state()
         if damaged := version.damaged_file(verify=not self._is_current(pointer)):
@@ -57,11 +65,16 @@ class Publisher:
             outcome = {True: "passed", False: "FAILED", None: "skipped"}[check.passed]
             log.info("gate: %s: %s, %s", check.rule, outcome, check.finding)
         self._apply_retention()  # after a refusal too, or weekly refusals would fill the disk
+        found = (version.folder.name, str(version.folder), read_json(version.folder / METRICS))
+        result = RunResult(*found, gates.summary(), published=not gates.failures)
         if gates.failures:
             reasons = "; ".join(f"{each.rule} ({each.finding})" for each in gates.failures)
             is_current = self._is_current(pointer)
             state = "was already current, but" if is_current else "is kept, but not current. It"
-            raise RefusedError(f"{version.folder} {state} fails {reasons}")
+            refusal = RefusedError(f"{version.folder} {state} fails {reasons}")
+            refusal.result = result
+            raise refusal
+        return result
 
     def _is_current(self, pointer: Current | None) -> bool:
         return pointer is not None and pointer.version == self.version.folder.name

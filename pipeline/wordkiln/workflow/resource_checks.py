@@ -10,7 +10,7 @@ from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.examples.sentences import chunk_tokens
 from wordkiln.models.base import Model
-from wordkiln.registry.output_folder import OutputFolder
+from wordkiln.registry.registry import Registry
 from wordkiln.stages import Artifacts
 from wordkiln.stages.train import TRAIN, examples_stage
 from wordkiln.stages.vocabulary import VOCABULARY, VocabularyResult
@@ -58,8 +58,8 @@ def _require_contexts(settings: Settings, counted: VocabularyResult) -> None:
             f"{alone:,} of the {counted.words:,} words in {settings.input.name} never stand beside "
             f"another, so {settings.model.kind} would learn nothing about them. Most likely each "
             "line or row holds one item",
-            "give a document, paragraph or basket a line, check input.column and the tokenize "
-            "settings, or lower vocabulary.min_count",
+            "give a document, paragraph or basket a line, set input.group_by for a table of "
+            "events, check input.column and the tokenize settings, or lower vocabulary.min_count",
         )
 
 
@@ -101,7 +101,7 @@ def _require_memory(model: Model, settings: Settings, needs: Footprint, engine: 
 
 def _require_disk(settings: Settings, needs: Footprint) -> None:
     """Space is needed first for the checkpoints, and then for the model and its version."""
-    output = OutputFolder.of(settings).location
+    output = Registry.of(settings).location
     if (free := output.free_bytes()) is None:
         return
     needed = max(needs.checkpoints, needs.tables + needs.staging + needs.version)

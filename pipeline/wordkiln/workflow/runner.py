@@ -10,7 +10,8 @@ from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Engine
 from wordkiln.errors import WordkilnError
 from wordkiln.models import build_settings
-from wordkiln.registry.output_folder import OutputFolder
+from wordkiln.registry.registry import Registry
+from wordkiln.registry.run_result import RunResult
 from wordkiln.registry.versions import Lineage, StageRecord, Version
 from wordkiln.stages import Artifacts, Job, Stage
 from wordkiln.stages.train import TRAIN
@@ -35,8 +36,18 @@ _TRIES = 5
 
 def run(stage_name: str, settings: Settings, engine: Engine) -> Artifact:
     """Bring a stage up to date. A version then goes to the gates, even if it already existed."""
+    return _run(stage_name, settings, engine)[0]
+
+
+def run_all(settings: Settings, engine: Engine) -> RunResult:
+    result = _run("export", settings, engine)[1]
+    assert result
+    return result
+
+
+def _run(stage_name: str, settings: Settings, engine: Engine) -> tuple[Artifact, RunResult | None]:
     settings = settings.with_table_version()
-    stage, output = STAGES[stage_name], OutputFolder.of(settings)
+    stage, output = STAGES[stage_name], Registry.of(settings)
     # Bad input is refused before anything is written, and before any wait.
     evaluation = Evaluation(settings) if stage.makes_version else None
     for each in upstream(stage, settings):
@@ -56,14 +67,14 @@ def run(stage_name: str, settings: Settings, engine: Engine) -> Artifact:
                 last = error
         else:
             raise WordkilnError(f"{last}, as were others", "check the storage, and try again")
-        if evaluation:
-            version = Version(artifact.folder, artifact.manifest)
-            Publisher(version, output, targets, evaluation, engine, lease).run()
-    return artifact
+        if not evaluation:
+            return artifact, None
+        version = Version(artifact.folder, artifact.manifest)
+        return artifact, Publisher(version, output, targets, evaluation, engine, lease).run()
 
 
 def _build(targets: Targets, settings: Settings, engine: Engine, lease: Lease) -> Artifacts:
-    output, artifacts = OutputFolder.of(settings), dict[Stage, Artifact]()
+    output, artifacts = Registry.of(settings), dict[Stage, Artifact]()
     if pending := [target for target in targets.values() if target.runs]:
         engine.start(meanwhile=[partial(each.stage.warm_up, settings) for each in pending])
         files = [file.location for each in pending for file in each.sources[:1]]

@@ -12,10 +12,11 @@ from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.evaluation.suite import Suite, flatten
 from wordkiln.models import build_settings
-from wordkiln.stages.export import EXPORT, fitted_model
+from wordkiln.registry.loading import Pinned
+from wordkiln.stages.export import EXPORT, fitted_model, keeps_base_words, prepare_export
 from wordkiln.stages.train import TRAIN
+from wordkiln.training.base_words import with_base_words
 from wordkiln.training.fitted import FittedModel, count_zero_rows
-from wordkiln.training.fitters import fitter_for
 from wordkiln.training.stored_model import DivergenceError
 from wordkiln.workflow import runner
 from wordkiln.workflow.evaluate import Evaluation, require_metric
@@ -25,6 +26,12 @@ log = logging.getLogger(__name__)
 
 MOST_TRIALS = 1000
 _LOWER_IS_BETTER = ("loss", "perplexity", "direct", "effect_size", "zero_vectors")  # by size
+
+
+def engine_settings(values: Mapping[str, Any]) -> Settings:
+    """The other values may be valid only together with a point of the grid."""
+    own = ("run.", "input.table", "train.replicas", "train.threads")
+    return build_settings({name: values[name] for name in values if name.startswith(own)})
 
 
 def sweep(
@@ -39,7 +46,7 @@ def sweep(
     first = build_settings({**values, **points[0]}).with_table_version()
     shared = {**values, "input.version": first.input.version}  # so that a table is read once
     trials = [build_settings(shared | point) for point in points]
-    metric = metric or next(iter(Suite.read(first.evaluation).metric_names()), None)
+    metric = metric or Suite.read(first.evaluation, first.input).default_metric()
     if metric is None:
         raise InputError(
             "nothing to rank by",
@@ -79,17 +86,15 @@ def _train_and_measure(settings: Settings, engine: Engine) -> tuple[float, dict[
     targets, inputs = survey(TRAIN, settings), {}
     for stage in EXPORT.reads(settings):
         inputs[stage] = targets[stage].artifact or runner.run(stage.name, settings, engine)
-    task = partial(_measure, fitted_model(settings, inputs), Suite.read(settings.evaluation))
+    suite = Suite.read(settings.evaluation, settings.input)
+    base_model = targets[TRAIN].base_model if keeps_base_words(settings) else None
+    task = partial(_measure, fitted_model(settings, inputs), base_model, suite)
     return inputs[TRAIN].manifest.seconds, engine.run_alone(task)
 
 
-def _measure(fitted: FittedModel, suite: Suite) -> dict[str, Any]:
-    held_out, record = (
-        fitter_for(fitted.settings).measure_held_out(fitted),
-        fitted.post_processed().record(),
-    )
-    return (
-        fitted.size_metrics(count_zero_rows(record.vectors))
-        | {"held_out": held_out}
-        | suite.score(record)
-    )
+def _measure(fitted: FittedModel, kept_base: Pinned | None, suite: Suite) -> dict[str, Any]:
+    fitted, measured = prepare_export(fitted, kept_base)
+    record = fitted.record()
+    sizes = fitted.size_metrics(count_zero_rows(record.vectors))
+    record = with_base_words(fitted, kept_base, record) if kept_base else record
+    return sizes | {"words": len(record), "held_out": measured["held_out"]} | suite.score(record)

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wordkiln.arrays import Floats, Ids
+from wordkiln.arrays import Floats
 from wordkiln.errors import InputError
 from wordkiln.examples.windows import Windows
 from wordkiln.kernels.bags import add_to_bags, average_bags
@@ -39,11 +39,11 @@ class Softmax(Output):
     def from_each(self, update: Update, windows: Windows, bags: Bags | None = None) -> float:
         """The centre predicts its contexts. The pairs are the same, with one softmax per window."""
         assert bags is None
-        return self._train(update, _singly(windows.centres), Sentences(*windows[1:]))
+        return self._train(update, Sentences.singly(windows.centres), Sentences(*windows[1:]))
 
     def from_mean(self, update: Update, windows: Windows) -> float:
         assert update.documents is None
-        return self._train(update, Sentences(*windows[1:]), _singly(windows.centres))
+        return self._train(update, Sentences(*windows[1:]), Sentences.singly(windows.centres))
 
     def log_probabilities(self, inputs: Floats, outputs: Floats) -> Floats:
         return log_softmax(self._scores(inputs, outputs))
@@ -87,7 +87,3 @@ class Softmax(Output):
     @cached_property
     def _log_counts(self) -> Floats:
         return np.asarray(np.log(self.counts), np.float32)
-
-
-def _singly(words: Ids) -> Sentences:
-    return Sentences(np.arange(len(words) + 1, dtype=np.int32), words)

@@ -84,9 +84,12 @@ def write_binary(record: AnyVectors, file: Location, arguments: Arguments) -> No
             stream.write(rows.data)
         stream.write(_MATRIX.pack(False, size, dim))
         for batch in batches:
-            outputs = record.output_rows[batch] if record.output_rows else None
-            zeros = np.zeros((batch.stop - batch.start, dim), "<f4")
-            stream.write(np.ascontiguousarray(zeros if outputs is None else outputs, "<f4").data)
+            rows = np.zeros((batch.stop - batch.start, dim), "<f4")
+            if (outputs := record.output_rows) and batch.start < len(outputs):
+                rows[: len(outputs) - batch.start] = outputs[
+                    batch
+                ]  # a base model's words have none
+            stream.write(rows.data)
 
 
 def is_model(start: bytes) -> bool:

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow.json as pj
@@ -20,14 +21,21 @@ _CLASS = "org.apache.spark.ml.feature.Word2VecModel"
 
 
 def write(record: AnyVectors, folder: Location, columns: Sequence[str]) -> None:
+    params = {"inputCol": columns[0], "outputCol": columns[1]}
+    write_model(record, folder, "Word2Vec_wordkiln", params, {})
+
+
+def write_model(
+    record: AnyVectors, folder: Location, uid: str, params: dict[str, Any], defaults: dict[str, Any]
+) -> None:
     parquet.write_matrix(folder / FILES[0], "word", record.words, record.vectors)
     metadata = {
         "class": _CLASS,
         "timestamp": int(time.time() * 1000),
         "sparkVersion": "4.0.0",
-        "uid": "Word2Vec_wordkiln",
-        "paramMap": {"vectorSize": record.dim, "inputCol": columns[0], "outputCol": columns[1]},
-        "defaultParamMap": {},
+        "uid": uid,
+        "paramMap": params | {"vectorSize": record.dim},
+        "defaultParamMap": defaults,
     }
     (folder / FILES[1]).write_text(json.dumps(metadata) + "\n")
 

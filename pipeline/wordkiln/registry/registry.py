@@ -29,7 +29,7 @@ _LONGEST_WAIT = 1800.0  # seconds; a rollback holds the lease while it reads a v
 
 
 @dataclass(frozen=True)
-class OutputFolder:
+class Registry:
     location: Location
 
     @classmethod

@@ -2,25 +2,23 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from wordkiln.config.loading import by_dotted_name, read_file
+from wordkiln.api.arguments import FRAME_NAME, GivenSettings, read_arguments
 from wordkiln.config.settings import InputSettings, Weighting
 from wordkiln.engines.choice import choose_engine
 from wordkiln.engines.spark import frames
-from wordkiln.inference.embed import VectorColumn, require_new_column, text_column
+from wordkiln.inference.added_column import require_new_column, text_column
+from wordkiln.inference.embed import VectorColumn
 from wordkiln.inference.results import load_once
 from wordkiln.models import build_settings
 from wordkiln.registry.loading import load_from, pin
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings, as_embeddings, as_record
-from wordkiln.vectors.text_vectors import require_weighting
+from wordkiln.vectors.text_vectors import Pooling, Unknown
 from wordkiln.workflow import runner
-
-_NAME = "the DataFrame"
 
 
 def train(
@@ -28,7 +26,7 @@ def train(
     column: str | None = None,
     *,
     output: Address | None = None,
-    settings: Mapping[str, Any] | Address | None = None,
+    settings: GivenSettings = None,
 ) -> Embeddings:
     """Train on a column of a Spark DataFrame, and leave its session running.
 
@@ -37,17 +35,14 @@ def train(
         column: Text, or lists of strings or integers. By default the obvious one.
         output: The folder for stages and versions. Without one, nothing is kept, and the session
             must be local.
-        settings: By dotted name, such as `{"model.dim": 300}`, or the path of a settings file.
-            The data counts as changed in every call, unless `input.version` names it.
+        settings: By dotted name, such as `{"model.dim": 300}`, or the path of a settings file, or
+            a list of those. The data counts as changed, unless `input.version` names it.
 
     Raises:
         InputError: The settings or the data are wrong.
         RefusedError: A gate kept the version from becoming current.
     """
-    frame = frames.require_frame(data, column)
-    is_file = isinstance(settings, str | os.PathLike)
-    values = read_file(os.fspath(settings)) if is_file else by_dotted_name(settings or {})  # type: ignore[arg-type]
-    values |= {"input.paths": None, "input.table": _NAME}
+    values, frame = read_arguments(frames.require_frame(data, column), settings)
     values["input.column"] = column or values.get("input.column")
     folder = os.fspath(output) if output is not None else values.get("output.folder")
     scratch = (
@@ -56,7 +51,10 @@ def train(
     with scratch as place:
         built = build_settings(values | {"output.folder": place})
         with choose_engine(built, frame=frame) as engine:
-            return as_embeddings(load_from(runner.run("export", built, engine).folder, mmap=False))
+            record = load_from(runner.run("export", built, engine).folder, mmap=False)
+        if folder is None:
+            record.detach()
+        return as_embeddings(record)
 
 
 def embed(
@@ -66,10 +64,12 @@ def embed(
     *,
     weighting: Weighting = "mean",
     vector_column: str = "vector",
+    unknown: Unknown = "skip",
+    normalize: bool = False,
 ) -> frames.Frame:
     """A Spark DataFrame with one more column, `array<float>`: what `Embeddings.embed` gives.
 
-    It is null for a text with no known word.
+    It is null for a text with no known word, unless `unknown` is `zero`.
 
     Args:
         data: The texts, with any other columns.
@@ -78,14 +78,18 @@ def embed(
         column: Text, or lists of strings or integers. By default the obvious one.
         weighting: `mean`, `tfidf` or `sif`.
         vector_column: The new column's name.
+        unknown: With `zero`, an unknown word counts as a vector of zeros, as in Spark ML.
+        normalize: Scale each vector to unit length.
     """
     frame = frames.require_frame(data, column)
-    require_weighting(weighting)
-    require_new_column(vector_column, frame.columns, "vector_column")
-    path, to_text = text_column(frames.schema_of(frame), InputSettings(table=_NAME, column=column))
+    pooling = Pooling(weighting, unknown, normalize)
+    require_new_column(vector_column, frame.columns, "choose another with vector_column")
+    path, to_text = text_column(
+        frames.schema_of(frame), InputSettings(table=FRAME_NAME, column=column)
+    )
     if isinstance(vectors, Embeddings):
-        fetch = frames.broadcast(frame, as_record(vectors))
+        fetch = frames.broadcast(frame, replace(as_record(vectors), provenance=None))
     else:
         fetch = partial(load_once, pin(Location.parse(vectors)))
-    added = VectorColumn(vector_column, fetch, weighting)
+    added = VectorColumn(vector_column, fetch, pooling)
     return frames.with_vectors(frame, path, added.name, lambda cells: added(to_text(cells)))

@@ -1,0 +1,1 @@
+"""The Python calls that run jobs. `wordkiln` exports them."""

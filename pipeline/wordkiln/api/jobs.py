@@ -1,0 +1,105 @@
+"""The batch jobs as Python calls. Each writes Parquet files to a folder, and returns its counts."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from wordkiln.api.arguments import Data, GivenSettings, read_arguments
+from wordkiln.config.loading import require_sections
+from wordkiln.config.settings import Weighting
+from wordkiln.engines.choice import choose_engine
+from wordkiln.errors import InputError
+from wordkiln.inference import embed, recommend
+from wordkiln.inference import knn as neighbours
+from wordkiln.models import build_settings
+from wordkiln.storage.location import Address, Location
+from wordkiln.vectors.embeddings import Embeddings
+from wordkiln.vectors.prediction import DECAY
+from wordkiln.vectors.queries import item_names
+from wordkiln.vectors.text_vectors import Pooling, Unknown
+
+
+def knn(
+    vectors: Address,
+    output: Address,
+    topn: int = 10,
+    *,
+    approximate: bool = False,
+    probes: int | None = None,
+    settings: GivenSettings = None,
+) -> dict[str, Any]:
+    """Write the nearest neighbours of every word, as `wordkiln knn` does.
+
+    `settings` takes the `run` settings. The result has `words`, `rows`, and an index's `recall`.
+    """
+    values, places = read_arguments(None, settings).values, _places(vectors, output)
+    require_sections(values, "knn", "run")
+    with choose_engine(build_settings(values)) as engine:
+        result = neighbours.knn(*places, topn, engine, approximate, probes)
+    return {**result.counts, "recall": result.recall}
+
+
+def recommend_all(
+    vectors: Address,
+    output: Address,
+    data: Data | None = None,
+    *,
+    topn: int = 10,
+    exclude: Iterable[str | int] = (),
+    candidates: Iterable[str | int] | None = None,
+    decay: float = DECAY,
+    keep: Sequence[str] = (),
+    settings: GivenSettings = None,
+) -> dict[str, int]:
+    """Write `Embeddings.recommend` for every item, or for every session of `data`.
+
+    Args:
+        data: Files or a DataFrame, with a row for each event or a list for each session.
+        keep: The columns to copy, if each row is a session. By default, all.
+        settings: The `input` and `run` settings. By default, events are read as in training.
+    """
+    (values, frame), (source, folder) = read_arguments(data, settings), _places(vectors, output)
+    require_sections(values, "recommend_all", "input", "run")
+    listed = None if candidates is None else item_names(candidates)
+    request = recommend.Request(topn, item_names(exclude), listed, decay)
+    built = build_settings(recommend.with_training_columns(source, values))
+    with choose_engine(built, frame=frame) as engine:
+        return recommend.recommend_all(
+            source, built.input, folder, request, engine, _names(keep)
+        ).counts
+
+
+def embed_all(
+    vectors: Address,
+    output: Address,
+    data: Data | None = None,
+    *,
+    weighting: Weighting = "mean",
+    unknown: Unknown = "skip",
+    normalize: bool = False,
+    vector_column: str = "vector",
+    keep: Sequence[str] = (),
+    settings: GivenSettings = None,
+) -> dict[str, int]:
+    """Copy a data set, with `Embeddings.embed` of each row's text, as `wordkiln embed` does.
+
+    Args:
+        keep: The columns to copy. By default, all.
+        settings: The `input` and `run` settings, such as `{"input.column": "title"}`.
+    """
+    (values, frame), (source, folder) = read_arguments(data, settings), _places(vectors, output)
+    require_sections(values, "embed_all", "input", "run")
+    built, pooling = build_settings(values), Pooling(weighting, unknown, normalize)
+    with choose_engine(built, frame=frame) as engine:
+        return embed.embed(
+            source, built.input, folder, pooling, vector_column, engine, _names(keep)
+        ).counts
+
+
+def _places(vectors: Address, output: Address) -> tuple[Location, Location]:
+    if isinstance(vectors, Embeddings):
+        raise InputError("a job's tasks read the vectors themselves", "give their path")
+    return Location.parse(vectors), Location.parse(output)
+
+
+def _names(columns: Sequence[str]) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns)

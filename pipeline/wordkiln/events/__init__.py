@@ -1,0 +1,1 @@
+"""Builds sequences of items from a table with a row for each event."""

@@ -1,0 +1,172 @@
+"""Reads records as events: an item, its group, and its place in the order of that group."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from wordkiln.config.settings import InputSettings
+from wordkiln.corpus.columns import key_names
+from wordkiln.corpus.reader import lines_of_records
+from wordkiln.corpus.record_batches import Records
+from wordkiln.corpus.records import read_records
+from wordkiln.corpus.splits import Counters, FileSplit
+from wordkiln.errors import InputError
+from wordkiln.events import order_values as values
+from wordkiln.events.order_values import CellError, Kind, order_values
+from wordkiln.text.hashing import hash_words, mix
+
+# How databases, R and pandas write a missing value. As a group, it would join unrelated events.
+_MISSING = pa.array([*csv.ConvertOptions().null_values, r"\N", "None", "NaT", "<NA>"])
+_REASONS = {
+    "no_item": "have no item",
+    "no_group": "have no {group}",
+    "no_order": "have no {order}",
+}
+
+
+def group_columns(source: InputSettings) -> list[str]:
+    return [f"group_{number}" for number in range(len(source.group_by))]
+
+
+def sort_columns(source: InputSettings) -> list[str]:
+    """The hash spreads the groups. `position` keeps ties in the order in which they were read."""
+    order = (f"{name}_{at}" for at in range(len(source.order_by)) for name in values.SCHEMA.names)
+    return ["hash", *group_columns(source), *order, "position"]
+
+
+@dataclass
+class Findings:
+    """What tasks found while they read events."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    # By ordering column, the place and the cell of the first value of each kind.
+    examples: dict[tuple[str, Kind], tuple[str, str]] = field(default_factory=dict)
+
+    def add(self, other: "Findings") -> None:
+        self.counts.update(other.counts)
+        self.examples = other.examples | self.examples
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        return {why: self.counts[why] for why in (*_REASONS, "outside_period") if self.counts[why]}
+
+    def require_one_kind_a_column(self) -> None:
+        seen: dict[str, str] = {}
+        for (column, kind), (place, cell) in self.examples.items():
+            if column in seen:
+                cause = f"{place}: {column} holds {kind}, {cell!r:.60}, but {seen[column]}"
+                raise InputError(cause, "they cannot be put in order")
+            seen[column] = f"{kind}, {cell!r:.60}, in {place}"
+
+    def warnings(self, source: InputSettings) -> Iterator[str]:
+        names = {"group": " or no ".join(source.group_by), "order": "".join(source.order_by[:1])}
+        for reason, text in _REASONS.items():
+            if count := self.counts[reason]:
+                yield f"skipped {count:,} rows that {text.format_map(names)}"
+        if titles := self.counts["above_headings"]:
+            yield f"skipped {titles:,} rows above the headings, as titles"
+
+
+@dataclass
+class EventReader:
+    """Reads the events of one task. They have the `sort_columns`, and these:
+
+    item   a string
+    time   in microseconds, if input.session_gap is set
+    id     if input.id_column is set
+    """
+
+    source: InputSettings
+    task: int = 0
+    findings: Findings = field(default_factory=Findings)
+
+    def of_splits(self, splits: Sequence[FileSplit]) -> Iterator[pa.Table]:
+        for split in splits:
+            counts: Counters = Counter()
+            records = read_records(split, self.source, counts)
+            yield from self.of_records(records, split.describer(self.source))
+            self.findings.counts["above_headings"] += counts[split.number, "rows_above_headings"]
+
+    def of_records(
+        self, batches: Iterable[Records], describe: Callable[[int], str]
+    ) -> Iterator[pa.Table]:
+        counts: Counters = Counter()
+        listed = (each._replace(table=_with_item_lists(each.table)) for each in batches)
+        for records in lines_of_records(listed, 0, describe, self.source, counts):
+            if len(events := self._events(records, describe)):
+                yield events
+        self.findings.counts.update(
+            no_item=counts[0, "rows_without_text"], outside_period=counts[0, "rows_outside_period"]
+        )
+
+    def _events(self, records: pa.Table, describe: Callable[[int], str]) -> pa.Table:
+        source, counts, groups = self.source, self.findings.counts, len(self.source.group_by)
+        keys = [_cleaned(records[name].combine_chunks()) for name in key_names(source)]
+        usable = np.ones(len(records), np.bool_)
+        for reason, required in (("no_group", keys[:groups]), ("no_order", keys[groups:][:1])):
+            for cells in required:
+                is_empty = np.asarray(cells.is_null())
+                counts[reason] += int((usable & is_empty).sum())
+                usable &= ~is_empty
+        records, keys = records.filter(usable), [cells.filter(usable) for cells in keys]
+
+        labels = [cells.cast(pa.string()) for cells in keys[:groups]]
+        columns = {"hash": _hash(labels), **dict(zip(group_columns(source), labels, strict=True))}
+        columns |= self._order(keys[groups:], lambda row: describe(records["line"][row].as_py()))
+        if source.id_column:
+            columns["id"] = records["id"]
+        lists = records["text"].combine_chunks()  # a row may list several items
+        events = pa.table(columns).take(pc.list_parent_indices(lists))
+        positions = (self.task << 36) + counts["events"] + np.arange(len(events))
+        counts["events"] += len(events)
+        return events.append_column("position", [positions]).append_column("item", lists.flatten())
+
+    def _order(self, keys: Sequence[pa.Array], describe: Callable[[int], str]) -> dict[str, Any]:
+        source, columns = self.source, dict[str, Any]()
+        for at, (name, cells) in enumerate(zip(source.order_by, keys, strict=True)):
+            try:
+                found = order_values(cells, None if at else source.time_format)
+                # A date may have its time of day in the next column.
+                if source.session_gap and (not at or (at == 1 and "a time of day" in found.kinds)):
+                    columns["time"] = columns.get("time", 0) + found.microseconds()
+            except CellError as error:
+                row, cause, advice = error.args
+                cell = f"{name} {str(cells[row])!r:.60}"
+                raise InputError(f"{describe(row)}: {cell} {cause}", advice) from None
+            for kind, row in found.kinds.items():
+                self.findings.examples.setdefault((name, kind), (describe(row), str(cells[row])))
+            columns |= {f"{part}_{at}": found.table[part] for part in values.SCHEMA.names}
+        return dict(sorted(columns.items()))
+
+
+def _with_item_lists(records: pa.Table) -> pa.Table:
+    """A cell is one item, even if it has spaces inside."""
+    if not pa.types.is_string(records["text"].type):
+        return records
+    items = pc.utf8_trim_whitespace(records["text"].combine_chunks())
+    has_item = pc.not_equal(items, "").fill_null(False)
+    offsets = np.concatenate([[0], np.cumsum(has_item)]).astype(np.int32)
+    return records.set_column(0, "text", pa.ListArray.from_arrays(offsets, items.filter(has_item)))
+
+
+def _cleaned(cells: pa.Array) -> pa.Array:
+    """Trim the strings, and make every missing value a null."""
+    if pa.types.is_floating(cells.type):
+        return pc.if_else(pc.is_finite(cells), cells, None)
+    if not pa.types.is_string(cells.type):
+        return cells
+    trimmed = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.is_in(trimmed, _MISSING), None, trimmed)
+
+
+def _hash(labels: Sequence[pa.StringArray]) -> pa.Array:
+    total = np.zeros(len(labels[0]), np.uint32)
+    for encoded in (each.dictionary_encode() for each in labels):
+        total = mix(total + hash_words(encoded.dictionary)[encoded.indices.to_numpy()])
+    return pa.array(total)

@@ -1,0 +1,9 @@
+"""A drop-in for `pyspark.ml.feature.Word2Vec`. `fit` returns Spark's own `Word2VecModel`."""
+
+from pyspark.ml.feature import Word2VecModel
+
+from wordkiln.ml.estimator import Word2Vec
+
+__all__ = ["Word2Vec", "Word2VecModel"]
+
+Word2Vec.__module__ = __name__  # Spark stores the class's path with a saved estimator

@@ -1,0 +1,144 @@
+"""Runs wordkiln for the estimator, and hands the vectors to Spark."""
+
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from pyspark.ml.feature import Word2VecModel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+
+from wordkiln.addresses import parse_remote, within
+from wordkiln.api.arguments import FRAME_NAME, read_settings
+from wordkiln.engines.base import Engine
+from wordkiln.engines.choice import choose_engine
+from wordkiln.engines.spark.engine import SparkEngine
+from wordkiln.engines.spark.failures import failure
+from wordkiln.errors import InputError
+from wordkiln.models import build_settings
+from wordkiln.registry.loading import open_plain
+from wordkiln.storage.location import Location
+from wordkiln.storage.parts import discard
+from wordkiln.text.token_cache import TokensResult
+from wordkiln.vectors.formats import spark_ml
+from wordkiln.workflow import runner
+
+FOLDER_PROPERTY = "spark.wordkiln.folder"
+
+_SETTING_OF = {
+    "vectorSize": "model.dim",
+    "minCount": "vocabulary.min_count",
+    "windowSize": "model.window",
+    "maxIter": "train.epochs",
+    "stepSize": "train.learning_rate",
+    "numPartitions": "train.replicas",
+    "seed": "train.seed",
+}
+_LIKE_SPARK = {
+    "tokenize.lowercase": False,
+    "vocabulary.held_out": 0,
+    "export.formats": "parquet",
+}
+# By the corpus's tokens. Subsampling would leave a small corpus with too few examples.
+_SUBSAMPLE_BELOW = ((100_000, 0.0), (3_000_000, 1e-3))
+
+
+def fit_model(
+    data: DataFrame, uid: str, given: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> Word2VecModel:
+    """`given` has the params that are set. The model gets the estimator's uid, as in Spark."""
+    tokens, values = _token_lists(data, given), _settings_of(given)
+    try:
+        settings = build_settings(values)
+        with choose_engine(settings, frame=tokens) as engine, _work_folder(data, engine) as work:
+            values = {"output.folder": within(work, "run")} | values
+            if values.get("model.subsample") is None:
+                values["model.subsample"] = _subsample_for(values, engine)
+            vectors = open_plain(runner.run("export", build_settings(values), engine).folder)
+            params = [
+                {k: v for k, v in each.items() if k != "settings"} for each in (given, defaults)
+            ]
+            spark_ml.write_model(vectors, Location.parse(work) / "model", uid, *params)
+            return _load(data, within(work, "model"), engine)
+    except InputError as error:
+        raise InputError(_with_param_names(error.cause), _with_param_names(error.advice)) from None
+
+
+def _token_lists(data: DataFrame, given: Mapping[str, Any]) -> DataFrame:
+    if "inputCol" not in given:
+        raise InputError("Word2Vec needs an inputCol")
+    tokens = data.select(sql.col(given["inputCol"]).alias("tokens"))
+    if (kind := tokens.schema[0].dataType.simpleString()) != "array<string>":
+        cause = (
+            f"the column {given['inputCol']} holds {kind}, and Spark's model needs array<string>"
+        )
+        raise InputError(cause, "cast it, or split text with a Tokenizer")
+    if given.get("outputCol") in data.columns:
+        raise InputError(f"the data already has a column {given['outputCol']}", "change outputCol")
+    if (longest := given.get("maxSentenceLength")) is None:
+        return tokens
+    if longest < 1:
+        raise InputError(f"maxSentenceLength should be at least 1, not {longest}")
+    starts = sql.sequence(
+        sql.lit(1), sql.greatest(sql.size("tokens"), sql.lit(1)), sql.lit(longest)
+    )
+    pieces = sql.transform(starts, lambda start: sql.slice("tokens", start, sql.lit(longest)))
+    return tokens.select(sql.explode(pieces).alias("tokens"))
+
+
+def _settings_of(given: Mapping[str, Any]) -> dict[str, Any]:
+    own = read_settings(given.get("settings"))
+    # Spark's model looks up the tokens as they are, so the vocabulary must keep their spelling.
+    if own.get("tokenize.lowercase") or own.get("phrases.enabled"):
+        cause = "Spark's model would not find tokens that were lowercased or joined into phrases"
+        raise InputError(cause, "do that in an earlier stage of the pipeline")
+    own = {name: value for name, value in own.items() if not name.startswith("input.")}
+    params = {setting: given[name] for name, setting in _SETTING_OF.items() if name in given}
+    if given.get("minCount") == 0:
+        params["vocabulary.min_count"] = 1
+    if "seed" in given:  # threads race, so only one gives the same vectors again
+        params["train.seed"], own = given["seed"] % 2**63, {"train.threads": 1} | own
+    source = {"input.table": FRAME_NAME, "input.version": uuid.uuid4().hex}
+    return _LIKE_SPARK | own | params | source | {"tokenize.kind": "exact"}
+
+
+def _subsample_for(values: Mapping[str, Any], engine: Engine) -> float | None:
+    tokenized = runner.run("tokenize", build_settings(values), engine)
+    tokens = TokensResult.of(tokenized.manifest).tokens
+    return next((threshold for most, threshold in _SUBSAMPLE_BELOW if tokens < most), None)
+
+
+@contextmanager
+def _work_folder(data: DataFrame, engine: Engine) -> Iterator[str]:
+    """Each fit has a folder of its own, so that fits can run at the same time."""
+    if not (parent := data.sparkSession.conf.get(FOLDER_PROPERTY, None)):
+        if not engine.capacity.local:
+            advice = f"set the Spark property {FOLDER_PROPERTY} to one, such as s3a://bucket/tmp"
+            raise InputError(
+                "Word2Vec needs a folder that the driver and the executors share", advice
+            )
+        parent = tempfile.gettempdir()
+    folder = within(parent, f"wordkiln-{uuid.uuid4().hex}")
+    try:
+        yield folder
+    finally:
+        discard(Location.parse(folder))
+
+
+def _load(data: DataFrame, folder: str, engine: Engine) -> Word2VecModel:
+    """Spark reads all of the model, so its files may be deleted afterwards."""
+    assert isinstance(engine, SparkEngine)
+    address = folder if parse_remote(folder) else f"file:{Location.parse(folder).path}"
+    try:
+        return Word2VecModel.read().session(data.sparkSession).load(address)
+    except engine.errors as error:
+        raise failure(f"Spark cannot read the model in {FOLDER_PROPERTY}", error) from error
+
+
+def _with_param_names(text: object) -> str:
+    named = str(text)
+    for name, setting in _SETTING_OF.items():
+        named = named.replace(setting, f"{name} ({setting})")
+    return named

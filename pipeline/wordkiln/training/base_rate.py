@@ -1,0 +1,76 @@
+"""`train.base_rate`: the rows that came from a base model learn more slowly, or not at all.
+
+The kernels have one rate for all rows. So after each chunk, a pretrained row that moved by δ is
+set back to have moved by base_rate · δ. This needs a second copy of those tables in each replica.
+"""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wordkiln.arrays import Counts, Ids
+from wordkiln.examples.distinct_ids import DistinctIds
+from wordkiln.models.base import TrainedModel
+from wordkiln.models.tables import Tables
+from wordkiln.text.hashing import WORDS_AT_ONCE
+
+
+@dataclass(frozen=True)
+class BaseRate:
+    factor: float
+    pretrained: Mapping[str, NDArray[np.uint8]]  # by table, a bit for each row
+
+    @staticmethod
+    def of(model: TrainedModel, factor: float, words: Ids, with_contexts: bool) -> "BaseRate":
+        """It covers the rows that make up the exported vectors of these words."""
+        sizes = {table.name: table.rows for table in model.shared_tables()}
+        bits: dict[str, NDArray[np.uint8]] = {}
+        names = [name for name in ("word", "context") if name in sizes][: 1 + with_contexts]
+        for name in names:
+            flags = np.zeros(sizes[name], np.bool_)
+            for start in range(0, len(words), WORDS_AT_ONCE):
+                flags[
+                    model.vector_rows(name, DistinctIds(words[start : start + WORDS_AT_ONCE]))
+                ] = True
+            bits[name] = np.packbits(flags)
+        return BaseRate(factor, bits)
+
+
+class SlowedRows:
+    """One replica's pretrained rows during one round. Threads may share it."""
+
+    def __init__(
+        self, rate: BaseRate, model: TrainedModel, tables: Tables, rows: Mapping[str, Ids] | None
+    ) -> None:
+        """`rows` are those of the replica's working set, or None if it has the whole model."""
+        self._factor, self._model, self._lock = np.float32(rate.factor), model, threading.Lock()
+        self._values = {name: tables[name][:, : model.dim] for name in rate.pretrained}
+        self._settled = {name: values.copy() for name, values in self._values.items()}
+        self._is_slowed = {
+            name: np.unpackbits(bits).view(np.bool_)[
+                rows[name] if rows else slice(len(tables[name]))
+            ]
+            for name, bits in rate.pretrained.items()
+        }
+
+    def settle(self, ids: DistinctIds) -> None:
+        """Scale down what these words' rows have moved since they were last settled."""
+        for name, is_slowed in self._is_slowed.items():
+            rows = self._model.vector_rows(name, ids)
+            self._settle(name, rows[is_slowed[rows]])
+
+    def settle_all(self) -> None:
+        """Noise words and other threads move rows that are in no chunk of their own."""
+        for name, is_slowed in self._is_slowed.items():
+            rows = np.flatnonzero(is_slowed)
+            for start in range(0, len(rows), WORDS_AT_ONCE):
+                self._settle(name, rows[start : start + WORDS_AT_ONCE])
+
+    def _settle(self, name: str, rows: Ids | Counts) -> None:
+        values, settled = self._values[name], self._settled[name]
+        with self._lock:
+            before = settled[rows]
+            values[rows] = settled[rows] = before + self._factor * (values[rows] - before)
