@@ -51,3 +51,16 @@ def read_sentences(artifact, subfolder="examples"):
     words = [word for word, _ in read_vocabulary(artifact)]
     rows = pq.read_table(folder(artifact) / subfolder)["words"].to_pylist()
     return [[words[number] for number in row] for row in rows]
+
+
+def write_events(file, sessions=600, seed=0):
+    """Shuffled rows of walks along a ring of 30 items, in which `i8` mostly follows `i7`."""
+    random, rows = np.random.default_rng(seed), []
+    for session in range(sessions):
+        walk = (random.integers(30) + np.cumsum(random.choice([1, 2], 6, p=[0.9, 0.1]))) % 30
+        rows += [f"s{session},{60 * step},i{item}\n" for step, item in enumerate(walk)]
+    file.write_text("session,time,item\n" + "".join(random.permutation(rows)))
+    return file
+
+
+EVENTS = {"input.group_by": "session", "input.order_by": "time", "model.window": 1}

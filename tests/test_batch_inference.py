@@ -14,8 +14,8 @@ from wordkiln.corpus import splits
 from wordkiln.inference import knn as knn_job
 from wordkiln.inference.embed import embed
 from wordkiln.storage.location import Location
-from wordkiln.vectors.text_vectors import Pooling
 from wordkiln.vectors import neighbours
+from wordkiln.vectors.text_vectors import Pooling
 
 TEXTS = ["T0w1, t0w2!", None, "unknown", "t1w1\nt2w2 t2w2", ""]
 
@@ -157,7 +157,7 @@ def test_the_commands_on_spark_and_on_a_table(session, command, vectors, output,
     assert [row.neighbor for row in near] == [word for word, _ in vectors.most_similar("t0w1", 3)]
     for arguments, message in [
         (["--set", "input.table=missing", "--output", result], "`missing` cannot be found"),
-        (["--set", "model.dim=3", "--output", result], "only input settings"),
+        (["--set", "model.dim=3", "--output", result], "only input and run settings"),
         (["--input", result, "--output", result], "holds the input"),
         (["--input", result, "--output", output], "which embed did not write"),
     ]:

@@ -15,7 +15,9 @@ OTHER_VALUES = {
     **{"input.document": "file", "input.encoding": "utf-16", "input.undecodable": "replace"},
     **{"input.column": "other", "input.id_column": "other", "input.period": "1900"},
     **{"input.date_column": "other", "input.quoted": False, "input.backslash": True},
-    **{"run.engine": "local"},
+    **{"input.group_by": "a", "input.order_by": "b", "input.session_gap": "1h"},
+    **{"input.time_format": "%Y", "run.engine": "local"},
+    **{"train.keep_base_words": True, "train.base_rate": 0.5, "export.normalize": True},
     **{"output.keep_versions": 1, "output.wait_minutes": 1, "run.stall_minutes": 20},
     **{"tokenize.kind": "whitespace", "tokenize.lowercase": False, "tokenize.pattern": r"\w\w"},
     **{"tokenize.sentences": True, "tokenize.stop_words": "english"},
@@ -45,7 +47,7 @@ PLACES = {"input.paths", "output.folder"} | {
     f"evaluation.{key}"
     for key in (
         *("similarity", "analogies", "synonyms", "sentences", "sequences", "classification"),
-        *("weat", "bias_pairs", "bias_words", "bias_exempt"),
+        *("weat", "bias_pairs", "bias_words", "bias_exempt", "retrieval"),
     )
 }
 # In a window of one word all weights are alike. In a wider one, no context is rare for tf-idf.

@@ -153,6 +153,7 @@ OTHER_VALUES = {
     **{"train.epochs": 3, "train.learning_rate": 0.01, "train.replicas": 2, "train.threads": 2},
     **{"train.merge": "mean", "train.seed": 2, "train.memory_mb": 999, "train.warm_epochs": 2},
     **{"export.vector": "sum", "export.level": False, "export.align": False},
+    **{"train.keep_base_words": True, "train.base_rate": 0.5, "export.normalize": True},
 }
 
 

@@ -217,7 +217,7 @@ def test_a_checkpoint_is_not_resumed_once_its_start_has_changed(fit, cluster, tm
     ("content", "message"),
     [
         (None, "start.txt does not exist"),
-        ("t0w0 1 2 3\n", "has 3 dimensions, not 16; change model.dim"),
+        ("t0w0 1 2 3\n", "has 3 dimensions, not 16; unset or change model.dim"),
         ("T0W0" + " 1" * 16, "no word of the vocabulary"),
         ("t0w0" + " 5000" * 16, "too large to train from"),
     ],

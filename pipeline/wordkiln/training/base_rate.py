@@ -11,16 +11,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from wordkiln.arrays import Counts, Ids
+from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.examples.distinct_ids import DistinctIds
 from wordkiln.models.base import TrainedModel
 from wordkiln.models.tables import Tables
 from wordkiln.text.hashing import WORDS_AT_ONCE
+from wordkiln.training.stored_model import Shard
 
 
 @dataclass(frozen=True)
 class BaseRate:
     factor: float
+    dim: int
     pretrained: Mapping[str, NDArray[np.uint8]]  # by table, a bit for each row
 
     @staticmethod
@@ -36,7 +38,13 @@ class BaseRate:
                     model.vector_rows(name, DistinctIds(words[start : start + WORDS_AT_ONCE]))
                 ] = True
             bits[name] = np.packbits(flags)
-        return BaseRate(factor, bits)
+        return BaseRate(factor, model.dim, bits)
+
+    def restore_frozen(self, shard: Shard, before: Floats, merged: Floats) -> None:
+        """Deltas are rounded, so a row whose bias learns would also move its vector a little."""
+        if not self.factor and (bits := self.pretrained.get(shard.table.name)) is not None:
+            rows = np.flatnonzero(np.unpackbits(bits, count=shard.stop)[shard.start :])
+            merged[rows, : self.dim] = before[rows, : self.dim]
 
 
 class SlowedRows:

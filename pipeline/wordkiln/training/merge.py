@@ -23,6 +23,7 @@ from wordkiln.models.tables import MergeRule, Table
 from wordkiln.storage.parts import attempt_path
 from wordkiln.storage.read_ahead import read_ahead
 from wordkiln.storage.segments import read_segments, write_segments
+from wordkiln.training.base_rate import BaseRate
 from wordkiln.training.exchange import Deltas, Download, Piece
 from wordkiln.training.stored_model import Shard, StoredModel, Written, round_folder, write_shard
 from wordkiln.vectors.neighbours import unit_rows
@@ -39,6 +40,7 @@ class MergeTask:
     before: StoredModel
     rule: MergeRule
     replicas: int  # that trained in this round
+    base_rate: BaseRate | None = None
 
     def __call__(self, task: tuple[Sequence[Shard], Sequence[Piece]]) -> tuple[Written, Piece]:
         (shards, pieces), folder, written = task, self.before.folder, Written()
@@ -50,7 +52,12 @@ class MergeTask:
         for shard, values, *segments in zip(shards, stored, *uploads, strict=True):
             deltas = [Deltas.parse(shard.table, *arrays[:-1]) for arrays in segments]
             if deltas := [each for each in deltas if len(each.rows)]:
-                values = merge(shard.table, values, deltas, self.rule, self.replicas)
+                before, values = (
+                    values,
+                    merge(shard.table, values, deltas, self.rule, self.replicas),
+                )
+                if self.base_rate:
+                    self.base_rate.restore_frozen(shard, before, values)
                 written[shard.index] = write_shard(folder, self.number, shard, values)
                 values.flags.writeable = False  # like stored rows, so that kernels compile once
             for own, arrays in zip(downloads, segments, strict=True):

@@ -106,9 +106,8 @@ class Trainer:
             )
         )
         if warm:
-            words = "words kept {words_kept:,}, new {words_new:,}, retired {words_retired:,}"
-            if self.settings.keep_base_words:
-                words = words.replace("retired", "only exported")
+            others = "only exported" if self.settings.keep_base_words else "retired"
+            words = "words kept {words_kept:,}, new {words_new:,}, " + others + " {words_retired:,}"
             log.info(
                 "train: warm start from %s: %s", warm.source.location, words.format_map(counts)
             )

@@ -74,13 +74,10 @@ def _changed_share(
     # A table has no files. Each word's count is compared, so that replaced rows show too.
     before = Vocabulary.read(base.folder)
     rows = before.ids_of(vocabulary.words)
-    now, then = vocabulary.counts[rows >= 0], before.counts[rows[rows >= 0]]
-    tokens, earlier_tokens = (
-        int(each.counts.sum()) + each.unknown_tokens for each in (vocabulary, before)
-    )
-    of_other_words = abs(tokens - now.sum() - (earlier_tokens - then.sum()))
-    of_new_words = vocabulary.counts[rows < 0].sum()
-    return float(abs(now - then).sum() + max(of_other_words, of_new_words)) / tokens
+    then = np.where(rows >= 0, before.counts[rows], 0)
+    of_words = abs(vocabulary.counts - then).sum() + before.counts.sum() - then.sum()
+    changed = of_words + abs(vocabulary.unknown_tokens - before.unknown_tokens)
+    return float(changed / (vocabulary.counts.sum() + vocabulary.unknown_tokens))
 
 
 @dataclass(frozen=True)

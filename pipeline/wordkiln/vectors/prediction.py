@@ -20,7 +20,7 @@ from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.vectors.ranking import Filter, rank
 from wordkiln.vectors.subwords import Subwords
 
-DECAY = 0.5
+DECAY = 0.4  # better than the last item alone on orders and on ratings; see the benchmarks
 _WITH_OUTPUT_ROWS = ("skipgram", "cbow", "fasttext", "doc2vec", "glove")
 _NUMBERS_A_BLOCK = 1 << 22
 
