@@ -88,7 +88,7 @@ def test_the_held_out_file_may_be_events_lines_or_lists(run, values, output, tmp
         found = wordkiln.evaluate(vectors, sequences=files, columns="other.csv=what,who,when")
         first, *others = map(flatten, found["sequences"].values())
         assert others == [pytest.approx(first)] * 3
-    with pytest.raises(wordkiln.InputError, match="other.csv=ITEM,GROUP,TIME, each one of 'who'"):
+    with pytest.raises(wordkiln.InputError, match=r"other\.csv=ITEM,GROUP,TIME, each one of 'who'"):
         wordkiln.evaluate(output, sequences=other)
 
 
@@ -209,5 +209,5 @@ def test_a_gate_uses_retrieval_and_a_changed_judgement_is_scored_again(run, tmp_
     values = {"evaluation.retrieval": str(root), "gates.require": "retrieval.set.ndcg >= 0.9"}
     run("export", values)
     write_beir(root, *texts, [("q", "b", 10)])
-    with pytest.raises(wordkiln.RefusedError, match="found 0.6309"):
+    with pytest.raises(wordkiln.RefusedError, match=r"found 0\.6309"):
         run("export", values)

@@ -64,7 +64,7 @@ def train_and_merge(
         (group, [file.cut(group[0].index + 1, group[-1].index + 2) for file in files])
         for group in divide(shards, costs, count)
     ]
-    merges = engine.map(MergeTask(work.number, work.before, rule, len(now)), groups, work.base_rate)
+    merges = engine.map(MergeTask(work.number, work.before, rule, len(now), work.base_rate), groups)
 
     by_replica = list(enumerate(zip(replicas, uploads, strict=True)))
     return RoundResult(
