@@ -7,6 +7,7 @@ INSTALLED := $(VENV)/installed
 ARCHIVE := dist/wordkiln-env.tar.gz
 WEED ?= $(VENV)/seaweedfs/bin/weed
 AZURITE ?= $(VENV)/azurite/node_modules/.bin/azurite-blob
+POSTGRES ?= $(VENV)/postgres/bin/postgres
 SPARK3 := $(VENV)/spark3
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 STAGES := tokenize phrases vocabulary pairs cooccurrence documents train export
@@ -26,7 +27,7 @@ help:
 	@echo 'make movers   show the words whose meaning moved since the 19th century in that corpus'
 	@echo 'make test     run the tests that need only Java and what pip installs'
 	@echo 'make integration  run the others: a standalone cluster, Spark 3.5 and Connect, object stores'
-	@echo '              [SHORT=1] leaves out the S3 and Azure servers, and the long tests'
+	@echo '              [SHORT=1] leaves out the S3, Azure and PostgreSQL servers, and the long tests'
 	@echo 'make archive  pack the code and its dependencies for the executors: $(ARCHIVE)'
 	@echo 'make lint     run ruff, mypy and import-linter'
 	@echo 'make docs     write the settings reference from the settings classes'
@@ -45,10 +46,10 @@ movers: setup data/sotu
 test: java setup
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
-integration: java setup $(ARCHIVE) $(SPARK3)/installed $(if $(SHORT),,$(WEED) $(AZURITE))
-	WEED="$(abspath $(WEED))" AZURITE="$(abspath $(AZURITE))" $(BIN)/pytest -ra -m 'integration$(if $(SHORT), and not full)' $(ARGS)
+integration: java setup $(ARCHIVE) $(SPARK3)/installed $(if $(SHORT),,$(WEED) $(AZURITE) $(POSTGRES))
+	POSTGRES="$(abspath $(POSTGRES))" WEED="$(abspath $(WEED))" AZURITE="$(abspath $(AZURITE))" $(BIN)/pytest -ra -m 'integration$(if $(SHORT), and not full)' $(ARGS)
 	$(if $(ARGS),,PATH="$(CURDIR)/$(SPARK3)/bin:$$PATH" pytest --numprocesses 2 --dist worksteal \
-		$(if $(SHORT),tests/test_engines.py tests/test_batch_inference.py,--ignore tests/integration))
+		$(if $(SHORT),tests/test_engines.py tests/test_batch_inference.py tests/test_spark_ml.py,--ignore tests/integration))
 
 cluster-test: integration
 
@@ -69,6 +70,10 @@ $(VENV)/azurite/node_modules/.bin/azurite-blob: | $(INSTALLED)
 $(VENV)/seaweedfs/bin/weed: | $(INSTALLED)
 	@test -n "$(CONDA)" || { echo 'error: install micromamba or conda, or name a SeaweedFS program: make integration WEED=path' >&2; exit 2; }
 	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/$(VENV)/seaweedfs" --override-channels --channel conda-forge 'seaweedfs>=4.18'
+
+$(VENV)/postgres/bin/postgres: | $(INSTALLED)
+	@test -n "$(CONDA)" || { echo 'error: install micromamba or conda, or name a PostgreSQL with pgvector: make integration POSTGRES=path' >&2; exit 2; }
+	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/$(VENV)/postgres" --override-channels --channel conda-forge postgresql pgvector
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

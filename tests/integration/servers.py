@@ -1,4 +1,4 @@
-"""Spark's servers and object stores, as separate processes on loopback."""
+"""Spark's servers, object stores and a database, as separate processes on loopback."""
 
 import base64
 import json
@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -210,6 +211,21 @@ def connect_server(folder, master="local[2]", properties=()):
     environment = os.environ | {"SPARK_HOME": str(home), "PYSPARK_PYTHON": sys.executable}
     with _serving(command, port, folder, env=environment):
         yield f"sc://{LOOPBACK}:{port}"
+
+
+@contextmanager
+def postgres():
+    """Yields a database's address. PostgreSQL refuses to run as root."""
+    (port,), program = free_ports(1), Path(os.environ["POSTGRES"])
+    as_user = {"user": "nobody"} if os.geteuid() == 0 else {}
+    with tempfile.TemporaryDirectory() as name:
+        (folder := Path(name)).chmod(0o777)
+        create = [program.with_name("initdb"), "--auth=trust", "--username=tests", "data"]
+        subprocess.run(create, cwd=folder, check=True, capture_output=True, **as_user)
+        command = [program, "-D", "data", "-h", LOOPBACK, "-p", port, "-k", ""]
+        with _serving(command, port, folder, **as_user):
+            wait_for(lambda: "ready to accept" in (folder / "server.log").read_text(), "PostgreSQL")
+            yield f"postgresql://tests@{LOOPBACK}:{port}/postgres"
 
 
 @contextmanager

@@ -11,9 +11,10 @@ from pyspark.sql.connect.session import SparkSession
 from servers import connect_server
 
 import wordkiln
-from corpora import SMALL, topic_agreement
+from corpora import EVENTS, SMALL, topic_agreement, write_events
 from engine_contract import MODELS, EngineContract, require_the_bytes_of_one_core
 from wordkiln.engines.choice import choose_engine
+from wordkiln.ml import Word2Vec
 from wordkiln.models import build_settings
 
 pytestmark = pytest.mark.integration
@@ -62,6 +63,17 @@ def test_a_dataframe_is_trained_on_and_given_vectors(session, topics, output):
     for source in (vectors, output):
         found = [row.vector for row in wordkiln.embed(texts, source).collect()]
         assert found == [vectors.embed("t0w1 t1w2").tolist(), None]
+
+
+def test_the_estimator_and_a_dataframe_of_events(session, output, tmp_path):
+    events = session.read.csv(str(write_events(tmp_path / "events.csv")), header=True)
+    wordkiln.OutputFolder(output).run(events, EVENTS | {"model.dim": 16, "model.subsample": 0})
+    assert {item for item, _ in wordkiln.load(output).recommend("i7", 2)} == {"i6", "i8"}
+
+    session.conf.set("spark.wordkiln.folder", str(tmp_path / "work"))
+    lists = session.createDataFrame([(["a", "b", "c"],)], "words array<string>")
+    model = Word2Vec(vectorSize=3, minCount=1, inputCol="words", outputCol="vector").fit(lists)
+    assert len(model.transform(lists).head().vector) == 3
 
 
 def test_the_commands_need_only_the_servers_address(server, session, topics, output, tmp_path):

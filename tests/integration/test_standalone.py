@@ -4,15 +4,18 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
+import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
 from servers import ROOT, family, kill, wait_for
 
 import wordkiln
-from corpora import topic_agreement
+from corpora import EVENTS, topic_agreement, write_events
 from wordkiln.cli.demo import package_folder
 
 pytestmark = pytest.mark.integration
@@ -29,6 +32,39 @@ with ClassicEngine() as cluster:
     room = cluster.capacity
     tasks = cluster.map(describe, [0, 1], threads=room.threads(room.replicas))
     print("FOUND", __import__("json").dumps([room.replicas, tasks]))
+"""
+
+
+# The folder is set late, to see the error without it.
+FITS_AN_ESTIMATOR = """
+import sys
+import wordkiln
+from pyspark.ml import Pipeline
+from pyspark.ml.feature import Tokenizer
+from pyspark.sql import SparkSession
+from wordkiln.ml import Word2Vec
+
+spark = SparkSession.builder.getOrCreate()
+corpus, folder = sys.argv[1:]
+vectors = Word2Vec(vectorSize=16, maxIter=2, inputCol="words", outputCol="vector")
+pipeline = Pipeline(stages=[Tokenizer(inputCol="value", outputCol="words"), vectors])
+try:
+    pipeline.fit(spark.read.text(corpus))
+except wordkiln.InputError as error:
+    print("REFUSED", error)
+spark.conf.set("spark.wordkiln.folder", f"{folder}/work")
+pipeline.fit(spark.read.text(corpus)).save(f"{folder}/pipeline")
+"""
+LOADS_WITHOUT_WORDKILN = """
+import sys
+sys.modules["wordkiln"] = None
+from pyspark.ml import PipelineModel
+from pyspark.sql import SparkSession
+
+spark = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate()
+model = PipelineModel.load(sys.argv[1])
+print(len(model.transform(spark.sql("SELECT 't0w1' AS value")).head().vector))
+print(model.stages[1].findSynonymsArray("t2w1", 1)[0][0])
 """
 
 
@@ -64,6 +100,27 @@ def test_two_replicas_on_two_workers_give_the_bytes_of_one_process(submit, topic
 
     assert vectors(tmp_path / "there") == vectors(tmp_path / "here")
     assert topic_agreement(wordkiln.load(tmp_path / "there")) > 0.95
+
+
+def test_the_estimator_fits_a_pipeline_that_loads_without_wordkiln(submit, topics, tmp_path):
+    (tmp_path / "job.py").write_text(FITS_AN_ESTIMATOR)
+    with submit(topics, tmp_path, job=tmp_path / "job.py") as job:
+        assert re.search(r"REFUSED .* spark\.wordkiln\.folder", job.finish())
+    program = [sys.executable, "-c", LOADS_WITHOUT_WORDKILN, tmp_path / "pipeline"]
+    size, nearest = subprocess.check_output(program, text=True).split()
+    assert (size, nearest[:2], [*(tmp_path / "work").iterdir()]) == ("16", "t2", [])
+
+
+@pytest.mark.full
+def test_events_become_recommendations_for_every_session(submit, output, tmp_path):
+    events, result = write_events(tmp_path / "events.csv"), tmp_path / "result"
+    values = [f"--set={name}={value}" for name, value in EVENTS.items()]
+    with submit("conf/events.toml", "--input", events, "--output", output, *values) as job:
+        job.finish()
+    with submit(output, "--input", events, "--output", result, job="jobs/run_recommend.py") as job:
+        job.finish()
+    assert {item for item, _ in wordkiln.load(output).recommend("i7", 2)} == {"i6", "i8"}
+    assert len(set(pq.read_table(result)["session"].to_pylist())) == 600
 
 
 def kill_a_busy_executor(standalone):
