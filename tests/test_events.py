@@ -158,6 +158,11 @@ def test_a_gap_needs_times(sequences, cell, why):
         sequences(with_times(cell), session_gap="30m")
 
 
+def test_numbers_that_may_be_a_spreadsheets_days_are_pointed_out(sequences, caplog):
+    assert sequences(with_times(40513.35, 40514.5), session_gap="30m") == ["a b"]
+    assert "read 2 small numbers in time as seconds" in caplog.text
+
+
 def test_durations():
     spellings = ("90s", "30 min", "1h30m", "1.5 Hours", "7d")
     assert [*map(seconds_in, spellings)] == [90, 1800, 5400, 5400, 604_800]

@@ -169,7 +169,9 @@ def test_the_command(command, trained, vectors, tmp_path):
     found = command("recommend", trained, "i2", "i7", "--exclude", "i6", "--candidates", stock)
     expected = vectors.recommend(["i2", "i7"], candidates=["i8", "i9"])
     assert found[:2] == (0, "".join(f"{item}\t{score:.4f}\n" for item, score in expected))
-    stock.write_text("item,price\ni8,3\n")
+    stock.write_text("price,SKU\n3,i8\n4,i9\n")
+    assert command("recommend", trained, "i2", "i7", "--candidates", stock) == found
+    stock.write_text("code,price\ni8,3\n")
     assert "several columns" in command("recommend", trained, "i7", "--candidates", stock)[2]
 
 

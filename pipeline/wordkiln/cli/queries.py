@@ -36,6 +36,8 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         excluded = [*exclude, *(read_items(locate(exclude_file)) if exclude_file else ())]
         listed = read_items(locate(candidates)) if candidates else None
+        if listed == []:
+            raise InputError(f"{candidates} has no item")
         command(exclude=excluded, candidates=listed, **others)
 
     return with_lists

@@ -14,7 +14,7 @@ from wordkiln.storage.location import Location
 
 TOKEN_LISTS = pa.list_(pa.string())
 _OBVIOUS = ("text", "content", "body", "sentence", "document", "tokens", "words", "items")
-_OBVIOUS_ITEMS = ("item", "item_id", "itemid", "items", "product", "product_id", "sku")
+ITEM_COLUMNS = ("item", "item_id", "itemid", "items", "product", "product_id", "sku")
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
@@ -60,7 +60,7 @@ def choose_columns(
     """`paths` lists the columns and their fields. A column wins over a field of its name."""
     columns, parents = [path for path in paths if len(path) == 1], {path[:-1] for path in paths}
 
-    content, obvious = ("items", _OBVIOUS_ITEMS) if settings.group_by else ("text", _OBVIOUS)
+    content, obvious = ("items", ITEM_COLUMNS) if settings.group_by else ("text", _OBVIOUS)
 
     def named(wanted: str) -> list[FieldPath]:
         for among in (columns, paths):

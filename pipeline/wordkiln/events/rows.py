@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from wordkiln.config.settings import InputSettings
+from wordkiln.corpus.coalescing import join_pieces
 from wordkiln.corpus.columns import key_names
 from wordkiln.corpus.reader import lines_of_records
 from wordkiln.corpus.record_batches import Records
@@ -23,6 +24,8 @@ from wordkiln.text.hashing import hash_words, mix
 
 # How databases, R and pandas write a missing value. As a group, it would join unrelated events.
 _MISSING = pa.array([*csv.ConvertOptions().null_values, r"\N", "None", "NaT", "<NA>"])
+_BATCH_BYTES = 4 << 20  # a batch parses each of its distinct groups and times once
+_YEAR_1971 = 365 * 86_400 * 10**6  # in microseconds
 _REASONS = {
     "no_item": "have no item",
     "no_group": "have no {group}",
@@ -69,6 +72,11 @@ class Findings:
         for reason, text in _REASONS.items():
             if count := self.counts[reason]:
                 yield f"skipped {count:,} rows that {text.format_map(names)}"
+        if small := self.counts["small_times"]:
+            yield (
+                f"read {small:,} small numbers in {names['order']} as seconds; if they count days, "
+                "as a spreadsheet's dates do, save them as dates"
+            )
         if titles := self.counts["above_headings"]:
             yield f"skipped {titles:,} rows above the headings, as titles"
 
@@ -97,7 +105,13 @@ class EventReader:
         self, batches: Iterable[Records], describe: Callable[[int], str]
     ) -> Iterator[pa.Table]:
         counts: Counters = Counter()
-        listed = (each._replace(table=_with_item_lists(each.table)) for each in batches)
+        tables = (each.table for each in batches)
+        joined = join_pieces(
+            tables, lambda table: table.schema, lambda table: table.nbytes / _BATCH_BYTES
+        )
+        listed = (
+            Records(_with_item_lists(pa.concat_tables(each)), pa.table({})) for each in joined
+        )
         for records in lines_of_records(listed, 0, describe, self.source, counts):
             if len(events := self._events(records, describe)):
                 yield events
@@ -135,6 +149,8 @@ class EventReader:
                 # A date may have its time of day in the next column.
                 if source.session_gap and (not at or (at == 1 and "a time of day" in found.kinds)):
                     columns["time"] = columns.get("time", 0) + found.microseconds()
+                if source.session_gap and not at and "a number" in found.kinds:
+                    self.findings.counts["small_times"] += int((columns["time"] < _YEAR_1971).sum())
             except CellError as error:
                 row, cause, advice = error.args
                 cell = f"{name} {str(cells[row])!r:.60}"

@@ -2,6 +2,7 @@
 
 import csv
 
+from wordkiln.corpus.columns import ITEM_COLUMNS, fold_name
 from wordkiln.errors import InputError
 from wordkiln.evaluation.datasets.delimited import LARGEST_FILE
 from wordkiln.storage.location import Location
@@ -14,12 +15,14 @@ def read_items(file: Location) -> list[str]:
         return [line for line in lines if line]
     separator = next((each for each in "\t;" if each in "".join(lines[:50])), ",")
     try:
-        rows = [
-            [cell.strip() for cell in row if cell.strip()]
-            for row in csv.reader(lines, delimiter=separator)
-        ]
+        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator)]
     except csv.Error as error:
         raise InputError(f"{file} is not a table: {error}") from None
-    if wide := next((number for number, row in enumerate(rows, 1) if len(row) > 1), None):
-        raise InputError(f"{file}, line {wide}: several columns", "keep only the column of ids")
-    return [cell for row in rows for cell in row]
+    filled = [[cell for cell in row if cell] for row in rows]
+    if not (wide := next((number for number, row in enumerate(filled, 1) if len(row) > 1), None)):
+        return [cell for row in filled for cell in row]
+    named = [at for at, name in enumerate(rows[wide - 1]) if fold_name(name) in ITEM_COLUMNS]
+    if len(named) != 1:
+        advice = "keep only the column of ids, or give it the heading `item`"
+        raise InputError(f"{file}, line {wide}: several columns", advice)
+    return [row[named[0]] for row in rows[wide:] if len(row) > named[0] and row[named[0]]]
