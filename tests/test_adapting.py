@@ -98,11 +98,17 @@ def test_a_resumed_run_stays_frozen(adapt, pretrained, cluster):
     assert not moved(vectors, wordkiln.load(pretrained), set(vectors) - {"t0w0"}).any()
 
 
-def test_the_next_run_starts_from_the_kept_words_too(adapt, topics):
+def test_a_second_adapted_version_has_its_report(adapt):
+    adapt(KEEP)
+    assert (adapt(KEEP | {"train.seed": 2}) / "report.html").exists()
+
+
+def test_the_next_run_starts_from_the_kept_words_too(adapt, topics, caplog):
     first = wordkiln.load(adapt(KEEP))
     idle = {"train.learning_rate": 1e-9, "export.level": False, "vocabulary.held_out": 0}
     second = adapt(idle | {"train.warm_start": "current", "input.paths": str(topics)})
     assert moved(wordkiln.load(second), first, first).max() < 1e-4
+    assert "kept 40 pretrained words, which this run drops" in caplog.text
 
 
 def test_a_sweep_scores_the_kept_words_as_the_export_does(adapt, pretrained, output, tmp_path):

@@ -174,15 +174,41 @@ def test_durations():
 
 
 def test_rows_with_a_missing_cell_are_skipped_and_counted(tokenize, caplog):
-    text = "user,time,item\nu,1,a\n,2,x\nNULL,3,x\n\\N,3,x\nu,,x\nu,4, \nu,5,b\n"
+    text = "user,time,item\nu,1,a\n,2,x\nNULL,3,x\n\\N,3,x\nu,,x\nu,4, \nu,4,NULL\nu,5,b\n"
     tokenized = tokenize({"a.csv": text})
     dropped = tokenized.manifest.account.tokens.dropped
     assert sequences_in(tokenized) == [["a", "b"]]
-    assert (dropped["no_group"], dropped["no_order"], dropped["no_item"]) == (3, 1, 1)
-    assert tokenized.manifest.account.tokens.read == 7
+    assert (dropped["no_group"], dropped["no_order"], dropped["no_item"]) == (3, 1, 2)
+    assert tokenized.manifest.account.tokens.read == 8
     assert "skipped 3 rows that have no user" in caplog.text
     with pytest.raises(wordkiln.InputError, match=r"no event .* 1 rows that have no user"):
         tokenize({"a.csv": "user,time,item\n,1,a\n"})
+
+
+def test_ids_that_pandas_made_floats_are_the_same_ids(sequences):
+    floats = pa.table({"user": [7.0, 7.0], "time": [3, 4], "item": [30.0, float("nan")]})
+    files = {"a.csv": "user,time,item\n7,1,250.0\n7,1,250.1\n", "c.parquet": floats}
+    files["b.csv"] = "user,time,item\n7.0,2,20.0\n,2,20.0\n7.0,2,\n"
+    assert sequences(files) == ["250.0 250.1 20 30"]
+    with pytest.raises(wordkiln.InputError, match="item holds double"):
+        sequences({"c.parquet": floats.set_column(2, "item", [[2.0**60, 1.0]])})
+
+
+def test_partition_folders_give_columns(sequences, tmp_path):
+    for day in (9, 10, 11):
+        (tmp_path / f"data/user=a%2Fb/day={day}").mkdir(parents=True)
+    files = {
+        "user=a%2Fb/day=10/p.parquet": pa.table({"item": ["y"]}),
+        "user=a%2Fb/day=11/p.jsonl": '{"item": "z"}',
+        "user=a%2Fb/day=9/p.csv": "item,price\nx,1\n",
+        "others.csv": "user,day,item\na/b,1,w\n",
+    }
+    assert sequences(files, order_by="day", column="item") == ["w x y z"]
+
+
+def test_a_short_gap_on_whole_dates_is_pointed_out(sequences, caplog):
+    assert sequences(with_times("2024-03-17", "2024-03-17"), session_gap="30m") == ["b a"]
+    assert "time has no time of day" in caplog.text
 
 
 def test_nested_fields_lists_several_groups_and_a_period(sequences):

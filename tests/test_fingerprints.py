@@ -16,7 +16,7 @@ OTHER_VALUES = {
     **{"input.column": "other", "input.id_column": "other", "input.period": "1900"},
     **{"input.date_column": "other", "input.quoted": False, "input.backslash": True},
     **{"input.group_by": "a", "input.order_by": "b", "input.session_gap": "1h"},
-    **{"input.time_format": "%Y", "run.engine": "local"},
+    **{"input.time_format": "%Y", "run.engine": "local", "run.lone_words": "allow"},
     **{"train.keep_base_words": True, "train.base_rate": 0.5, "export.normalize": True},
     **{"output.keep_versions": 1, "output.wait_minutes": 1, "run.stall_minutes": 20},
     **{"tokenize.kind": "whitespace", "tokenize.lowercase": False, "tokenize.pattern": r"\w\w"},
@@ -91,6 +91,6 @@ def test_every_setting_is_in_some_fingerprint():
     covered = {name for stage in STAGES.values() for kind in kinds for name in stage.select(kind)}
     # These act through the list of source files, and the stages that are read.
     indirect = {"input.paths", "pairs.stored", "phrases.enabled"}
-    limits = {"cooccurrence.memory_mb", "run.stall_minutes", "run.engine"}
+    limits = {"cooccurrence.memory_mb", "run.stall_minutes", "run.engine", "run.lone_words"}
     publishing = set(build_settings({}).select("gates", "evaluation", "output"))
     assert EVERY_SETTING - covered == indirect | limits | publishing

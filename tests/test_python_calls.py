@@ -42,6 +42,7 @@ def test_a_run_a_refusal_the_status_and_a_rollback(topics, output, tmp_path, com
         (first.version, "earlier"),
     ]
     assert folder.rollback() == first.version == folder.status()["current"]
+    assert np.array_equal(wordkiln.load(folder).vectors, wordkiln.load(first.path).vectors)
     assert folder.rollback(to=refused.version) == refused.version
 
 

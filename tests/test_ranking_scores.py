@@ -39,6 +39,7 @@ def measures(propose, known):
     ranks = [propose(a).index(b) + 1 for a, b in pairs if b in propose(a)]
     return {
         "recall": len(ranks) / len(pairs),
+        "recall_overall": len(ranks) / 8,
         "mrr": sum(1 / rank for rank in ranks) / len(pairs),
         "ndcg": sum(1 / math.log2(rank + 1) for rank in ranks) / len(pairs),
         "catalog_coverage": len({each for a, _ in pairs for each in propose(a)}) / len(known),
@@ -86,10 +87,24 @@ def test_the_held_out_file_may_be_events_lines_or_lists(run, values, output, tmp
 
     for vectors in (output, wordkiln.load(output)):
         found = wordkiln.evaluate(vectors, sequences=files, columns="other.csv=what,who,when")
-        first, *others = map(flatten, found["sequences"].values())
+        first, *others = (
+            flatten(each) | {"from_events": 0} for each in found["sequences"].values()
+        )
         assert others == [pytest.approx(first)] * 3
     with pytest.raises(wordkiln.InputError, match=r"other\.csv=ITEM,GROUP,TIME, each one of 'who'"):
         wordkiln.evaluate(output, sequences=other)
+
+
+def test_the_held_out_events_may_be_a_folder_or_a_glob(run, values, output, tmp_path):
+    run("export", values)
+    headings, *rows = (tmp_path / "dev.csv").read_text().splitlines()
+    (parts := tmp_path / "parts").mkdir()
+    (parts / "_SUCCESS").touch()
+    for part in range(2):
+        (parts / f"part-{part}.csv").write_text("\n".join([headings, *rows[part::2]]))
+    found = wordkiln.evaluate(output, sequences=[tmp_path / "dev.csv", parts, parts / "p*.csv"])
+    first, *others = found["sequences"].values()
+    assert others == [first] * 2
 
 
 def test_without_output_rows_or_stages_what_can_be_scored_is(run, values, output, command):
@@ -115,7 +130,7 @@ def test_gates_and_sweeps_use_the_next_item_scores(values, output):
     rule = {"gates.require": "sequences.dev.next_item.mrr > 0.99", "model.dim": 4}
     with pytest.raises(wordkiln.RefusedError) as refusal:
         out.run(settings=values | rule)
-    assert found["metric"] == "sequences.dev.next_item.recall"
+    assert found["metric"] == "sequences.dev.next_item.recall_overall"
     assert found["trials"][0]["metrics"]["sequences"] == refusal.value.result.metrics["sequences"]
 
 

@@ -5,6 +5,7 @@ import shutil
 from datetime import UTC, datetime
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -80,6 +81,8 @@ def test_exclusions_and_candidates(vectors):
         (["x", "i77"], {}, "'i77' is not in the vocabulary"),
         ([], {}, "no item"),
         ([1.5], {}, "a string or an integer"),
+        ("i7", {"exclude": pa.table({"item": ["i8"]})}, "not a whole table"),
+        ("i7", {"candidates": [True, False]}, "a string or an integer"),
         ("i7", {"decay": 2}, "decay should be"),
         ("i7", {"topn": -1}, "topn should be"),
     ],
@@ -198,6 +201,12 @@ def test_the_job_reads_events_as_training_did(command, cluster, trained, vectors
     assert_same(first["recommendations"], vectors.recommend(["i9", "i5"]))
     assert_same(second["recommendations"], vectors.recommend("i2"))
     assert (unknown["session"], unknown["recommendations"]) == ("b", None)
+
+
+def test_the_job_refuses_input_without_any_known_item(trained, tmp_path):
+    (file := tmp_path / "other.csv").write_text("session,time,item\na,1,new\n")
+    with pytest.raises(wordkiln.InputError, match="knows no item of"):
+        wordkiln.recommend_all(trained, tmp_path / "result", file, settings=LOCAL)
 
 
 def test_a_divided_group_gets_one_row_from_its_end(trained, vectors, tmp_path, monkeypatch):

@@ -191,5 +191,5 @@ def test_a_run_leaves_the_folder_of_an_embed_job_alone(command, topics, tmp_path
     folder.mkdir()
     (folder / "_manifest.json").write_text("{}")
     status, _, error = command("run", "--input", topics, "--output", folder)
-    assert (status, "result of embed or knn" in error) == (2, True)
+    assert (status, "result of a batch job" in error) == (2, True)
     assert [file.name for file in folder.iterdir()] == ["_manifest.json"]

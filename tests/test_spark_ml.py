@@ -68,6 +68,25 @@ def test_a_tiny_input_keeps_every_token_as_it_is_and_a_seed_repeats(session):
     assert np.array_equal(vectors_of(estimator.fit(data)).vectors, vectors.vectors)
 
 
+@pytest.mark.parametrize(
+    ("rows", "params"),
+    [
+        (["aaa"], {}),
+        (["a", "b"], {}),
+        (["a", "b", "cd", "e"], {"windowSize": 2000}),
+        (["ab"], {"maxIter": 0}),
+    ],
+)
+def test_input_with_little_or_nothing_to_learn_fits_as_in_mllib(session, tmp_path, rows, params):
+    (file := tmp_path / "run.toml").write_text(f"output.folder = '{tmp_path}/production'")
+    data = lists(session, *map(list, rows)).coalesce(1)
+    estimator = Word2Vec(inputCol="words", minCount=1, vectorSize=2, settings=file, **params)
+    model = estimator.fit(data)
+    assert sorted(vectors_of(model)) == sorted(set("".join(rows)))
+    assert model.transform(data).columns == ["words", estimator.getOutputCol()]
+    assert not (tmp_path / "production").exists()
+
+
 def test_params_and_settings_reach_the_run_and_embed_can_equal_sparks_model(
     session, topics, output, tmp_path
 ):

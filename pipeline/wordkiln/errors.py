@@ -38,6 +38,10 @@ class InputError(WordkilnError):
     exit_status = 2
 
 
+class NothingToLearnError(InputError):
+    """No two words of the vocabulary stand beside each other."""
+
+
 class UnknownWordError(InputError, KeyError):
     """The word has no vector."""
 

@@ -34,6 +34,10 @@ class OutputFolder:
     def __init__(self, path: Address) -> None:
         self._registry, self._address = Registry(Location.parse(path)), os.fspath(path)
 
+    def __fspath__(self) -> str:
+        """It can be given wherever a path is taken, as in `wordkiln.load(folder)`."""
+        return self._address
+
     def __repr__(self) -> str:
         return f"<OutputFolder {self._registry.location}>"
 

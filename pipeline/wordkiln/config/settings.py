@@ -333,6 +333,8 @@ class GateSettings(Section):
 class RunSettings(Section):
     engine: Literal["spark", "local"] | None = None
     """`local` is the embedded engine. By default it is used only if no Java is installed."""
+    lone_words: Literal["stop", "allow"] = "stop"
+    """Whether a run stops if most words never share a line with another, and so learn nothing."""
     stall_minutes: Number = Field(default=10, gt=0, le=1_000_000)
     """A task that makes no progress for this long logs its stack and fails. Spark retries it."""
 

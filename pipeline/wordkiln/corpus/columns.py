@@ -2,9 +2,11 @@
 
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wordkiln.config.settings import InputSettings
 from wordkiln.corpus.nested import FieldPath, from_array, is_list, paths_in_schema
@@ -19,6 +21,12 @@ _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 Source = Location | str  # a file, or the name of a table
+
+
+class ColumnError(InputError):
+    """A column is missing or ambiguous. `choices` lists those that the table has."""
+
+    choices = ""
 
 
 class Columns(NamedTuple):
@@ -80,7 +88,9 @@ def choose_columns(
             offered = [path for path in offered if path[: len(found[0])] == found[0]]
         listed = ", ".join(repr(dotted(path)[:60]) for path in offered[:20])
         where = ", in its headings" if are_headings else ""
-        raise InputError(f"{source} has {problem}{where}", f"set {setting} to one of {listed}")
+        error = ColumnError(f"{source} has {problem}{where}", f"set {setting} to one of {listed}")
+        error.choices = listed
+        raise error
 
     date = only("input.date_column", settings.date_column) if filters_by_date(settings) else None
     id_path = only("input.id_column", settings.id_column) if settings.id_column else None
@@ -136,6 +146,11 @@ def as_labels(source: Source, name: str, column: pa.Array, settings: InputSettin
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if pa.types.is_integer(kind) or pa.types.is_null(kind):
         return column.cast(kind).cast(pa.string())
+    if pa.types.is_floating(kind) and settings.group_by:  # in pandas, one gap makes ids floats
+        with suppress(pa.ArrowInvalid):
+            whole = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64())
+            whole.cast(kind)  # fails for ids that are too long for a float to hold exactly
+            return whole.cast(pa.string())
     if kind not in _STRINGS + _BYTES:
         raise InputError(f"{source}: {name} holds {kind}", "it should hold strings or integers")
     stored = column.cast(kind).cast(pa.binary())

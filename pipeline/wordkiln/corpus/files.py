@@ -3,9 +3,11 @@
 import fnmatch
 import glob
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from urllib.parse import unquote
 
 from wordkiln.config.periods import Period, date_in_path
 from wordkiln.config.settings import InputFormat, InputSettings
@@ -23,6 +25,8 @@ _FORMATS: dict[str, InputFormat] = {
     ".parquet": "parquet",
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),  # Spark names JSON Lines .json
 }
+_PARTITION = re.compile(r"/([^/=]+)=([^/]*)(?=/)")
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _COLUMN_SETTINGS = ("column", "id_column", "date_column", "group_by")
 # Read as text, these would train on their markup or their bytes without complaint.
 _NOT_TEXT = (
@@ -80,7 +84,7 @@ def find_files(paths: Sequence[str], excluded: Sequence[Location] = ()) -> list[
         root, pattern = _split_glob(locate(path))
         files = list(_Search(root, prefixes).files(pattern))
         if pattern and not files and (files := list(_Search(root, prefixes, True).files(pattern))):
-            log.warning("%s matches only results of embed or knn, so those are the input", path)
+            log.warning("%s matches only results of batch jobs, so those are the input", path)
         if not files and pattern:
             raise InputError(f"no file matches {path}")
         if not files:
@@ -98,6 +102,21 @@ def _reading_order(file: StoredFile) -> tuple[str, int]:
 
 def find_files_in(folder: Location) -> list[StoredFile]:
     return list(_Search(folder).files([]))
+
+
+def find_files_at(location: Location) -> list[Location]:
+    """One file, or the files of a folder or a glob."""
+    if location.is_file():
+        return [location]
+    root, pattern = _split_glob(location)
+    files = sorted(_Search(root).files(pattern), key=_reading_order)
+    return [file.location for file in files] or [location]
+
+
+def partition_values(file: Location) -> dict[str, str | None]:
+    """The columns that a Hive layout keeps in the path, such as /year=2024/."""
+    found = _PARTITION.findall(file.path)
+    return {name: None if value == _NULL_PARTITION else unquote(value) for name, value in found}
 
 
 def _split_glob(location: Location) -> tuple[Location, list[str]]:

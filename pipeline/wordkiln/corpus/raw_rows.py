@@ -1,9 +1,7 @@
 """Reads input files as raw rows with their own columns, for work that needs more than tokens."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +9,7 @@ import pyarrow.compute as pc
 
 from wordkiln.config.settings import InputSettings
 from wordkiln.corpus.columns import fold_name
-from wordkiln.corpus.files import format_of
+from wordkiln.corpus.files import format_of, partition_values
 from wordkiln.corpus.long_text import contiguous
 from wordkiln.corpus.reader import read_lines
 from wordkiln.corpus.record_batches import KEEP_ADVICE, ColumnFilter
@@ -20,8 +18,6 @@ from wordkiln.corpus.splits import Counters, FileSplit, read_text
 from wordkiln.errors import InputError
 
 _OF_TEXT = pa.schema([("file", pa.string()), ("line", pa.int64()), ("text", pa.string())])
-_PARTITION = re.compile(r"/([^/=]+)=([^/]*)(?=/)")  # a Hive partition, such as /year=2024/
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_rows(
@@ -95,8 +91,8 @@ def _spelled_as(schema: pa.Schema, names: Sequence[str]) -> list[str]:
 
 
 def _with_partitions(rows: pa.Table, split: FileSplit, keeps: ColumnFilter) -> pa.Table:
-    for name, value in _PARTITION.findall(split.file.path):
+    for name, value in partition_values(split.file).items():
         if fold_name(name) not in map(fold_name, rows.schema.names):
-            cell = pa.scalar(None if value == _NULL_PARTITION else unquote(value), pa.string())
+            cell = pa.scalar(value, pa.string())
             rows = rows.append_column(name, pa.repeat(cell, len(rows)))
     return rows.select([name for name in rows.schema.names if keeps(name)])

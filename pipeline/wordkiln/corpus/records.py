@@ -25,10 +25,11 @@ from wordkiln.corpus.columns import (
     choose_columns,
     choose_typed_columns,
     dotted,
+    fold_name,
     key_names,
 )
 from wordkiln.corpus.delimited import ParseError, is_blank, split_rows
-from wordkiln.corpus.files import format_of
+from wordkiln.corpus.files import format_of, partition_values
 from wordkiln.corpus.headings import find_headings
 from wordkiln.corpus.long_json import as_python, parse_long
 from wordkiln.corpus.long_text import LongText
@@ -86,8 +87,12 @@ def _read_parquet(
         reader = pq.ParquetFile(
             source, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us"
         )
-        columns = choose_typed_columns(split.file, reader.schema_arrow, settings)
-        names, first = None if keeps else columns.names, 0
+        in_path = _keys_in_path(split, reader.schema_arrow.names, settings)
+        schema = pa.schema(
+            [*reader.schema_arrow, *(pa.field(name, pa.string()) for name in in_path)]
+        )
+        columns, first = choose_typed_columns(split.file, schema, settings), 0
+        names = None if keeps else [name for name in columns.names if name not in in_path]
         in_utc = partial(_in_utc, stored=reader.schema)
         for number in range(reader.num_row_groups):
             group = reader.metadata.row_group(number)
@@ -102,8 +107,27 @@ def _read_parquet(
                 size = min(BATCH_SIZE, fitting + 1)
                 batches = reader.iter_batches(size, [number], names, use_threads=False)
                 batches = map(in_utc, _closing_early(batches, group.num_rows))
+                batches = map(partial(_with_constants, in_path), batches)
                 yield from from_batches(split.file, batches, columns, settings, first, keeps)
             first += group.num_rows
+
+
+def _keys_in_path(
+    split: FileSplit, stored: Iterable[str], settings: InputSettings
+) -> dict[str, str | None]:
+    """The partition columns that events are grouped or ordered by."""
+    wanted = {*map(fold_name, settings.group_by + settings.order_by)} - {*map(fold_name, stored)}
+    return {
+        name: value
+        for name, value in partition_values(split.file).items()
+        if fold_name(name) in wanted
+    }
+
+
+def _with_constants(values: dict[str, str | None], batch: pa.RecordBatch) -> pa.RecordBatch:
+    for name, value in values.items():
+        batch = batch.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
+    return batch
 
 
 def _closing_early(batches: Generator[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
@@ -176,7 +200,9 @@ def _parse_csv(
                     continue
                 if not names:
                     names = [*map(str, cells)]
-                    paths: list[FieldPath] = [(name,) for name in names]
+                    in_path = _keys_in_path(split, names, settings)
+                    constants = [value or "" for value in in_path.values()]
+                    paths: list[FieldPath] = [(name,) for name in (*names, *in_path)]
                     columns = choose_columns(split.file, paths, settings, are_headings=True)
                     places = (paths.index(path or columns.text) for path in columns.paths)
                     text_at, id_at, date_at, *keys_at = places
@@ -199,6 +225,7 @@ def _parse_csv(
                     )
                 name = columns.id and str(cells[id_at]).strip()
                 row = keeps and dict(zip(fields, cells, strict=False))
+                cells[len(names) :] = constants
                 keys = [cells[at] for at in keys_at] if keys_at else ()
                 yield Record(line, cells[text_at], name, cells[date_at], keys, row)
         except ParseError as error:
@@ -229,6 +256,8 @@ def _parse_json(
         if split.end is None:  # it is opened only once, because a tar archive cannot go back
             top += _first_lines(lines, skip_blank=True)
             paths = _fields_in(top)
+        in_path = _keys_in_path(split, (path[0] for path in paths), settings)
+        paths += [(name,) for name in in_path]
         for line, content in enumerate(chain((top.popleft() for _ in range(len(top))), lines)):
             counts[split.number, "lines_ended"] = line + 1
             if content.isspace():
@@ -242,6 +271,7 @@ def _parse_json(
             if isinstance(content, LongText):
                 content.utf8 = bytearray()  # free the line before its text is tokenized
                 record = _needed_fields(record, columns, keeps)
+            record |= in_path
             text, name, date, *keys = (path and from_value(record, path) for path in columns.paths)
             yield Record(line, text, name, date, keys, record)
 

@@ -51,6 +51,8 @@ def lines_of(kind: str, name: str, score: Mapping[str, Any]) -> list[Line]:
             if "total" in own:
                 details += f", coverage {_percent(own['coverage'])} of {own['total']:,} pairs"
             lines.append(Line(label.format_map(own), "recall", own["recall"], details))
+    if score.get("from_events") and lines[1:]:  # the last pairs alone would only distract
+        return [lines[1]._replace(label=f"{name}: {lines[1].label.strip()}"), *lines[2:]]
     return lines
 
 

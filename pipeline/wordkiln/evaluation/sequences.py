@@ -17,7 +17,7 @@ from wordkiln.vectors.ranking import Filter, rank
 from wordkiln.vectors.word_vectors import WordVectors
 
 RANKERS = ("next_item", "popularity", "adjacent_counts")
-RANKING_MEASURES = ("recall", "mrr", "ndcg", "catalog_coverage")
+RANKING_MEASURES = ("recall", "recall_overall", "mrr", "ndcg", "catalog_coverage")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class SequenceSet:
         pairs, is_last = map(
             np.concatenate, zip(*(_pairs(record, b) for b in self.blocks), strict=True)
         )
-        return _score_last_pairs(record, pairs[is_last], count) | _score_all(record, pairs, count)
+        scores = _score_last_pairs(record, pairs[is_last], count) | _score_all(record, pairs, count)
+        return scores | {"from_events": self.is_event_table}
 
 
 def _pairs(record: WordVectors, texts: pa.Array) -> tuple[Counts, NDArray[np.bool_]]:
@@ -74,6 +75,8 @@ def _score_all(record: WordVectors, pairs: Counts, count: int) -> dict[str, Any]
             lists["popularity"] = baselines.most_popular(queries, catalog, count)
         lists["adjacent_counts"] = baselines.most_often_adjacent(record, queries, catalog, count)
     scores = {name: _measure(each, which, after, catalog) for name, each in lists.items()}
+    for own in scores.values():  # this one does not rise when a model knows fewer items
+        own["recall_overall"] = own["recall"] and own["recall"] * len(after) / len(pairs)
     ranked_by = {"ranked_by": "prediction" if predictor else "cosine"}
     scores["next_item"] |= coverage(len(after), len(pairs)) | ranked_by
     return scores

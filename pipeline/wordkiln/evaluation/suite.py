@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from wordkiln.config.declared_columns import DeclaredColumns
 from wordkiln.config.settings import EvaluationSettings, InputSettings
+from wordkiln.corpus.files import find_files_at
 from wordkiln.errors import InputError
 from wordkiln.evaluation.bias import Bias
 from wordkiln.evaluation.datasets.analogy import analogy_files, read_analogies
@@ -140,8 +141,9 @@ class Suite:
         """The first score. A table of events is judged by all its pairs."""
         for kind, tests in self.tests.items():
             for name, test in tests.items():
-                of_events = getattr(test, "is_event_table", False)
-                return f"{kind}.{name}.{'next_item.recall' if of_events else KINDS[kind].headline}"
+                if getattr(test, "is_event_table", False):
+                    return f"{kind}.{name}.next_item.recall_overall"
+                return f"{kind}.{name}.{KINDS[kind].headline}"
         return None
 
     def score(self, record: WordVectors) -> dict[str, Any]:
@@ -153,12 +155,13 @@ class Suite:
 
 
 def files_of(settings: EvaluationSettings) -> list[Location]:
-    paths = [*settings.similarity, *settings.synonyms, *settings.sentences, *settings.sequences]
+    paths = [*settings.similarity, *settings.synonyms, *settings.sentences]
     paths += chain(settings.weat, settings.bias_pairs, *settings.classification)
     paths += filter(None, (settings.bias_words, settings.bias_exempt))
     analogies = (analogy_files(locate(path)) for path in settings.analogies)
     retrieval = (retrieval_files(locate(path)) for path in settings.retrieval)
-    files = [*map(locate, paths), *chain(*analogies, *retrieval)]
+    sequences = (find_files_at(locate(path)) for path in settings.sequences)
+    files = [*map(locate, paths), *chain(*analogies, *retrieval, *sequences)]
     return [*files, *filter(None, map(answer_file, files))]
 
 
@@ -180,9 +183,10 @@ def headline_scores(metrics: Mapping[str, Any]) -> dict[str, float | None]:
     found = {}
     for kind, name, score in tests:
         label = name if uses[name] == 1 else f"{kind}.{name}"
-        found[label] = score[KINDS[kind].headline]
-        if "next_item" in score:
-            found[f"{label}.next_item"] = score["next_item"]["recall"]
+        if score.get("from_events"):
+            found[label] = score["next_item"]["recall"]
+        else:
+            found[label] = score[KINDS[kind].headline]
     return found
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from wordkiln.config.durations import seconds_in
 from wordkiln.config.settings import InputSettings
 from wordkiln.corpus.coalescing import join_pieces
 from wordkiln.corpus.columns import key_names
@@ -22,10 +23,12 @@ from wordkiln.events import order_values as values
 from wordkiln.events.order_values import CellError, Kind, order_values
 from wordkiln.text.hashing import hash_words, mix
 
-# How databases, R and pandas write a missing value. As a group, it would join unrelated events.
+# How databases, R and pandas write a missing value. It is neither a group nor an item.
 _MISSING = pa.array([*csv.ConvertOptions().null_values, r"\N", "None", "NaT", "<NA>"])
 _BATCH_BYTES = 4 << 20  # a batch parses each of its distinct groups and times once
-_YEAR_1971 = 365 * 86_400 * 10**6  # in microseconds
+_DAY = 86_400 * 10**6  # in microseconds
+_YEAR_1971 = 365 * _DAY
+_LATER_COLUMN_ADVICE = "input.time_format applies only to the first column, so write it as 14:39:44"
 _REASONS = {
     "no_item": "have no item",
     "no_group": "have no {group}",
@@ -77,6 +80,9 @@ class Findings:
                 f"read {small:,} small numbers in {names['order']} as seconds; if they count days, "
                 "as a spreadsheet's dates do, save them as dates"
             )
+        is_short = source.session_gap and 1e6 * seconds_in(source.session_gap) < _DAY
+        if is_short and self.counts["events"] and not self.counts["times_of_day"]:
+            yield f"{names['order']} has no time of day, so a session ends only with its day"
         if titles := self.counts["above_headings"]:
             yield f"skipped {titles:,} rows above the headings, as titles"
 
@@ -130,7 +136,7 @@ class EventReader:
                 usable &= ~is_empty
         records, keys = records.filter(usable), [cells.filter(usable) for cells in keys]
 
-        labels = [cells.cast(pa.string()) for cells in keys[:groups]]
+        labels = [without_decimal_points(cells.cast(pa.string())) for cells in keys[:groups]]
         columns = {"hash": _hash(labels), **dict(zip(group_columns(source), labels, strict=True))}
         columns |= self._order(keys[groups:], lambda row: describe(records["line"][row].as_py()))
         if source.id_column:
@@ -153,11 +159,14 @@ class EventReader:
                     self.findings.counts["small_times"] += int((columns["time"] < _YEAR_1971).sum())
             except CellError as error:
                 row, cause, advice = error.args
+                advice = _LATER_COLUMN_ADVICE if at else advice
                 cell = f"{name} {str(cells[row])!r:.60}"
                 raise InputError(f"{describe(row)}: {cell} {cause}", advice) from None
             for kind, row in found.kinds.items():
                 self.findings.examples.setdefault((name, kind), (describe(row), str(cells[row])))
             columns |= {f"{part}_{at}": found.table[part] for part in values.SCHEMA.names}
+        if source.session_gap:
+            self.findings.counts["times_of_day"] += np.count_nonzero(columns["time"] % _DAY)
         return dict(sorted(columns.items()))
 
 
@@ -165,10 +174,16 @@ def _with_item_lists(records: pa.Table) -> pa.Table:
     """A cell is one item, even if it has spaces inside."""
     if not pa.types.is_string(records["text"].type):
         return records
-    items = pc.utf8_trim_whitespace(records["text"].combine_chunks())
-    has_item = pc.not_equal(items, "").fill_null(False)
+    items = without_decimal_points(_cleaned(records["text"].combine_chunks()))
+    has_item = items.is_valid()
     offsets = np.concatenate([[0], np.cumsum(has_item)]).astype(np.int32)
     return records.set_column(0, "text", pa.ListArray.from_arrays(offsets, items.filter(has_item)))
+
+
+def without_decimal_points(ids: pa.StringArray) -> pa.StringArray:
+    """pandas writes every id of a column as `17.0` once one is missing."""
+    is_float_column = pc.all(pc.match_substring_regex(ids, r"^-?\d+\.0$")).as_py()
+    return pc.utf8_slice_codeunits(ids, 0, -2) if is_float_column else ids
 
 
 def _cleaned(cells: pa.Array) -> pa.Array:

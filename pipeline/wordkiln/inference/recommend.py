@@ -89,7 +89,12 @@ def recommend_all(
             written = _for_events(writer, files, engine)
         else:
             written = writer.copy(files, engine)
-        return outcome_of(written, source.name, "rows_without_known_item")
+        outcome = outcome_of(written, source.name, "rows_without_known_item")
+        if outcome.counts["rows"] == outcome.counts["rows_without_known_item"]:
+            raise InputError(
+                f"{pinned.location} knows no item of {source.name}", "check input.column"
+            )
+        return outcome
 
     settings: dict[str, Any] = {"top": request.topn, "decay": request.decay}
     settings |= {"input": source.model_dump(mode="json")} if has_input else {}

@@ -46,8 +46,12 @@ class Word2Vec(
     vectorSize = _integer("vectorSize", "the number of dimensions of a vector")
     minCount = _integer("minCount", "words that occur fewer times get no vector")
     numPartitions = _integer("numPartitions", "the number of replicas; if unset, one an executor")
+    maxIter = _integer("maxIter", "the number of epochs; if unset, wordkiln trains for 5")
+    stepSize: Param[float] = Param(
+        Params._dummy(), "stepSize", "the learning rate; if unset, 0.05", TypeConverters.toFloat
+    )
     windowSize = _integer("windowSize", "the largest distance between a word and its context")
-    maxSentenceLength = _integer("maxSentenceLength", "a longer list is cut into several")
+    maxSentenceLength = _integer("maxSentenceLength", "a longer list is split; if unset, at 10,000")
     settings: Param[Any] = Param(
         Params._dummy(),
         "settings",
@@ -85,6 +89,7 @@ class Word2Vec(
     def _fit(self, dataset: DataFrame) -> Word2VecModel:
         given = {p.name: self.getOrDefault(p) for p in self.params if self.isSet(p)}
         defaults = {p.name: self._defaultParamMap[p] for p in self.params if self.hasDefault(p)}
+        given["outputCol"] = self.getOutputCol()  # a loaded model would make up its own default
         return fit_model(dataset, self.uid, given, defaults)
 
     def getVectorSize(self) -> int:

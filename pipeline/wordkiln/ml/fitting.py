@@ -1,29 +1,36 @@
 """Runs wordkiln for the estimator, and hands the vectors to Spark."""
 
+import logging
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from pyspark.ml.feature import Word2VecModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from wordkiln.addresses import parse_remote, within
 from wordkiln.api.arguments import FRAME_NAME, read_settings
+from wordkiln.config.settings import LARGEST_WINDOW, Settings
 from wordkiln.engines.base import Engine
 from wordkiln.engines.choice import choose_engine
 from wordkiln.engines.spark.engine import SparkEngine
 from wordkiln.engines.spark.failures import failure
-from wordkiln.errors import InputError
+from wordkiln.errors import InputError, NothingToLearnError
 from wordkiln.models import build_settings
 from wordkiln.registry.loading import open_plain
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import discard
 from wordkiln.text.token_cache import TokensResult
+from wordkiln.training.stored_model import DivergenceError
 from wordkiln.vectors.formats import spark_ml
+from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
 from wordkiln.workflow import runner
+
+log = logging.getLogger(__name__)
 
 FOLDER_PROPERTY = "spark.wordkiln.folder"
 
@@ -39,6 +46,7 @@ _SETTING_OF = {
 _LIKE_SPARK = {
     "tokenize.lowercase": False,
     "vocabulary.held_out": 0,
+    "run.lone_words": "allow",
     "export.formats": "parquet",
 }
 # By the corpus's tokens. Subsampling would leave a small corpus with too few examples.
@@ -54,16 +62,37 @@ def fit_model(
         settings = build_settings(values)
         with choose_engine(settings, frame=tokens) as engine, _work_folder(data, engine) as work:
             values = {"output.folder": within(work, "run")} | values
-            if values.get("model.subsample") is None:
-                values["model.subsample"] = _subsample_for(values, engine)
-            vectors = open_plain(runner.run("export", build_settings(values), engine).folder)
+            try:
+                vectors = _train(values, engine) if given.get("maxIter") != 0 else None
+            except NothingToLearnError as error:
+                vectors = None
+                log.warning("Word2Vec: the vectors are random, because %s", error.cause)
+            vectors = _untrained(tokens, settings) if vectors is None else vectors
             params = [
                 {k: v for k, v in each.items() if k != "settings"} for each in (given, defaults)
             ]
             spark_ml.write_model(vectors, Location.parse(work) / "model", uid, *params)
             return _load(data, within(work, "model"), engine)
-    except InputError as error:
-        raise InputError(_with_param_names(error.cause), _with_param_names(error.advice)) from None
+    except (InputError, DivergenceError) as error:
+        raise type(error)(*map(_with_param_names, (error.cause, error.advice))) from None
+
+
+def _train(values: Mapping[str, Any], engine: Engine) -> AnyVectors:
+    if values.get("model.subsample") is None:
+        values = {**values, "model.subsample": _subsample_for(values, engine)}
+    return open_plain(runner.run("export", build_settings(values), engine).folder)
+
+
+def _untrained(tokens: DataFrame, settings: Settings) -> WordVectors:
+    """MLlib returns its initial vectors when it has nothing to learn from."""
+    min_count, dim = settings.vocabulary.min_count, settings.model.dim
+    counts = tokens.select(sql.explode("tokens").alias("word")).groupBy("word").count()
+    frequent = counts.filter((sql.col("word") != "") & (sql.col("count") >= min_count))
+    if not (words := sorted(row.word for row in frequent.collect())):
+        cause = f"no word occurs at least {min_count} times in {FRAME_NAME}"
+        raise InputError(cause, "lower vocabulary.min_count")
+    random = np.random.default_rng(settings.train.seed)
+    return WordVectors(words, np.float32(random.uniform(-1 / dim, 1 / dim, (len(words), dim))))
 
 
 def _token_lists(data: DataFrame, given: Mapping[str, Any]) -> DataFrame:
@@ -89,15 +118,21 @@ def _token_lists(data: DataFrame, given: Mapping[str, Any]) -> DataFrame:
 
 
 def _settings_of(given: Mapping[str, Any]) -> dict[str, Any]:
-    own = read_settings(given.get("settings"))
+    own: dict[str, Any] = {}
+    for layer in layers if isinstance(layers := given.get("settings"), list) else [layers]:
+        values = read_settings(layer)
+        if isinstance(layer, str):  # each fold of a tuning would be published in the file's folder
+            values.pop("output.folder", None)
+        own |= values
     # Spark's model looks up the tokens as they are, so the vocabulary must keep their spelling.
     if own.get("tokenize.lowercase") or own.get("phrases.enabled"):
         cause = "Spark's model would not find tokens that were lowercased or joined into phrases"
         raise InputError(cause, "do that in an earlier stage of the pipeline")
     own = {name: value for name, value in own.items() if not name.startswith("input.")}
     params = {setting: given[name] for name, setting in _SETTING_OF.items() if name in given}
-    if given.get("minCount") == 0:
-        params["vocabulary.min_count"] = 1
+    params |= {_SETTING_OF[name]: 1 for name in ("minCount", "maxIter") if given.get(name) == 0}
+    if given.get("windowSize", 0) > LARGEST_WINDOW:
+        params["model.window"] = LARGEST_WINDOW
     if "seed" in given:  # threads race, so only one gives the same vectors again
         params["train.seed"], own = given["seed"] % 2**63, {"train.threads": 1} | own
     source = {"input.table": FRAME_NAME, "input.version": uuid.uuid4().hex}

@@ -162,10 +162,15 @@ def _read_predictor(version: Version, mapped_as: str | None) -> Floats:
 def _completed(record: AnyVectors, version: Version) -> AnyVectors:
     """Add the version's n-gram vectors and word counts."""
     record.subwords = _read_subwords(version, record.dim, isinstance(record.vectors, RowBlocks))
-    record.vocabulary = Vocabulary.read(version.folder).first(len(record))
-    if len(record) > len(record.vocabulary):  # the others are from the base model
-        record.vocabulary = record.vocabulary.extended_to(WordList.of(record.words).array)
+    record.vocabulary = vocabulary_for(record, version)
     return record
+
+
+def vocabulary_for(record: AnyVectors, version: Version) -> Vocabulary:
+    """A count for each row of the version's vectors. Words from a base model have 0."""
+    trained = Vocabulary.read(version.folder).first(len(record))
+    is_whole = len(trained) == len(record)
+    return trained if is_whole else trained.extended_to(WordList.of(record.words).array)
 
 
 def _read_subwords(version: Version, dim: int, in_blocks: bool) -> Subwords | None:

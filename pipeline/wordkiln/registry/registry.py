@@ -57,7 +57,7 @@ class Registry:
             try:
                 folder.require_reachable()
                 if (folder / RESULT_FILE).exists():
-                    raise InputError(f"{folder} holds the result of embed or knn", "choose another")
+                    raise InputError(f"{folder} holds the result of a batch job", "choose another")
                 self.state()  # refuses a lost history, and the folder of a newer wordkiln
                 lease = stack.enter_context(acquire_lease(folder, "run", wait_seconds))
             except OSError as error:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wordkiln.arrays import Bits
 from wordkiln.config.settings import Settings
-from wordkiln.errors import InputError
+from wordkiln.errors import NothingToLearnError
 from wordkiln.examples import windows
 from wordkiln.examples.example_files import write_examples
 from wordkiln.examples.windows import Windows
@@ -39,7 +39,7 @@ def _store_pairs(job: Job) -> Outcome:
         parts += new_parts
         counts.update(new_counts)
     if not parts:
-        raise InputError(f"pairs: {windows.NO_WINDOWS[0]}", windows.NO_WINDOWS[1])
+        raise NothingToLearnError(f"pairs: {windows.NO_WINDOWS[0]}", windows.NO_WINDOWS[1])
     summary = "draws {draws}, windows {windows:,}, pairs {pairs:,}".format_map(counts)
     parts.sort(key=lambda part: part.draw)
     return Outcome(summary, parts, encoded.manifest.account, StageResult(**counts))

@@ -10,7 +10,7 @@ import numpy as np
 
 from wordkiln.arrays import Ids
 from wordkiln.config.settings import LARGEST_WINDOW
-from wordkiln.errors import InputError
+from wordkiln.errors import NothingToLearnError
 from wordkiln.examples import held_out, sentences
 from wordkiln.examples.example_files import write_examples
 from wordkiln.examples.held_out import HeldOut, WithHeldOut
@@ -86,9 +86,11 @@ def _build_vocabulary(job: Job) -> Outcome:
 def _require_words(job: Job, words: Vocabulary, distinct: int, tokens: int) -> None:
     corpus = f"{job.settings.input.name} ({tokens:,} tokens read)"
     if distinct < 2:
-        raise InputError(f"{corpus} has only one distinct word", "training needs at least two")
+        raise NothingToLearnError(
+            f"{corpus} has only one distinct word", "training needs at least two"
+        )
     if len(words) < 2:
-        raise InputError(
+        raise NothingToLearnError(
             f"{'only one' if len(words) else 'no'} word occurs at least "
             f"{job.settings.vocabulary.min_count} times in {corpus}",
             "lower vocabulary.min_count",

@@ -33,7 +33,7 @@ def is_stage_or_version(folder: Location, entries: Sequence[Entry]) -> bool:
 
 
 def is_job_result(folder: Location, entries: Sequence[Entry]) -> bool:
-    """Whether this is the folder of an `embed` or `knn` job, finished or not."""
+    """Whether this is the folder of a batch job, finished or not."""
     if _holds(entries, LEASES) and (folder / LEASES / "result").entries():
         return True
     return _holds_record(entries, RESULT_FILE, {"job", "vectors", "parts"})

@@ -13,7 +13,7 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, Use
 from wordkiln.storage.stored_file import Identity
 
-RESULT_FILE = "_manifest.json"  # of `embed` and `knn`; Parquet readers skip names that start with _
+RESULT_FILE = "_manifest.json"  # of a batch job; Parquet readers skip names that start with _
 FORMAT_VERSION = 2
 
 

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from wordkiln.config.settings import Settings, TrainSettings
 from wordkiln.engines.base import Engine
-from wordkiln.errors import InputError
+from wordkiln.errors import NothingToLearnError
 from wordkiln.evaluation.vectors_under_test import coverage
 from wordkiln.examples.distinct_ids import DistinctIds
 from wordkiln.examples.example_files import Examples
@@ -108,7 +108,7 @@ class RoundFitter(Fitter):
         final = Trainer(model, job.source, settings, job.examples, *where, warm).run()
         losses = [record.loss for record in final.history if record.loss is not None]
         if not losses:
-            raise InputError(f"train: {NO_WINDOWS[0]}", NO_WINDOWS[1])
+            raise NothingToLearnError(f"train: {NO_WINDOWS[0]}", NO_WINDOWS[1])
         counts: dict[str, Any] = {"epochs": settings.epochs, "rounds": len(final.history)}
         for name in ("tokens", "examples", "bytes_uploaded"):
             counts[name] = sum(getattr(record, name) for record in final.history)

@@ -104,6 +104,13 @@ class WarmStart:
                 "differently start anew, and all epochs run",
                 version.analyser.settings.rules,
             )
+        kept = ExportResult.of(version.manifest).base_words if version else 0
+        if kept and not settings.train.keep_base_words:
+            log.warning(
+                "train: the base model kept %d pretrained words, which this run drops unless the "
+                "corpus has them; set train.keep_base_words to keep them",
+                kept,
+            )
         did_as_much = version and version.section("train", TrainSettings).epochs >= full
         inherits = inherits_tables(settings, version)
         can_shorten = did_as_much and inherits and model.inherits_everything

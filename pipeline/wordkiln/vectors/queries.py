@@ -1,5 +1,6 @@
 """Turns the arguments of a query into vectors and rows."""
 
+import logging
 import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from wordkiln.vectors.expressions import parse_terms
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.ranking import Filter
 from wordkiln.vectors.word_vectors import WordVectors
+
+log = logging.getLogger(__name__)
 
 Word = str | int
 Words = Word | Iterable[Word]
@@ -90,10 +93,12 @@ def add_up(record: WordVectors, terms: list[tuple[int, Any]]) -> Query:
     )
 
 
-def item_names(items: Words) -> list[str]:
-    listed = _listed(items)
+def item_names(items: Words | None) -> list[str]:
+    if hasattr(items, "columns"):
+        raise InputError("expected items, such as one column of a table, not a whole table")
+    listed = [] if items is None else _listed(items)
     for item in listed:
-        if not isinstance(item, str | int | np.integer):
+        if not isinstance(item, str | int | np.integer) or isinstance(item, bool):
             raise InputError(f"an item should be a string or an integer, not {item!r:.40}")
     return [str(item).encode(errors="replace").decode() for item in listed]
 
@@ -101,21 +106,32 @@ def item_names(items: Words) -> list[str]:
 def rows_of_items(record: WordVectors, names: list[str]) -> Counts:
     """The row of each item, or -1. An unknown one is also tried as the corpus would spell it."""
     rows = record.rows_of(names)
-    if len(unknown := np.flatnonzero(rows < 0)):
+    # The tokenizer is slow, and would leave most ids as they are.
+    may_change = [at for at in np.flatnonzero(rows < 0) if not _is_plain(names[at], record)]
+    if len(unknown := np.array(may_change, np.int64)):
         block = record.analyser.block(to_arrow([names[at]] for at in unknown))
         found = record.rows_of(block.spellings.to_pylist())[block.lines.words]
         rows[unknown[block.positions["line"].to_numpy()]] = found
     return rows
 
 
+def _is_plain(name: str, record: WordVectors) -> bool:
+    return name.isascii() and (not record.analyser.settings.lowercase or name == name.lower())
+
+
 def make_filter(record: WordVectors, exclude: Words, candidates: Words | None) -> Filter:
     """Unknown words are ignored, as a catalogue always has some."""
 
-    def known(items: Words) -> Counts:
-        rows = rows_of_items(record, item_names(items))
+    def known(names: list[str]) -> Counts:
+        rows = rows_of_items(record, names)
         return np.unique(rows[rows >= 0])
 
-    return Filter(known(exclude), None if candidates is None else known(candidates))
+    excluded = known(item_names(exclude))
+    if candidates is None:
+        return Filter(excluded)
+    if not len(rows := known(names := item_names(candidates))) and names:
+        log.warning("none of the candidates is in the vocabulary; the first is %.60r", names[0])
+    return Filter(excluded, rows)
 
 
 def _listed(terms: object) -> list[Any]:
@@ -130,7 +146,7 @@ def _as_vector(record: WordVectors, query: object) -> Floats:
         raise InputError(
             f"expected a word, a sum such as 'king - man', or a vector of {record.dim} numbers, "
             f"not {query!r:.40}",
-            "give a list of words as positive=" if vector.dtype.kind == "U" else "",
+            "give a list of words as positive=" if vector.dtype.kind in "Ui" else "",
         )
     if not np.isfinite(vector).all():
         raise InputError("the query's vector holds NaN or an infinity")

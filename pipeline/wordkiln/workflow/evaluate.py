@@ -16,12 +16,11 @@ from wordkiln.errors import InputError, WordkilnError
 from wordkiln.evaluation.change import MEASURES
 from wordkiln.evaluation.suite import KINDS, Suite, files_of, warn_of_low_coverage
 from wordkiln.models import MODELS
-from wordkiln.registry.loading import load_from, open_plain
+from wordkiln.registry.loading import load_from, open_plain, vocabulary_for
 from wordkiln.registry.versions import METRICS, REPORT, Version, write_json
 from wordkiln.report.content import Earlier, Origin
 from wordkiln.report.page import render
 from wordkiln.storage.stored_file import unchanged
-from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.fitters import fitter_for
 
 log = logging.getLogger(__name__)
@@ -103,7 +102,7 @@ def _report(
     version: Version, metrics: dict[str, Any], suite: Suite, origin: Origin, before: Version | None
 ) -> str | None:
     record = open_plain(version.folder)
-    record.vocabulary = Vocabulary.read(version.folder)
+    record.vocabulary = vocabulary_for(record, version)
     page = partial(render, version.folder.name, record, metrics, suite, origin)
     try:
         with suppress(InputError):  # a damaged version only costs the report its comparison

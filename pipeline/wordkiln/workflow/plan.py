@@ -1,5 +1,6 @@
 """What a run would do and need, worked out without Spark and without writing anything."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +29,8 @@ from wordkiln.training.fitters import FitResult
 from wordkiln.workflow.evaluate import Evaluation
 from wordkiln.workflow.fingerprints import Target, Targets, survey
 from wordkiln.workflow.resource_checks import footprint_of
+
+log = logging.getLogger(__name__)
 
 # Of English text. By Heaps' law, the words that occur m times in N tokens grow as about √(N / m).
 _BYTES_A_TOKEN, _HEAPS_FACTOR, _HEAPS_POWER = 6, 46, 0.49
@@ -126,9 +129,12 @@ def _differences(last: Manifest, now: Mapping[str, Any]) -> list[str]:
         if last.settings.get(name, value) != value
     ]
     reasons += changed[:_MOST_NAMED] + ["more settings differ"] * (len(changed) > _MOST_NAMED)
+    # Which settings `train` records depends on the model. Other stages gain them only by upgrades.
+    has_new_settings = last.stage != "train" and now["settings"].keys() > last.settings.keys()
+    is_revised = last.revision != now["revision"] or has_new_settings
     if inputs := [name for name, key in now["inputs"].items() if last.inputs.get(name) != key]:
         reasons.append(f"reads another result of {', '.join(inputs)}")
-    return reasons + ["wordkiln changed it"] * (last.revision != now["revision"])
+    return reasons + ["wordkiln changed it"] * is_revised
 
 
 def _vocabulary(settings: Settings, targets: Targets, output: Location) -> tuple[Vocabulary, bool]:
@@ -140,6 +146,11 @@ def _vocabulary(settings: Settings, targets: Targets, output: Location) -> tuple
     if last := tokenize.artifact.manifest if tokenize.artifact else _last_result(tokenize, output):
         stored, counted = sum(file.size for file in tokenize.sources), TokenizeResult.of(last)
         tokens = counted.tokens * (stored / counted.bytes if stored and counted.bytes else 1)
+    elif settings.input.table:
+        unknown = (
+            "the size of %s is unknown until the vocabulary stage has run, so the sizes are void"
+        )
+        log.warning(f"plan: {unknown}", settings.input.name)
     factor: float = _HEAPS_FACTOR
     last = _last_result(targets[VOCABULARY], output)
     # A result of an earlier revision may lack fields.

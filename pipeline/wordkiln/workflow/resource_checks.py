@@ -45,7 +45,7 @@ def require_trainable(settings: Settings, artifacts: Artifacts, engine: Engine) 
     if encoded := artifacts.get(VOCABULARY):
         model = ModelSource.of(settings.model, encoded.folder).open()
         model.check()
-        if model.needs_contexts:
+        if model.needs_contexts and settings.run.lone_words == "stop":
             _require_contexts(settings, VocabularyResult.of(encoded.manifest))
         needs = footprint_of(model, settings, replicas, artifacts.get(examples_stage(settings)))
         _require_memory(model, settings, needs, engine)
@@ -59,7 +59,8 @@ def _require_contexts(settings: Settings, counted: VocabularyResult) -> None:
             f"another, so {settings.model.kind} would learn nothing about them. Most likely each "
             "line or row holds one item",
             "give a document, paragraph or basket a line, set input.group_by for a table of "
-            "events, check input.column and the tokenize settings, or lower vocabulary.min_count",
+            "events, check input.column and the tokenize settings, or lower vocabulary.min_count; "
+            "run.lone_words = allow trains anyway",
         )
 
 

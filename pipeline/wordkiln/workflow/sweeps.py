@@ -50,7 +50,7 @@ def sweep(
     if metric is None:
         raise InputError(
             "nothing to rank by",
-            "set a development set, such as evaluation.similarity, or give --metric "
+            "set a development set, such as evaluation.similarity, or give the metric "
             "held_out.loss if the grid leaves the model's own settings alone",
         )
     for settings in {(each.model.kind, each.evaluation): each for each in trials}.values():

@@ -2,13 +2,25 @@
 
 import csv
 
+import pyarrow as pa
+
 from wordkiln.corpus.columns import ITEM_COLUMNS, fold_name
 from wordkiln.errors import InputError
 from wordkiln.evaluation.datasets.delimited import LARGEST_FILE
+from wordkiln.events.rows import without_decimal_points
 from wordkiln.storage.location import Location
 
 
 def read_items(file: Location) -> list[str]:
+    items = _read_cells(file)
+    start = int(bool(items) and not items[0].endswith(".0"))  # the first may be a heading
+    return [
+        *items[:start],
+        *without_decimal_points(pa.array(items[start:], pa.string())).to_pylist(),
+    ]
+
+
+def _read_cells(file: Location) -> list[str]:
     """A line is one id, whatever it holds. A heading does no harm, as unknown ids are ignored."""
     lines = [line.strip() for line in file.read_text(LARGEST_FILE).split("\n")]
     if file.suffix not in (".csv", ".tsv"):
