@@ -166,7 +166,7 @@ class EventReader:
                 self.findings.examples.setdefault((name, kind), (describe(row), str(cells[row])))
             columns |= {f"{part}_{at}": found.table[part] for part in values.SCHEMA.names}
         if source.session_gap:
-            self.findings.counts["times_of_day"] += np.count_nonzero(columns["time"] % _DAY)
+            self.findings.counts["times_of_day"] += int(np.count_nonzero(columns["time"] % _DAY))
         return dict(sorted(columns.items()))
 
 

@@ -92,7 +92,8 @@ def _untrained(tokens: DataFrame, settings: Settings) -> WordVectors:
         cause = f"no word occurs at least {min_count} times in {FRAME_NAME}"
         raise InputError(cause, "lower vocabulary.min_count")
     random = np.random.default_rng(settings.train.seed)
-    return WordVectors(words, np.float32(random.uniform(-1 / dim, 1 / dim, (len(words), dim))))
+    initial = random.uniform(-1 / dim, 1 / dim, (len(words), dim))
+    return WordVectors(words, initial.astype(np.float32))
 
 
 def _token_lists(data: DataFrame, given: Mapping[str, Any]) -> DataFrame:
