@@ -140,12 +140,24 @@ def validate_settings(
     defaults = {"export.level": own.can_post_process, **own.defaults}
     if given.get("phrases.scoring") == "npmi":
         defaults["phrases.threshold"] = _NPMI_THRESHOLD
+    if "tokenize.model" in given:
+        defaults["tokenize.kind"] = "wordpiece"
     settings = _parse(schema, defaults | given).with_model(own)
-    if settings.train.adapts:  # shrinking would move the pretrained vectors
-        settings = _parse(schema, defaults | {"export.level": False} | given).with_model(own)
+    if implied := _implied_defaults(settings):
+        settings = _parse(schema, defaults | implied | given).with_model(own)
     settings.model.check(settings.export)
     _check_combination(settings)
+    _check_tokenizer(settings)
     return settings
+
+
+def _implied_defaults(settings: Settings) -> dict[str, Any]:
+    implied: dict[str, Any] = {}
+    if settings.train.adapts:  # shrinking would move the pretrained vectors
+        implied["export.level"] = False
+    if settings.tokenize.kind == "wordpiece" and not settings.phrases.enabled:
+        implied["export.formats"] = (*settings.export.formats, "model2vec")
+    return implied
 
 
 def _parse(schema: type[Settings], values: Mapping[str, Any]) -> Settings:
@@ -171,9 +183,27 @@ def _check_combination(settings: Settings) -> None:
     for key, needed in _NEEDED_INPUT.items():
         if getattr(source, key) and not getattr(source, needed):
             raise InputError(f"input.{key} needs input.{needed}")
+    if settings.model.reads_pairs and source.group_by:
+        raise InputError(f"{settings.model.kind} reads pairs of texts", "unset input.group_by")
     if phrases.scoring == "npmi" and phrases.threshold >= 1:
         threshold = f"phrases.threshold = {phrases.threshold:g}"
         raise InputError(f"npmi is at most 1, so no pair can pass {threshold}")
+
+
+def _check_tokenizer(settings: Settings) -> None:
+    tokenize, kind, has_phrases = settings.tokenize, settings.model.kind, settings.phrases.enabled
+    is_wordpiece = tokenize.kind == "wordpiece"
+    if settings.model.tokenizer_model and (tokenize.model or has_phrases or not is_wordpiece):
+        advice = "unset tokenize.kind, tokenize.model and phrases.enabled"
+        raise InputError(f"{kind} has its teacher's tokens", advice)
+    if tokenize.model and not is_wordpiece:
+        raise InputError("tokenize.model needs tokenize.kind = wordpiece")
+    for name in ("tokenize.pattern", "tokenize.stop_words", "input.group_by"):
+        if is_wordpiece and settings.select(name)[name]:
+            raise InputError(f"tokenize.kind = wordpiece cannot be combined with {name}")
+    if "model2vec" in settings.export.formats and (has_phrases or not is_wordpiece):
+        cause = "the model2vec format needs tokenize.kind = wordpiece, and no phrases"
+        raise InputError(cause, "take it from export.formats")
 
 
 def _check_printable(name: str, value: Any, depth: int = 0) -> None:

@@ -35,6 +35,11 @@ def _as_names(value: Any) -> Any:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
+def _as_labels(value: Any) -> Any:
+    listed = _as_names(value if isinstance(value, list | tuple) else str(value))
+    return [str(each) if isinstance(each, bool) else each for each in listed]
+
+
 def _possible_path(address: str) -> str:
     checked_path(address)
     return address
@@ -75,6 +80,7 @@ Path = Annotated[
 ]
 Paths = Annotated[tuple[Path, ...], BeforeValidator(_as_list)]
 ColumnNames = Annotated[tuple[Text, ...], BeforeValidator(_as_names)]
+Labels = Annotated[tuple[Text, ...], BeforeValidator(_as_labels), Field(max_length=2)]
 InputFormat = Literal["text", "jsonl", "csv", "tsv", "parquet"]
 Format = Literal[
     "parquet",
@@ -86,6 +92,7 @@ Format = Literal[
     "numpy",
     "projector",
     "spark_ml",
+    "model2vec",
 ]
 Formats = Annotated[tuple[Format, ...], BeforeValidator(_as_list)]
 RuleText = Annotated[str, AfterValidator(lambda text: Rule.parse(text).text)]
@@ -125,6 +132,14 @@ class InputSettings(Section):
     """Start a new sequence after a longer pause, such as `30m`, in the first `order_by` column."""
     time_format: Text | None = None
     """The form of the first `order_by` column, such as `%d/%m/%Y %H:%M`. Default: ISO 8601."""
+    positive_column: Text | None = None
+    """In pairs, the column of texts that match the anchor in `input.column`. Default: detected."""
+    negative_column: Text | None = None
+    """In pairs, a column of hard negatives: texts that do not match. Default: detected, if any."""
+    label_column: Text | None = None
+    """In pairs, a column that says whether a row's texts match. Default: detected, if any."""
+    labels: Labels = ()
+    """The label of a match, and that of a mismatch, such as `0,2`. Other rows are skipped."""
     id_column: str | None = None
     """The column of a table that holds document ids. By default an id is the file and line."""
     period: PeriodText | None = None
@@ -142,6 +157,10 @@ class InputSettings(Section):
         return self.table or ", ".join(self.paths)
 
 
+class PairInput(InputSettings):
+    """The input of a model that reads each row as a pair of texts."""
+
+
 class OutputSettings(Section):
     folder: Path | None = None
     """The folder that stages and versions are written to. `--output` replaces it."""
@@ -152,8 +171,12 @@ class OutputSettings(Section):
 
 
 class TokenizeSettings(Section):
-    kind: Literal["words", "whitespace", "exact"] = "words"
-    """`words` finds words. `whitespace` only splits, and composes accents. `exact` only splits."""
+    kind: Literal["words", "whitespace", "exact", "wordpiece"] = "words"
+    """Find `words` or their pieces, or only split. Unlike `exact`, the others compose accents."""
+    model: Path | None = None
+    """With `wordpiece`, take this model's tokenizer: a hub name, a folder or a `tokenizer.json`."""
+    pieces: Integer = Field(default=30_000, ge=16, le=1_000_000)
+    """With `wordpiece`, the most tokens of a tokenizer that is trained."""
     lowercase: bool = True
     """Lowercase every token."""
     pattern: Annotated[Text, AfterValidator(check_pattern)] | None = None
@@ -216,6 +239,10 @@ class ModelSettings(Section):
     has_context_vectors: ClassVar[bool] = False
     has_subwords: ClassVar[bool] = False
     can_post_process: ClassVar[bool] = False  # if so, export.level is allowed and on by default
+    embeds_texts: ClassVar[bool] = False  # it is trained on whole texts, as the means of their rows
+    reads_pairs: ClassVar[bool] = False
+    # Where the vocabulary takes more words from, even if the corpus lacks them.
+    keeps_words_of: ClassVar[Literal["tokenizer", "base"] | None] = None
 
     kind: str = "skipgram"
     """The model to train."""
@@ -227,6 +254,11 @@ class ModelSettings(Section):
     @property
     def radius(self) -> int:
         return LARGEST_WINDOW if self.window == "all" else self.window
+
+    @property
+    def tokenizer_model(self) -> str | None:
+        """The pretrained model whose tokenizer this model must use."""
+        return None
 
     def check(self, export: "ExportSettings") -> None:
         """Reject the combinations of settings that this model does not support."""
@@ -277,7 +309,7 @@ class ExportSettings(Section):
     level: bool = True
     """Shrink the meaningless directions of `skipgram`, `cbow`, `fasttext` and `doc2vec` vectors."""
     formats: Formats = ("parquet", "word2vec_text", "word2vec_binary")
-    """The formats to write. Parquet is always written."""
+    """The formats to write. Parquet is always written. WordPiece adds model2vec by default."""
     spark_columns: tuple[Text, Text] = ("words", "features")
     """The `inputCol` and `outputCol` of the model in the `spark_ml` format."""
     normalize: bool = False
@@ -356,6 +388,15 @@ class Settings(Section):
 
     # The keys of other models are accepted and recorded here, but the model never sees them.
     _all_model_keys: dict[str, Any] = {}
+
+    @property
+    def source(self) -> InputSettings:
+        """The input, as the model needs it to be read."""
+        return PairInput(**dict(self.input)) if self.model.reads_pairs else self.input
+
+    @property
+    def tokenizer_model(self) -> str | None:
+        return self.model.tokenizer_model or self.tokenize.model
 
     def with_table_version(self) -> "Settings":
         """A table counts as changed in every run, unless the user gives it a version."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.settings import InputSettings, PairInput
 from wordkiln.corpus.nested import FieldPath, from_array, is_list, paths_in_schema
 from wordkiln.corpus.splits import decoding
 from wordkiln.errors import InputError
@@ -17,6 +17,7 @@ from wordkiln.storage.location import Location
 TOKEN_LISTS = pa.list_(pa.string())
 _OBVIOUS = ("text", "content", "body", "sentence", "document", "tokens", "words", "items")
 ITEM_COLUMNS = ("item", "item_id", "itemid", "items", "product", "product_id", "sku")
+ANCHOR_COLUMNS = ("anchor", "query", "question", "premise", "sentence1", "text1")
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
@@ -56,9 +57,16 @@ def filters_by_date(settings: InputSettings) -> bool:
     return bool(settings.period and settings.date_column)
 
 
+def _obvious(settings: InputSettings) -> tuple[str, tuple[str, ...]]:
+    """What `input.column` holds, and its usual names."""
+    if isinstance(settings, PairInput):
+        return "anchors", ANCHOR_COLUMNS
+    return ("items", ITEM_COLUMNS) if settings.group_by else ("text", _OBVIOUS)
+
+
 def names_the_text(headings: Sequence[str], settings: InputSettings) -> bool:
     given = settings.column or next(iter(settings.group_by), None)
-    wanted = [fold_name(given)] if given else _OBVIOUS
+    wanted = [fold_name(given)] if given else _obvious(settings)[1]
     return any(fold_name(name) in wanted for name in headings)
 
 
@@ -68,7 +76,7 @@ def choose_columns(
     """`paths` lists the columns and their fields. A column wins over a field of its name."""
     columns, parents = [path for path in paths if len(path) == 1], {path[:-1] for path in paths}
 
-    content, obvious = ("items", ITEM_COLUMNS) if settings.group_by else ("text", _OBVIOUS)
+    content, obvious = _obvious(settings)
 
     def named(wanted: str) -> list[FieldPath]:
         for among in (columns, paths):

@@ -10,7 +10,7 @@ from functools import partial
 from urllib.parse import unquote
 
 from wordkiln.config.periods import Period, date_in_path
-from wordkiln.config.settings import InputFormat, InputSettings
+from wordkiln.config.settings import InputFormat, InputSettings, Settings
 from wordkiln.errors import InputError
 from wordkiln.storage import layout
 from wordkiln.storage.archives import Member, as_folder, is_archive, locate
@@ -197,3 +197,14 @@ class _Search:
             for each in entries
             if not each.location.name.startswith((".", "_")) and each.location != pointer
         ]
+
+
+def corpus_files(settings: Settings) -> list[StoredFile]:
+    """A run's files. It has none if it reads a table."""
+    return [] if settings.input.table else find_corpus(settings.input)
+
+
+def input_settings(settings: Settings) -> list[str]:
+    """The names of the settings that decide what is read from those files."""
+    names = [f"input.{key}" for key in InputSettings.model_fields if key != "paths"]
+    return names + ["model.kind"] * settings.model.reads_pairs

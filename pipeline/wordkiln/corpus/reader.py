@@ -6,10 +6,13 @@ A block is a table with these columns:
     span   the number of its file split
     line   its line or row within that split, from 0
     id     the name of its document, if input.id_column is set
+    role   in pairs, which text of its row this is
 """
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,15 +20,16 @@ import pyarrow.compute as pc
 
 from wordkiln.arrays import Counts
 from wordkiln.config.periods import Period, date_at_start
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.settings import InputSettings, PairInput
 from wordkiln.corpus import splits
 from wordkiln.corpus.coalescing import join_pieces
-from wordkiln.corpus.columns import filters_by_date
+from wordkiln.corpus.columns import Columns, Source, choose_typed_columns, filters_by_date
 from wordkiln.corpus.files import format_of
 from wordkiln.corpus.long_text import as_cell, bytes_of, contiguous
-from wordkiln.corpus.record_batches import Records
-from wordkiln.corpus.records import read_records
+from wordkiln.corpus.record_batches import ColumnFilter, Records
+from wordkiln.corpus.records import from_batches, read_records
 from wordkiln.corpus.splits import Counters, FileSplit
+from wordkiln.corpus.text_pairs import PairColumns
 from wordkiln.errors import InputError
 from wordkiln.storage.parts import pack
 
@@ -42,12 +46,31 @@ def read_blocks(
     )
 
 
-def blocks_of_records(
-    source: str, number: int, batches: Iterable[Records], settings: InputSettings, counts: Counters
-) -> Iterator[pa.Table]:
-    """Like `read_blocks`, for a partition of a Spark table, which counts as one split."""
-    lines = lines_of_records(batches, number, lambda _: f"{source}, a row", settings, counts)
-    return _gather((number, each) for each in lines)
+@dataclass(frozen=True)
+class TableReader:
+    """Like `read_blocks`, for a Spark table. Each partition counts as one split."""
+
+    settings: InputSettings
+    columns: Columns
+    names: list[str]  # the columns that have to be read
+
+    @staticmethod
+    def of(schema: pa.Schema, settings: InputSettings) -> "TableReader":
+        columns = choose_typed_columns(settings.name, schema, settings)
+        if not isinstance(settings, PairInput):
+            return TableReader(settings, columns, columns.names)
+        pairs = PairColumns(settings.name, settings)
+        names = [*filter(pairs.keeps, schema.names)]
+        pairs.check(pa.schema(map(schema.field, names)))
+        return TableReader(settings, columns, list(dict.fromkeys(columns.names + names)))
+
+    def blocks(
+        self, number: int, batches: Iterable[pa.RecordBatch], counts: Counters
+    ) -> Iterator[pa.Table]:
+        settings, name = self.settings, self.settings.name
+        read = partial(from_batches, name, batches, self.columns, settings, 0)
+        lines = _of_records(read, name, number, lambda _: f"{name}, a row", settings, counts)
+        return _gather((number, each) for each in lines)
 
 
 def split_lines(texts: pa.Array) -> pa.ListArray:
@@ -87,9 +110,35 @@ def _gather(pieces: Iterable[tuple[int, pa.Table]]) -> Iterator[pa.Table]:
 
 def _read(split: FileSplit, settings: InputSettings, counts: Counters) -> Iterator[pa.Table]:
     if format_of(split.file, settings) == "text":
+        if isinstance(settings, PairInput):
+            advice = "give CSV or TSV with headings, JSON Lines or Parquet, or set input.format"
+            raise InputError(f"{split.file} is plain text, and holds no pairs", advice)
         return read_lines(split, settings, counts)
-    batches = read_records(split, settings, counts)
-    return lines_of_records(batches, split.number, split.describer(settings), settings, counts)
+    read = partial(read_records, split, settings, counts)
+    return _of_records(read, split.file, split.number, split.describer(settings), settings, counts)
+
+
+def _of_records(
+    read: Callable[[ColumnFilter | None], Iterable[Records]],
+    source: Source,
+    number: int,
+    describe_line: Callable[[int], str],
+    settings: InputSettings,
+    counts: Counters,
+) -> Iterator[pa.Table]:
+    if not isinstance(settings, PairInput):
+        yield from lines_of_records(read(None), number, describe_line, settings, counts)
+        return
+    pairs = PairColumns(source, settings)
+    for records, kept in read(pairs.keeps):
+        if filters_by_date(settings):
+            numbered = records.append_column("row", [np.arange(len(records))])
+            records = _of_period(numbered, describe_line, settings)
+            counts[number, "rows_outside_period"] += len(numbered) - len(records)
+            kept = kept.take(records["row"]) if kept.num_columns else kept
+        lines, unlabelled = pairs.lines(records, kept, describe_line)
+        counts[number, "rows_with_other_label"] += unlabelled
+        yield lines
 
 
 def lines_of_records(

@@ -9,7 +9,14 @@ from wordkiln.storage.manifest import CorpusStatistics, DropCounts
 SplitStatistics = Mapping[str, Any]
 
 _DROPPED = ("tokens_too_long", "tokens_stop_words", "rows_without_text", "rows_outside_period")
-_SUMMED = ("lines", "tokens", *_DROPPED, "characters_replaced", "rows_above_headings")
+_SUMMED = (
+    "lines",
+    "tokens",
+    *_DROPPED,
+    "characters_replaced",
+    "rows_above_headings",
+    "rows_with_other_label",
+)
 _DOCUMENTS = ("documents", "documents_kept")
 
 
@@ -36,6 +43,8 @@ def add_up(splits: Sequence[SplitStatistics]) -> tuple[dict[str, int], CorpusSta
     lost = {"no_text": counts["rows_without_text"], "no_token": documents - kept}
     if counts["rows_outside_period"]:
         lost["outside_period"] = counts["rows_outside_period"]
+    if counts["rows_with_other_label"]:
+        lost["other_label"] = counts["rows_with_other_label"]
     dropped = {"too_long": counts["tokens_too_long"], "stop_word": counts["tokens_stop_words"]}
     return counts, CorpusStatistics(
         documents=DropCounts(read=kept + sum(lost.values()), dropped=lost),

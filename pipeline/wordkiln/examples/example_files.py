@@ -57,6 +57,11 @@ class Examples:
     def held_out(self) -> list[Part]:
         return [part for part in self.parts if part.use == "held_out"]
 
+    @property
+    def start(self) -> Location | None:
+        """The first word vectors, if they come with the examples."""
+        return next((self.folder / part.path for part in self.parts if part.use == "start"), None)
+
     def read(self, parts: Sequence[Part]) -> Iterator[Any]:
         return map(self.kind.from_table, ChunkReader(self.folder).read_all(parts))
 

@@ -5,8 +5,20 @@ from typing import Any
 
 from wordkiln.config.loading import validate_settings
 from wordkiln.config.settings import ModelSettings, Settings
-from wordkiln.models import base, cbow, counts, doc2vec, fasttext, glove, nplm, skipgram, svd
-from wordkiln.models.base_dimensions import base_dimensions
+from wordkiln.models import (
+    base,
+    cbow,
+    contrastive,
+    counts,
+    distilled,
+    doc2vec,
+    fasttext,
+    glove,
+    nplm,
+    skipgram,
+    svd,
+)
+from wordkiln.models.base_defaults import base_defaults
 from wordkiln.text.vocabulary import Vocabulary
 
 MODELS: dict[str, type[base.Model]] = {
@@ -19,6 +31,8 @@ MODELS: dict[str, type[base.Model]] = {
     "count": counts.Count,
     "tfidf": counts.TfIdf,
     "svd": svd.Svd,
+    "distilled": distilled.Distilled,
+    "contrastive": contrastive.Contrastive,
 }
 
 
@@ -29,15 +43,16 @@ def settings_classes() -> list[tuple[str, type[ModelSettings]]]:
 def build_settings(values: Mapping[str, Any]) -> Settings:
     """Validate settings given by dotted name. The `model` section gets its model's own class.
 
-    Unless `model.dim` is given, a warm start takes it from its base model.
+    A warm start takes `model.dim` and the tokenizer from its base model, unless they are given.
     """
     settings = validate_settings(values, *settings_classes())
-    is_open = values.get("model.dim") is None and issubclass(
-        MODELS[settings.model.kind], base.TrainedModel
-    )
-    if is_open and (dim := base_dimensions(settings)):
-        return validate_settings({**values, "model.dim": dim}, *settings_classes())
-    return settings
+    if not issubclass(MODELS[settings.model.kind], base.TrainedModel):
+        return settings
+    given = {name: value for name, value in values.items() if value is not None}
+    inherited = base_defaults(settings, needs_dim="model.dim" not in given)
+    if "tokenize.kind" in given and given["tokenize.kind"] != inherited.get("tokenize.kind"):
+        inherited = {name: value for name, value in inherited.items() if name == "model.dim"}
+    return validate_settings(inherited | given, *settings_classes()) if inherited else settings
 
 
 def build_model(settings: ModelSettings, vocabulary: Vocabulary) -> base.Model:

@@ -16,11 +16,12 @@ from wordkiln.storage.layout import WORK, weights_path
 from wordkiln.storage.location import Address, Location
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.storage.stored_file import StoredFile, unchanged
+from wordkiln.text.analyser import Analyser
 from wordkiln.text.subwords import Ngrams
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.word_list import WordList
 from wordkiln.vectors.embeddings import Embeddings, as_embeddings
-from wordkiln.vectors.formats import numpy_files, spark_ml
+from wordkiln.vectors.formats import model2vec, numpy_files, spark_ml
 from wordkiln.vectors.formats.catalog import PARQUET_FILE
 from wordkiln.vectors.formats.parquet import SUBWORDS_FILE, open_matrix, read_keys, read_subwords
 from wordkiln.vectors.formats.reading import read_standalone
@@ -37,8 +38,8 @@ def load(path: Address, limit: int | None = None, *, mmap: bool = False) -> Embe
 
     Args:
         path: An output folder, for its current version; a version's folder; a folder that Spark
-            saved; or a file of word2vec, GloVe, fastText, Parquet or NumPy, which may be
-            compressed or in an archive. It may be an address such as `s3://bucket/folder`.
+            or model2vec saved; or a file of word2vec, GloVe, fastText, Parquet or NumPy, which may
+            be compressed or in an archive. It may be an address such as `s3://bucket/folder`.
         limit: Read only this many of the first words. Except in Spark, they are the most frequent.
         mmap: Map a read-only copy on the local disk, instead of reading the vectors into memory.
             The first call makes the copy, and processes share it.
@@ -66,7 +67,16 @@ def load_from(
     if not mmap:
         return read_standalone(location, limit)
     pinned = pin(location)
-    return mapped_copy(repr((pinned.name, limit)), partial(pinned.load, limit))
+    record = mapped_copy(repr((pinned.name, limit)), partial(pinned.load, limit))
+    record.trained_analyser = analyser_at(location)
+    return record
+
+
+def analyser_at(location: Location) -> Analyser | None:
+    """How these vectors split text, if they record it."""
+    if not is_standalone(location):
+        return find_version(location).analyser
+    return model2vec.read_analyser(location) if model2vec.is_model(location) else None
 
 
 def open_plain(location: Location) -> AnyVectors:
@@ -78,10 +88,12 @@ def open_plain(location: Location) -> AnyVectors:
 
 
 def is_standalone(location: Location) -> bool:
-    """Whether this is a single file or a Spark ML model, and not a version or an output folder."""
+    """Whether this is a file or another tool's folder, and not a version or an output folder."""
     location = locate(location)
     with location.reporting_read_errors():
-        return not location.is_folder() or spark_ml.is_model(location)
+        return (
+            not location.is_folder() or spark_ml.is_model(location) or model2vec.is_model(location)
+        )
 
 
 @dataclass(frozen=True)

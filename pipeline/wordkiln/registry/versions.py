@@ -16,8 +16,11 @@ from wordkiln.registry.publications import CHOOSE_VERSION, read_pointer
 from wordkiln.storage.layout import VERSION_NAME, VERSIONS
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import FORMAT_VERSION, Artifact, Manifest, Record, StageResult
-from wordkiln.text import phrases
+from wordkiln.storage.parts import DamagedError
+from wordkiln.text import phrases, wordpiece
 from wordkiln.text.analyser import Analyser
+from wordkiln.text.wordpiece import WordPiece
+from wordkiln.vectors.formats.model2vec import is_transformer
 
 SETTINGS, METRICS, REPORT = "settings.json", "metrics.json", "report.html"
 _FILES_AT_ONCE = 8
@@ -37,6 +40,7 @@ class ExportResult(StageResult):
 class StageRecord(BaseModel):
     fingerprint: str
     basis: str | None = None  # the name of its base model
+    pretrained: str | None = None  # the name and revision of a teacher or a tokenizer
     counts: dict[str, int] = Field(default={})  # empty if the stage had been deleted
     seconds: float | None = None
     losses: list[float | None] = Field(default=[])  # of each round
@@ -51,6 +55,10 @@ class Lineage(Record):
     stages: dict[str, StageRecord]
     corpus: list[tuple[str, int, int]]  # path, size, modification time in ns
     non_default: list[str] = Field(default=[])  # the settings that the report highlights
+
+    @property
+    def pretrained(self) -> set[str]:
+        return {each.pretrained for each in self.stages.values() if each.pretrained}
 
 
 @dataclass(frozen=True)
@@ -88,7 +96,11 @@ class Version(Artifact):
     def analyser(self) -> Analyser:
         passes = phrases.read_passes(self.folder) if self.holds(phrases.FILE_NAME) else []
         joins_lines = self.setting("input", "document") == "file"
-        return Analyser(self.section("tokenize", TokenizeSettings), passes, joins_lines)
+        try:
+            pieces = WordPiece.read(self.folder) if self.holds(wordpiece.FILE_NAME) else None
+        except DamagedError as error:
+            raise InputError(str(error), "repeat the run, or roll back") from None
+        return Analyser(self.section("tokenize", TokenizeSettings), passes, joins_lines, pieces)
 
     @property
     def export_metrics(self) -> dict[str, Any]:
@@ -162,6 +174,9 @@ def find_version(folder: Location) -> Version:
         )
     if version_folders(folder):
         raise InputError(f"no version in {folder} is current", CHOOSE_VERSION)
+    if is_transformer(folder):
+        cause = f"{folder} holds a transformer, which has no table of vectors"
+        raise InputError(cause, "`evaluate`, `embed` and `wordkiln.load_encoder` take it")
     raise InputError(
         f"{folder} holds no finished version", "`wordkiln run` makes one, or name a vectors file"
     )

@@ -13,6 +13,7 @@ from wordkiln.storage.lease import Lease
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Artifact, CorpusStatistics, StageResult
 from wordkiln.storage.parts import Part
+from wordkiln.storage.pretrained import Pretrained
 from wordkiln.storage.stored_file import StoredFile
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.footprint import Footprint
@@ -30,6 +31,7 @@ class Job:
     lineage: Lineage  # of the whole run
     engine: Engine
     lease: Lease
+    pretrained: Pretrained | None = None
 
 
 class Outcome(NamedTuple):
@@ -65,6 +67,9 @@ class Stage:
     builds_on: Callable[[Settings], Sequence[str]] = lambda _: ()
     # Further settings that affect the result, given that base model.
     settings_with: Callable[[Settings, Location], Sequence[str]] = lambda *_: ()
+    # The pretrained model that it reads. Its revision is part of the fingerprint.
+    pretrained: Callable[[Settings], Pretrained | None] = lambda _: None
+    check: Callable[[Engine], None] = lambda _: None  # refuses, before any stage has run
     # Compiles its kernels on the driver while the engine starts, so that no task waits for them.
     warm_up: Callable[[Settings], object] = lambda _: None
     defaults: Mapping[str, Any] = field(default_factory=dict)  # when its own command runs it

@@ -7,21 +7,21 @@ from functools import partial
 
 import pyarrow as pa
 
-from wordkiln.config.settings import InputSettings, Settings
-from wordkiln.corpus.columns import choose_typed_columns
-from wordkiln.corpus.files import find_corpus
+from wordkiln.corpus.files import corpus_files, input_settings
+from wordkiln.corpus.reader import TableReader
 from wordkiln.corpus.splits import plan_splits
 from wordkiln.corpus.statistics import add_up, locate, statistics_of
 from wordkiln.errors import InputError, WordkilnError
 from wordkiln.events.rows import Findings
 from wordkiln.events.shuffle import map_sequences
 from wordkiln.stages import Job, Outcome, Stage
+from wordkiln.stages.wordpiece import pieces_folder, tokenizer_stages
 from wordkiln.storage.parts import Part, discard, write_parquet
-from wordkiln.storage.stored_file import StoredFile
 from wordkiln.text import token_cache
 from wordkiln.text.token_block import LONGEST_TOKEN
 from wordkiln.text.token_cache import SPLITS_FILE, TokenizeResult
 from wordkiln.text.tokenize_tasks import SplitGroup, Tokenized, TokenWriter
+from wordkiln.text.wordpiece import WordPiece
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +31,6 @@ _WARNINGS = {
     "characters_replaced": "replaced %d runs of bytes that do not decode",
     "rows_above_headings": "skipped %d rows above the headings, as titles",
 }
-
-
-def _corpus_files(settings: Settings) -> list[StoredFile]:
-    return [] if settings.input.table else find_corpus(settings.input)
 
 
 def _tokenize(job: Job) -> Outcome:
@@ -83,7 +79,9 @@ def _tokenize(job: Job) -> Outcome:
         for part, (first, last) in written
     ]
     parts.append(Part.written(job.folder, SPLITS_FILE))
-    result = TokenizeResult(spans=located, spans_of_parts=splits_of_parts, **counts)
+    result = TokenizeResult(
+        spans=located, spans_of_parts=splits_of_parts, tokenizer=_tokenizer_digest(job), **counts
+    )
     reused = counts["files"] - counts["files_tokenized"]
     note = f" ({counts['files_tokenized']:,} tokenized, {reused:,} reused)" if reused else ""
     origin = source.table or f"files {counts['files']:,}{note}"
@@ -97,6 +95,7 @@ def _from_files(job: Job) -> list[Tokenized]:
     groups = plan_splits(job.sources, job.settings.input)
     splits = [split for group in groups for split in group]
     alike = {"revision": TOKENIZE.revision, "settings": TOKENIZE.select(job.settings)}
+    alike["tokenizer"] = _tokenizer_digest(job)
     cached = token_cache.find_cached(job.folder.parent, alike, job.sources, splits)
     sources = {file.location: file for file in job.sources}
     tasks = [
@@ -111,15 +110,20 @@ def _from_files(job: Job) -> list[Tokenized]:
 
 
 def _from_table(job: Job) -> list[Tokenized]:
-    source = job.settings.input
-    table = job.engine.open_table(source.name)
-    columns = choose_typed_columns(source.name, table.schema, source)
-    task = partial(_writer(job).of_partition, columns)
-    return table.map_partitions(task, columns.names)
+    table = job.engine.open_table(job.settings.input.name)
+    reader = TableReader.of(table.schema, job.settings.source)
+    return table.map_partitions(partial(_writer(job).of_partition, reader), reader.names)
 
 
 def _writer(job: Job) -> TokenWriter:
-    return TokenWriter(job.settings.input, job.settings.tokenize, job.folder)
+    settings = job.settings.tokenize
+    if job.settings.model.reads_pairs:  # each text of a pair is one line
+        settings = settings.model_copy(update={"sentences": False})
+    return TokenWriter(job.settings.source, settings, job.folder, pieces_folder(job))
+
+
+def _tokenizer_digest(job: Job) -> str | None:
+    return WordPiece.read(folder).digest if (folder := pieces_folder(job)) else None
 
 
 TOKENIZE = Stage(
@@ -127,10 +131,8 @@ TOKENIZE = Stage(
     summary="Split the corpus into tokens.",
     run=_tokenize,
     revision=3,
-    settings=lambda _: (
-        *(f"input.{key}" for key in InputSettings.model_fields if key != "paths"),
-        "tokenize",
-    ),
-    sources=_corpus_files,
+    settings=lambda settings: (*input_settings(settings), "tokenize"),
+    reads=tokenizer_stages,
+    sources=corpus_files,
     disk=lambda sizes: (20 if sizes.settings.input.group_by else 2.3) * sizes.tokens,
 )

@@ -12,6 +12,8 @@ from wordkiln.stages import Job, Outcome, Stage
 from wordkiln.stages.cooccurrence import COOCCURRENCE
 from wordkiln.stages.documents import DOCUMENTS
 from wordkiln.stages.pairs import PAIRS
+from wordkiln.stages.targets import TARGETS
+from wordkiln.stages.text_pairs import TEXT_PAIRS
 from wordkiln.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.storage.location import Location
 from wordkiln.training.fitters import FitJob, fitter_for
@@ -26,7 +28,8 @@ _SMALL_CORPUS = 3_000_000  # tokens
 def usual_examples_stage(settings: Settings) -> Stage:
     """The stage that stores the model's default kind of examples, and its held-out ones."""
     usual = MODELS[settings.model.kind].examples[0]
-    return next(stage for stage in (VOCABULARY, COOCCURRENCE, DOCUMENTS) if stage.chunks is usual)
+    stages = (VOCABULARY, COOCCURRENCE, DOCUMENTS, TARGETS, TEXT_PAIRS)
+    return next(stage for stage in stages if stage.chunks is usual)
 
 
 def examples_stage(settings: Settings) -> Stage:
@@ -47,7 +50,7 @@ def _fit(job: Job) -> Outcome:
             *(long_lines, LARGEST_WINDOW),
         )
     _point_to_small_preset(settings, VocabularyResult.of(encoded.manifest).tokens)
-    start = (job.base_model, job.lineage.corpus)
+    start = (job.base_model, job.lineage)
     fit = FitJob(settings, model_source, examples, *start, job.folder, job.engine, job.lease)
     summary, parts, result = fitter_for(settings).fit(model, fit)
     return Outcome(summary, parts, job.inputs[source].manifest.account, result)

@@ -3,28 +3,33 @@
 import logging
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from wordkiln.arrays import Ids
-from wordkiln.config.settings import LARGEST_WINDOW
+from wordkiln.config.settings import LARGEST_WINDOW, Settings
 from wordkiln.errors import NothingToLearnError
 from wordkiln.examples import held_out, sentences
 from wordkiln.examples.example_files import write_examples
 from wordkiln.examples.held_out import HeldOut, WithHeldOut
 from wordkiln.stages import Job, Outcome, Stage
 from wordkiln.stages.phrases import tokens_stage
+from wordkiln.stages.wordpiece import pieces_folder, tokenizer_stages
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part
-from wordkiln.text import vocabulary
+from wordkiln.text import vocabulary, wordpiece
 from wordkiln.text.hashing import hash_words
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.token_cache import TokensResult
 from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.word_counts import count_words
+from wordkiln.text.word_list import WordList
+from wordkiln.text.wordpiece import WordPiece
 
 log = logging.getLogger(__name__)
 
@@ -35,26 +40,40 @@ class VocabularyResult(WithHeldOut):
     words: int
     tokens: int
     tokens_outside_vocabulary: int
-    words_without_context: int  # they never share a line with another word
-    lines_over_largest_window: int
+    words_without_context: int = 0  # they never share a line with another word
+    lines_over_largest_window: int = 0
 
 
 def _build_vocabulary(job: Job) -> Outcome:
     settings, tokenized = job.settings.vocabulary, job.inputs[tokens_stage(job.settings)]
     before, statistics = TokensResult.of(tokenized.manifest), tokenized.manifest.account
     files, tokens = tokenized.files_for("tokens"), before.tokens
-    words, distinct = count_words(job.engine, files, settings.min_count, settings.max_size)
-    _require_words(job, words, distinct, tokens)
+    pieces = WordPiece.read(folder) if (folder := pieces_folder(job)) else None
+    words, distinct = _choose_words(job, files, pieces, tokens)
     known, documents = int(words.counts.sum()), statistics.documents.kept
     words = replace(words, unknown_tokens=tokens - known, lines=before.lines, documents=documents)
     words.write(job.folder)
+    parts = [Part.written(job.folder, vocabulary.FILE_NAME)]
+    if pieces:  # later stages find the tokenizer beside its vocabulary
+        pieces.write(job.folder)
+        parts.append(Part.written(job.folder, wordpiece.FILE_NAME))
 
     if 2 * known < tokens:
         log.warning(
             "vocabulary: only %d%% of the tokens are of words in the vocabulary; check that the "
-            "text has spaces between words, vocabulary.min_count and vocabulary.max_size",
+            "%s, vocabulary.min_count and vocabulary.max_size",
             100 * known // tokens,
+            "tokenizer suits the language" if pieces else "text has spaces between words",
         )
+    counts = Counter(distinct_words=distinct, words=len(words), tokens=tokens)
+    if job.settings.model.embeds_texts:  # its examples are not lines
+        counts["tokens_outside_vocabulary"] = tokens - known
+        statistics = statistics.without_tokens(outside_vocabulary=tokens - known)
+        result = VocabularyResult(held_out=HeldOut(unit="tokens", known=0, unknown=0), **counts)
+        summary = (
+            f"words {len(words):,}, of which the corpus has {np.count_nonzero(words.counts):,}"
+        )
+        return Outcome(summary, parts, statistics, result)
     encoder = _Encoder(
         tokenized.folder,
         job.folder,
@@ -63,8 +82,6 @@ def _build_vocabulary(job: Job) -> Outcome:
         corpus_tokens=tokens,
         sample_step=math.ceil(len(words) / _MOST_SAMPLED_WORDS),
     )
-    parts = [Part.written(job.folder, vocabulary.FILE_NAME)]
-    counts = Counter(distinct_words=distinct, words=len(words), tokens=tokens)
     with_context, sources = 0, list(enumerate(tokenized.parts_for("tokens")))
     for new_parts, new_counts, bits in job.engine.map(encoder, sources, "encode"):
         parts += new_parts
@@ -81,6 +98,32 @@ def _build_vocabulary(job: Job) -> Outcome:
         held_out=HeldOut(unit="tokens", known=known, unknown=unknown), **counts
     )
     return Outcome(summary, parts, statistics, result)
+
+
+def _choose_words(
+    job: Job, files: Sequence[Location], pieces: WordPiece | None, tokens: int
+) -> tuple[Vocabulary, int]:
+    """Also return the number of distinct words in the corpus."""
+    settings, kept = job.settings.vocabulary, _kept_words(job, pieces)
+    words, distinct = count_words(job.engine, files, settings.min_count, settings.max_size, kept)
+    if kept is not None:
+        absent = kept.filter(words.ids_of(kept) < 0).unique()
+        words = words.extended_to(pa.concat_arrays([words.words, absent])[: settings.max_size])
+    words = words.without(pieces.unknown) if pieces and pieces.unknown else words
+    _require_words(job, words.first(int(np.count_nonzero(words.counts))), distinct, tokens)
+    return words, distinct
+
+
+def _kept_words(job: Job, pieces: WordPiece | None) -> pa.StringArray | None:
+    """The words that get a row however rare they are in the corpus."""
+    if base := job.base_model:
+        return job.engine.run_alone(lambda: WordList.of(base.open_plain().words).array)
+    return pieces.tokens if pieces and job.settings.model.keeps_words_of == "tokenizer" else None
+
+
+def _builds_on(settings: Settings) -> list[str]:
+    start = settings.train.warm_start
+    return [start] if start and settings.model.keeps_words_of == "base" else []
 
 
 def _require_words(job: Job, words: Vocabulary, distinct: int, tokens: int) -> None:
@@ -160,7 +203,8 @@ VOCABULARY = Stage(
     run=_build_vocabulary,
     revision=4,
     chunks=sentences.SentenceChunk,
-    settings=lambda _: ("vocabulary",),
-    reads=lambda settings: (tokens_stage(settings),),
+    settings=lambda settings: ["vocabulary"] + ["model.kind"] * settings.model.embeds_texts,
+    reads=lambda settings: (*tokenizer_stages(settings), tokens_stage(settings)),
+    builds_on=_builds_on,
     disk=lambda sizes: 2.8 * sizes.tokens,
 )

@@ -20,7 +20,7 @@ from wordkiln.watchdog import heartbeat
 log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
-Use = Literal["tokens", "examples", "held_out", "ids"]
+Use = Literal["tokens", "examples", "held_out", "ids", "start"]
 
 _ROWS_AT_ONCE, _FILES_KEPT_OPEN = 1 << 12, 256
 VERIFIED_READS = {"pre_buffer": False, "page_checksum_verification": True}

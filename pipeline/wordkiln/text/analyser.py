@@ -15,6 +15,7 @@ from wordkiln.text.block_tokenizer import tokenize_block
 from wordkiln.text.phrases import Pass
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.tokenizers import Tokenizer
+from wordkiln.text.wordpiece import WordPiece
 
 Text = str | Sequence[str | int]  # or a ready list of tokens
 
@@ -25,6 +26,10 @@ class Analyser:
     passes: Sequence[Pass] = ()
     joins_lines: bool = False
     tokenizer: Tokenizer | None = None  # overrides the tokenizer of the settings
+
+    @property
+    def pieces(self) -> WordPiece | None:
+        return self.tokenizer if isinstance(self.tokenizer, WordPiece) else None
 
     def block(self, texts: pa.Array) -> TokenBlock:
         """Tokenize strings or lists of tokens. The `line` column gives each text's index."""

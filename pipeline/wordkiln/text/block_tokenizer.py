@@ -1,6 +1,6 @@
 """Turns a block of lines into tokens, and counts what it reads and drops."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from wordkiln.text.markup import strip_markup
 from wordkiln.text.token_block import LONGEST_TOKEN, TokenBlock
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.tokenizers import Tokenizer, make_tokenizer, mark_sentences
+from wordkiln.text.wordpiece import WordPiece
 
 _FIELDS_AT_ONCE = 1 << 15  # as Python objects, which take many times their text
 
@@ -33,7 +34,8 @@ def tokenize_block(
     Arrow splits the lines into fields at white space. The tokenizer sees each distinct field only
     once, which in natural text is about a tenth of all fields.
     """
-    if pa.types.is_list(block["text"].type):  # each item is a token already
+    pieces = tokenizer if isinstance(tokenizer, WordPiece) else None
+    if is_list := pa.types.is_list(block["text"].type):  # each item is a token already
         kind = "exact" if settings.kind == "exact" else "whitespace"
         settings = settings.model_copy(update={"kind": kind, "pattern": None})
         fields, tokenizer = contiguous(block["text"]), None
@@ -51,7 +53,11 @@ def tokenize_block(
     tokenizer = tokenizer or make_tokenizer(settings)
     edges, distinct = fields.offsets.to_numpy(), fields.flatten().dictionary_encode()
     del fields
-    spellings, found = _tokenize_fields(edges, distinct, tokenizer)
+    if pieces:
+        spelled = _split_into_pieces(distinct.dictionary, pieces, is_list)
+    else:
+        spelled = _tokenize_fields(distinct.dictionary, tokenizer)
+    spellings, found = spelled.values.dictionary, _by_line(edges, distinct.indices, spelled)
 
     stop_words = [token for word in settings.stop_words for token in tokenizer(word)]
     is_stop = pc.is_in(spellings, pa.array(stop_words, pa.string())).to_numpy(zero_copy_only=False)
@@ -90,20 +96,31 @@ def _split_fields(texts: pa.StringArray, whole_lines: bool) -> tuple[pa.ListArra
     return whole if whole_lines else pc.ascii_split_whitespace(lines), pc.not_equal(lines, "")
 
 
-def _tokenize_fields(
-    edges: Ids, distinct: pa.DictionaryArray, tokenizer: Tokenizer
-) -> tuple[pa.StringArray, Sentences]:
-    """The distinct tokens, and each line's ids among them. `edges` are the lines' offsets."""
-    runs = (
-        distinct.dictionary.slice(start, _FIELDS_AT_ONCE).to_pylist()
-        for start in range(0, len(distinct.dictionary) + 1, _FIELDS_AT_ONCE)
-    )
-    tokens = pa.concat_arrays([pa.array(map(tokenizer, run), TOKEN_LISTS) for run in runs])
-    spelled = tokens.flatten().dictionary_encode()
-    ids_of_distinct = pa.ListArray.from_arrays(tokens.offsets, spelled.indices)
-    by_field = ids_of_distinct.take(distinct.indices)
+def _tokenize_fields(fields: pa.StringArray, tokenizer: Tokenizer) -> pa.ListArray:
+    """Each field's tokens, with a dictionary of the distinct ones."""
+    tokens = pa.concat_arrays([pa.array(map(tokenizer, run), TOKEN_LISTS) for run in _runs(fields)])
+    return pa.ListArray.from_arrays(tokens.offsets, tokens.flatten().dictionary_encode())
+
+
+def _split_into_pieces(fields: pa.StringArray, pieces: WordPiece, are_items: bool) -> pa.ListArray:
+    """The same for a tokenizer that takes many fields at once."""
+    split = pieces.split_items if are_items else pieces.split
+    ids = pa.concat_arrays([split(run).to_arrow() for run in _runs(fields)])
+    used = ids.flatten().dictionary_encode()
+    spelled = pa.DictionaryArray.from_arrays(used.indices, pieces.tokens.take(used.dictionary))
+    return pa.ListArray.from_arrays(ids.offsets, spelled)
+
+
+def _runs(fields: pa.StringArray) -> Iterator[list[str]]:
+    for start in range(0, len(fields) + 1, _FIELDS_AT_ONCE):
+        yield fields.slice(start, _FIELDS_AT_ONCE).to_pylist()
+
+
+def _by_line(edges: Ids, fields: pa.Array, tokens: pa.ListArray) -> Sentences:
+    """Each line's ids among the distinct tokens. `edges` are the lines' offsets in `fields`."""
+    by_field = pa.ListArray.from_arrays(tokens.offsets, tokens.values.indices).take(fields)
     offsets = by_field.offsets.to_numpy()[edges - edges[0]]
-    return spelled.dictionary, Sentences(offsets, by_field.values.to_numpy().copy())
+    return Sentences(offsets, by_field.values.to_numpy().copy())
 
 
 def _split_sentences(block: pa.Table) -> pa.Table:

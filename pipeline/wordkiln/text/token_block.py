@@ -26,15 +26,19 @@ class TokenBlock:
     def count_words(self) -> pa.Table:
         """How often each word occurs, and in how many documents."""
         size, words = len(self.spellings), self.lines.words
-        moved = (
-            np.diff(self.positions[name].to_numpy(), prepend=-1) != 0 for name in ("span", "line")
-        )
-        keys = np.repeat(np.cumsum(np.logical_or(*moved)) << 32, self.lines.lengths) | words
+        keys = np.repeat(self.document_numbers() << 32, self.lines.lengths) | words
         keys.sort()
         once = keys[np.diff(keys, prepend=-1) != 0].astype(np.int32)
         counts, documents = (np.bincount(ids, minlength=size) for ids in (words, once))
         table = pa.table({"word": self.spellings, "count": counts, "documents": documents})
         return table.filter(counts > 0)
+
+    def document_numbers(self) -> Counts:
+        """A number for each line, which rises at each new document."""
+        moved = (
+            np.diff(self.positions[name].to_numpy(), prepend=-1) != 0 for name in ("span", "line")
+        )
+        return np.cumsum(np.logical_or(*moved))
 
     @property
     def splits(self) -> Ids:
@@ -128,4 +132,7 @@ def regroup(blocks: Iterable[TokenBlock], tokens: int) -> Iterator[TokenBlock]:
 def _split(whole: TokenBlock, tokens: int) -> list[TokenBlock]:
     """Split after the line that reaches `tokens` tokens. An empty remainder is left out."""
     cut, end = int(np.searchsorted(whole.lines.offsets, tokens)), len(whole.positions)
+    if "role" in whole.positions.schema.names:  # the texts of a pair stay together
+        rows = whole.document_numbers()
+        cut = int(np.searchsorted(rows, rows[cut - 1], "right"))
     return [whole._cut_out(start, stop) for start, stop in ((0, cut), (cut, end)) if start < stop]

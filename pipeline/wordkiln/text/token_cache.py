@@ -31,6 +31,7 @@ class TokenizeResult(TokensResult):
     bytes: int
     spans: list[tuple[int, int]]  # each split's file, and the lines before it in that file
     spans_of_parts: list[tuple[int, int]]  # the first and the last split in each file of tokens
+    tokenizer: str | None = None  # the digest of a WordPiece tokenizer
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,8 @@ def find_cached(
     wanted = {(*by_location[split.file], split.start, split.end): split.number for split in splits}
     found: dict[int, CachedSplit] = {}
     for artifact in newest_artifacts(stage_folder, _ARTIFACTS_SEARCHED):
-        if all(
-            getattr(artifact.manifest, name) == value for name, value in required_fields.items()
-        ):
+        recorded = dict(artifact.manifest) | artifact.manifest.details
+        if all(recorded.get(name) == value for name, value in required_fields.items()):
             for key, cached in _intact_splits(artifact):
                 if key in wanted:
                     found.setdefault(wanted[key], cached)

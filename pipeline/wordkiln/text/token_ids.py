@@ -55,8 +55,13 @@ class Sentences(NamedTuple):
         offsets, words = self.mask_words(mask)
         return Sentences(np.unique(offsets), words)
 
-    def take(self, sentences: Counts) -> "Sentences":
+    def take(self, sentences: Counts | Ids) -> "Sentences":
         return Sentences.from_arrow(self.to_arrow().take(sentences))
+
+    def sorted(self) -> "Sentences":
+        """Sort the words within each sentence."""
+        sentences = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        return Sentences(self.offsets, self.words[np.lexsort((self.words, sentences))])
 
     def cut(self, longest: int) -> "Sentences":
         """Cut each sentence that is longer than `longest` into several."""

@@ -11,9 +11,7 @@ import pyarrow as pa
 
 from wordkiln.config.settings import InputSettings, TokenizeSettings
 from wordkiln.corpus import splits as cutting
-from wordkiln.corpus.columns import Columns
-from wordkiln.corpus.reader import blocks_of_records, read_blocks
-from wordkiln.corpus.records import from_batches
+from wordkiln.corpus.reader import TableReader, read_blocks
 from wordkiln.corpus.splits import Counters, FileSplit
 from wordkiln.corpus.statistics import SplitStatistics, statistics_of
 from wordkiln.storage.location import Location
@@ -23,6 +21,7 @@ from wordkiln.text.block_tokenizer import count_replaced, tokenize_block
 from wordkiln.text.markup import sample_markup
 from wordkiln.text.token_block import TokenBlock, regroup
 from wordkiln.text.token_cache import CachedSplit, read_cached
+from wordkiln.text.wordpiece import WordPiece
 
 _TEXT_A_TOKEN = 4  # characters; a file of tokens stands for about one block of text
 
@@ -49,6 +48,7 @@ class TokenWriter:
     source: InputSettings
     settings: TokenizeSettings
     folder: Location
+    pieces: Location | None = None  # the folder of a WordPiece tokenizer
 
     def of_splits(self, group: SplitGroup) -> Tokenized:
         counts: Counters = Counter()
@@ -71,12 +71,10 @@ class TokenWriter:
         return made
 
     def of_partition(
-        self, columns: Columns, number: int, batches: Iterable[pa.RecordBatch]
+        self, reader: TableReader, number: int, batches: Iterable[pa.RecordBatch]
     ) -> Tokenized:
         counts: Counters = Counter()
-        records = from_batches(self.source.name, batches, columns, self.source)
-        lines = blocks_of_records(self.source.name, number, records, self.source, counts)
-        return self._of_lines(number, lines, counts)
+        return self._of_lines(number, reader.blocks(number, batches, counts), counts)
 
     def of_sequences(self, number: int, sequences: pa.Table) -> Tokenized:
         """A bucket of sequences that were built from events counts as one split."""
@@ -94,12 +92,13 @@ class TokenWriter:
     def _tokenize(
         self, blocks: Iterable[pa.Table], counts: Counters, made: Tokenized
     ) -> Iterator[TokenBlock]:
+        pieces = WordPiece.read(self.pieces) if self.pieces else None
         for block in blocks:
             if self.source.undecodable == "replace":
                 count_replaced(block, counts)
             if self.settings.markup is None and pa.types.is_string(block["text"].type):
                 made.markup += sample_markup(block["text"])
-            yield tokenize_block(block, self.settings, counts)
+            yield tokenize_block(block, self.settings, counts, pieces)
 
     def _write(self, blocks: Iterable[TokenBlock], number: int, made: Tokenized) -> None:
         for block in regroup(blocks, max(1, cutting.BLOCK_SIZE // _TEXT_A_TOKEN)):

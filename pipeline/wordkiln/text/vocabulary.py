@@ -16,9 +16,14 @@ FILE_NAME = "vocabulary.parquet"
 _TOTALS = ("unknown_tokens", "lines", "documents")  # kept in the file's metadata
 
 
-def select_words(counts: pa.Table, min_count: int, max_size: int | None) -> pa.Table:
+def select_words(
+    counts: pa.Table, min_count: int, max_size: int | None, kept: pa.StringArray | None = None
+) -> pa.Table:
     """The (word, count) rows that make the vocabulary, in the order of their ids."""
-    frequent = counts.filter(pc.greater_equal(counts["count"], min_count))
+    is_frequent = pc.greater_equal(counts["count"], min_count)
+    frequent = counts.filter(
+        is_frequent if kept is None else pc.or_(is_frequent, pc.is_in(counts["word"], kept))
+    )
     return frequent.sort_by([("count", "descending"), ("word", "ascending")]).slice(0, max_size)
 
 
@@ -45,6 +50,12 @@ class Vocabulary:
     def subset(self, ids: Ids) -> "Vocabulary":
         words, counts = self.words.take(ids), self.counts[ids]
         return replace(self, words=words, counts=counts, document_counts=None)
+
+    def without(self, word: str) -> "Vocabulary":
+        others = np.asarray(pc.not_equal(self.words, word))
+        documents = None if self.document_counts is None else self.document_counts[others]
+        words, counts = self.words.filter(others), self.counts[others]
+        return replace(self, words=words, counts=counts, document_counts=documents)
 
     def first(self, size: int) -> "Vocabulary":
         documents = None if self.document_counts is None else self.document_counts[:size]

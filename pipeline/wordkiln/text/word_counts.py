@@ -22,16 +22,20 @@ def group_files(engine: Engine, files: Sequence[Location]) -> list[Sequence[Loca
 
 
 def count_words(
-    engine: Engine, files: Sequence[Location], min_count: int, max_size: int | None = None
+    engine: Engine,
+    files: Sequence[Location],
+    min_count: int,
+    max_size: int | None = None,
+    kept: pa.StringArray | None = None,
 ) -> tuple[Vocabulary, int]:
-    """Return the vocabulary of frequent words, and the number of all distinct words."""
+    """Return the vocabulary of frequent and of `kept` words, and the number of distinct words."""
     tasks = group_files(engine, files)
     buckets = min(
         len(files), _MOST_BUCKETS, max(engine.capacity.cores, len(files) // _FILES_A_BUCKET)
     )
-    select = partial(_select_in_bucket, min_count, max_size)
+    select = partial(_select_in_bucket, min_count, max_size, kept)
     results = engine.shuffle(partial(_count_files, buckets), tasks, select, buckets, "count")
-    chosen = select_words(pa.concat_tables(table for table, _ in results), min_count, max_size)
+    chosen = select_words(pa.concat_tables(table for table, _ in results), 1, max_size)
     return Vocabulary.from_table(chosen), sum(distinct for _, distinct in results)
 
 
@@ -46,7 +50,11 @@ def _count_files(buckets: int, files: Sequence[Location]) -> Iterator[tuple[int,
 
 
 def _select_in_bucket(
-    min_count: int, max_size: int | None, _: int, pieces: Iterable[pa.Table]
+    min_count: int,
+    max_size: int | None,
+    kept: pa.StringArray | None,
+    _: int,
+    pieces: Iterable[pa.Table],
 ) -> tuple[pa.Table, int]:
     held: list[pa.Table] = []
     for piece in pieces:
@@ -54,7 +62,7 @@ def _select_in_bucket(
         if sum(map(len, held[1:])) > _MOST_HELD_WORDS:
             held = [_add_up(held)]
     counts = _add_up(held)
-    return select_words(counts, min_count, max_size), len(counts)
+    return select_words(counts, min_count, max_size, kept), len(counts)
 
 
 def _add_up(tables: list[pa.Table]) -> pa.Table:

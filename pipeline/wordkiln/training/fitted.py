@@ -21,6 +21,7 @@ from wordkiln.storage.manifest import Artifact
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.phrases import read_passes
+from wordkiln.text.wordpiece import WordPiece
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.stored_model import StoredModel
 from wordkiln.vectors.neighbours import unit_rows
@@ -114,17 +115,17 @@ class FittedModel:
         found = self.model.subwords()
         return Subwords(*found, self.ngram_rows().whole(), self.normalizes) if found else None
 
+    def analyser(self) -> Analyser:
+        settings, folder = self.settings, self.phrases_folder
+        has_pieces = settings.tokenize.kind == "wordpiece"
+        pieces = WordPiece.read(self.source.folder) if has_pieces else None
+        passes = read_passes(folder) if folder else []
+        return Analyser(settings.tokenize, passes, settings.input.document == "file", pieces)
+
     def record(self) -> WordVectors:
         """Return the vectors as `wordkiln.load` will give them after the export."""
-        settings, folder, vocabulary = self.settings, self.phrases_folder, self.model.vocabulary
-        passes, joins_lines = (
-            read_passes(folder) if folder else [],
-            settings.input.document == "file",
-        )
-        analyser, vectors = (
-            Analyser(settings.tokenize, passes, joins_lines),
-            self.word_rows().whole(),
-        )
+        settings, vocabulary = self.settings, self.model.vocabulary
+        analyser, vectors = self.analyser(), self.word_rows().whole()
         subwords = self.subwords()
 
         def read_predictor() -> Floats:

@@ -3,7 +3,6 @@
 import itertools
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, cast
@@ -22,11 +21,11 @@ from wordkiln.models import MODELS
 from wordkiln.models.base import Loss, NoisePool, SolvedModel, TrainedModel
 from wordkiln.models.tables import Tables
 from wordkiln.registry.loading import Pinned
+from wordkiln.registry.versions import Lineage
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import StageResult
 from wordkiln.storage.parts import Part
-from wordkiln.storage.stored_file import Identity
 from wordkiln.training.checkpoint import RoundRecord
 from wordkiln.training.fitted import FittedModel
 from wordkiln.training.footprint import Footprint
@@ -54,7 +53,7 @@ class FitJob:
     source: ModelSource
     examples: Examples
     base_model: Pinned | None
-    corpus: Sequence[Identity]
+    lineage: Lineage  # of the whole run
     folder: Location
     engine: Engine
     lease: Lease
@@ -98,7 +97,7 @@ class RoundFitter(Fitter):
     def fit(self, model: TrainedModel, job: FitJob) -> tuple[str, list[Part], FitResult]:
         settings, warm = job.settings.train, None
         if job.base_model:
-            warm = WarmStart.plan(job.base_model, model, job.settings, job.corpus)
+            warm = WarmStart.plan(job.base_model, model, job.settings, job.lineage)
             settings = settings.model_copy(update={"epochs": warm.epochs})
         elif settings.warm_start:
             log.info("train: there is no current version yet, so this run starts cold")

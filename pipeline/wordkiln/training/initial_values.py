@@ -7,8 +7,10 @@ import numpy as np
 
 from wordkiln.arrays import Floats
 from wordkiln.engines.base import Engine
+from wordkiln.errors import InputError
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.storage.location import Location
+from wordkiln.storage.parts import DamagedError
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.stored_model import (
     Shard,
@@ -20,6 +22,7 @@ from wordkiln.training.stored_model import (
     write_shards,
 )
 from wordkiln.training.warm_start import WarmStart
+from wordkiln.vectors.formats.parquet import open_matrix
 
 
 def initialise(
@@ -29,10 +32,17 @@ def initialise(
     shards: Sequence[Shard],
     seed: int,
     warm: WarmStart | None,
+    start: Location | None = None,
 ) -> Written:
+    """`start` has word vectors in place of the random ones."""
+
     def initial(shard: Shard) -> Floats:
         random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[shard.index]))
-        return shard.table.initial_values(shard.stop - shard.start, random)
+        values = shard.table.initial_values(shard.stop - shard.start, random)
+        if start and shard.table.name == "word":
+            given = _read_start(start, slice(shard.start, shard.stop))
+            values[:, : given.shape[1]] = given
+        return values
 
     def cold(group: Sequence[Shard]) -> Written:
         return {shard.index: write_shard(folder, 0, shard, initial(shard)) for shard in group}
@@ -68,6 +78,13 @@ def average_with_base(
         return {each.index: write_shard(trained.folder, number, each, new) for each, new in blended}
 
     return together(engine.map(task, _groups(engine, trained.shared)))
+
+
+def _read_start(file: Location, rows: slice) -> Floats:
+    try:
+        return open_matrix(file)[rows]
+    except InputError as error:  # it is a stage's file, which the runner can make again
+        raise DamagedError(file) from error
 
 
 def _groups(engine: Engine, shards: Sequence[Shard]) -> list[list[Shard]]:

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.config.settings import ModelSettings
-from wordkiln.examples import cooccurrence, documents, sentences
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.models import build_model
 from wordkiln.models.base import TrainedModel
@@ -22,9 +21,9 @@ def compile_step(settings: ModelSettings) -> None:
     settings = settings.model_copy(update={"subsample": 0})
     model = cast(TrainedModel, build_model(settings, vocabulary))
     tables = {each.name: allocate_rows(max(1, each.rows), each.columns) for each in model.tables()}
-    columns = pa.unify_schemas([sentences.SCHEMA, cooccurrence.SCHEMA, documents.SCHEMA])
-    chunk = pa.table([[_example(kind)] for kind in columns.types], schema=columns)
-    model.step(tables, model.examples[0].from_table(chunk), 0.0, 0)
+    columns = model.examples[0].storage()[0]
+    chunk = pa.table([[_example(kind, model.dim)] for kind in columns.types], schema=columns)
+    model.step(tables, model.examples[0].from_table(chunk), 1e-3, 0)
 
 
 def compile_exchange() -> None:
@@ -39,7 +38,7 @@ def compile_exchange() -> None:
         merge(table, stored, [Deltas.find(table, received, values + 1, rows, rows)], "mean", 1)
 
 
-def _example(kind: pa.DataType) -> Any:
+def _example(kind: pa.DataType, dim: int) -> Any:
     if pa.types.is_list(kind):
-        return [_example(kind.value_type)] * 2
+        return [_example(kind.value_type, dim)] * (dim if kind.value_type == pa.float32() else 2)
     return "" if pa.types.is_string(kind) else 1

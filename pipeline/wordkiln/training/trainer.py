@@ -79,7 +79,8 @@ class Trainer:
         self.folder.remove()
         plan, (tables, counts, _), seed = self._plan(), self._described, self.settings.seed
         shards = cut_into_shards(tables, self.examples.passes[0], plan.replicas)
-        written = initialise(self.engine, self.folder, self.source, shards, seed, self.warm)
+        starts = (seed, self.warm, self.examples.start)
+        written = initialise(self.engine, self.folder, self.source, shards, *starts)
         parts = [written[shard.index] for shard in shards]
         checkpoint = Checkpoint(plan=plan, history=[], parts=parts, counts=counts)
         self.lease.confirm()

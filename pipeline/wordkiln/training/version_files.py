@@ -14,7 +14,7 @@ from wordkiln.storage.layout import weights_path
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path, open_parquet, write_parquet
 from wordkiln.storage.segments import write_arrays
-from wordkiln.text import phrases, vocabulary
+from wordkiln.text import phrases, vocabulary, wordpiece
 from wordkiln.training.base_words import StagedWords
 from wordkiln.training.fitted import FittedModel, count_zero_rows
 from wordkiln.training.stored_model import StoredModel
@@ -85,6 +85,8 @@ class VersionFiles:
                 fitted.shrinkage.inverse, fitted.model.dim
             )
             record.subwords, record.output_rows = fitted.subwords(), outputs
+        if name == "model2vec":
+            record.subwords, record.trained_analyser = fitted.subwords(), fitted.analyser()
         chosen.write(record, target := folder / chosen.name_in_version)
         return [file.path.removeprefix(f"{folder.path}/") for file in chosen.files(target)]
 
@@ -100,6 +102,9 @@ class VersionFiles:
             with open_parquet(fitted.phrases_folder / phrases.FILE_NAME) as reader:
                 write_parquet(folder / phrases.FILE_NAME, reader.read(use_threads=False))
             paths.append(phrases.FILE_NAME)
+        if pieces := fitted.analyser().pieces:
+            pieces.write(folder)
+            paths.append(wordpiece.FILE_NAME)
         if subwords := fitted.model.subwords():
             write_matrix(folder / SUBWORDS_FILE, "bucket", subwords[1], fitted.ngram_rows())
             paths.append(SUBWORDS_FILE)

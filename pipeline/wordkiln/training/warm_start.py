@@ -18,7 +18,7 @@ from wordkiln.models.base import TrainedModel
 from wordkiln.models.exported import exported_width
 from wordkiln.models.tables import Tables
 from wordkiln.registry.loading import Pinned
-from wordkiln.registry.versions import ExportResult, Version, read_version
+from wordkiln.registry.versions import ExportResult, Lineage, Version, read_version
 from wordkiln.storage.parts import Part, pack
 from wordkiln.storage.row_blocks import LARGEST_IN_MEMORY
 from wordkiln.storage.stored_file import Identity
@@ -26,6 +26,7 @@ from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.base_rate import BaseRate
 from wordkiln.training.stored_model import Shard
+from wordkiln.training.weighted_rows import base_vectors
 from wordkiln.vectors.word_vectors import AnyVectors
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ _LARGEST_NUMBER = 100  # trained vectors stay near 1, and counts do not
 # These say whether the base vectors are word vectors, sums or concatenations.
 ADOPTION_SETTINGS = ("export.vector",)
 _SEQUENCE_SETTINGS = ("input.group_by", "input.order_by", "input.session_gap")
+_PAIR_SETTINGS = ("input.positive_column", "input.negative_column", "input.labels")
 
 
 def inherits_tables(settings: Settings, base: Version | None) -> bool:
@@ -47,10 +49,17 @@ def inherits_tables(settings: Settings, base: Version | None) -> bool:
     return bool(earlier and earlier.model_dump(include=keys) == own)
 
 
+def require_dimensions(base: Pinned, found: int, wanted: int) -> None:
+    if found != wanted:
+        cause = f"{base.location} has {found} dimensions, not {wanted}"
+        raise InputError(cause, f"unset or change model.dim, or {_COLD}")
+
+
 def _has_same_objective(settings: Settings, model: TrainedModel, base: Version) -> bool:
     """Compare the settings that decide the examples and the loss. All are in the fingerprint."""
     names = [
         *_SEQUENCE_SETTINGS,
+        *_PAIR_SETTINGS,
         "tokenize",
         "phrases" if settings.phrases.enabled else "phrases.enabled",
     ]
@@ -93,11 +102,11 @@ class WarmStart:
 
     @classmethod
     def plan(
-        cls, source: Pinned, model: TrainedModel, settings: Settings, corpus: Sequence[Identity]
+        cls, source: Pinned, model: TrainedModel, settings: Settings, lineage: Lineage
     ) -> Self:
         """Choose the number of epochs. The more the base model has done, the fewer are needed."""
         full = needed = settings.train.epochs
-        version = read_version(source.location)
+        version, corpus = read_version(source.location), lineage.corpus
         if version and version.analyser.settings.rules != settings.tokenize.rules:
             log.warning(
                 "train: the base model has tokenize.rules = %d, so the words that are now spelled "
@@ -114,6 +123,7 @@ class WarmStart:
         did_as_much = version and version.section("train", TrainSettings).epochs >= full
         inherits = inherits_tables(settings, version)
         can_shorten = did_as_much and inherits and model.inherits_everything
+        can_shorten = can_shorten and version and version.lineage.pretrained == lineage.pretrained
         if version and can_shorten and _has_same_objective(settings, model, version):
             changed = _changed_share(settings, model.vocabulary, corpus, version)
             needed = min(full, max(1, round(full * changed)))
@@ -132,7 +142,7 @@ class WarmStart:
         self, model: TrainedModel, rate: float
     ) -> tuple[dict[str, int], BaseRate | None]:
         """Count the kept, new and retired words. If `rate` is below 1, also find the kept rows."""
-        base, index = self.source.open_plain(), model.vocabulary.word_list
+        base, index = base_vectors(self.source, model.settings), model.vocabulary.word_list
         is_kept = np.zeros(len(index) + 1, np.bool_)  # the last is for unknown words
         for start in range(0, len(base), WORDS_AT_ONCE):
             is_kept[index.find(base.words[start : start + WORDS_AT_ONCE])] = True
@@ -181,7 +191,7 @@ class WarmStart:
 
     def adopt(self, model: TrainedModel, tables: Tables) -> None:
         """Set the tables so that the model's exported vectors are about the base vectors."""
-        base, index = self.source.open_plain(), model.vocabulary.word_list
+        base, index = base_vectors(self.source, model.settings), model.vocabulary.word_list
 
         def batches() -> Iterator[tuple[Ids, Floats]]:
             is_done = np.zeros(len(index), np.bool_)  # a word that is listed twice keeps its first
@@ -201,9 +211,7 @@ class WarmStart:
         model.adopt(tables, batches)
 
     def _require_adoptable(self, model: TrainedModel, base: AnyVectors) -> None:
-        if base.dim != (wanted := exported_width(model, self.export)):
-            cause = f"{self.source.location} has {base.dim} dimensions, not {wanted}"
-            raise InputError(cause, f"unset or change model.dim, or {_COLD}")
+        require_dimensions(self.source, base.dim, exported_width(model, self.export))
         for start in range(0, len(base), WORDS_AT_ONCE):
             if abs(base.vectors[start : start + WORDS_AT_ONCE]).max() >= _LARGEST_NUMBER:
                 cause = f"the numbers in {self.source.location} are too large to train from"

@@ -76,7 +76,7 @@ class Embeddings:
         return row_of(self._record, word) is not None
 
     def __getitem__(self, word: str | int) -> Floats:
-        """A copy of the word's vector. A fastText model composes one for any spelling.
+        """A copy of the word's vector. fastText and WordPiece compose one for other spellings.
 
         An integer is an item's id, never a position. Raises `UnknownWordError`, a `KeyError`.
         """

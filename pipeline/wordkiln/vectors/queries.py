@@ -14,6 +14,7 @@ from wordkiln.text.tokenizers import lower
 from wordkiln.vectors.expressions import parse_terms
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.ranking import Filter
+from wordkiln.vectors.text_vectors import Pooling, embed_batch
 from wordkiln.vectors.word_vectors import WordVectors
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,12 @@ def row_of(record: WordVectors, word: object) -> int | None:
 def vector_of(record: WordVectors, word: object) -> Floats:
     if (row := row_of(record, word)) is not None:
         return np.array(record.vectors[row])
-    if (subwords := record.subwords) and isinstance(word, str):
+    if record.analyser.pieces and isinstance(word, str):
+        texts = to_arrow([word.encode(errors="replace").decode()])
+        vectors, known = embed_batch(record, texts, Pooling())
+        if known[0]:
+            return np.asarray(vectors[0])
+    elif (subwords := record.subwords) and isinstance(word, str):
         return np.asarray(subwords.compose([word.encode(errors="replace").decode()])[0])
     raise record.unknown_word(word)
 
@@ -111,7 +117,8 @@ def rows_of_items(record: WordVectors, names: list[str]) -> Counts:
     if len(unknown := np.array(may_change, np.int64)):
         block = record.analyser.block(to_arrow([names[at]] for at in unknown))
         found = record.rows_of(block.spellings.to_pylist())[block.lines.words]
-        rows[unknown[block.positions["line"].to_numpy()]] = found
+        firsts, is_whole = found[block.lines.offsets[:-1]], block.lines.lengths == 1
+        rows[unknown[block.positions["line"].to_numpy()]] = np.where(is_whole, firsts, -1)
     return rows
 
 

@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wordkiln.arrays import Floats
+from wordkiln.arrays import Doubles, Floats
 from wordkiln.config.settings import Weighting
 from wordkiln.errors import InputError
 from wordkiln.text.analyser import Text, to_arrow
@@ -33,13 +33,18 @@ TEXTS_AT_ONCE = 20_000
 _SIF_A = 1e-3
 
 
-class _Weights(NamedTuple):
+class Weights(NamedTuple):
     of_rows: Floats
     of_unseen: float = 1.0  # for a word that fastText composes from n-grams
     common_direction: Floats | None = None
 
+    def without_common(self, vectors: Floats) -> Floats:
+        if (common := self.common_direction) is None:
+            return vectors
+        return np.asarray(vectors - np.einsum("ij,j->i", vectors, common)[:, None] * common)
 
-_CACHED_WEIGHTS = WeakKeyDictionary[WordVectors, dict[str, _Weights]]()
+
+_CACHED_WEIGHTS = WeakKeyDictionary[WordVectors, dict[str, Weights]]()
 
 
 @dataclass(frozen=True)
@@ -70,14 +75,13 @@ def embed_batch(
     """A row for each text, and which texts have a vector."""
     from scipy.sparse import csr_array  # imported late because it is slow
 
-    cached, weighting = _CACHED_WEIGHTS.setdefault(record, {}), pooling.weighting
-    if weighting not in cached:
-        cached[weighting] = _compute_weights(record, weighting)
-    (of_rows, of_unseen, common), block = cached[weighting], record.analyser.block(texts)
-    spellings = block.spellings.to_pylist()
+    of_words, block = word_weights(record, pooling.weighting), record.analyser.block(texts)
+    (of_rows, of_unseen, _), spellings = of_words, block.spellings.to_pylist()
     rows = record.rows_of(spellings)
     vectors, weights = record.vectors[rows], of_rows[rows] * (rows >= 0)
-    if record.subwords and len(unseen := np.flatnonzero(rows < 0)):
+    unspelled = (pieces := record.analyser.pieces) and pieces.unknown
+    unseen = [at for at in np.flatnonzero(rows < 0).tolist() if spellings[at] != unspelled]
+    if record.subwords and unseen:
         vectors[unseen] = record.subwords.compose([spellings[each] for each in unseen])
         weights[unseen] = of_unseen * vectors[unseen].any(axis=1)
 
@@ -92,28 +96,38 @@ def embed_batch(
         dropped = np.asarray(pc.list_value_length(texts).fill_null(0)) - np.diff(offsets)
         totals += of_unseen * dropped  # such as the empty tokens of Spark's Tokenizer
     means = np.asarray(shares @ vectors / np.where(totals, totals, 1)[:, None], np.float32)
-    if common is not None:
-        means -= np.einsum("ij,j->i", means, common)[:, None] * common
+    means = of_words.without_common(means)
     return unit_rows(means) if pooling.normalize else means, (totals > 0) | counts_unknown
 
 
-def _compute_weights(record: WordVectors, weighting: str) -> _Weights:
+def word_weights(record: WordVectors, weighting: str) -> Weights:
+    cached = _CACHED_WEIGHTS.setdefault(record, {})
+    if weighting not in cached:
+        cached[weighting] = _compute_weights(record, weighting)
+    return cached[weighting]
+
+
+def sif_weights(shares: Doubles) -> Floats:
+    return np.asarray(_SIF_A / (_SIF_A + shares), np.float32)
+
+
+def _compute_weights(record: WordVectors, weighting: str) -> Weights:
     if weighting == "mean":
-        return _Weights(np.ones(len(record), np.float32))
+        return Weights(np.ones(len(record), np.float32))
     # Other tools' files keep the order of the words but no counts. Zipf's law estimates them.
     corpus = record.vocabulary
     ranks = np.arange(1, len(record) + 1) if record.is_by_frequency else np.ones(len(record))
     counts = corpus.counts if corpus else 1 / ranks
     shares = counts / (counts.sum() + (corpus.unknown_tokens if corpus else 0))
     if weighting == "sif":
-        weights = _SIF_A / (_SIF_A + shares)
+        weights = sif_weights(shares)
         # The first principal direction of many texts is that of the mean text.
         common = (weights * shares).astype(np.float32) @ record.vectors
         common = common / max(np.linalg.norm(common), 1e-30)
-        return _Weights(weights.astype(np.float32), common_direction=common)
+        return Weights(weights.astype(np.float32), common_direction=common)
     if corpus and corpus.document_counts is not None:
         holding = np.minimum(corpus.document_counts, corpus.documents)
         weights = np.log((1 + corpus.documents) / (1 + holding)) + 1
     else:
         weights = 1 + np.log(shares[0] / shares)
-    return _Weights(weights.astype(np.float32), float(weights.max()))
+    return Weights(weights.astype(np.float32), float(weights.max()))

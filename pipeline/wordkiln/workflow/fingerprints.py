@@ -19,6 +19,7 @@ from wordkiln.storage.layout import VERSIONS, WORK
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Artifact, Manifest
 from wordkiln.storage.parts import first_damaged
+from wordkiln.storage.pretrained import Pretrained
 from wordkiln.storage.stored_file import StoredFile
 from wordkiln.training.warm_start import ADOPTION_SETTINGS
 
@@ -35,6 +36,7 @@ class Target:
     artifact: Artifact | None = None  # if it is finished
     damaged: Location | None = None  # a damaged file that forces the stage to run again
     runs: bool = False
+    pretrained: Pretrained | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -95,15 +97,18 @@ class _Survey:
         targets: dict[Stage, Target] = {}
         for stage in upstream(last, self.settings):
             inputs, sources = stage.reads(self.settings), stage.sources(self.settings)
+            pretrained = stage.pretrained(self.settings)
+            revision = {"pretrained.revision": pretrained.revision} if pretrained else {}
             identity = {
                 "stage": stage.name,
                 "revision": stage.revision,
-                "settings": stage.select(self.settings),
+                "settings": stage.select(self.settings) | revision,
                 "inputs": {each.name: targets[each].fingerprint for each in inputs},
                 "sources": [file.identity for file in sources],
                 "basis": None,
             }
-            targets[stage] = self._with_base_model(Target(stage, sources, None, inputs, identity))
+            target = Target(stage, sources, None, inputs, identity, pretrained=pretrained)
+            targets[stage] = self._with_base_model(target)
         wanted = {last}
         for stage, target in reversed(targets.items()):
             target = self._with_artifact(target)

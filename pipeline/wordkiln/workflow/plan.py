@@ -160,6 +160,8 @@ def _vocabulary(settings: Settings, targets: Targets, output: Location) -> tuple
             frequent = found.tokens / last.settings["vocabulary.min_count"]
             factor = found.words / frequent**_HEAPS_POWER
     size = min(factor * (tokens / min_count) ** _HEAPS_POWER, tokens / min_count)
+    if settings.tokenize.kind == "wordpiece":
+        size = settings.tokenize.pieces
     return _synthetic(max(2, int(min(size, settings.vocabulary.max_size or size))), tokens), False
 
 

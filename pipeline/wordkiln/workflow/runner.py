@@ -80,6 +80,8 @@ def _build(targets: Targets, settings: Settings, engine: Engine, lease: Lease) -
         files = [file.location for each in pending for file in each.sources[:1]]
         files += [each.base_model.location for each in pending if each.base_model]
         require_same_view(engine, lease, output.location, files)
+        for target in pending:
+            target.stage.check(engine)
     for stage, target in targets.items():
         if target.artifact:
             log.info("%s: up to date, skipped", stage.name)
@@ -95,7 +97,7 @@ def _build(targets: Targets, settings: Settings, engine: Engine, lease: Lease) -
                 folder = output.new_version(target.fingerprint)
             inputs = {earlier: artifacts[earlier] for earlier in target.inputs}
             origin = (target.sources, target.base_model, _lineage(settings, targets, artifacts))
-            job = Job(settings, folder, inputs, *origin, engine, lease)
+            job = Job(settings, folder, inputs, *origin, engine, lease, target.pretrained)
             try:
                 artifacts[stage] = _execute(target, job)
             except BaseException:
@@ -109,6 +111,7 @@ def _lineage(settings: Settings, targets: Targets, artifacts: Artifacts) -> Line
     stages = {}
     for stage, target in targets.items():
         record = StageRecord(fingerprint=target.fingerprint, basis=target.identity["basis"])
+        record.pretrained = str(target.pretrained) if target.pretrained else None
         if artifact := artifacts.get(stage):
             record.counts, record.seconds = artifact.manifest.counts, artifact.manifest.seconds
             record.losses = [each.loss for each in FitResult.of(artifact.manifest).history]

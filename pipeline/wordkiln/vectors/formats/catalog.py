@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from wordkiln.storage.location import Location
-from wordkiln.vectors.formats import fasttext, numpy_files, parquet, projector, spark_ml, word2vec
+from wordkiln.vectors.formats import (
+    fasttext,
+    model2vec,
+    numpy_files,
+    parquet,
+    projector,
+    spark_ml,
+    word2vec,
+)
 from wordkiln.vectors.word_vectors import AnyVectors
 
 PARQUET_FILE = "vectors.parquet"
@@ -40,4 +48,5 @@ def writers(spark_columns: Sequence[str], arguments: fasttext.Arguments) -> dict
         ),
         "projector": Format("projector", projector.write, inside(projector.FILES)),
         "spark_ml": Format("spark_ml", for_spark, inside(spark_ml.FILES)),
+        "model2vec": Format("model2vec", model2vec.write, inside(model2vec.FILES)),
     }

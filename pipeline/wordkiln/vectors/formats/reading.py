@@ -1,4 +1,4 @@
-"""Reads standalone vectors: a file, an archive that holds one, or a folder that Spark wrote."""
+"""Reads standalone vectors: a file, an archive that holds one, or another tool's folder."""
 
 import logging
 from collections.abc import Callable
@@ -8,7 +8,15 @@ import numpy as np
 from wordkiln.errors import InputError
 from wordkiln.storage.archives import Member, as_folder
 from wordkiln.storage.location import Location
-from wordkiln.vectors.formats import fasttext, numpy_files, parquet, projector, spark_ml, word2vec
+from wordkiln.vectors.formats import (
+    fasttext,
+    model2vec,
+    numpy_files,
+    parquet,
+    projector,
+    spark_ml,
+    word2vec,
+)
 from wordkiln.vectors.formats.detection import Kind, detect, require_no_pickle
 from wordkiln.vectors.formats.words import without_repeats
 from wordkiln.vectors.word_vectors import WordVectors
@@ -32,12 +40,15 @@ def read_standalone(path: Location, limit: int | None = None) -> WordVectors:
     if isinstance(root := as_folder(path), Member) and root is not path:
         path = _only_vectors_in(root)
     with path.reporting_read_errors(), np.errstate(over="ignore", invalid="ignore"):
-        record = spark_ml.read(path) if path.is_folder() else _read_file(path, limit)
+        if not path.is_folder():
+            record = _read_file(path, limit)
+        else:
+            record = (model2vec if model2vec.is_model(path) else spark_ml).read(path)
     record = without_repeats(path, record.first(limit))
     if not (finite := np.isfinite(record.vectors).all(axis=1)).all():
         word = record.words[int(finite.argmin())]
         raise InputError(f"{path}: the vector of {word!r} holds NaN or infinity")
-    if not record.is_by_frequency:
+    if not record.is_by_frequency and not record.trained_analyser:
         log.warning(
             "%s: Spark does not store words by frequency, so their order is unknown; analogies "
             "use the whole vocabulary, and the weights of sif and tfidf are equal",

@@ -1,0 +1,150 @@
+"""Reads rows that pair texts: an anchor, texts that match it, and texts that do not.
+
+A row becomes a line for each of its texts, the anchor first. The column `role` tells them apart.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wordkiln.config.settings import PairInput
+from wordkiln.corpus.columns import ANCHOR_COLUMNS, Source, as_text, dotted, fold_name
+from wordkiln.corpus.long_text import contiguous
+from wordkiln.corpus.nested import FieldPath, from_array, paths_in_schema
+from wordkiln.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_OBVIOUS = {
+    "positive_column": (
+        *("positive", "positives", "pos", "answer", "response", "hypothesis"),
+        *("sentence2", "text2", "title", "document", "passage"),
+    ),
+    "negative_column": ("negative", "negatives", "neg", "hard_negative", "hard_negatives"),
+    "label_column": ("label", "gold_label", "clicked"),
+}
+_MATCHES = ("entailment", "positive", "true", "yes", "1")
+_MISMATCHES = ("contradiction", "negative", "false", "no", "0")
+_NEITHER = ("neutral", "-", "")
+
+
+class Role(IntEnum):
+    ANCHOR = 0
+    LABELLED_ANCHOR = 1  # the other rows with this anchor belong to it too
+    POSITIVE = 2
+    NEGATIVE = 3
+
+
+class PairColumns:
+    """Finds the other columns of one file or table, beside that of the anchors."""
+
+    def __init__(self, source: Source, settings: PairInput) -> None:
+        self._source, self._settings, self._seen = source, settings, dict[str, None]()
+        self._is_checked = False
+        given = {key: getattr(settings, key) for key in _OBVIOUS}
+        self._wanted = {
+            key: [fold_name(name)] if name else _OBVIOUS[key] for key, name in given.items()
+        }
+        anchors = [fold_name(settings.column)] if settings.column else ANCHOR_COLUMNS
+        for key in (key for key, name in given.items() if not name):
+            taken = {*anchors, *(fold_name(name) for name in given.values() if name)}
+            self._wanted[key] = [name for name in self._wanted[key] if name not in taken]
+
+    def keeps(self, column: str) -> bool:
+        self._seen[column], name = None, fold_name(column)
+        wanted = (each for own in self._wanted.values() for each in own)
+        return any(name in (each, each.partition(".")[0]) for each in wanted)
+
+    def lines(
+        self, records: pa.Table, kept: pa.Table, describe_line: Callable[[int], str]
+    ) -> tuple[pa.Table, int]:
+        """Also count the rows that are left out for their label."""
+        if pa.types.is_list(records["text"].type):
+            cause = f"{self._source}: an anchor should be a text, not a list"
+            raise InputError(cause, "join its tokens with spaces")
+        self.check(kept.schema)
+        paths = (self._path(kept.schema, key) for key in _OBVIOUS)
+        positives, negatives, labels = (
+            from_array(contiguous(kept[path[0]]), path[1:]) if path else None for path in paths
+        )
+        rows, roles = np.arange(len(records)), np.full(len(records), Role.POSITIVE)
+        if labels is not None:
+            roles = self._roles(labels, lambda row: describe_line(records["line"][row].as_py()))
+        anchor = Role.ANCHOR if labels is None else Role.LABELLED_ANCHOR
+        texts = [pa.table([records["text"], rows, np.full(len(rows), anchor)], _NAMES)]
+        texts.append(self._texts("positive_column", positives, roles))
+        texts.append(self._texts("negative_column", negatives, np.full(len(rows), Role.NEGATIVE)))
+        found = pa.concat_tables(texts).drop_null()
+        found = found.filter(roles[found["row"].to_numpy()] >= 0).sort_by("row")
+        columns = {
+            "text": pc.replace_substring_regex(found["text"], r"[\r\n]", " "),
+            "line": records["line"].take(found["row"]),
+            "role": found["role"].cast(pa.int8()),
+        }
+        return pa.table(columns), int((roles < 0).sum())
+
+    def check(self, kept: pa.Schema) -> None:
+        """JSON leaves out null fields, so only the first records must have the columns."""
+        if self._is_checked:
+            return
+        found, self._is_checked = {key: self._path(kept, key) for key in _OBVIOUS}, True
+        for key in (key for key in _OBVIOUS if not found[key]):
+            if name := getattr(self._settings, key):
+                raise InputError(f"{self._source} has no column {name!r}", self._choose(key))
+        if not found["positive_column"]:
+            cause = f"{self._source} has no obvious column of texts that match the anchors"
+            raise InputError(cause, self._choose("positive_column"))
+        if not found["label_column"] and "score" in map(fold_name, self._seen):
+            log.warning("%s: every row counts as a match, whatever its score", self._source)
+
+    def _path(self, kept: pa.Schema, key: str) -> FieldPath | None:
+        paths = paths_in_schema(kept)
+        found = [path for path in paths if fold_name(dotted(path)) in self._wanted[key]]
+        if len(found) > 1:
+            names = " and ".join(map(dotted, found))
+            raise InputError(f"{self._source} has {names}", f"set input.{key} to one of them")
+        return found[0] if found else None
+
+    def _choose(self, key: str) -> str:
+        return f"set input.{key} to one of {', '.join(map(repr, self._seen)):.600}"
+
+    def _texts(self, key: str, cells: pa.Array | None, roles: NDArray[np.int64]) -> pa.Table:
+        """A cell may hold a list of texts."""
+        cells = pa.nulls(len(roles)) if cells is None else cells
+        texts = as_text(self._source, key.replace("_", " "), cells, self._settings)
+        rows = np.arange(len(roles))
+        if pa.types.is_list(texts.type):
+            texts, rows = texts.flatten(), np.asarray(pc.list_parent_indices(texts), np.int64)
+        return pa.table([texts, rows, roles[rows]], _NAMES)
+
+    def _roles(self, labels: pa.Array, describe: Callable[[int], str]) -> NDArray[np.int64]:
+        """The role of each row's second text, or -1 if the row says nothing."""
+        given = [_plain(each) for each in self._settings.labels]
+        matches, mismatches = (given[:1], given[1:]) if given else (_MATCHES, _MISMATCHES)
+        known = dict.fromkeys(_NEITHER, -1) | dict.fromkeys(mismatches, Role.NEGATIVE)
+        known |= dict.fromkeys(matches, Role.POSITIVE)
+        cells = [_plain(each) for each in labels.to_pylist()]
+        if not given and (odd := _first_outside(cells, known)) is not None:
+            raise InputError(
+                f"{describe(odd)}: the label {cells[odd]!r:.40} has no obvious meaning",
+                "set input.labels to the label of a match and that of a mismatch, such as 0,2",
+            )
+        return np.array([known.get(cell, -1) for cell in cells], np.int64)
+
+
+_NAMES = ["text", "row", "role"]
+
+
+def _plain(label: object) -> str:
+    """pandas writes whole numbers as 1.0 if some are missing."""
+    text = "" if label is None or label != label else str(label)
+    return text.strip().lower().removesuffix(".0")
+
+
+def _first_outside(cells: Sequence[str], known: dict[str, int]) -> int | None:
+    return next((at for at, cell in enumerate(cells) if cell not in known), None)

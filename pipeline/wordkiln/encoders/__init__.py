@@ -1,0 +1,1 @@
+"""Pretrained transformers, which embed a text as a whole. Only this package imports PyTorch."""

@@ -1,0 +1,162 @@
+"""Loads a transformer through sentence-transformers, without its code or its pickles."""
+
+import importlib.util
+import json
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wordkiln.arrays import Floats, Ids
+from wordkiln.errors import InputError
+from wordkiln.storage.pretrained import Pretrained
+from wordkiln.watchdog import heartbeat
+
+_TEXTS_A_BATCH, _TEXTS_A_CALL, _TOKENS_A_BATCH = 32, 4096, 512
+_PICKLES = ("pytorch_model*.bin", "*.pt", "*.pth", "*.ckpt", "*.pkl")
+_LOADING = threading.Lock()
+
+
+def require_extra() -> None:
+    if not importlib.util.find_spec("sentence_transformers"):
+        raise InputError(
+            "a transformer needs the extra `transformers`",
+            "install it wherever tasks run: pip install '.[transformers]' in wordkiln's folder",
+        )
+
+
+class Transformer:
+    """Threads may share one. They take turns, because its tokenizer has state."""
+
+    def __init__(self, source: Pretrained) -> None:
+        require_extra()
+        with _quietly(), source.local_folder() as folder:
+            self._model = _load(source.name, folder)
+        tokenizer = self._model.tokenizer
+        if getattr(tokenizer, "pad_token", "") is None:  # GPT-2 has none, and padding is masked
+            tokenizer.pad_token = tokenizer.eos_token
+        self._lock = threading.Lock()
+        self.device = str(self._model.device)
+        self.dim = self._encode(["a"]).shape[1]
+
+    def embed(self, texts: Sequence[str]) -> Floats:
+        """Texts of like length are batched together, so that little is padding."""
+        vectors = np.zeros((len(texts), self.dim), np.float32)
+        order = np.argsort([-len(text) for text in texts], kind="stable")
+        for start in range(0, len(order), _TEXTS_A_CALL):
+            rows = order[start : start + _TEXTS_A_CALL]
+            vectors[rows] = self._encode([texts[row] for row in rows])
+        return vectors
+
+    def embed_tokens(self, text: str) -> tuple[list[str], Floats]:
+        with self._lock:
+            (found,) = self._model.encode([text], output_value=None, show_progress_bar=False)
+        if "token_embeddings" not in found:
+            raise InputError("this model gives no vector for each token", "use wordkiln.load")
+        tokens = self._model.tokenizer.convert_ids_to_tokens(found["input_ids"].tolist())
+        return tokens, found["token_embeddings"].float().cpu().numpy()
+
+    def embed_ids(self, ids: Ids) -> Floats:
+        """The vector of each token as a text of its own. Some tokens cannot be typed alone."""
+        import torch
+
+        with self._lock, torch.inference_mode():
+            framed = self._model.tokenizer("a", return_special_tokens_mask=True)
+            own = np.flatnonzero(np.equal(framed["special_tokens_mask"], 0))
+            before, after = framed["input_ids"][: own[0]], framed["input_ids"][own[-1] + 1 :]
+            found = []
+            for batch in np.split(ids, range(_TOKENS_A_BATCH, len(ids), _TOKENS_A_BATCH)):
+                rows = [[*before, each, *after] for each in batch.tolist()]
+                inputs = torch.tensor(rows, device=self._model.device)
+                features = {"input_ids": inputs, "attention_mask": torch.ones_like(inputs)}
+                found.append(self._model(features)["sentence_embedding"].float().cpu().numpy())
+                heartbeat()
+        return np.concatenate(found)
+
+    def _encode(self, texts: list[str]) -> Floats:
+        with self._lock:
+            found = self._model.encode(texts, batch_size=_TEXTS_A_BATCH, show_progress_bar=False)
+        heartbeat()  # on a GPU, the process may look idle
+        return np.asarray(found, np.float32)
+
+
+def load_once(source: Pretrained) -> Transformer:
+    """A worker runs many tasks, and loads the model for the first."""
+    with _LOADING:
+        return _cached(source)
+
+
+_cached = lru_cache(maxsize=1)(Transformer)
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """For a task that has one core."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _load(name: str, folder: Path) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    try:
+        _require_safetensors(name, folder)
+        return SentenceTransformer(
+            str(folder),
+            trust_remote_code=False,
+            local_files_only=True,
+            model_kwargs={"use_safetensors": True},
+        ).eval()
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each architecture has errors of its own
+        if "trust_remote_code" in str(error):
+            cause = f"{name} comes with code of its own, which wordkiln does not run"
+            raise InputError(cause, "choose a model that transformers itself supports") from None
+        reason = str(error).strip().partition("\n")[0][:300]
+        raise InputError(f"cannot load {name} as a transformer: {reason}") from error
+
+
+def _require_safetensors(name: str, folder: Path) -> None:
+    """A module without safetensors would fall back on a pickle beside it."""
+    modules = folder / "modules.json"
+    paths = [each["path"] for each in json.loads(modules.read_bytes())] if modules.exists() else []
+    places = [each for path in paths or [""] for each in (folder / path).glob("**")]
+    pickled = (
+        place
+        for place in places
+        if any(any(place.glob(each)) for each in _PICKLES) and not any(place.glob("*.safetensors"))
+    )
+    if any(pickled) or not any(folder.glob("**/*.safetensors")):
+        raise InputError(
+            f"{name} lacks weights as safetensors, and a pickle could run any code",
+            "if you trust it, load it in sentence-transformers, and save it to a new folder",
+        )
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The libraries draw progress bars, and list the weights that an encoder does not use."""
+    from transformers.utils import logging as theirs
+
+    own, has_bars = logging.getLogger("sentence_transformers"), theirs.is_progress_bar_enabled()
+    level = own.level
+    own.setLevel(logging.ERROR)
+    theirs.disable_progress_bar()
+    try:
+        yield
+    finally:
+        own.setLevel(level)
+        if has_bars:
+            theirs.enable_progress_bar()

@@ -1,0 +1,45 @@
+"""Finds the settings that a warm start takes from its base model, unless the user gives them."""
+
+from contextlib import suppress
+from typing import Any
+
+from wordkiln.config.settings import CURRENT, Settings
+from wordkiln.errors import InputError
+from wordkiln.registry.loading import analyser_at, is_standalone, load_from
+from wordkiln.registry.versions import ExportResult, find_version
+from wordkiln.storage.archives import locate
+from wordkiln.storage.location import Location
+
+
+def base_defaults(settings: Settings, needs_dim: bool) -> dict[str, Any]:
+    """Empty if there is no base model. The run reports one that is missing or damaged."""
+    start = settings.train.warm_start
+    if path := settings.output.folder if start == CURRENT else start:
+        with suppress(InputError):
+            if (place := locate(path)).exists():
+                dim = {"model.dim": _dimensions(place, settings)} if needs_dim else {}
+                return dim | _tokenizer(place, settings)
+    return {}
+
+
+def _dimensions(place: Location, settings: Settings) -> int:
+    if is_standalone(place):
+        width = load_from(place, limit=1).dim
+    else:
+        version = find_version(place)
+        width = ExportResult.of(version.manifest).dimensions
+        if version.setting("model", "kind") == settings.model.kind:
+            return int(version.setting("model", "dim"))
+    return max(1, width // 2) if settings.export.vector == "concat" else width
+
+
+def _tokenizer(place: Location, settings: Settings) -> dict[str, Any]:
+    """A model that keeps all of the base model's words must split text as that one did."""
+    if not (analyser := analyser_at(place)):
+        return {}
+    if analyser.pieces:
+        return {"tokenize.kind": "wordpiece"}
+    if settings.model.keeps_words_of != "base":
+        return {}
+    stored = analyser.settings.model_dump(exclude={"sentences", "model", "pieces"})
+    return {f"tokenize.{key}": value for key, value in stored.items()}

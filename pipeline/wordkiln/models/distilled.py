@@ -1,0 +1,47 @@
+"""A static table, fitted so that the mean of a text's rows matches a transformer's vector.
+
+The stage `teacher` runs the transformer, and `targets` makes the examples and the first table.
+"""
+
+import numpy as np
+from pydantic import Field
+
+from wordkiln.config.settings import Number, Path
+from wordkiln.examples.text_targets import TextTargets
+from wordkiln.kernels.text_means import fit_directions
+from wordkiln.models.base import Loss
+from wordkiln.models.tables import Tables
+from wordkiln.models.text_table import TextTable, TextTableSettings
+
+
+class DistilledSettings(TextTableSettings):
+    defaults = {
+        "model.dim": 256,
+        "tokenize.kind": "wordpiece",
+        "train.epochs": 6,
+        "train.learning_rate": 0.3,
+    }
+    keeps_words_of = "tokenizer"
+
+    teacher: Path = "sentence-transformers/all-MiniLM-L6-v2"
+    """The transformer to distil: a folder, or a name on the hub, which may end in `@REVISION`."""
+    sample_mb: Number = Field(default=10, ge=0.001, le=1000)
+    """How much of the corpus the teacher reads. It takes nearly all of a run's time."""
+
+    @property
+    def tokenizer_model(self) -> str:
+        return self.teacher
+
+
+class Distilled(TextTable):
+    settings_class = DistilledSettings
+    examples = (TextTargets,)
+
+    def loss_limit(self) -> float:
+        return 2.0
+
+    def step(self, tables: Tables, chunk: TextTargets, rate: float, seed: int) -> Loss:
+        order = np.random.default_rng(seed).permutation(len(chunk.targets)).astype(np.int32)
+        return Loss(
+            fit_directions(tables["word"], *chunk.texts, chunk.targets, order, rate), len(order)
+        )

@@ -1,0 +1,160 @@
+"""A subword tokenizer in Hugging Face's format: a model's own, or a WordPiece that is trained."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+
+from wordkiln.errors import InputError
+from wordkiln.storage.location import Location
+from wordkiln.storage.parts import DamagedError
+from wordkiln.text.token_ids import Sentences
+
+FILE_NAME = "tokenizer.json"
+_UNKNOWN, _CONTINUES = "[UNK]", "##"
+_SPLIT_AT_SPACES = {"type": "WhitespaceSplit"}
+
+
+@dataclass(frozen=True)
+class WordPiece:
+    """It splits each field by itself, so a distinct field has to be split only once."""
+
+    definition: str  # the content of tokenizer.json
+
+    @staticmethod
+    def parse(definition: str, origin: object) -> "WordPiece":
+        """Take another model's tokenizer. It will neither pad nor cut a text."""
+        try:
+            content = json.loads(Tokenizer.from_str(definition).to_str())
+        except Exception as error:  # the library raises no narrower type
+            raise InputError(f"{origin} has no valid {FILE_NAME}: {error}") from None
+        content |= {"padding": None, "truncation": None, "post_processor": None}
+        content["pre_tokenizer"] = _by_field(content["pre_tokenizer"])
+        pieces = WordPiece(json.dumps(content, ensure_ascii=False))
+        if pieces.tokens.null_count or len(pieces.tokens) < 2:
+            raise InputError(f"{origin}: the ids in {FILE_NAME} should run from 0, without gaps")
+        return pieces
+
+    @staticmethod
+    def read(folder: Location) -> "WordPiece":
+        """Read what `write` wrote, once in each process."""
+        return _read_once(file := folder / FILE_NAME, file.size_and_time())
+
+    def write(self, folder: Location) -> None:
+        (folder / FILE_NAME).write_text(self.definition)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.definition.encode()).hexdigest()[:16]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WordPiece, (self.definition,)
+
+    @cached_property
+    def tokens(self) -> pa.StringArray:
+        """By id."""
+        by_id = {number: token for token, number in self._ids.items()}
+        return pa.array(map(by_id.get, range(len(self._ids))), pa.string())
+
+    @cached_property
+    def unknown(self) -> str | None:
+        """The token that stands for text which the others cannot spell. It has no vector."""
+        model = json.loads(self.definition)["model"]
+        number = model.get("unk_id")
+        return model.get("unk_token") if number is None else self.tokens[number].as_py()  # type: ignore[no-any-return]
+
+    def __call__(self, field: str) -> list[str]:
+        return list(self._tokenizer.encode(field, add_special_tokens=False).tokens)
+
+    def split(self, fields: Sequence[str]) -> Sentences:
+        """The ids of each field's tokens, in one call of the library and on this thread."""
+        found = self._tokenizer.encode(fields, is_pretokenized=True, add_special_tokens=False)
+        offsets = np.searchsorted(np.array(found.word_ids, np.int32), np.arange(len(fields) + 1))
+        return Sentences(offsets.astype(np.int32), np.array(found.ids, np.int32))
+
+    def split_items(self, items: Sequence[str]) -> Sentences:
+        """In a ready list of tokens, a piece such as `##ing` stays whole."""
+        lists = self.split(items).to_arrow().to_pylist()
+        both = zip(map(self._ids.get, items), lists, strict=True)
+        return Sentences.of([ids if own is None else [own] for own, ids in both])
+
+    def count_words(self, texts: Iterable[str]) -> Counter[str]:
+        """Count the normalised words, before they are split into pieces."""
+        fields = Counter(field for text in texts for field in text.split())
+        normalizer, words = self._tokenizer.normalizer, Counter[str]()
+        for field, count in fields.items():
+            plain = normalizer.normalize_str(field) if normalizer else field
+            for word, _ in self._tokenizer.pre_tokenizer.pre_tokenize_str(plain):
+                words[word] += count
+        return words
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return Tokenizer.from_str(self.definition)
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return dict(self._tokenizer.get_vocab())
+
+
+def train_wordpiece(texts: Sequence[str], size: int, lowercase: bool) -> WordPiece:
+    """Accents are kept, because many scripts cannot do without their marks."""
+    tokenizer = Tokenizer(models.WordPiece(unk_token=_UNKNOWN))
+    bert = normalizers.BertNormalizer(lowercase=lowercase, strip_accents=False)
+    tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), bert])
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.decoder = decoders.WordPiece(_CONTINUES)
+    first, later = _alphabet(WordPiece(tokenizer.to_str()).count_words(texts), size)
+    # The trainer breaks ties by id, and numbers the `##` letters in the order of a hash table. If
+    # they are listed beforehand, it gives the same vocabulary each time.
+    trainer = trainers.WordPieceTrainer(
+        vocab_size=size,
+        min_frequency=2,
+        special_tokens=[_UNKNOWN, *(_CONTINUES + letter for letter in later)],
+        initial_alphabet=first,
+        limit_alphabet=len(first),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    content = json.loads(tokenizer.to_str()) | {"added_tokens": []}
+    return WordPiece(json.dumps(content, ensure_ascii=False))
+
+
+def _alphabet(words: Counter[str], size: int) -> tuple[list[str], list[str]]:
+    """The letters, and those that continue a word. Rare ones are left out if there is no room."""
+    letters, later = Counter[str](), set[str]()
+    for word, count in words.items():
+        letters.update(dict.fromkeys(word, count))
+        later.update(word[1:])
+    kept = sorted(letters, key=lambda letter: (-letters[letter], letter))
+    needed = np.cumsum([1 + (letter in later) for letter in kept])
+    kept = kept[: np.searchsorted(needed, size)]
+    return kept, [letter for letter in kept if letter in later]
+
+
+def _by_field(step: dict[str, Any] | None) -> dict[str, Any]:
+    """Make a pre-tokenizer treat a word alike wherever it stands, as BERT's does."""
+    if step and step["type"] == "BertPreTokenizer":
+        return step
+    steps = step["pretokenizers"] if step and step["type"] == "Sequence" else [step] if step else []
+    always: dict[str, Any] = {"add_prefix_space": True, "prepend_scheme": "always"}
+    steps = [each | {key: always[key] for key in always.keys() & each} for each in steps]
+    others = (each for each in steps if each != _SPLIT_AT_SPACES)
+    return {"type": "Sequence", "pretokenizers": [_SPLIT_AT_SPACES, *others]}
+
+
+@lru_cache(maxsize=2)
+def _read_once(file: Location, _: tuple[int, int]) -> WordPiece:
+    try:
+        pieces = WordPiece(file.read_bytes().decode())
+        json.loads(pieces.definition)
+    except (FileNotFoundError, ValueError) as error:
+        raise DamagedError(file) from error
+    return pieces

@@ -1,0 +1,93 @@
+"""The folder of model2vec, which sentence-transformers reads too: a tokenizer and a table."""
+
+import json
+
+import numpy as np
+import pyarrow.compute as pc
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from wordkiln.config.settings import TokenizeSettings
+from wordkiln.errors import InputError
+from wordkiln.storage.location import Location
+from wordkiln.text import wordpiece
+from wordkiln.text.analyser import Analyser
+from wordkiln.text.wordpiece import WordPiece
+from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
+
+_WEIGHTS, _CONFIG, _MODULES = "model.safetensors", "config.json", "modules.json"
+FILES = (_WEIGHTS, wordpiece.FILE_NAME, _CONFIG, _MODULES)
+_NESTED = "0_StaticEmbedding"  # older sentence-transformers keep the files here
+_PIPELINE = [
+    {"idx": at, "name": str(at), "path": path, "type": f"sentence_transformers.models.{module}"}
+    for at, (path, module) in enumerate([(".", "StaticEmbedding"), ("1_Normalize", "Normalize")])
+]
+
+
+def write(record: AnyVectors, folder: Location) -> None:
+    """A token without a vector gets zeros. The readers normalise, so such a row has no effect."""
+    analyser = record.trained_analyser
+    if not analyser or not (pieces := analyser.pieces) or analyser.passes:
+        cause = "the model2vec format needs a WordPiece tokenizer, and no phrases"
+        raise InputError(cause, "train with tokenize.kind = wordpiece, or choose another format")
+    tokens = pieces.tokens.to_pylist()
+    rows, table = record.rows_of(tokens), np.zeros((len(tokens), record.dim), np.float32)
+    table[rows >= 0] = record.vectors[rows[rows >= 0]]
+    unseen = [at for at in np.flatnonzero(rows < 0) if tokens[at] != pieces.unknown]
+    if record.subwords and unseen:
+        table[unseen] = record.subwords.compose([tokens[at] for at in unseen])
+    with (folder / _WEIGHTS).create() as stream:
+        stream.write(save({"embeddings": table}))
+    pieces.write(folder)
+    config = {"model_type": "model2vec", "architectures": ["StaticModel"], "hidden_dim": record.dim}
+    config |= {"normalize": True, "max_length": None}
+    for name, content in ((_CONFIG, config), (_MODULES, _PIPELINE)):
+        (folder / name).write_text(json.dumps(content, indent=2) + "\n")
+
+
+def is_model(folder: Location) -> bool:
+    """Whether the folder holds a static model."""
+    if (folder / _NESTED / _WEIGHTS).is_file():
+        return True
+    return (folder / _WEIGHTS).is_file() and not is_transformer(folder)
+
+
+def is_transformer(folder: Location) -> bool:
+    """Whether transformers or sentence-transformers saved a model with layers here."""
+    if not (folder / _CONFIG).is_file():
+        return (folder / "0_Transformer").is_folder()
+    try:
+        kind = json.loads((folder / _CONFIG).read_text()).get("model_type", "model2vec")
+    except (ValueError, AttributeError, RecursionError):
+        return False
+    return bool(kind != "model2vec")
+
+
+def read(folder: Location) -> WordVectors:
+    """Weights and a quantised vocabulary are multiplied out. Rows of zeros are left out."""
+    analyser, file = read_analyser(folder), _root(folder) / _WEIGHTS
+    pieces = analyser.pieces
+    assert pieces
+    try:
+        tensors = load(file.read_bytes())
+        table = tensors["embeddings" if "embeddings" in tensors else "embedding.weight"]
+        table = table[tensors.get("mapping", slice(None))].astype(np.float32)
+        table *= tensors["weights"][:, None] if "weights" in tensors else 1
+    except (SafetensorError, KeyError, IndexError, ValueError, TypeError) as error:
+        raise InputError(f"{file} is damaged, or not a static model's ({error!r:.200})") from None
+    if table.ndim != 2 or len(table) != len(pieces.tokens):
+        raise InputError(f"{file} should have a row for each of the {len(pieces.tokens):,} tokens")
+    kept = table.any(axis=1) & np.asarray(pc.not_equal(pieces.tokens, pieces.unknown or ""))
+    if not kept.any():
+        raise InputError(f"{folder} holds no vectors")
+    words = pieces.tokens.filter(kept).to_pylist()
+    return WordVectors(words, table[kept], trained_analyser=analyser, is_by_frequency=False)
+
+
+def read_analyser(folder: Location) -> Analyser:
+    pieces = WordPiece.parse((_root(folder) / wordpiece.FILE_NAME).read_text(), folder)
+    return Analyser(TokenizeSettings(kind="wordpiece"), joins_lines=True, tokenizer=pieces)
+
+
+def _root(folder: Location) -> Location:
+    return folder / _NESTED if (folder / _NESTED).is_folder() else folder
