@@ -64,3 +64,15 @@ def write_events(file, sessions=600, seed=0):
 
 
 EVENTS = {"input.group_by": "session", "input.order_by": "time", "model.window": 1}
+
+
+def write_pairs(file, rows=1500, seed=0):
+    """Both texts of a pair are about one topic, and share no word: one has the even ones."""
+    random = np.random.default_rng(seed)
+
+    def text(topic, parity):
+        return " ".join(f"t{topic}w{2 * word + parity}" for word in random.integers(10, size=3))
+
+    pairs = ((text(topic, 0), text(topic, 1)) for topic in random.integers(TOPICS, size=rows))
+    file.write_text("anchor,positive\n" + "".join(f"{one},{other}\n" for one, other in pairs))
+    return file

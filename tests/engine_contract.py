@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from corpora import folder
+from stage_cases import needs_of
 from wordkiln import InputError
 from wordkiln.engines.local import LocalEngine
 
@@ -21,11 +22,13 @@ MODELS = {
     "glove": {},
     "nplm": {"model.hidden": 15},
     "svd": {},
+    "contrastive": {"tokenize.kind": "wordpiece"},
 }
 
 
 def require_the_bytes_of_one_core(run, engine, tmp_path, kind):
     values = MODELS[kind] | {"model.kind": kind, "train.replicas": 2, "train.epochs": 1}
+    values |= needs_of(kind, tmp_path)
     there = run("export", values, on=engine)
     here = run("export", values | {"output.folder": str(tmp_path / "here")}, LocalEngine(cores=1))
 

@@ -1,22 +1,35 @@
 """A small run that reaches each stage, and what that stage made."""
 
-from corpora import folder, write_topics
+from corpora import folder, write_pairs, write_topics
+from teachers import tiny_teacher
 
+_OF_THE_RUN = ("inputs.json", "metrics.json", "settings.json")
 PHRASES = {"phrases.enabled": True, "phrases.min_count": 2, "phrases.threshold": 0.5}
 # By stage, the settings with which a run uses it.
 REACHING = {
+    "wordpiece": {"tokenize.kind": "wordpiece"},
     "tokenize": {},
     "phrases": PHRASES,
     "vocabulary": PHRASES,
     "pairs": {"pairs.stored": True},
     "cooccurrence": {"model.kind": "glove"},
     "documents": {"model.kind": "doc2vec"},
+    "teacher": {"model.kind": "distilled"},
+    "targets": {"model.kind": "distilled"},
+    "text_pairs": {"model.kind": "contrastive"},
     "train": {"train.replicas": 2},
     "export": PHRASES | {"model.kind": "doc2vec", "train.replicas": 2},
 }
 
 
-def small_settings(place):
+def needs_of(kind, place):
+    """What a model needs besides a corpus of text, or in place of it."""
+    if kind == "contrastive":
+        return {"input.paths": str(write_pairs(place / "pairs.csv", rows=200)), "model.batch": 16}
+    return {"model.teacher": tiny_teacher()} if kind == "distilled" else {}
+
+
+def small_settings(place, changes):
     """The corpus has capitals, sentences, stop words and rare words, for settings to act on."""
     corpus = write_topics(place / "corpus.txt", lines=200)
     corpus.write_text(corpus.read_text() + "The cat sat. It is T0w1's cat!\n" * 6 + "rare rare\n")
@@ -24,11 +37,13 @@ def small_settings(place):
         **{"input.paths": str(corpus), "vocabulary.held_out": 0.1, "model.dim": 16},
         **{"model.window": 1, "model.subsample": 0, "model.buckets": 50, "model.hidden": 3},
         **{"train.epochs": 2, "train.threads": 1},
+        **needs_of(changes.get("model.kind"), place),
+        **changes,
     }
 
 
 def contents(artifact):
-    """Its counts and its data. A version's JSON files describe the run, and are left out."""
-    parts = [part for part in artifact.manifest.parts if not part.path.endswith(".json")]
+    """Its counts and its data. A version's files that describe the run are left out."""
+    parts = [part for part in artifact.manifest.parts if not part.path.endswith(_OF_THE_RUN)]
     assert parts
     return artifact.manifest.counts, [(folder(artifact) / part.path).read_bytes() for part in parts]

@@ -99,7 +99,7 @@ def copy_pairs(job):
 
 def test_a_stage_may_read_records_with_several_columns_of_text(run, tmp_path, monkeypatch):
     stage = Stage(
-        name="text_pairs",
+        name="copied_pairs",
         summary="Copy pairs of texts.",
         run=copy_pairs,
         revision=1,

@@ -40,10 +40,13 @@ OTHER_VALUES = {
     **{"export.spark_columns": ["a", "b"], "export.align": True},
     **{"evaluation.score_column": 3, "evaluation.analogy_cutoff": 10, "evaluation.recall_at": 2},
     **{"evaluation.activation": "tanh", "evaluation.weighting": "sif"},
+    **{"input.positive_column": "b", "input.negative_column": "c", "input.label_column": "d"},
+    **{"input.labels": "0,2", "tokenize.pieces": 40, "model.sample_mb": 0.005},
+    **{"model.base_weighting": "tfidf", "model.batch": 8, "model.temperature": 1},
     **{"gates.require": "words >= 2", "gates.refuse_withdrawn": True},
 }
 # Each of these names files. The test changes the output folder and adds a similarity set itself.
-PLACES = {"input.paths", "output.folder"} | {
+PLACES = {"input.paths", "output.folder", "tokenize.model", "model.teacher"} | {
     f"evaluation.{key}"
     for key in (
         *("similarity", "analogies", "synonyms", "sentences", "sequences", "classification"),
@@ -66,7 +69,7 @@ def test_a_stage_gives_the_same_bytes_whenever_its_fingerprint_is_the_same(
             return None
 
     (tmp_path / "rated.txt").write_text("t0w0 t0w1 9\nt0w0 t1w0 1\nt1w0 t1w1 8\n")
-    plain = small_settings(tmp_path) | own | {"output.folder": str(tmp_path / "plain")}
+    plain = small_settings(tmp_path, own) | {"output.folder": str(tmp_path / "plain")}
     same, changed = fingerprint(plain), plain | {"output.folder": str(tmp_path / "changed")}
     for key, value in (OTHER_VALUES | {"evaluation.similarity": f"{tmp_path}/rated.txt"}).items():
         if fingerprint(changed | {key: value}) == same:

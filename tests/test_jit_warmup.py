@@ -54,8 +54,10 @@ def fresh_process():
 
 
 @pytest.mark.parametrize("changes", CASES.values(), ids=CASES)
-def test_after_the_warm_up_training_compiles_nothing(fresh_process, tmp_path, output, changes):
-    values = small_settings(tmp_path) | {"output.folder": str(output)} | changes
+def test_after_the_warm_up_training_compiles_nothing(fresh_process, run, tmp_path, output, changes):
+    values = small_settings(tmp_path, changes | {"output.folder": str(output)})
+    if changes.get("model.kind") == "distilled":  # this process has PyTorch loaded already
+        run("teacher", values)
 
     cold, warm, trained = fresh_process.submit(compiled_in_a_run, values).result()
 

@@ -8,14 +8,14 @@ from wordkiln.workflow import STAGES
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_no_stage_uses_or_keeps_the_files_of_a_lost_attempt(run, cluster, tmp_path, stage, caplog):
-    settings = small_settings(tmp_path) | REACHING[stage]
+    settings = small_settings(tmp_path, REACHING[stage])
     expected = run(stage, settings | {"output.folder": str(tmp_path / "undisturbed")})
 
     artifact = run(stage, settings, on=(retrying := RunsTasksTwice(cluster)))
 
     assert contents(artifact) == contents(expected)
     assert "damaged" not in caplog.text  # it was not mended by a second try
-    assert retrying.lost
+    assert retrying.lost or stage == "wordpiece"  # whose tasks write nothing
     assert not retrying.leftovers
     assert not retrying.lost & set(folder(artifact).rglob("*"))
 

@@ -11,6 +11,7 @@ import pytest
 import wordkiln
 from corpora import folder, write_topics
 from faults import FaultyCluster
+from stage_cases import needs_of
 from wordkiln.corpus.files import find_files
 from wordkiln.errors import RefusedError
 from wordkiln.models import MODELS, build_settings
@@ -154,6 +155,8 @@ OTHER_VALUES = {
     **{"train.merge": "mean", "train.seed": 2, "train.memory_mb": 999, "train.warm_epochs": 2},
     **{"export.vector": "sum", "export.level": False, "export.align": False},
     **{"train.keep_base_words": True, "train.base_rate": 0.5, "export.normalize": True},
+    **{"model.teacher": "./other", "model.sample_mb": 0.005, "model.base_weighting": "tfidf"},
+    **{"model.batch": 8, "model.temperature": 1},
 }
 
 
@@ -163,6 +166,7 @@ def test_settings_outside_the_fingerprint_change_no_byte(run, tmp_path, kind, st
     base = {"input.paths": str(write_topics(tmp_path / "a.txt", lines=200)), "model.kind": kind}
     base |= {"model.buckets": 50, "model.hidden": 3, "model.window": 1, "train.threads": 1}
     base |= {"model.dim": 16, "model.subsample": 0, "train.epochs": 2}
+    base |= needs_of(kind, tmp_path)
     if start != "cold":
         version = folder(run("export", base))
         base["train.warm_start"] = str(version / "vectors.parquet" if start == "file" else version)
@@ -170,9 +174,9 @@ def test_settings_outside_the_fingerprint_change_no_byte(run, tmp_path, kind, st
     def fingerprint(values):
         try:
             settings = build_settings(values | {"output.folder": str(tmp_path / "none")})
+            return survey(TRAIN, settings)[TRAIN].fingerprint
         except wordkiln.InputError:  # this model does not take the value
             return None
-        return survey(TRAIN, settings)[TRAIN].fingerprint
 
     def model(values, name):
         trained = run("train", values | {"output.folder": str(tmp_path / name)})
@@ -193,7 +197,7 @@ def test_that_list_has_every_setting_that_may_be_outside_it():
 ONE_ITEM_A_ROW = "".join(f"item{number % 50}\n" for number in range(1000)) + "BANK CHARGES\n" * 8
 
 
-@pytest.mark.parametrize("kind", sorted(MODELS.keys() - {"doc2vec"}))
+@pytest.mark.parametrize("kind", sorted(MODELS.keys() - {"doc2vec", "distilled", "contrastive"}))
 def test_words_that_never_have_a_context_stop_the_run(build, output, kind):
     with pytest.raises(wordkiln.InputError, match=r"50 of the 52 words .* each line or row holds"):
         build(ONE_ITEM_A_ROW, {"model.kind": kind}, "export")

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from wordkiln.api.dataframes import embed, train
     from wordkiln.api.folder import OutputFolder
     from wordkiln.api.jobs import embed_all, knn, recommend_all
+    from wordkiln.encoders.encoder import Encoder, load_encoder
     from wordkiln.evaluation.api import align, compare, debias, evaluate
     from wordkiln.inference.documents import Documents, load_documents
     from wordkiln.inference.language_model import LanguageModel, load_language_model
@@ -24,6 +25,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Documents",
     "Embeddings",
+    "Encoder",
     "InputError",
     "LanguageModel",
     "OutputFolder",
@@ -40,6 +42,7 @@ __all__ = [
     "knn",
     "load",
     "load_documents",
+    "load_encoder",
     "load_language_model",
     "recommend_all",
     "train",
@@ -51,6 +54,7 @@ _LAZY = {
     "api.dataframes": ("embed", "train"),
     "api.folder": ("OutputFolder",),
     "api.jobs": ("embed_all", "knn", "recommend_all"),
+    "encoders.encoder": ("Encoder", "load_encoder"),
     "evaluation.api": ("align", "compare", "debias", "evaluate"),
     "inference.documents": ("Documents", "load_documents"),
     "inference.language_model": ("LanguageModel", "load_language_model"),

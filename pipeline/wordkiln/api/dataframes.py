@@ -2,12 +2,14 @@
 
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
 from wordkiln.api.arguments import FRAME_NAME, GivenSettings, read_arguments
 from wordkiln.config.settings import InputSettings, Weighting
+from wordkiln.encoders.encoder import Encoder, encoder_or_vectors
 from wordkiln.engines.choice import choose_engine
 from wordkiln.engines.spark import frames
 from wordkiln.inference.added_column import require_new_column, text_column
@@ -18,6 +20,7 @@ from wordkiln.registry.loading import load_from, pin
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings, as_embeddings, as_record
 from wordkiln.vectors.text_vectors import Pooling, Unknown
+from wordkiln.vectors.word_vectors import WordVectors
 from wordkiln.workflow import runner
 
 
@@ -59,7 +62,7 @@ def train(
 
 def embed(
     data: frames.Frame,
-    vectors: Embeddings | Address,
+    vectors: Embeddings | Encoder | Address,
     column: str | None = None,
     *,
     weighting: Weighting = "mean",
@@ -74,7 +77,7 @@ def embed(
     Args:
         data: The texts, with any other columns.
         vectors: `Embeddings`, which are broadcast, or a path that all executors can read. An output
-            folder stands for the version that is current now.
+            folder stands for the version that is current now. Each worker loads an `Encoder` once.
         column: Text, or lists of strings or integers. By default the obvious one.
         weighting: `mean`, `tfidf` or `sif`.
         vector_column: The new column's name.
@@ -87,9 +90,12 @@ def embed(
     path, to_text = text_column(
         frames.schema_of(frame), InputSettings(table=FRAME_NAME, column=column)
     )
-    if isinstance(vectors, Embeddings):
-        fetch = frames.broadcast(frame, replace(as_record(vectors), provenance=None))
+    fetch: Callable[[], WordVectors] | Encoder
+    if isinstance(model := encoder_or_vectors(vectors), Encoder):
+        fetch = model
+    elif isinstance(model, Embeddings):
+        fetch = frames.broadcast(frame, replace(as_record(model), provenance=None))
     else:
-        fetch = partial(load_once, pin(Location.parse(vectors)))
+        fetch = partial(load_once, pin(Location.parse(model)))
     added = VectorColumn(vector_column, fetch, pooling)
     return frames.with_vectors(frame, path, added.name, lambda cells: added(to_text(cells)))

@@ -6,6 +6,7 @@ from typing import Any
 from wordkiln.api.arguments import Data, GivenSettings, read_arguments
 from wordkiln.config.loading import require_sections
 from wordkiln.config.settings import Weighting
+from wordkiln.encoders.encoder import Encoder, encoder_or_vectors
 from wordkiln.engines.choice import choose_engine
 from wordkiln.errors import InputError
 from wordkiln.inference import embed, recommend
@@ -69,7 +70,7 @@ def recommend_all(
 
 
 def embed_all(
-    vectors: Address,
+    vectors: Address | Encoder,
     output: Address,
     data: Data | None = None,
     *,
@@ -83,10 +84,12 @@ def embed_all(
     """Copy a data set, with `Embeddings.embed` of each row's text, as `wordkiln embed` does.
 
     Args:
+        vectors: A path, or an `Encoder`, which each worker loads once.
         keep: The columns to copy. By default, all.
         settings: The `input` and `run` settings, such as `{"input.column": "title"}`.
     """
-    (values, frame), (source, folder) = read_arguments(data, settings), _places(vectors, output)
+    (values, frame), model = read_arguments(data, settings), encoder_or_vectors(vectors)
+    source, folder = model if isinstance(model, Encoder) else _place(model), Location.parse(output)
     require_sections(values, "embed_all", "input", "run")
     built, pooling = build_settings(values), Pooling(weighting, unknown, normalize)
     with choose_engine(built, frame=frame) as engine:
@@ -96,9 +99,13 @@ def embed_all(
 
 
 def _places(vectors: Address, output: Address) -> tuple[Location, Location]:
+    return _place(vectors), Location.parse(output)
+
+
+def _place(vectors: Address) -> Location:
     if isinstance(vectors, Embeddings):
         raise InputError("a job's tasks read the vectors themselves", "give their path")
-    return Location.parse(vectors), Location.parse(output)
+    return Location.parse(vectors)
 
 
 def _names(columns: Sequence[str]) -> list[str]:

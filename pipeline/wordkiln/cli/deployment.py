@@ -41,10 +41,11 @@ def init(preset: str | None) -> None:
 
 @click.command(short_help="Pack wordkiln and its dependencies for Spark's executors.")
 @click.argument("archive", metavar="[FILE.tar.gz]", default="dist/wordkiln-env.tar.gz")
-def pack(archive: str) -> None:
+@click.option("--transformers", is_flag=True, help="Add that extra, for a teacher or an encoder.")
+def pack(archive: str, transformers: bool) -> None:
     """Write the archive that the Spark presets name, or FILE.tar.gz.
 
     It has the packages as they are installed here, and neither Python nor Spark.
     """
-    pack_environment(Path(archive))
+    pack_environment(Path(archive), "transformers" if transformers else "")
     click.echo(archive)

@@ -8,12 +8,14 @@ import click
 
 from wordkiln.cli import formatting
 from wordkiln.cli.convert import overwrite_option, to_option
-from wordkiln.cli.options import evaluation_options, json_option
+from wordkiln.cli.options import encoder_option, evaluation_options, json_option
+from wordkiln.encoders.encoder import Encoder
 from wordkiln.errors import InputError
 from wordkiln.evaluation import api
 from wordkiln.registry.loading import load
 from wordkiln.report.page import write_report
 from wordkiln.storage.location import Location
+from wordkiln.storage.pretrained import Pretrained
 from wordkiln.vectors.embeddings import as_record
 from wordkiln.vectors.formats.destination import open_destination
 
@@ -25,11 +27,12 @@ movers_option = formatting.top_option(0, 20, "How many movers, and words gained 
 
 @click.command(short_help="Score vectors on intrinsic, extrinsic and bias tests.")
 @click.argument("vectors")
+@encoder_option
 @evaluation_options
 @json_option
-def evaluate(vectors: str, as_json: bool, evaluation: dict[str, Any]) -> None:
-    """Score VECTORS, an output folder or a vectors file."""
-    scores = api.evaluate(vectors, **evaluation)
+def evaluate(vectors: str, encoder: bool, as_json: bool, evaluation: dict[str, Any]) -> None:
+    """Score VECTORS, an output folder, a vectors file or a transformer."""
+    scores = api.evaluate(Encoder(Pretrained.find(vectors)) if encoder else vectors, **evaluation)
     table = formatting.format_scores(scores, sections=True)
     click.echo(json.dumps(scores, indent=2) if as_json else table)
 

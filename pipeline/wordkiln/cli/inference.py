@@ -1,6 +1,7 @@
 """Commands that run batch inference: `embed`, `knn` and `recommend-all`."""
 
 import logging
+import time
 from collections.abc import Sequence
 from typing import Any, get_args
 
@@ -10,11 +11,13 @@ from wordkiln.cli import options
 from wordkiln.cli.queries import decay_option, filter_options
 from wordkiln.cli.runs import open_engine
 from wordkiln.config.loading import read_assignments, require_sections
+from wordkiln.encoders.encoder import Encoder, encoder_or_vectors
 from wordkiln.inference.embed import embed
 from wordkiln.inference.knn import MOST_NEIGHBOURS, knn
 from wordkiln.inference.recommend import Request, recommend_all, with_training_columns
 from wordkiln.models import build_settings
 from wordkiln.storage.location import Location
+from wordkiln.storage.pretrained import Pretrained
 from wordkiln.vectors.text_vectors import WEIGHTINGS, Pooling, Unknown
 
 log = logging.getLogger(__name__)
@@ -44,6 +47,7 @@ _keep_option = click.option(
     help="Skip unknown words, or count them as zeros, as Spark ML does.",
 )
 @click.option("--normalize", is_flag=True, help="Scale each vector to unit length.")
+@options.encoder_option
 @_keep_option
 @options.set_option_with("run.engine=local")
 @options.verbose_option
@@ -54,11 +58,14 @@ def embed_command(
     vector_column: str,
     unknown: str,
     normalize: bool,
+    encoder: bool,
     keep: Sequence[str],
     verbose: bool,
     **given: Any,
 ) -> None:
     """Copy the input to Parquet, with the vector that VECTORS gives each row's text.
+
+    VECTORS may also be a transformer.
 
     --set takes the `input` settings, such as input.column=title or input.table=reviews.
     """
@@ -66,11 +73,16 @@ def embed_command(
     settings = build_settings(values)
     require_sections(values, "embed", "input", "run")
     pooling = Pooling(weighting, unknown, normalize)
+    found = Encoder(Pretrained.find(vectors)) if encoder else encoder_or_vectors(vectors)
+    model, started = (
+        found if isinstance(found, Encoder) else Location.parse(found),
+        time.monotonic(),
+    )
     with open_engine(verbose, settings) as engine:
-        places = Location.parse(vectors), settings.input, Location.parse(output)
+        places = model, settings.input, Location.parse(output)
         counts = embed(*places, pooling, vector_column, engine, keep).counts
     summary = "rows {rows:,}, of which {rows_without_vector:,} have no known word"
-    log.info("embed: %s", summary.format_map(counts))
+    log.info("embed: %s (%.1f s)", summary.format_map(counts), time.monotonic() - started)
     click.echo(Location.parse(output))
 
 

@@ -1,7 +1,9 @@
 """`wordkiln.load_encoder`, and the `Encoder` that it returns."""
 
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +13,13 @@ from numpy.typing import NDArray
 from wordkiln.arrays import Floats
 from wordkiln.encoders import transformer
 from wordkiln.errors import InputError
-from wordkiln.storage.location import Address
-from wordkiln.storage.pretrained import Pretrained
-from wordkiln.text.analyser import Text, to_arrow
+from wordkiln.storage.location import Address, Location
+from wordkiln.storage.pretrained import Pretrained, may_be_on_hub
+from wordkiln.text.analyser import Text, require_texts, to_arrow
+from wordkiln.vectors.formats.model2vec import is_transformer
 from wordkiln.vectors.neighbours import unit_rows
+
+Static = TypeVar("Static")
 
 
 class Encoder:
@@ -49,11 +54,7 @@ class Encoder:
         """
         if isinstance(texts, str):
             return np.asarray(self.embed([texts], normalize=normalize)[0])
-        is_table = isinstance(texts, Mapping) or hasattr(texts, "columns")
-        if is_table or isinstance(texts, bytes) or not isinstance(texts, Iterable):
-            kind = type(texts).__name__
-            raise InputError(f"expected texts, such as one column of a table, not {kind}")
-        return encode_batch(self, to_arrow(texts), normalize)[0]
+        return encode_batch(self, to_arrow(require_texts(texts)), normalize)[0]
 
     def embed_tokens(self, text: str) -> tuple[list[str], Floats]:
         """The text's tokens, with special ones such as `[CLS]`, and a row for each in context."""
@@ -82,6 +83,22 @@ def load_encoder(model: Address) -> Encoder:
     encoder = Encoder(Pretrained.find(model))
     _ = encoder.dim  # so that errors come now
     return encoder
+
+
+def encoder_or_vectors(model: Static | Encoder) -> Static | Encoder:
+    """A transformer's folder stands for its encoder, which is loaded when it is first used."""
+    if isinstance(model, str | os.PathLike):
+        if is_transformer(place := Location.parse(model)):
+            return Encoder(Pretrained.find(model))
+        if isinstance(model, str) and may_be_on_hub(model) and not place.parent.exists():
+            advice = "for a model on the hub, give --encoder, or call wordkiln.load_encoder"
+            raise InputError(f"{place} does not exist", advice)
+    return model
+
+
+def require_plain_mean(weighting: str) -> None:
+    if weighting != "mean":
+        raise InputError(f"an encoder weights the tokens itself, and cannot use {weighting}")
 
 
 def source_of(encoder: Encoder) -> Pretrained:

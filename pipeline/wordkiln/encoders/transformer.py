@@ -3,10 +3,11 @@
 import importlib.util
 import json
 import logging
+import multiprocessing
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from wordkiln.watchdog import heartbeat
 
 _TEXTS_A_BATCH, _TEXTS_A_CALL, _TOKENS_A_BATCH = 32, 4096, 512
 _PICKLES = ("pytorch_model*.bin", "*.pt", "*.pth", "*.ckpt", "*.pkl")
+_KERNEL_OPTIONS = ("use_kernels", "kernel_config", "allow_all_kernels")
 _LOADING = threading.Lock()
 
 
@@ -35,6 +37,8 @@ class Transformer:
 
     def __init__(self, source: Pretrained) -> None:
         require_extra()
+        if multiprocessing.parent_process():  # a worker is killed, and would leak tqdm's semaphore
+            importlib.import_module("tqdm").tqdm.set_lock(threading.RLock())
         with _quietly(), source.local_folder() as folder:
             self._model = _load(source.name, folder)
         tokenizer = self._model.tokenizer
@@ -112,6 +116,8 @@ def _load(name: str, folder: Path) -> Any:
 
     try:
         _require_safetensors(name, folder)
+        for file in folder.glob("**/*config.json"):
+            json.loads(file.read_bytes(), object_hook=partial(_require_no_hub_kernel, name))
         return SentenceTransformer(
             str(folder),
             trust_remote_code=False,
@@ -122,10 +128,23 @@ def _load(name: str, folder: Path) -> Any:
         raise
     except Exception as error:  # each architecture has errors of its own
         if "trust_remote_code" in str(error):
-            cause = f"{name} comes with code of its own, which wordkiln does not run"
-            raise InputError(cause, "choose a model that transformers itself supports") from None
+            raise _own_code(name) from None
         reason = str(error).strip().partition("\n")[0][:300]
         raise InputError(f"cannot load {name} as a transformer: {reason}") from error
+
+
+def _own_code(name: str) -> InputError:
+    cause = f"{name} comes with code of its own, which wordkiln does not run"
+    return InputError(cause, "choose a model that transformers itself supports")
+
+
+def _require_no_hub_kernel(name: str, section: dict[str, Any]) -> object:
+    """transformers would download and run such a kernel, even without `trust_remote_code`."""
+    for key, value in section.items():
+        names_one = key.endswith("_implementation") and "/" in str(value)
+        if names_one or (key in _KERNEL_OPTIONS and value):
+            raise _own_code(name)
+    return section
 
 
 def _require_safetensors(name: str, folder: Path) -> None:

@@ -11,10 +11,12 @@ import numpy as np
 from wordkiln.arrays import Counts, Floats
 from wordkiln.config.loading import plain, validate_settings
 from wordkiln.config.settings import EvaluationSettings, InputSettings
+from wordkiln.encoders.encoder import Encoder, encoder_or_vectors, require_plain_mean
 from wordkiln.errors import InputError
 from wordkiln.evaluation.bias import Bias, Pairs
 from wordkiln.evaluation.change import find_movers, measure_change, vocabulary_change
 from wordkiln.evaluation.datasets.word_lists import read_word_rows, read_words
+from wordkiln.evaluation.encoder_under_test import EncoderUnderTest
 from wordkiln.evaluation.suite import KINDS, Suite, warn_of_low_coverage
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, WordLookup, coverage
 from wordkiln.registry.loading import is_standalone, load_from
@@ -61,16 +63,28 @@ def _trained_on(vectors: Vectors) -> InputSettings | None:
     return version.section("input", InputSettings) if (version := version_of(vectors)) else None
 
 
-def evaluate(vectors: Vectors, **settings: Any) -> dict[str, Any]:
-    """Score vectors, or those at a path. The result is by kind of test, then by name.
+def evaluate(vectors: Vectors | Encoder, **settings: Any) -> dict[str, Any]:
+    """Score vectors, an encoder, or what is at a path. The result is by kind of test, then name.
 
     The keywords are the `evaluation` settings, such as `similarity="wordsim353.tsv"`.
     """
-    if not (suite := read_suite(vectors, **settings)):
+    model = encoder_or_vectors(vectors)
+    static = [] if isinstance(model, Encoder) else [model]
+    if not (suite := read_suite(*static, **settings)):
         raise InputError(
             "nothing to score", "name an evaluation set, such as similarity or bias_pairs"
         )
-    warn_of_low_coverage(scores := suite.score(open_record(vectors)))
+    if isinstance(model, Encoder):
+        require_plain_mean(suite.settings.weighting)
+        tested: VectorsUnderTest = EncoderUnderTest(
+            model, suite.words_for_encoder(), suite.settings
+        )
+    else:
+        tested = VectorsUnderTest(open_record(model), suite.settings)
+    warn_of_low_coverage(scores := suite.score_tested(tested))
+    if tested.texts:
+        speed = f"{tested.texts / tested.seconds:,.0f}"
+        log.info("evaluate: embedded %s texts, %s a second", f"{tested.texts:,}", speed)
     return scores
 
 

@@ -55,5 +55,5 @@ class ClassificationSet:
             "accuracy_tfidf": accuracy(tfidf, linear(C=10), texts, test_texts),
             **coverage(int(known.sum()), len(test_texts)),
             "activation": activation,
-            "weighting": tested.settings.weighting,
+            "weighting": tested.weighting,
         }

@@ -45,7 +45,7 @@ class RetrievalSet:
             self._measure(rankings)
             | baseline
             | coverage(int(known.sum()), len(known))
-            | {"weighting": tested.settings.weighting}
+            | {"weighting": tested.weighting}
         )
 
     def _bm25(self) -> Rankings:

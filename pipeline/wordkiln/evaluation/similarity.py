@@ -20,6 +20,10 @@ class SimilaritySet:
     skipped: int = 0  # rows of the file without a rating
     untagged: list[tuple[str, str]] | None = None  # used for a tagged word that has no vector
 
+    @property
+    def words(self) -> list[str]:
+        return [word for pair in self.untagged or self.pairs for word in pair]
+
     def score(self, tested: VectorsUnderTest) -> dict[str, Any]:
         """Pairs with an unknown word are left out, and lower the coverage."""
         rows = tested.lookup.rows(self.pairs)
@@ -39,7 +43,7 @@ class SentenceSet(SimilaritySet):
         (left, has_left), (right, has_right) = map(tested.embed, zip(*self.pairs, strict=True))
         known = has_left & has_right
         found = self._correlate(unit_rows(left[known]), unit_rows(right[known]), known)
-        return found | {"weighting": tested.settings.weighting}
+        return found | {"weighting": tested.weighting}
 
 
 def correlate(first: NDArray[Any], second: NDArray[Any]) -> dict[str, Any]:

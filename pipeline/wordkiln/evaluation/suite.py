@@ -31,6 +31,7 @@ from wordkiln.vectors.word_vectors import WordVectors
 log = logging.getLogger(__name__)
 
 _LOW_COVERAGE = 0.05
+_OF_WORDS = ("similarity", "synonyms", "weat")
 _OF_ALL_PAIRS = (
     *(f"{ranker}.{measure}" for ranker in RANKERS for measure in RANKING_MEASURES),
     "next_item.coverage",
@@ -147,7 +148,18 @@ class Suite:
         return None
 
     def score(self, record: WordVectors) -> dict[str, Any]:
-        tested = VectorsUnderTest(record, self.settings)
+        return self.score_tested(VectorsUnderTest(record, self.settings))
+
+    def words_for_encoder(self) -> list[str]:
+        """The words that the tests look up. Tests that search a whole vocabulary are refused."""
+        for kind in ("analogies", "sequences", "bias"):
+            if self.tests[kind]:
+                cause = f"the {kind} test needs a vocabulary, and an encoder has none"
+                raise InputError(cause, "leave it out")
+        tests = (test for kind in _OF_WORDS for test in self.tests[kind].values())
+        return [word for test in tests for word in getattr(test, "words", ())]
+
+    def score_tested(self, tested: VectorsUnderTest) -> dict[str, Any]:
         return {
             kind: {name: test.score(tested) for name, test in tests.items()}
             for kind, tests in self.tests.items()

@@ -12,6 +12,10 @@ from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
 class SynonymSet:
     questions: list[list[str]]  # the word, the right choice, and the wrong ones
 
+    @property
+    def words(self) -> list[str]:
+        return [word for question in self.questions for word in question]
+
     def score(self, tested: VectorsUnderTest) -> dict[str, Any]:
         """A question counts if its word, its answer and a wrong choice are known. Ties fail."""
         outcomes = []

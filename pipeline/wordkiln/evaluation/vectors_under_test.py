@@ -1,8 +1,8 @@
 """The vectors under test, and how the words of an evaluation set are matched to their rows."""
 
+import time
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
@@ -62,10 +62,11 @@ def coverage(answered: int, total: int) -> dict[str, int | float]:
     return {"coverage": answered / total if total else 0.0, "answered": answered, "total": total}
 
 
-@dataclass(frozen=True)
 class VectorsUnderTest:
-    record: WordVectors
-    settings: EvaluationSettings
+    def __init__(self, record: WordVectors, settings: EvaluationSettings) -> None:
+        self.record, self.settings = record, settings
+        self.weighting: str = settings.weighting
+        self.texts, self.seconds = 0, 0.0  # what `embed` has done
 
     @cached_property
     def lookup(self) -> WordLookup:
@@ -76,5 +77,11 @@ class VectorsUnderTest:
 
     def embed(self, texts: Sequence[str]) -> tuple[Floats, NDArray[np.bool_]]:
         """The vectors of the texts, and which texts have a known word."""
-        vectors = embed_texts(self.record, texts, Pooling(self.settings.weighting))
+        started = time.perf_counter()
+        vectors = self._embed(texts)
+        self.texts += len(texts)
+        self.seconds += time.perf_counter() - started
         return vectors, np.asarray(vectors.any(axis=1))
+
+    def _embed(self, texts: Sequence[str]) -> Floats:
+        return embed_texts(self.record, texts, Pooling(self.settings.weighting))

@@ -23,6 +23,10 @@ class Weat:
     title: str
     lists: list[list[str]]  # X, Y, A, B
 
+    @property
+    def words(self) -> list[str]:
+        return [word for own in self.lists for word in own]
+
     def score(self, tested: VectorsUnderTest) -> dict[str, Any]:
         rows = [tested.lookup.known(words) for words in self.lists]
         known = sum(tested.lookup.row(word) >= 0 for words in self.lists for word in words)

@@ -9,14 +9,18 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from wordkiln.arrays import Floats
 from wordkiln.config.settings import InputSettings
+from wordkiln.encoders.encoder import Encoder, encode_batch, require_plain_mean, source_of
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.inference.added_column import RowWriter, find_input, outcome_of
 from wordkiln.inference.results import Outcome, Result, load_once, write_result
-from wordkiln.registry.loading import pin
+from wordkiln.registry.loading import Pinned, pin
 from wordkiln.storage.location import Location
+from wordkiln.storage.pretrained import Pretrained
 from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Pooling, embed_batch
 from wordkiln.vectors.word_vectors import WordVectors
 
@@ -28,27 +32,37 @@ class VectorColumn:
     """The column to add. Tasks call it with the texts."""
 
     name: str
-    fetch: Callable[[], WordVectors]  # gives the vectors inside a task
+    fetch: Callable[[], WordVectors] | Encoder  # a function gives the vectors inside a task
     pooling: Pooling
+
+    def __post_init__(self) -> None:
+        if isinstance(self.fetch, Encoder):
+            require_plain_mean(self.pooling.weighting)
 
     @property
     def width(self) -> int:
-        return self.fetch().dim
+        return self.fetch.dim if isinstance(self.fetch, Encoder) else self.fetch().dim
 
     def __call__(self, texts: pa.Array) -> pa.ChunkedArray:
         """A vector for each text, or null if it has none."""
         chunks = []
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             batch = texts.slice(start, TEXTS_AT_ONCE)
-            matrix, known = embed_batch(self.fetch(), batch, self.pooling)
+            matrix, known = self._embed(batch)
             offsets = np.concatenate([[0], np.cumsum(known) * matrix.shape[1]]).astype(np.int32)
             numbers, nulls = matrix[known].ravel(), pa.array(~known)
             chunks.append(pa.ListArray.from_arrays(offsets, numbers, _VECTORS, mask=nulls))
         return pa.chunked_array(chunks, _VECTORS)
 
+    def _embed(self, texts: pa.Array) -> tuple[Floats, NDArray[np.bool_]]:
+        if not isinstance(self.fetch, Encoder):
+            return embed_batch(self.fetch(), texts, self.pooling)
+        vectors, filled = encode_batch(self.fetch, texts, self.pooling.normalize)
+        return vectors, filled | (self.pooling.unknown == "zero")
+
 
 def embed(
-    vectors: Location,
+    model: Location | Encoder,
     source: InputSettings,
     folder: Location,
     pooling: Pooling,
@@ -58,8 +72,13 @@ def embed(
 ) -> Result:
     if source.period or source.group_by:
         raise InputError("embed copies every row", "leave out input.period and input.group_by")
-    files, pinned = find_input(source, folder), pin(vectors)
-    added = VectorColumn(column, partial(load_once, pinned), pooling)
+    files = find_input(source, folder)
+    if isinstance(model, Encoder):
+        origin: Pinned | Pretrained = source_of(model)
+        added = VectorColumn(column, model, pooling)
+    else:
+        origin = pinned = pin(model)
+        added = VectorColumn(column, partial(load_once, pinned), pooling)
 
     def work(staged: Location) -> Outcome:
         advice = "choose another with --vector-column"
@@ -68,4 +87,4 @@ def embed(
 
     settings = {"input": source.model_dump(mode="json"), **asdict(pooling), "column": column}
     inputs = [file.location for file in files]
-    return write_result("embed", folder, pinned, settings, inputs, engine, work)
+    return write_result("embed", folder, origin, settings, inputs, engine, work)

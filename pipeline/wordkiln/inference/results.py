@@ -12,6 +12,7 @@ from wordkiln.storage.lease import LEASES, acquire_lease
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import RESULT_FILE, Record
 from wordkiln.storage.parts import Part, attempt_path, discard
+from wordkiln.storage.pretrained import Pretrained
 from wordkiln.storage.staging import STAGING, commit_parts, staging_folder
 from wordkiln.vectors.word_vectors import WordVectors
 from wordkiln.workflow.preflight import require_same_view
@@ -52,7 +53,7 @@ def load_once(vectors: Pinned) -> WordVectors:
 def write_result(
     job: str,
     folder: Location,
-    vectors: Pinned,
+    vectors: Pinned | Pretrained,
     settings: dict[str, Any],
     inputs: Sequence[Location],
     engine: Engine,
@@ -64,11 +65,11 @@ def write_result(
     """
     _require_own(job, folder, inputs)
     with acquire_lease(folder, "result", 0) as lease:
-        require_same_view(engine, lease, folder, [vectors.location, *inputs[:1]])
+        require_same_view(engine, lease, folder, [*filter(None, [vectors.location]), *inputs[:1]])
         earlier = [file for file in folder.children() if _OWN_PART.fullmatch(file.name)]
         with staging_folder(folder, lease) as staged:
             outcome = work(staged)
-            source = str(vectors.location)
+            source = str(vectors if isinstance(vectors, Pretrained) else vectors.location)
             result = Result(job=job, vectors=source, settings=settings, **outcome._asdict())
             lease.confirm()
             try:

@@ -89,7 +89,8 @@ class Pretrained:
 
 
 def may_be_on_hub(address: str) -> bool:
-    return bool(_HUB_NAME.fullmatch(address)) and "/" in address
+    """Whether this looks like `owner/model`, and not like a file."""
+    return bool(_HUB_NAME.fullmatch(address)) and "/" in address and not Path(address).suffix
 
 
 def _described(place: Location) -> tuple[tuple[str, StoredFile], ...]:

@@ -1,6 +1,6 @@
 """Splits new text as a model's corpus was split."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,6 +55,16 @@ class Analyser:
 
     def tokens(self, text: Text) -> list[str]:
         return [token for line in self.lines(text) for token in line]
+
+
+def require_texts(texts: Iterable[Text | None]) -> Iterable[Text | None]:
+    if isinstance(texts, list):
+        return texts
+    is_table = isinstance(texts, Mapping) or hasattr(texts, "columns")
+    if is_table or isinstance(texts, bytes) or not isinstance(texts, Iterable):
+        kind = type(texts).__name__
+        raise InputError(f"expected texts, such as one column of a table, not {kind}")
+    return texts
 
 
 def to_arrow(texts: Iterable[Text | None]) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -19,7 +20,24 @@ from wordkiln.text.token_ids import Sentences
 
 FILE_NAME = "tokenizer.json"
 _UNKNOWN, _CONTINUES = "[UNK]", "##"
+_SPECIAL = re.compile(r"\[\w{1,30}\]", re.ASCII)
 _SPLIT_AT_SPACES = {"type": "WhitespaceSplit"}
+
+
+@dataclass(frozen=True)
+class BertRules:
+    """A WordPiece tokenizer that normalises each character by itself, apart from NFC."""
+
+    tokens: pa.StringArray
+    longest_word: int  # a word of more characters is unknown
+    composes: bool
+    normalizer: Any
+
+    def spell(self, character: str) -> str:
+        """What it becomes inside a word, with a space for each boundary between words."""
+        framed = f"a{self.normalizer.normalize_str(character)}a"
+        words = pre_tokenizers.BertPreTokenizer().pre_tokenize_str(framed)
+        return " ".join(word for word, _ in words)[1:-1]
 
 
 @dataclass(frozen=True)
@@ -69,6 +87,24 @@ class WordPiece:
         model = json.loads(self.definition)["model"]
         number = model.get("unk_id")
         return model.get("unk_token") if number is None else self.tokens[number].as_py()  # type: ignore[no-any-return]
+
+    @cached_property
+    def bert_rules(self) -> BertRules | None:
+        content = json.loads(self.definition)
+        model, whole = content["model"], content["normalizer"] or {"type": None}
+        *before, last = whole.get("normalizers") or [whole]
+        kinds = (model["type"], last["type"], content["pre_tokenizer"]["type"])
+        specials = (each for each in content["added_tokens"] if not each["normalized"])
+        if (
+            kinds != ("WordPiece", "BertNormalizer", "BertPreTokenizer")
+            or before not in ([], [{"type": "NFC"}])
+            or model["continuing_subword_prefix"] != _CONTINUES
+            or sum(bool(_SPECIAL.fullmatch(each["content"])) for each in specials)
+            < len(content["added_tokens"])
+        ):
+            return None
+        bert = normalizers.BertNormalizer(**{key: last[key] for key in last.keys() - {"type"}})
+        return BertRules(self.tokens, model["max_input_chars_per_word"], bool(before), bert)
 
     def __call__(self, field: str) -> list[str]:
         return list(self._tokenizer.encode(field, add_special_tokens=False).tokens)

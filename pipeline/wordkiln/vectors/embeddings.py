@@ -11,7 +11,7 @@ from wordkiln.arrays import Floats
 from wordkiln.config.settings import Weighting
 from wordkiln.errors import InputError, UnknownWordError
 from wordkiln.storage.location import Address
-from wordkiln.text.analyser import Text, to_arrow
+from wordkiln.text.analyser import Text, require_texts
 from wordkiln.text.token_ids import Sentences
 from wordkiln.vectors.formats.destination import open_destination
 from wordkiln.vectors.neighbours import nearest, row_norms, unit_rows
@@ -31,7 +31,7 @@ from wordkiln.vectors.queries import (
     vector_of,
 )
 from wordkiln.vectors.ranking import Filter, rank
-from wordkiln.vectors.text_vectors import Pooling, Unknown, embed_batch, embed_texts
+from wordkiln.vectors.text_vectors import Pooling, Unknown, embed_listed, embed_texts
 from wordkiln.vectors.word_vectors import WordVectors
 
 Ranked = list[tuple[str, float]]
@@ -235,14 +235,9 @@ class Embeddings:
         """
         pooling = Pooling(weighting, unknown, normalize)
         if isinstance(texts, str):
-            vectors, known = embed_batch(self._record, to_arrow([texts]), pooling)
+            vectors, known = embed_listed(self._record, [texts], pooling)
             return np.asarray(vectors[0]) if known[0] else None
-        is_table = isinstance(texts, Mapping) or hasattr(texts, "columns")
-        if is_table or isinstance(texts, bytes) or not isinstance(texts, Iterable):
-            raise InputError(
-                f"expected texts, such as one column of a table, not {type(texts).__name__}"
-            )
-        return embed_texts(self._record, texts, pooling)
+        return embed_texts(self._record, require_texts(texts), pooling)
 
     def save(
         self,

@@ -14,7 +14,7 @@ from wordkiln.text.tokenizers import lower
 from wordkiln.vectors.expressions import parse_terms
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.ranking import Filter
-from wordkiln.vectors.text_vectors import Pooling, embed_batch
+from wordkiln.vectors.text_vectors import Pooling, embed_tokenized
 from wordkiln.vectors.word_vectors import WordVectors
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def vector_of(record: WordVectors, word: object) -> Floats:
         return np.array(record.vectors[row])
     if record.analyser.pieces and isinstance(word, str):
         texts = to_arrow([word.encode(errors="replace").decode()])
-        vectors, known = embed_batch(record, texts, Pooling())
+        vectors, known = embed_tokenized(record, texts, Pooling())
         if known[0]:
             return np.asarray(vectors[0])
     elif (subwords := record.subwords) and isinstance(word, str):

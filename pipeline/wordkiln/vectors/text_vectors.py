@@ -11,7 +11,7 @@ All weights come from the training corpus, so a text's vector does not depend on
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,9 +26,14 @@ from wordkiln.text.analyser import Text, to_arrow
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.word_vectors import WordVectors
 
+if TYPE_CHECKING:
+    from wordkiln.vectors.compiled_embedder import CompiledEmbedder
+
 Unknown = Literal["skip", "zero"]
+Embedded = tuple[Floats, NDArray[np.bool_]]
 
 WEIGHTINGS: tuple[Weighting, ...] = get_args(Weighting)
+_CHOICES = (("weighting", WEIGHTINGS), ("unknown", get_args(Unknown)))
 TEXTS_AT_ONCE = 20_000
 _SIF_A = 1e-3
 
@@ -45,6 +50,7 @@ class Weights(NamedTuple):
 
 
 _CACHED_WEIGHTS = WeakKeyDictionary[WordVectors, dict[str, Weights]]()
+_CACHED_EMBEDDERS = WeakKeyDictionary[WordVectors, "CompiledEmbedder | None"]()
 
 
 @dataclass(frozen=True)
@@ -56,23 +62,77 @@ class Pooling:
     normalize: bool = False
 
     def __post_init__(self) -> None:
-        for name, allowed in (("weighting", WEIGHTINGS), ("unknown", get_args(Unknown))):
+        for name, allowed in _CHOICES:
             if (value := getattr(self, name)) not in allowed:
                 raise InputError(f"{name} should be one of {', '.join(allowed)}, not {value!r}")
 
 
 def embed_texts(record: WordVectors, texts: Iterable[Text | None], pooling: Pooling) -> Floats:
     """A row for each text, with zeros for a text that has no known word."""
+    if isinstance(texts, list) and (found := _embed_compiled(record, texts, pooling, threads=True)):
+        return found[0]
     rest = iter(texts)
     batches = iter(lambda: list(islice(rest, TEXTS_AT_ONCE)), [])
-    found = [embed_batch(record, to_arrow(batch), pooling)[0] for batch in batches]
-    return np.concatenate(found) if found else record.vectors[:0].copy()
+    means = [embed_listed(record, batch, pooling)[0] for batch in batches]
+    return np.concatenate(means) if means else record.vectors[:0].copy()
 
 
-def embed_batch(
-    record: WordVectors, texts: pa.Array, pooling: Pooling
-) -> tuple[Floats, NDArray[np.bool_]]:
+def embed_listed(record: WordVectors, texts: list[Any], pooling: Pooling) -> Embedded:
     """A row for each text, and which texts have a vector."""
+    found = _embed_compiled(record, texts, pooling, threads=True)
+    return found or embed_batch(record, to_arrow(texts), pooling)
+
+
+def embed_batch(record: WordVectors, texts: pa.Array, pooling: Pooling) -> Embedded:
+    """The same on one thread, for texts in Arrow."""
+    if pa.types.is_string(texts.type) and _compiled(record):
+        listed = texts.fill_null("").to_pylist()
+        if found := _embed_compiled(record, listed, pooling, threads=False):
+            return found
+    return embed_tokenized(record, texts, pooling)
+
+
+def _compiled(record: WordVectors) -> "CompiledEmbedder | None":
+    try:
+        return _CACHED_EMBEDDERS[record]
+    except KeyError:
+        analyser, embedder = record.analyser, None
+    is_plain = not (analyser.passes or analyser.settings.markup or record.subwords)
+    if is_plain and analyser.pieces and (rules := analyser.pieces.bert_rules):
+        from wordkiln.vectors.compiled_embedder import CompiledEmbedder
+
+        embedder = CompiledEmbedder(record, rules)
+    return _CACHED_EMBEDDERS.setdefault(record, embedder)
+
+
+def _embed_compiled(
+    record: WordVectors, texts: list[Any], pooling: Pooling, threads: bool
+) -> Embedded | None:
+    """None if the kernel does not serve these vectors, or if a text is no valid string."""
+    vectors, weights = record.vectors, word_weights(record, pooling.weighting)
+    if pooling.unknown != "skip" or not (embedder := _compiled(record)):
+        return None
+    if len(vectors) != len(weights.of_rows):  # the kernel does not check bounds
+        raise InputError(f"{len(weights.of_rows)} words need as many vectors, not {len(vectors)}")
+    is_last = weights.common_direction is None
+    try:
+        means, known, left_out = embedder.embed(
+            texts, vectors, weights.of_rows, pooling.normalize and is_last, threads
+        )
+    except (TypeError, UnicodeError):
+        return None
+    if not is_last:
+        means[left_out] = 0
+        means = weights.without_common(means)
+        means = unit_rows(means) if pooling.normalize else means
+    if left_out:
+        others = to_arrow(texts[at] for at in left_out)
+        means[left_out], known[left_out] = embed_tokenized(record, others, pooling)
+    return means, known
+
+
+def embed_tokenized(record: WordVectors, texts: pa.Array, pooling: Pooling) -> Embedded:
+    """The general way, through the analyser's tokens."""
     from scipy.sparse import csr_array  # imported late because it is slow
 
     of_words, block = word_weights(record, pooling.weighting), record.analyser.block(texts)
@@ -101,10 +161,11 @@ def embed_batch(
 
 
 def word_weights(record: WordVectors, weighting: str) -> Weights:
-    cached = _CACHED_WEIGHTS.setdefault(record, {})
-    if weighting not in cached:
-        cached[weighting] = _compute_weights(record, weighting)
-    return cached[weighting]
+    try:
+        return _CACHED_WEIGHTS[record][weighting]
+    except KeyError:
+        found = _compute_weights(record, weighting)
+        return _CACHED_WEIGHTS.setdefault(record, {}).setdefault(weighting, found)
 
 
 def sif_weights(shares: Doubles) -> Floats:

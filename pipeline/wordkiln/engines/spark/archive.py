@@ -24,10 +24,15 @@ exec "${{WORDKILN_PYTHON:-python{sys.version_info.major}.{sys.version_info.minor
 """.encode()
 
 
-def pack_environment(archive: Path) -> None:
+def pack_environment(archive: Path, extra: str = "") -> None:
     if ":/" in str(archive) or not archive.name.endswith((".tar.gz", ".tgz")):
         advice = "name a local file that ends in .tar.gz"
         raise InputError(f"cannot pack into {archive}", advice)
+    try:
+        packages = sorted({name for name, _ in _dependencies("wordkiln", extra, set())})
+    except metadata.PackageNotFoundError as error:
+        advice = f"install wordkiln here with the extra `{extra}`" if extra else "install it"
+        raise InputError(f"{error.name} is not installed", advice) from None
     archive.parent.mkdir(parents=True, exist_ok=True)
     draft = archive.with_name(f".{archive.name}")  # a job may start while this is written
     python = tarfile.TarInfo("bin/python")
@@ -36,7 +41,7 @@ def pack_environment(archive: Path) -> None:
         with tarfile.open(draft, "w:gz", compresslevel=1, dereference=True) as tar:
             tar.addfile(python, io.BytesIO(_PYTHON))
             tar.add(_PACKAGE, "packages/wordkiln")
-            for name in sorted(_dependencies("wordkiln", set())):
+            for name in packages:
                 for file, path in _installed_files(name):
                     tar.add(file, f"packages/{path}")
         draft.replace(archive)
@@ -44,14 +49,14 @@ def pack_environment(archive: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _dependencies(name: str, found: set[str]) -> set[str]:
-    """Add all that a package needs without its extras. The cluster has its own pyspark."""
+def _dependencies(name: str, extra: str, found: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Add each (package, extra) that this one needs. The cluster has its own pyspark."""
     for needed in map(Requirement, metadata.requires(name) or []):
         own = canonicalize_name(needed.name)
-        is_needed = not needed.marker or needed.marker.evaluate({"extra": ""})
-        if is_needed and own not in (*found, "pyspark"):
-            found.add(own)
-            _dependencies(own, found)
+        if own != "pyspark" and (not needed.marker or needed.marker.evaluate({"extra": extra})):
+            for new in {(own, each) for each in ("", *needed.extras)} - found:
+                found.add(new)
+                _dependencies(*new, found)
     return found
 
 

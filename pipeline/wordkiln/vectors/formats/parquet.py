@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from wordkiln.arrays import Floats
 from wordkiln.errors import InputError
+from wordkiln.kernels.table_layout import LINE_FLOATS
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import VERIFIED_READS
 from wordkiln.storage.row_blocks import RowBlocks
@@ -183,8 +184,10 @@ def _columns(file: Location, schema: pa.Schema, key: str) -> tuple[str, str]:
 
 
 def _allocate(file: Location, rows: int, dim: int) -> Floats:
+    """It starts on a cache line, so that no load of a kernel straddles two."""
     try:
-        return np.empty((rows, dim), np.float32)
+        memory = np.empty(rows * dim + LINE_FLOATS, np.float32)
+        return memory[-memory.ctypes.data // 4 % LINE_FLOATS :][: rows * dim].reshape(rows, dim)
     except (MemoryError, ValueError):
         raise InputError(
             f"{file} declares {rows:,} vectors of {dim:,} numbers, which do not fit in memory"

@@ -1,0 +1,83 @@
+"""Compares static tables with their teacher and with model2vec: scores, and texts a second."""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import wordkiln
+from harness import print_rows
+from wordkiln.config.settings import InputSettings
+from wordkiln.corpus.files import find_corpus
+from wordkiln.engines.local import LocalEngine
+from wordkiln.evaluation.suite import headline_scores
+from wordkiln.text.sample import sample_lines
+from wordkiln.text.tokenizers import mark_sentences
+
+CALLS = 5
+
+
+def speed(embed: Callable[[list[str]], object], texts: list[str], size: int) -> float:
+    """The median of several calls. No text is given twice, and the first call is not timed."""
+    rates = []
+    for start in range(0, min(len(texts) - size + 1, max(CALLS + 1, 300 // size) * size), size):
+        started = time.perf_counter()
+        embed(texts[start : start + size])
+        rates.append(size / (time.perf_counter() - started))
+    return float(np.median(rates[1:]))
+
+
+def print_speeds(version: Path, teacher: str, corpus: str) -> None:
+    from model2vec import StaticModel
+
+    source = InputSettings(paths=[corpus])
+    lines = sample_lines(source, find_corpus(source), 60 << 20, False, LocalEngine())
+    sentences = mark_sentences("\n".join(lines[:30_000])).replace("\r", "\n").splitlines()
+    sentences = [each.strip() for each in sentences if each.strip()]
+    encoder, rows = wordkiln.load_encoder(teacher), []
+    for name, texts, size in (
+        ("Sentences", sentences, 10_000),
+        ("Lines", lines, 10_000),
+        ("Sentences", sentences, 100),
+        ("Sentences", sentences, 1),
+    ):
+        own = speed(partial(wordkiln.load(version).embed, normalize=True), texts, size)
+        peer = speed(StaticModel.from_pretrained(version / "model2vec").encode, texts, size)
+        slow = speed(encoder.embed, texts, min(size, 200))
+        cells = [f"{each:,.0f}" for each in (own, peer, slow, own / slow)]
+        rows.append([name, f"{size:,}", *cells[:3], f"{own / peer:.2f}×", f"{cells[3]}×"])
+    ratios = ("wordkiln / model2vec", "wordkiln / teacher")
+    print_rows(["Texts", "In each call", "wordkiln", "model2vec", "Teacher", *ratios], rows)
+
+
+def print_scores(models: list[str], teacher: str, sets: dict[str, list[str]]) -> None:
+    from model2vec.distill import distill
+
+    with tempfile.TemporaryDirectory(prefix="wordkiln-bench-") as peer:
+        distill(teacher, pca_dims=256).save_pretrained(peer)
+        named = {"model2vec's `distill`": peer, "The teacher": wordkiln.load_encoder(teacher)}
+        found = {
+            name: headline_scores(wordkiln.evaluate(model, **sets))
+            for name, model in (dict(zip(models, models, strict=True)) | named).items()
+        }
+    rows = ([name, *(f"{score:.3f}" for score in own.values())] for name, own in found.items())
+    print_rows(["", *found["The teacher"]], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("versions", nargs="+", help="the first is timed, and needs WordPiece")
+    parser.add_argument("--teacher", default="sentence-transformers/all-MiniLM-L6-v2")
+    parser.add_argument("--sentences", action="append", default=[], metavar="FILE")
+    parser.add_argument("--retrieval", action="append", default=[], metavar="FOLDER")
+    parser.add_argument("--corpus", help="texts to time the models on")
+    options = parser.parse_args()
+    if options.sentences or options.retrieval:
+        sets = {"sentences": options.sentences, "retrieval": options.retrieval}
+        print_scores(options.versions, options.teacher, sets)
+    if options.corpus:
+        print_speeds(Path(options.versions[0]), options.teacher, options.corpus)

@@ -1,0 +1,211 @@
+"""Goes from UTF-8 to a text's vector in one pass: BERT's normalisation, WordPiece, and the mean.
+
+A token is found by the FNV-1a hash of its bytes. A slot of the hash table has the hash's high bits
+and the token's id, so a lookup reads one cache line. Two spellings are confused once in 2⁴² tries.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wordkiln.arrays import Counts, Floats, Ids
+from wordkiln.kernels import simd
+from wordkiln.kernels.compiler import inlined, kernel, summing_kernel
+
+Bytes = NDArray[np.uint8]
+Slots = NDArray[np.uint64]
+
+# A row of `spellings` is a character's normalised bytes, after their number plus one. 0 is unknown.
+SPELLING_BYTES = 16
+MOST_TOKENS = 1 << 22
+EMPTY, DONE, LEFT_OUT = range(3)  # what became of a text
+
+_ID = np.uint64(MOST_TOKENS - 1)
+_BASIS, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+_SPREAD, _HIGH_HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+_SPACE, _NUMBER_SIGN, _OPENING, _CLOSING = b" #[]"
+_LONGEST_SPECIAL = 32
+
+
+@inlined
+def _extend(hashed: Any, byte: Any) -> Any:
+    return (hashed ^ np.uint64(byte)) * _PRIME
+
+
+@inlined
+def _slot_of(slots: Slots, key: Any) -> Any:
+    """The slot that has this key, or else a free one."""
+    last = np.uint64(len(slots) - 1)
+    slot = (key >> _HIGH_HALF) & last
+    while slots[slot] and slots[slot] & ~_ID != key:
+        slot = (slot + np.uint64(1)) & last
+    return slot
+
+
+@inlined
+def _key_of(hashed: Any) -> Any:
+    return ((hashed ^ (hashed >> _HIGH_HALF)) * _SPREAD) & ~_ID
+
+
+@inlined
+def _find(slots: Slots, hashed: Any) -> int:
+    entry = slots[_slot_of(slots, _key_of(hashed))]
+    return np.int64(entry & _ID) if entry else -1  # type: ignore[return-value]
+
+
+@kernel
+def index_tokens(letters: Bytes, offsets: Ids, slots: Slots) -> None:
+    """Fill the hash table, whose size is a power of two."""
+    for token in range(len(offsets) - 1):
+        hashed = _BASIS
+        for byte in letters[offsets[token] : offsets[token + 1]]:
+            hashed = _extend(hashed, byte)
+        key = _key_of(hashed)
+        slots[_slot_of(slots, key)] = key | np.uint64(token)
+
+
+@inlined
+def _starts_token(text: Bytes, start: int, slots: Slots) -> bool:
+    """Whether a special token such as `[SEP]` stands here. Those are found before normalising."""
+    hashed = _BASIS
+    for byte in text[start : start + _LONGEST_SPECIAL]:
+        hashed = _extend(hashed, byte)
+        if byte == _CLOSING:
+            return _find(slots, hashed) >= 0
+    return False
+
+
+@inlined
+def _normalise(text: Bytes, spellings: Bytes, slots: Slots, plain: Bytes) -> int:
+    """Write words with a space after each. Return the length, or -1 to leave the text out."""
+    at = size = np.uint64(0)
+    one = np.uint64(1)
+    while at < np.uint64(len(text)):
+        code, at = np.uint64(text[at]), at + one
+        if code >= 0xC0:
+            more = 1 if code < 0xE0 else 2 if code < 0xF0 else 3
+            code &= np.uint64(0x3F >> more)
+            for _ in range(more):
+                code, at = code << np.uint64(6) | np.uint64(text[at] & 0x3F), at + one
+            if code >= len(spellings):
+                return -1
+        if spellings[code, 0] == 2:
+            plain[size], size = spellings[code, 1], size + one
+            continue
+        if not spellings[code, 0] or (
+            code == _OPENING and _starts_token(text, int(at - one), slots)
+        ):
+            return -1
+        for place in range(1, spellings[code, 0]):
+            plain[size], size = spellings[code, place], size + one
+    plain[size] = _SPACE
+    return np.int64(size) + 1  # type: ignore[return-value]
+
+
+@inlined
+def _split_word(word: Bytes, slots: Slots, hashes: Slots, ids: Ids, count: int) -> int:
+    """Append the longest matches from the left. A word that cannot be spelled adds nothing."""
+    start, before = 0, count
+    while start < len(word):
+        hashed = _extend(_extend(_BASIS, _NUMBER_SIGN), _NUMBER_SIGN) if start else _BASIS
+        for end in range(start, len(word)):
+            hashes[end] = hashed = _extend(hashed, word[end])
+        end, found = len(word) + 1, -1
+        while found < 0 and end > start + 1:
+            end -= 1
+            found = _find(slots, hashes[end - 1])
+        if found < 0:
+            return before
+        ids[count], count, start = found, count + 1, end
+    return count
+
+
+@inlined
+def _split(plain: Bytes, slots: Slots, longest: int, hashes: Slots, ids: Ids) -> int:
+    """Write the ids of the tokens, and return their number."""
+    count, start, hashed = 0, 0, _BASIS
+    for at in range(len(plain)):
+        if plain[at] != _SPACE:
+            hashed = _extend(hashed, plain[at])
+            continue
+        if start < at and (at - start <= longest or _characters(plain[start:at]) <= longest):
+            found = _find(slots, hashed)
+            if found >= 0:
+                ids[count], count = found, count + 1
+            else:
+                count = _split_word(plain[start:at], slots, hashes, ids, count)
+        start, hashed = at + 1, _BASIS
+    return count
+
+
+@inlined
+def _characters(word: Bytes) -> int:
+    count = 0
+    for byte in word:
+        count += byte & 0xC0 != 0x80
+    return count
+
+
+@inlined
+def _add_up(vectors: Floats, rows: Ids, weights: Floats, total: Floats) -> None:
+    """Four rows at once, so that the sum is loaded and stored less often."""
+    total[:] = 0
+    whole = len(rows) - len(rows) % 4
+    for at in range(0, whole, 4):
+        a, b, c, d = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
+        p, q, r, s = weights[a], weights[b], weights[c], weights[d]
+        for i in range(len(total)):
+            total[i] += (
+                p * vectors[a, i] + q * vectors[b, i] + r * vectors[c, i] + s * vectors[d, i]
+            )
+    for row in rows[whole:]:
+        weight = weights[row]
+        for i in range(len(total)):
+            total[i] += weight * vectors[row, i]
+
+
+@summing_kernel
+def embed_utf8(
+    utf8: Bytes,
+    sizes: Counts,
+    spellings: Bytes,
+    slots: Slots,
+    longest: int,
+    row_of_id: Ids,
+    vectors: Floats,
+    weights: Floats,
+    normalize: bool,
+    means: Floats,
+    outcomes: Bytes,
+) -> int:
+    """Write each text's weighted mean and its outcome. Return how many texts are left out.
+
+    utf8: the texts, end to end.    longest: the most characters of a word that is split.
+    """
+    room = sizes.max() * SPELLING_BYTES // 2 + 1  # an ASCII character gives at most three bytes
+    plain, ids = np.empty(room, np.uint8), np.empty(room, np.int32)
+    hashes, start, left_out = np.empty(4 * longest, np.uint64), 0, 0
+    for text, size in enumerate(sizes):
+        length, mean = _normalise(utf8[start : start + size], spellings, slots, plain), means[text]
+        start += size
+        if length < 0:
+            outcomes[text], left_out = LEFT_OUT, left_out + 1
+            continue
+        known, total = 0, np.float32(0)
+        for token in ids[: _split(plain[:length], slots, longest, hashes, ids)]:
+            row = row_of_id[token]
+            if row >= 0:
+                simd.prefetch(simd.address_of(vectors) + row * vectors.strides[0])
+                ids[known], known, total = row, known + 1, total + weights[row]
+        _add_up(vectors, ids[:known], weights, mean)
+        if normalize:
+            total = np.float32(0)
+            for i in range(len(mean)):
+                total += mean[i] * mean[i]
+            total = np.sqrt(total)
+        scale = np.float32(1) / max(total, np.float32(1e-12))
+        for i in range(len(mean)):
+            mean[i] *= scale
+        outcomes[text] = DONE if known else EMPTY
+    return left_out

@@ -1,0 +1,87 @@
+"""Embeds texts with one kernel, if the vectors have a WordPiece tokenizer of BERT's kind.
+
+This is the only use of Numba with finished vectors, so the module is imported when it is needed.
+The tokenizers library is asked once for each character, and the kernel does the rest.
+"""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+from joblib import cpu_count
+from numpy.typing import NDArray
+
+from wordkiln.arrays import Floats
+from wordkiln.kernels import wordpiece as kernels
+from wordkiln.text.word_list import WordList
+from wordkiln.text.wordpiece import BertRules
+from wordkiln.vectors.word_vectors import WordVectors
+
+_CHARACTERS = 0x30000  # Unicode's first three planes
+_COMMON = (*range(0x530), *range(0x2000, 0x2200))  # Latin, Greek, Cyrillic and punctuation
+_TEXTS_A_TASK = 512
+_NFC = partial(unicodedata.normalize, "NFC")
+
+
+class CompiledEmbedder:
+    """Threads may share one."""
+
+    def __init__(self, record: WordVectors, rules: BertRules) -> None:
+        self._rules, self._cores = rules, cpu_count()
+        self._spellings = np.zeros((_CHARACTERS, kernels.SPELLING_BYTES), np.uint8)
+        self._learn(map(chr, _COMMON))
+        offsets, letters = WordList(rules.tokens).buffers()
+        slots = np.zeros(2 << len(rules.tokens).bit_length(), np.uint64)
+        kernels.index_tokens(letters, offsets, slots)
+        rows = record.rows_of(rules.tokens.to_pylist()).astype(np.int32)
+        self._tables = (self._spellings, slots, rules.longest_word, rows)
+
+    def embed(
+        self, texts: Sequence[str], vectors: Floats, weights: Floats, normalize: bool, threads: bool
+    ) -> tuple[Floats, NDArray[np.bool_], list[int]]:
+        """The means, which texts have one, and the texts that only the library can split."""
+        means = np.empty((len(texts), vectors.shape[1]), np.float32)
+        outcomes, tables = np.empty(len(texts), np.uint8), (vectors, weights, normalize)
+
+        if 0 < len(texts) <= _TEXTS_A_TASK:
+            return means, outcomes.view(np.bool_), self._run(texts, tables, means, outcomes)
+
+        def run(first: int) -> list[int]:
+            own = slice(first, first + _TEXTS_A_TASK)
+            return [first + at for at in self._run(texts[own], tables, means[own], outcomes[own])]
+
+        with ThreadPoolExecutor(self._cores if threads else 1) as pool:
+            found = pool.map(run, range(0, len(texts), _TEXTS_A_TASK))
+            return means, outcomes.view(np.bool_), [at for own in found for at in own]
+
+    def _run(
+        self,
+        texts: Sequence[str],
+        tables: tuple[Floats, Floats, bool],
+        means: Floats,
+        outcomes: NDArray[np.uint8],
+    ) -> list[int]:
+        texts = [*map(_NFC, texts)] if self._rules.composes else texts
+        encoded = [*map(str.encode, texts)]
+        utf8, sizes = (
+            np.frombuffer(b"".join(encoded), np.uint8),
+            np.fromiter(map(len, encoded), np.int64),
+        )
+        while kernels.embed_utf8(utf8, sizes, *self._tables, *tables, means, outcomes):
+            left_out = np.flatnonzero(outcomes == kernels.LEFT_OUT).tolist()
+            if not self._learn({character for at in left_out for character in texts[at]}):
+                outcomes[left_out] = kernels.EMPTY
+                return list(left_out)
+        return []
+
+    def _learn(self, characters: Iterable[str]) -> bool:
+        """Note the spellings that are new. Say whether there were any."""
+        codes = np.array([code for code in map(ord, characters) if code < _CHARACTERS], np.int64)
+        has_learned = False
+        for code in codes[self._spellings[codes, 0] == 0].tolist():
+            if len(spelled := self._rules.spell(chr(code)).encode()) < kernels.SPELLING_BYTES:
+                self._spellings[code, 1 : len(spelled) + 1] = [*spelled]
+                self._spellings[code, 0], has_learned = len(spelled) + 1, True  # last, for threads
+        return has_learned
