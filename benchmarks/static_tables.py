@@ -35,7 +35,7 @@ def print_speeds(version: Path, teacher: str, corpus: str) -> None:
     from model2vec import StaticModel
 
     source = InputSettings(paths=[corpus])
-    lines = sample_lines(source, find_corpus(source), 60 << 20, False, LocalEngine())
+    lines = sample_lines(source, find_corpus(source), 60 << 20, False, LocalEngine()).lines
     sentences = mark_sentences("\n".join(lines[:30_000])).replace("\r", "\n").splitlines()
     sentences = [each.strip() for each in sentences if each.strip()]
     encoder, rows = wordkiln.load_encoder(teacher), []

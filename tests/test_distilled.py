@@ -98,9 +98,18 @@ def test_the_table_keeps_every_token_and_starts_from_its_weighted_projection(dis
     assert (version / "model2vec" / "model.safetensors").exists()
 
 
-def test_sentences_and_markup_follow_the_tokenize_settings(distil, topics):
+@pytest.mark.parametrize(
+    ("megabytes", "longest"), [(0.001, "cat 100."), (0.002, "Cat 100. Cat 100.")]
+)
+def test_a_small_share_of_the_corpus_is_read_as_sentences(distil, topics, megabytes, longest):
+    (topics / "a.txt").write_text("".join(f"Cat {n}. Cat {n}.\n" for n in range(100, 500)))
+    texts = pq.read_table(folder(distil("teacher", {"model.sample_mb": megabytes})) / "texts")
+    assert set(map(len, texts["text"].to_pylist())) == {len(longest)}
+
+
+def test_markup_is_stripped_before_the_teacher_reads(distil, topics):
     (topics / "a.txt").write_text("<p>The cat. A <b>cat</b>!</p>\nThe cat.\n")
-    stage = distil("teacher", {"tokenize.sentences": True, "tokenize.markup": True})
+    stage = distil("teacher", {"model.sample_unit": "sentence", "tokenize.markup": True})
     assert sorted(pq.read_table(folder(stage) / "texts")["text"].to_pylist()) == [
         "A cat!",
         "The cat.",
@@ -124,7 +133,7 @@ def test_the_teacher_reads_no_text_twice(distil, topics, cluster, texts_read, mo
     assert texts_read[500:] == ["the cat"]
 
     shutil.rmtree(folder(distil("teacher")))
-    flip_a_bit(damaged := next(folder(first).glob("texts/*")), place=99)
+    flip_a_bit(damaged := next(folder(first).glob("texts/*")))
     distil("teacher")
     assert 1 < len(texts_read[501:]) <= 1 + pq.read_metadata(damaged).num_rows
 

@@ -42,7 +42,12 @@ OTHER_VALUES = {
     **{"evaluation.activation": "tanh", "evaluation.weighting": "sif"},
     **{"input.positive_column": "b", "input.negative_column": "c", "input.label_column": "d"},
     **{"input.labels": "0,2", "tokenize.pieces": 40, "model.sample_mb": 0.005},
-    **{"model.base_weighting": "tfidf", "model.batch": 8, "model.temperature": 1},
+    **{
+        "model.base_weighting": "tfidf",
+        "model.batch": 8,
+        "model.temperature": 1,
+        "model.sample_unit": "sentence",
+    },
     **{"gates.require": "words >= 2", "gates.refuse_withdrawn": True},
 }
 # Each of these names files. The test changes the output folder and adds a similarity set itself.

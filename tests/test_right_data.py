@@ -156,7 +156,7 @@ OTHER_VALUES = {
     **{"export.vector": "sum", "export.level": False, "export.align": False},
     **{"train.keep_base_words": True, "train.base_rate": 0.5, "export.normalize": True},
     **{"model.teacher": "./other", "model.sample_mb": 0.005, "model.base_weighting": "tfidf"},
-    **{"model.batch": 8, "model.temperature": 1},
+    **{"model.batch": 8, "model.temperature": 1, "model.sample_unit": "sentence"},
 }
 
 

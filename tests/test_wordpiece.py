@@ -120,7 +120,7 @@ def test_training_repeats_keeps_marks_and_stays_within_its_size():
 
 def sample(path, size, **source):
     source = InputSettings(paths=[str(path)], **source)
-    return sample_lines(source, find_corpus(source), size, False, LocalEngine(cores=2))
+    return sample_lines(source, find_corpus(source), size, False, LocalEngine(cores=2)).lines
 
 
 def test_a_sample_is_bounded_has_no_repeats_and_ignores_the_order_of_the_files(tmp_path):

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Ids
 from wordkiln.examples.distinct_ids import DistinctIds
@@ -55,6 +56,6 @@ def hash_texts(texts: Sentences) -> Counts:
     return np.asarray(np.add.reduceat(both, texts.offsets[:-1]))
 
 
-def places_within(sizes: Counts | Ids) -> Counts:
+def places_within(sizes: NDArray[Any]) -> Counts:
     """[2, 3] gives [0, 1, 0, 1, 2]."""
     return np.asarray(np.arange(int(sizes.sum())) - np.repeat(np.cumsum(sizes) - sizes, sizes))

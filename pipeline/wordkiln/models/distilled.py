@@ -3,6 +3,8 @@
 The stage `teacher` runs the transformer, and `targets` makes the examples and the first table.
 """
 
+from typing import Literal
+
 import numpy as np
 from pydantic import Field
 
@@ -18,8 +20,8 @@ class DistilledSettings(TextTableSettings):
     defaults = {
         "model.dim": 256,
         "tokenize.kind": "wordpiece",
-        "train.epochs": 6,
-        "train.learning_rate": 0.3,
+        "train.epochs": 8,
+        "train.learning_rate": 0.2,
     }
     keeps_words_of = "tokenizer"
 
@@ -27,6 +29,8 @@ class DistilledSettings(TextTableSettings):
     """The transformer to distil: a folder, or a name on the hub, which may end in `@REVISION`."""
     sample_mb: Number = Field(default=10, ge=0.001, le=1000)
     """How much of the corpus the teacher reads. It takes nearly all of a run's time."""
+    sample_unit: Literal["line", "sentence"] | None = None
+    """The teacher's texts. Default: lines, or sentences if it reads under 20% of the corpus."""
 
     @property
     def tokenizer_model(self) -> str:

@@ -26,6 +26,8 @@ class TextTableSettings(ModelSettings):
 
 class TextTable(TrainedModel):
     needs_contexts = False
+    merge_frequency = 3  # every token of a text corrects the same error, so replicas drift apart
+    rate_exponent = 0
 
     def tables(self) -> list[Table]:
         """A row is the vector, and AdaGrad's sum of squares."""

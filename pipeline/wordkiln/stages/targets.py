@@ -142,8 +142,8 @@ class _Writer:
 
     @property
     def _analyser(self) -> Analyser:
-        """The sample has no markup left, and is split into sentences already."""
-        plain = self.settings.tokenize.model_copy(update={"markup": False, "sentences": False})
+        """The sample has no markup left."""
+        plain = self.settings.tokenize.model_copy(update={"markup": False})
         return Analyser(plain, tokenizer=WordPiece.read(self.encoded))
 
     def _base_texts(self, base: Pinned, texts: pa.StringArray) -> Floats:

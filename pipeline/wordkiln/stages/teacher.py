@@ -34,6 +34,7 @@ from wordkiln.vectors.formats.parquet import write_matrix
 log = logging.getLogger(__name__)
 
 _CHARACTERS_A_TASK, _TOKENS_A_TASK = 200_000, 4096  # a small teacher takes some seconds for these
+_SHARE_FOR_LINES = 0.2  # below this, whole lines did not improve search
 _ARTIFACTS_SEARCHED, _DISK_A_BYTE = 3, 12
 _FOLDERS: dict[Use, str] = {"examples": "texts", "tokens": "tokens"}
 
@@ -78,11 +79,13 @@ def _run_teacher(job: Job) -> Outcome:
 
 
 def _sample(job: Job) -> list[str]:
-    settings, size = job.settings, round(_model(job.settings).sample_mb * 2**20)
-    lines = sample_lines(
-        settings.source, job.sources, size, bool(settings.tokenize.markup), job.engine
-    )
-    if not settings.tokenize.sentences:
+    """Whole lines teach the vectors of those very documents. Sentences teach more about others."""
+    model, markup = _model(job.settings), bool(job.settings.tokenize.markup)
+    size = round(model.sample_mb * 2**20)
+    lines, share = sample_lines(job.settings.source, job.sources, size, markup, job.engine)
+    unit = model.sample_unit or ("line" if share >= _SHARE_FOR_LINES else "sentence")
+    log.info("teacher: the sample has %.3g%% of the corpus, as %ss", 100 * share, unit)
+    if unit == "line":
         return lines
     sentences = mark_sentences("\n".join(lines)).replace("\r", "\n").split("\n")
     return list(dict.fromkeys(filter(None, map(str.strip, sentences))))
@@ -167,7 +170,7 @@ TEACHER = Stage(
     revision=1,
     settings=lambda settings: [
         *input_settings(settings),
-        *("model.teacher", "model.sample_mb", "tokenize.markup", "tokenize.sentences"),
+        *("model.teacher", "model.sample_mb", "model.sample_unit", "tokenize.markup"),
     ],
     reads=lambda _: [WORDPIECE],
     sources=_sources,

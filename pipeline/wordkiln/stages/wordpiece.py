@@ -25,7 +25,7 @@ def _choose_tokenizer(job: Job) -> Outcome:
         pieces, origin = analyser.pieces, str(base.location)
     else:
         where = (job.settings.source, job.sources, SAMPLE_BYTES, bool(settings.markup), job.engine)
-        lines = sample_lines(*where)
+        lines = sample_lines(*where).lines
         pieces = train_wordpiece(lines, settings.pieces, settings.lowercase)
         origin = f"a sample of {len(lines):,} lines"
     pieces.write(job.folder)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -33,9 +33,14 @@ _PIECE = re.compile(rf"\S.{{0,{_LONGEST}}}(?!\S)|\S{{{_LONGEST}}}", re.DOTALL)
 _LIMITS = np.geomspace(2.0**-30, 1, 30 * 16 + 1)  # of the hashes, as a fraction of their range
 
 
+class Sample(NamedTuple):
+    lines: list[str]
+    share: float  # of the corpus's distinct lines
+
+
 def sample_lines(
     source: InputSettings, files: Sequence[StoredFile], size: int, markup: bool, engine: Engine
-) -> list[str]:
+) -> Sample:
     """At most `size` bytes, in the order of their hashes. The corpus is read twice."""
     corpus = _Corpus(source, markup)
     sizes = np.cumsum(sum(corpus.map(corpus.bytes_by_hash, files, engine), np.zeros(len(_LIMITS))))
@@ -45,7 +50,8 @@ def sample_lines(
     if not lines:
         raise InputError(f"the corpus is empty: there is no text in {source.name}")
     ends = np.cumsum([len(line.encode()) for line in lines])
-    return lines[: max(1, int(np.searchsorted(ends, size, "right")))]
+    kept = max(1, int(np.searchsorted(ends, size, "right")))
+    return Sample(lines[:kept], limit * kept / len(lines))
 
 
 @dataclass(frozen=True)
