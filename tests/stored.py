@@ -1,13 +1,18 @@
-"""Stores tiny output folders, with their answers, as released/format-N.zip."""
+"""Stores tiny output folders, with their answers, as released/format-N.zip.
+
+With the argument `texts`, it stores format-N-texts.zip.
+"""
 
 import json
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
 import wordkiln
 from corpora import write_topics
 from interface import RELEASED
+from stage_cases import needs_of
 from wordkiln.engines.local import LocalEngine
 from wordkiln.models import build_settings
 from wordkiln.storage.manifest import FORMAT_VERSION
@@ -24,6 +29,11 @@ MODELS = {
     "glove": {"gates.require": "words >= 2"},
     "svd": {},
 }
+# These came with format 2, and have an archive of their own.
+TEXT_MODELS = {
+    "distilled": {"export.formats": ["parquet", "model2vec"]},
+    "contrastive": {"tokenize.kind": "wordpiece", "tokenize.pieces": 60},
+}
 
 
 def train(kind, corpus, output, changes=None):
@@ -38,7 +48,9 @@ def train(kind, corpus, output, changes=None):
         "export.formats": "parquet",
     }
     return runner.run(
-        "export", build_settings(values | MODELS[kind] | (changes or {})), LocalEngine(cores=2)
+        "export",
+        build_settings(values | (MODELS | TEXT_MODELS)[kind] | (changes or {})),
+        LocalEngine(cores=2),
     )
 
 
@@ -62,14 +74,15 @@ def answers(kind, output):
 
 
 if __name__ == "__main__":
-    archive = RELEASED / f"format-{FORMAT_VERSION}"
+    for_texts = sys.argv[1:] == ["texts"]
+    archive = RELEASED / (f"format-{FORMAT_VERSION}" + "-texts" * for_texts)
     if FORMAT_VERSION <= LAST_RELEASED_FORMAT:
         raise SystemExit(f"error: {archive}.zip stands for a release, and is never made again")
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         corpus = write_topics(root / "topics.txt", lines=200)
-        for kind in MODELS:
-            train(kind, corpus, root / kind)
+        for kind in TEXT_MODELS if for_texts else MODELS:
+            train(kind, corpus, root / kind, needs_of(kind, root))
             (root / f"{kind}.json").write_text(json.dumps(answers(kind, root / kind)))
             for name in ("stages", "_turns"):
                 shutil.rmtree(root / kind / name)

@@ -13,7 +13,7 @@ import interface
 import wordkiln
 from faults import flip_a_bit
 from interface import RELEASE_1, RELEASED, facts, recorded
-from stored import MODELS, answers, train
+from stored import MODELS, TEXT_MODELS, answers, train
 from wordkiln.cli import _wordkiln
 from wordkiln.storage.manifest import FORMAT_VERSION
 
@@ -106,6 +106,19 @@ def test_additions_to_the_interface_are_recorded():
 
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_stored_model_gives_the_answers_that_it_gave(stored, kind):
+    require_the_same_answers(stored, kind)
+
+
+@pytest.mark.parametrize("kind", TEXT_MODELS)
+def test_so_does_a_table_for_texts_and_it_can_be_trained_on(tmp_path, kind):
+    shutil.unpack_archive(RELEASED / "format-2-texts.zip", tmp_path)
+    require_the_same_answers(tmp_path, kind)
+    warm = {"train.warm_start": str(tmp_path / kind)}
+    new = train("contrastive", tmp_path / "pairs.csv", tmp_path / "new", warm)
+    assert set(wordkiln.load(new.folder)) == set(wordkiln.load(tmp_path / kind))
+
+
+def require_the_same_answers(stored, kind):
     found = answers(kind, stored / kind)
     for name, expected in json.loads((stored / f"{kind}.json").read_text()).items():
         if isinstance(expected[0], str):
