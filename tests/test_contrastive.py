@@ -73,7 +73,7 @@ def test_each_positive_makes_a_pair_with_its_rows_negatives(pairs_in, name):
     ("labels", "changes"),
     [
         (("entailment", "neutral", "Contradiction"), {}),
-        (("1.0", "", "0.0"), {}),
+        (("1.0", "NaN", "0e0"), {}),
         (("TRUE", "-", "FALSE"), {}),
         (("0", "1", "2"), {"input.labels": "0,2"}),
     ],
@@ -88,6 +88,31 @@ def test_labelled_mismatches_become_the_hard_negatives_of_their_anchor(
     content = "\n".join(["premise,hypothesis,label", *rows])
     assert pairs_in("nli.csv", content, changes) == [["a", "yes", "no"], ["b", "so"]]
     assert "skipped 1 mismatches" in caplog.text
+
+
+def test_rows_without_a_label_are_skipped_even_if_a_whole_batch_has_none(pairs_in, monkeypatch):
+    monkeypatch.setattr("wordkiln.corpus.record_batches.BATCH_SIZE", 2)
+    rows = [{"query": "a", "title": each, "label": 1} for each in "bc"]
+    assert pairs_in("a.jsonl", [*rows, {"query": "a", "title": "d"}]) == [["a", "b"], ["a", "c"]]
+    late = [{"query": "a", "title": "d"}] * 2 + rows
+    assert len(pairs_in("b.jsonl", late, {"input.label_column": "label"})) == 2
+    with pytest.raises(wordkiln.InputError, match="its first rows have no label"):
+        pairs_in("b.jsonl", late)
+
+
+def test_other_labels_or_weights_are_no_mere_continuation(run, tmp_path):
+    rows = "".join(f"q{n % 9},t{n % 7},{n % 2},{1 - n % 2}\n" for n in range(99))
+    (tmp_path / "a.csv").write_text("query,title,clicked,bought\n" + rows)
+    values = EVERY_ROW | {"input.paths": str(tmp_path / "a.csv"), "train.epochs": 4}
+    values["train.warm_start"] = str(folder(run("export", values)))
+    changes = ({}, {"input.label_column": "bought"}, {"model.base_weighting": "tfidf"})
+    assert [run("train", values | each).manifest.counts["epochs"] for each in changes] == [1, 4, 4]
+
+
+def test_numbered_negatives_are_all_read_and_a_score_is_not_taken_silently(pairs_in, caplog):
+    content = "query,answer,negative_1,negative_2,BM25 score\na,b,c,d,1\ne,f,,g,0\n"
+    assert pairs_in("a.csv", content) == [[*"abcd"], [*"efg"]]
+    assert "counts as a match, whatever its BM25 score" in caplog.text
 
 
 def test_columns_may_be_named_and_nested_and_dated(pairs_in):
@@ -105,6 +130,7 @@ def test_columns_may_be_named_and_nested_and_dated(pairs_in):
         ("a.txt", "one\ttwo\n", {}, "is plain text, and holds no pairs"),
         ("a.csv", "x,y\na,b\n", {}, "no obvious column of anchors.*'x', 'y'"),
         ("a.csv", "query,y\na,b\n", {}, "set input.positive_column to one of 'query', 'y'"),
+        ("a.tsv", "a b\tc\n", {}, "or add a first row of headings"),
         ("a.csv", "query,title,answer\na,b,c\n", {}, "has title and answer"),
         ("a.csv", "query,title\na,b\n", {"input.label_column": "l"}, "has no column 'l'"),
         ("a.csv", "query,title,label\na,b,0\nc,d,2\n", {}, "line 3: the label '2'.*input.labels"),
@@ -126,6 +152,9 @@ def test_an_anchor_is_held_out_with_all_its_pairs_and_negatives_are_bounded(pair
     trained, held = ({pair[0] for pair in pairs} for pairs in both)
     assert (len(trained) + len(held), sum(map(len, both))) == (60, 300)
     assert 8 < len(held) < 30
+    more = rows + [{"query": f"new{n}", "title": "t"} for n in range(9)] * 9
+    later = pairs_in("b.jsonl", more, {"vocabulary.held_out": 0.3}, "held_out")
+    assert {pair[0] for pair in later if pair[0][0] == "q"} == held  # though the ids changed
     assert {len(set(pair[2:])) for pair in both[0]} == {7}
     assert {text for pair in both[0] for text in pair[2:]} == {*"abcdefghij"}
 

@@ -108,11 +108,13 @@ def test_a_small_share_of_the_corpus_is_read_as_sentences(distil, topics, megaby
 
 
 def test_markup_is_stripped_before_the_teacher_reads(distil, topics):
-    (topics / "a.txt").write_text("<p>The cat. A <b>cat</b>!</p>\nThe cat.\n")
+    (topics / "a.txt").write_text("<p>The cat. A <b>cat</b>!</p>\nThe cat.\na . cat .\n")
     stage = distil("teacher", {"model.sample_unit": "sentence", "tokenize.markup": True})
     assert sorted(pq.read_table(folder(stage) / "texts")["text"].to_pylist()) == [
         "A cat!",
         "The cat.",
+        "a .",
+        "cat .",
     ]
 
 
@@ -163,6 +165,17 @@ def test_a_warm_start_keeps_the_space_though_the_sample_changes(distil, topics):
     assert cosines.mean() > 0.9
     assert distil("train", weekly).manifest.counts["epochs"] == 1
     assert distil("export", weekly, on=None).folder == version.folder
+
+
+def test_a_warm_start_does_not_reuse_the_targets_of_a_version_that_was_rotated(distil, topics):
+    def held_out_loss(changes):
+        version = folder(distil("export", {"vocabulary.held_out": 0.1} | changes))
+        return json.loads((version / "metrics.json").read_text())["held_out"]["loss"]
+
+    distil()
+    (topics / "b.txt").write_text("".join(f"the cat t0w{n}\n" for n in range(300)))
+    aligned = held_out_loss({"export.align": True})
+    assert held_out_loss({"train.warm_start": "current"}) < 2 * aligned
 
 
 def test_more_dimensions_than_the_teacher_has_are_refused(distil):

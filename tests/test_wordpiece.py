@@ -40,7 +40,9 @@ def bert(tmp_path):
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from([*"aZ9 \t\n.'é中😀\u00a0\u200b\x00", "ing", "cat", "[SEP]", "##"])))
+@given(
+    st.lists(st.sampled_from([*"aZ9 \f\t\n.'é中😀\u00a0\u200b\x00", "ing", "cat", "[SEP]", "##"]))
+)
 def test_tokens_are_those_of_the_library_for_the_whole_text(parts):
     library = bert_tokenizer()
     library.no_padding(), library.no_truncation()
@@ -123,7 +125,9 @@ def sample(path, size, **source):
     return sample_lines(source, find_corpus(source), size, False, LocalEngine(cores=2)).lines
 
 
-def test_a_sample_is_bounded_has_no_repeats_and_ignores_the_order_of_the_files(tmp_path):
+def test_a_sample_is_bounded_has_no_repeats_and_ignores_the_order_of_the_files(
+    tmp_path, monkeypatch
+):
     lines = [f"line {number:05d}" for number in range(3000)]
     (tmp_path / "one.txt").write_text("\n".join(lines + lines[:1] * 9000))
     (tmp_path / "many").mkdir()
@@ -134,16 +138,21 @@ def test_a_sample_is_bounded_has_no_repeats_and_ignores_the_order_of_the_files(t
 
     assert len(set(found)) == len(found) == 500
     assert found == sample(tmp_path / "many", 5000)
+    (tmp_path / "repeated.txt").write_text("\n".join(lines * 9))
+    monkeypatch.setattr("wordkiln.corpus.splits.BLOCK_SIZE", 20_000)
+    assert found == sample(tmp_path / "repeated.txt", 5000)
     assert 1300 < np.mean([int(line[5:]) for line in found]) < 1700
     assert sorted(sample(tmp_path / "many", 10**6)) == lines
 
 
 def test_a_very_long_line_is_sampled_in_pieces_that_end_between_words(tmp_path):
     words = [f"w{number}" for number in range(5000)]
-    (tmp_path / "a.txt").write_text(" ".join(words) + " " + "字" * 4100)
+    (tmp_path / "a.txt").write_text(" ".join(words))
     found = sample(tmp_path / "a.txt", 10**6)
     assert max(map(len, found)) <= 2001
-    assert {word for line in found for word in line.split()} >= {*words, "字" * 2000}
+    assert {word for line in found for word in line.split()} >= set(words)
+    (tmp_path / "a.txt").write_text("字" * 4100)
+    assert sorted(map(len, sample(tmp_path / "a.txt", 10**6))) == [104, 666]
 
 
 @pytest.mark.parametrize("kind", ["skipgram", "cbow", "fasttext", "glove", "doc2vec", "nplm"])
@@ -181,6 +190,13 @@ def test_a_warm_start_keeps_the_tokenizer_and_tokenizes_only_new_files(run, tmp_
     assert folder(run("export", weekly, on=None)) == second
     cold = run("tokenize", {"input.paths": str(corpus)} | TRAINED)
     assert cold.manifest.counts["files_tokenized"] == 2  # its tokenizer is another
+
+
+@pytest.mark.parametrize("stage", ["wordpiece", "vocabulary"])
+def test_a_stages_damaged_tokenizer_is_made_again(run, stage):
+    intact = (file := folder(run(stage, TRAINED)) / "tokenizer.json").read_bytes()
+    file.write_bytes(intact.replace(b"t0w1", b"t9w1"))
+    assert (folder(run("export", TRAINED)) / "tokenizer.json").read_bytes() == intact
 
 
 def test_a_changed_tokenizer_file_makes_the_stages_run_again(run, bert, tmp_path):

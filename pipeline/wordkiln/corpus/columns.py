@@ -17,7 +17,7 @@ from wordkiln.storage.location import Location
 TOKEN_LISTS = pa.list_(pa.string())
 _OBVIOUS = ("text", "content", "body", "sentence", "document", "tokens", "words", "items")
 ITEM_COLUMNS = ("item", "item_id", "itemid", "items", "product", "product_id", "sku")
-ANCHOR_COLUMNS = ("anchor", "query", "question", "premise", "sentence1", "text1")
+ANCHOR_COLUMNS = ("anchor", "query", "question", "question1", "premise", "sentence1", "text1")
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
@@ -96,7 +96,10 @@ def choose_columns(
             offered = [path for path in offered if path[: len(found[0])] == found[0]]
         listed = ", ".join(repr(dotted(path)[:60]) for path in offered[:20])
         where = ", in its headings" if are_headings else ""
-        error = ColumnError(f"{source} has {problem}{where}", f"set {setting} to one of {listed}")
+        advice = f"set {setting} to one of {listed}"
+        if are_headings and isinstance(settings, PairInput):
+            advice += ", or add a first row of headings, such as anchor and positive"
+        error = ColumnError(f"{source} has {problem}{where}", advice)
         error.choices = listed
         raise error
 

@@ -26,7 +26,7 @@ from wordkiln.corpus.coalescing import join_pieces
 from wordkiln.corpus.columns import Columns, Source, choose_typed_columns, filters_by_date
 from wordkiln.corpus.files import format_of
 from wordkiln.corpus.long_text import as_cell, bytes_of, contiguous
-from wordkiln.corpus.record_batches import ColumnFilter, Records
+from wordkiln.corpus.record_batches import KEEP_ADVICE, ColumnFilter, Records
 from wordkiln.corpus.records import from_batches, read_records
 from wordkiln.corpus.splits import Counters, FileSplit
 from wordkiln.corpus.text_pairs import PairColumns
@@ -62,6 +62,7 @@ class TableReader:
         pairs = PairColumns(settings.name, settings)
         names = [*filter(pairs.keeps, schema.names)]
         pairs.check(pa.schema(map(schema.field, names)))
+        pairs.require_named()
         return TableReader(settings, columns, list(dict.fromkeys(columns.names + names)))
 
     def blocks(
@@ -115,7 +116,8 @@ def _read(split: FileSplit, settings: InputSettings, counts: Counters) -> Iterat
             raise InputError(f"{split.file} is plain text, and holds no pairs", advice)
         return read_lines(split, settings, counts)
     read = partial(read_records, split, settings, counts)
-    return _of_records(read, split.file, split.number, split.describer(settings), settings, counts)
+    where = (split.file, split.number, split.describer(settings))
+    return _of_records(read, *where, settings, counts, is_first_split=not split.start)
 
 
 def _of_records(
@@ -125,12 +127,13 @@ def _of_records(
     describe_line: Callable[[int], str],
     settings: InputSettings,
     counts: Counters,
+    is_first_split: bool = False,
 ) -> Iterator[pa.Table]:
     if not isinstance(settings, PairInput):
         yield from lines_of_records(read(None), number, describe_line, settings, counts)
         return
     pairs = PairColumns(source, settings)
-    for records, kept in read(pairs.keeps):
+    for records, kept in _without_keep_advice(read(pairs.keeps)):
         if filters_by_date(settings):
             numbered = records.append_column("row", [np.arange(len(records))])
             records = _of_period(numbered, describe_line, settings)
@@ -139,6 +142,18 @@ def _of_records(
         lines, unlabelled = pairs.lines(records, kept, describe_line)
         counts[number, "rows_with_other_label"] += unlabelled
         yield lines
+    if is_first_split:
+        pairs.require_named()
+
+
+def _without_keep_advice(batches: Iterable[Records]) -> Iterator[Records]:
+    """That advice is for the batch jobs. Pairs need every column that is read."""
+    try:
+        yield from batches
+    except InputError as error:
+        if KEEP_ADVICE not in error.advice:
+            raise
+        raise InputError(error.cause) from None
 
 
 def lines_of_records(

@@ -4,6 +4,7 @@ A row becomes a line for each of its texts, the anchor first. The column `role` 
 """
 
 import logging
+import re
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 
@@ -23,11 +24,13 @@ log = logging.getLogger(__name__)
 _OBVIOUS = {
     "positive_column": (
         *("positive", "positives", "pos", "answer", "response", "hypothesis"),
-        *("sentence2", "text2", "title", "document", "passage"),
+        *("sentence2", "text2", "question2", "title", "document", "passage", "context"),
     ),
     "negative_column": ("negative", "negatives", "neg", "hard_negative", "hard_negatives"),
-    "label_column": ("label", "gold_label", "clicked"),
+    "label_column": ("label", "gold_label", "clicked", "is_duplicate"),
 }
+_NUMBERED_NEGATIVES = [f"negative_{number}" for number in range(1, 8)]
+_LIKE_A_LABEL = re.compile("score|label|relevan|rating", re.IGNORECASE)
 _MATCHES = ("entailment", "positive", "true", "yes", "1")
 _MISMATCHES = ("contradiction", "negative", "false", "no", "0")
 _NEITHER = ("neutral", "-", "")
@@ -45,11 +48,13 @@ class PairColumns:
 
     def __init__(self, source: Source, settings: PairInput) -> None:
         self._source, self._settings, self._seen = source, settings, dict[str, None]()
-        self._is_checked = False
+        self._found = set[str]()  # the settings whose columns have occurred
         given = {key: getattr(settings, key) for key in _OBVIOUS}
         self._wanted = {
             key: [fold_name(name)] if name else _OBVIOUS[key] for key, name in given.items()
         }
+        self._expected = {key for key, name in given.items() if name}
+        self._numbered = [] if settings.negative_column else _NUMBERED_NEGATIVES
         anchors = [fold_name(settings.column)] if settings.column else ANCHOR_COLUMNS
         for key in (key for key, name in given.items() if not name):
             taken = {*anchors, *(fold_name(name) for name in given.values() if name)}
@@ -58,7 +63,9 @@ class PairColumns:
     def keeps(self, column: str) -> bool:
         self._seen[column], name = None, fold_name(column)
         wanted = (each for own in self._wanted.values() for each in own)
-        return any(name in (each, each.partition(".")[0]) for each in wanted)
+        return name in self._numbered or any(
+            name in (each, each.partition(".")[0]) for each in wanted
+        )
 
     def lines(
         self, records: pa.Table, kept: pa.Table, describe_line: Callable[[int], str]
@@ -73,12 +80,16 @@ class PairColumns:
             from_array(contiguous(kept[path[0]]), path[1:]) if path else None for path in paths
         )
         rows, roles = np.arange(len(records)), np.full(len(records), Role.POSITIVE)
+        if labels is None and "label_column" in self._expected:  # JSON leaves out null fields
+            labels = pa.nulls(len(records))
         if labels is not None:
             roles = self._roles(labels, lambda row: describe_line(records["line"][row].as_py()))
         anchor = Role.ANCHOR if labels is None else Role.LABELLED_ANCHOR
         texts = [pa.table([records["text"], rows, np.full(len(rows), anchor)], _NAMES)]
         texts.append(self._texts("positive_column", positives, roles))
-        texts.append(self._texts("negative_column", negatives, np.full(len(rows), Role.NEGATIVE)))
+        numbered = (name for name in kept.schema.names if fold_name(name) in self._numbered)
+        for cells in (negatives, *(contiguous(kept[name]) for name in numbered)):
+            texts.append(self._texts("negative_column", cells, np.full(len(rows), Role.NEGATIVE)))
         found = pa.concat_tables(texts).drop_null()
         found = found.filter(roles[found["row"].to_numpy()] >= 0).sort_by("row")
         columns = {
@@ -89,18 +100,29 @@ class PairColumns:
         return pa.table(columns), int((roles < 0).sum())
 
     def check(self, kept: pa.Schema) -> None:
-        """JSON leaves out null fields, so only the first records must have the columns."""
-        if self._is_checked:
-            return
-        found, self._is_checked = {key: self._path(kept, key) for key in _OBVIOUS}, True
-        for key in (key for key in _OBVIOUS if not found[key]):
-            if name := getattr(self._settings, key):
-                raise InputError(f"{self._source} has no column {name!r}", self._choose(key))
-        if not found["positive_column"]:
+        """Note a batch's columns. The first must have the positives."""
+        found, is_first = {key for key in _OBVIOUS if self._path(kept, key)}, not self._found
+        if not is_first and "label_column" in found - self._expected:
+            cause = f"{self._source}: its first rows have no label, but later ones do"
+            raise InputError(cause, "set input.label_column to skip the rows without one")
+        self._found |= found
+        self._expected |= found
+        if "positive_column" not in self._found:
+            self.require_named()
             cause = f"{self._source} has no obvious column of texts that match the anchors"
             raise InputError(cause, self._choose("positive_column"))
-        if not found["label_column"] and "score" in map(fold_name, self._seen):
-            log.warning("%s: every row counts as a match, whatever its score", self._source)
+        if (
+            is_first
+            and "label_column" not in self._expected
+            and (name := next(filter(_LIKE_A_LABEL.search, self._seen), None))
+        ):
+            log.warning("%s: every row counts as a match, whatever its %s", self._source, name)
+
+    def require_named(self) -> None:
+        """Call this after the last batch, because JSON leaves out null fields."""
+        if self._seen and (key := min(self._expected - self._found, default=None)):
+            cause = f"{self._source} has no column {getattr(self._settings, key)!r}"
+            raise InputError(cause, self._choose(key))
 
     def _path(self, kept: pa.Schema, key: str) -> FieldPath | None:
         paths = paths_in_schema(kept)
@@ -141,9 +163,12 @@ _NAMES = ["text", "row", "role"]
 
 
 def _plain(label: object) -> str:
-    """pandas writes whole numbers as 1.0 if some are missing."""
-    text = "" if label is None or label != label else str(label)
-    return text.strip().lower().removesuffix(".0")
+    """If some labels are missing, pandas writes the others as 1.0, and those as NaN."""
+    text = "" if label is None else str(label).strip().lower()
+    try:
+        return f"{float(text):g}".replace("nan", "")
+    except ValueError:
+        return text
 
 
 def _first_outside(cells: Sequence[str], known: dict[str, int]) -> int | None:

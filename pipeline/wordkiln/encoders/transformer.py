@@ -114,6 +114,8 @@ def one_torch_thread() -> Iterator[None]:
 def _load(name: str, folder: Path) -> Any:
     from sentence_transformers import SentenceTransformer
 
+    if not any(folder.glob("*config*.json")):
+        raise InputError(f"{name} holds no transformer", "`wordkiln.load` reads tables of vectors")
     try:
         _require_safetensors(name, folder)
         for file in folder.glob("**/*config.json"):

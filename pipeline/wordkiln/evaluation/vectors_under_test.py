@@ -77,6 +77,8 @@ class VectorsUnderTest:
 
     def embed(self, texts: Sequence[str]) -> tuple[Floats, NDArray[np.bool_]]:
         """The vectors of the texts, and which texts have a known word."""
+        if not self.texts:
+            self._embed(texts[:1])  # loading a model or a kernel is not timed
         started = time.perf_counter()
         vectors = self._embed(texts)
         self.texts += len(texts)

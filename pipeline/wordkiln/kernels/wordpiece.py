@@ -18,10 +18,9 @@ Slots = NDArray[np.uint64]
 
 # A row of `spellings` is a character's normalised bytes, after their number plus one. 0 is unknown.
 SPELLING_BYTES = 16
-MOST_TOKENS = 1 << 22
 EMPTY, DONE, LEFT_OUT = range(3)  # what became of a text
 
-_ID = np.uint64(MOST_TOKENS - 1)
+_ID = np.uint64(2**22 - 1)
 _BASIS, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _SPREAD, _HIGH_HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 _SPACE, _NUMBER_SIGN, _OPENING, _CLOSING = b" #[]"

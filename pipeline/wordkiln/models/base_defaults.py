@@ -9,13 +9,14 @@ from wordkiln.registry.loading import analyser_at, is_standalone, load_from
 from wordkiln.registry.versions import ExportResult, find_version
 from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Location
+from wordkiln.storage.parts import DamagedError
 
 
 def base_defaults(settings: Settings, needs_dim: bool) -> dict[str, Any]:
     """Empty if there is no base model. The run reports one that is missing or damaged."""
     start = settings.train.warm_start
     if path := settings.output.folder if start == CURRENT else start:
-        with suppress(InputError):
+        with suppress(InputError, DamagedError):
             if (place := locate(path)).exists():
                 dim = {"model.dim": _dimensions(place, settings)} if needs_dim else {}
                 return dim | _tokenizer(place, settings)
@@ -38,7 +39,8 @@ def _tokenizer(place: Location, settings: Settings) -> dict[str, Any]:
     if not (analyser := analyser_at(place)):
         return {}
     if analyser.pieces:
-        return {"tokenize.kind": "wordpiece"}
+        own = analyser.settings.model_dump(include={"kind", "lowercase", "pieces"})
+        return {f"tokenize.{key}": value for key, value in own.items()}
     if settings.model.keeps_words_of != "base":
         return {}
     stored = analyser.settings.model_dump(exclude={"sentences", "model", "pieces"})

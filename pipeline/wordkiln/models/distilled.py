@@ -19,6 +19,7 @@ from wordkiln.models.text_table import TextTable, TextTableSettings
 class DistilledSettings(TextTableSettings):
     defaults = {
         "model.dim": 256,
+        "export.formats": ("parquet",),  # and model2vec; the others cannot hold the tokenizer
         "tokenize.kind": "wordpiece",
         "train.epochs": 8,
         "train.learning_rate": 0.2,

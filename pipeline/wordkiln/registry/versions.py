@@ -97,6 +97,7 @@ class Version(Artifact):
         passes = phrases.read_passes(self.folder) if self.holds(phrases.FILE_NAME) else []
         joins_lines = self.setting("input", "document") == "file"
         try:
+            self.require_intact(wordpiece.FILE_NAME)
             pieces = WordPiece.read(self.folder) if self.holds(wordpiece.FILE_NAME) else None
         except DamagedError as error:
             raise InputError(str(error), "repeat the run, or roll back") from None

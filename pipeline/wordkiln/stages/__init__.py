@@ -65,6 +65,7 @@ class Stage:
     sources: Callable[[Settings], Sequence[StoredFile]] = lambda _: ()
     # Earlier vectors that it needs, as paths or CURRENT. The first that exists is its base model.
     builds_on: Callable[[Settings], Sequence[str]] = lambda _: ()
+    shares_base: bool = False  # its result suits only a reader that has the same base model
     # Further settings that affect the result, given that base model.
     settings_with: Callable[[Settings, Location], Sequence[str]] = lambda *_: ()
     # The pretrained model that it reads. Its revision is part of the fingerprint.

@@ -19,6 +19,7 @@ from wordkiln.stages.train import TRAIN, usual_examples_stage
 from wordkiln.stages.vocabulary import VOCABULARY
 from wordkiln.storage.parts import Part
 from wordkiln.storage.staging import commit_parts, staging_folder
+from wordkiln.text import wordpiece
 from wordkiln.training.base_words import stage_base_words
 from wordkiln.training.document_vectors import write_document_vectors
 from wordkiln.training.fitted import FittedModel
@@ -36,6 +37,7 @@ def fitted_model(settings: Settings, inputs: Artifacts) -> FittedModel:
         usual_examples_stage(settings),
         ModelSource.of(settings.model, inputs[VOCABULARY].folder),
     )
+    inputs[VOCABULARY].require_intact(wordpiece.FILE_NAME)
     phrases = inputs[PHRASES].folder if PHRASES in inputs else None
     examples, held_out = (
         stage.examples(inputs[stage]),

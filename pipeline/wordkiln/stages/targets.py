@@ -29,6 +29,7 @@ from wordkiln.stages.teacher import TEACHER, TeacherResult, read_vectors
 from wordkiln.stages.vocabulary import VOCABULARY
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path, pack
+from wordkiln.text import wordpiece
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.hashing import hash_words, mix
 from wordkiln.text.token_ids import Sentences
@@ -59,6 +60,7 @@ class _Projection(NamedTuple):
 def _make_targets(job: Job) -> Outcome:
     settings, taught, encoded = job.settings, job.inputs[TEACHER], job.inputs[VOCABULARY]
     sample, parts = TeacherResult.of(taught.manifest), taught.parts_for("examples")
+    encoded.require_intact(wordpiece.FILE_NAME)
     if settings.model.dim > sample.dimensions:
         cause = f"model.dim is {settings.model.dim}, and the teacher has only {sample.dimensions}"
         raise InputError(cause, "lower model.dim")
@@ -182,6 +184,7 @@ TARGETS = Stage(
     settings=lambda _: ("model.dim", "model.base_weighting", "vocabulary.held_out"),
     reads=lambda _: [VOCABULARY, TEACHER],
     builds_on=_builds_on,
+    shares_base=True,
     chunks=TextTargets,
     defaults=TEACHER.defaults,
     disk=TEACHER.disk,

@@ -4,6 +4,7 @@ This is slow, so a text is taken from an earlier result, or from an interrupted 
 """
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.models.distilled import DistilledSettings
 from wordkiln.stages import Job, Outcome, Stage
-from wordkiln.stages.wordpiece import WORDPIECE
+from wordkiln.stages.wordpiece import WORDPIECE, pieces_folder
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts, StageResult, newest_artifacts
 from wordkiln.storage.parts import DamagedError, Part, Use, attempt_path, open_parquet, pack
@@ -34,6 +35,8 @@ from wordkiln.vectors.formats.parquet import write_matrix
 log = logging.getLogger(__name__)
 
 _CHARACTERS_A_TASK, _TOKENS_A_TASK = 200_000, 4096  # a small teacher takes some seconds for these
+# ICU needs a capital letter after a full stop. Tokenized text has a space before it instead.
+_SENTENCE_END = re.compile(r"[\r\n]|(?<= [.!?]) ")
 _SHARE_FOR_LINES = 0.2  # below this, whole lines did not improve search
 _ARTIFACTS_SEARCHED, _DISK_A_BYTE = 3, 12
 _FOLDERS: dict[Use, str] = {"examples": "texts", "tokens": "tokens"}
@@ -54,9 +57,11 @@ class _Task(NamedTuple):
 
 
 def _run_teacher(job: Job) -> Outcome:
+    folder = pieces_folder(job)
     assert job.pretrained
+    assert folder
     texts = _sample(job)
-    tokens = WordPiece.read(job.inputs[WORDPIECE].folder).tokens.to_pylist()
+    tokens = WordPiece.read(folder).tokens.to_pylist()
     runs: dict[Use, list[list[str]]] = {
         "examples": pack(texts, [*map(len, texts)], _CHARACTERS_A_TASK),
         "tokens": pack(tokens, [1] * len(tokens), _TOKENS_A_TASK),
@@ -87,7 +92,7 @@ def _sample(job: Job) -> list[str]:
     log.info("teacher: the sample has %.3g%% of the corpus, as %ss", 100 * share, unit)
     if unit == "line":
         return lines
-    sentences = mark_sentences("\n".join(lines)).replace("\r", "\n").split("\n")
+    sentences = _SENTENCE_END.split(mark_sentences("\n".join(lines)))
     return list(dict.fromkeys(filter(None, map(str.strip, sentences))))
 
 

@@ -27,6 +27,7 @@ from wordkiln.stages.phrases import tokens_stage
 from wordkiln.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part
+from wordkiln.text.hashing import hash_words
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.vocabulary import Vocabulary
@@ -91,7 +92,13 @@ class _Shuffle:
         # Rows without labels go anywhere, so that a popular anchor fills no bucket.
         drawn = np.random.default_rng(number).integers(2**63, size=len(rows))[anchors[own]]
         groups = np.where(roles[anchors[own]] == Role.LABELLED_ANCHOR, hash_texts(anchor), drawn)
+        # By spelling, because ids change with the corpus, and a warm start must hold out the same.
+        spelled = block.lines._replace(
+            words=hash_words(block.spellings).view(np.int32)[block.lines.words]
+        )
+        draws = hash_texts(spelled)[anchors[own]].astype(np.uint32)
         columns = {
+            "held_out": draws < self.held_out_share * 2.0**32,
             "group": groups,
             "role": roles[own],
             "order": (number << 32) + own,
@@ -115,7 +122,7 @@ class _Shuffle:
         texts = Sentences.from_arrow(
             pa.concat_arrays([*rows["anchor"].chunks, *rows["text"].chunks])
         )
-        is_held = hash_texts(texts)[: len(rows)] >> 32 & 0xFFFFFFFF < self.held_out_share * 2.0**32
+        is_held = rows["held_out"].to_numpy()
         counts["unknown"] = int(rows["unknown"].to_numpy()[is_held & is_match].sum())
         for use, chosen in (("examples", ~is_held), ("held_out", is_held)):
             matches = random.permutation(np.flatnonzero(chosen & is_match))

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wordkiln.arrays import Ids
 from wordkiln.config.settings import LARGEST_WINDOW, Settings
@@ -56,9 +57,9 @@ def _build_vocabulary(job: Job) -> Outcome:
     parts = [Part.written(job.folder, vocabulary.FILE_NAME)]
     if pieces:  # later stages find the tokenizer beside its vocabulary
         pieces.write(job.folder)
-        parts.append(Part.written(job.folder, wordpiece.FILE_NAME))
+        parts.append(Part.checksummed(job.folder, wordpiece.FILE_NAME))
 
-    if 2 * known < tokens:
+    if known < tokens * (0.9 if pieces else 0.5):
         log.warning(
             "vocabulary: only %d%% of the tokens are of words in the vocabulary; check that the "
             "%s, vocabulary.min_count and vocabulary.max_size",
@@ -117,7 +118,14 @@ def _choose_words(
 def _kept_words(job: Job, pieces: WordPiece | None) -> pa.StringArray | None:
     """The words that get a row however rare they are in the corpus."""
     if base := job.base_model:
-        return job.engine.run_alone(lambda: WordList.of(base.open_plain().words).array)
+        words = job.engine.run_alone(lambda: WordList.of(base.open_plain().words).array)
+        if not pieces and 20 * pc.sum(pc.starts_with(words, "##")).as_py() > len(words):
+            log.warning(
+                "vocabulary: %s has WordPiece tokens, but this run finds whole words; start from "
+                "its version's folder, or name its tokenizer in tokenize.model",
+                base.location,
+            )
+        return words
     return pieces.tokens if pieces and job.settings.model.keeps_words_of == "tokenizer" else None
 
 

@@ -1,5 +1,7 @@
 """Chooses the tokenizer once: a model's own, the base model's, or one trained on a sample."""
 
+import logging
+
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.files import corpus_files, input_settings
 from wordkiln.errors import InputError
@@ -13,6 +15,8 @@ from wordkiln.storage.stored_file import StoredFile
 from wordkiln.text.sample import sample_lines
 from wordkiln.text.wordpiece import FILE_NAME, WordPiece, train_wordpiece
 
+log = logging.getLogger(__name__)
+
 SAMPLE_BYTES = 32 << 20
 
 
@@ -23,6 +27,12 @@ def _choose_tokenizer(job: Job) -> Outcome:
         pieces, origin = WordPiece.parse(model.read_text(FILE_NAME), model.name), model.name
     elif base and analyser and analyser.pieces:
         pieces, origin = analyser.pieces, str(base.location)
+        before = analyser.settings
+        if (before.lowercase, before.pieces) != (settings.lowercase, settings.pieces):
+            log.warning(
+                "wordpiece: a warm start keeps the base model's tokenizer, whatever "
+                "tokenize.lowercase and tokenize.pieces say"
+            )
     else:
         where = (job.settings.source, job.sources, SAMPLE_BYTES, bool(settings.markup), job.engine)
         lines = sample_lines(*where).lines
@@ -32,7 +42,7 @@ def _choose_tokenizer(job: Job) -> Outcome:
     nothing, size = DropCounts(read=0), len(pieces.tokens)
     return Outcome(
         f"tokens {size:,}, from {origin}",
-        [Part.written(job.folder, FILE_NAME)],
+        [Part.checksummed(job.folder, FILE_NAME)],
         CorpusStatistics(documents=nothing, tokens=nothing),
         StageResult.model_validate({"pieces": size}),
     )
@@ -43,7 +53,9 @@ def tokenizer_stages(settings: Settings) -> list[Stage]:
 
 
 def pieces_folder(job: Job) -> Location | None:
-    return job.inputs[WORDPIECE].folder if WORDPIECE in job.inputs else None
+    if chosen := job.inputs.get(WORDPIECE):
+        chosen.require_intact(FILE_NAME)
+    return chosen.folder if chosen else None
 
 
 def _settings(settings: Settings) -> list[str]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import Part, Use
+from wordkiln.storage.parts import DamagedError, Part, Use
 from wordkiln.storage.stored_file import Identity
 
 RESULT_FILE = "_manifest.json"  # of a batch job; Parquet readers skip names that start with _
@@ -123,6 +123,13 @@ class Artifact:
 
     def parts_for(self, use: Use) -> list[Part]:
         return [part for part in self.manifest.parts if part.use == use]
+
+    def require_intact(self, path: str) -> None:
+        """Verify a file whose format has no checksum of its own, if the artifact has that file."""
+        if any(
+            part.path == path and not part.is_intact(self.folder) for part in self.manifest.parts
+        ):
+            raise DamagedError(self.folder / path)
 
     def files_for(self, use: Use) -> list[Location]:
         return [self.folder / part.path for part in self.parts_for(use)]

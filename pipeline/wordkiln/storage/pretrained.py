@@ -127,7 +127,9 @@ def _hub_errors(name: str) -> Iterator[None]:
         cause = f"{name} is no folder, and the Hugging Face hub answers: {_first_line(error)}"
         if status >= 500 or status == 429:
             raise WordkilnError(cause, "try again") from None
-        raise InputError(cause, "check the name, or set HF_TOKEN for a private model") from None
+        raise InputError(
+            cause, "check the name, which is owner/model, or set HF_TOKEN for a private model"
+        ) from None
 
 
 def _first_line(error: BaseException) -> str:

@@ -44,6 +44,10 @@ def tokenize_block(
         marked = block  # a line of nothing but tags is a document without tokens
         if settings.markup:
             block = block.set_column(0, "text", strip_markup(contiguous(block["text"])))
+        if pieces and pieces.bert_rules:  # BERT deletes these, where Arrow would split
+            block = block.set_column(
+                0, "text", pc.replace_substring_regex(block["text"], "[\v\f]", "")
+            )
         block = _split_sentences(block) if settings.sentences and len(block) else block
         fields, has_text = _split_fields(contiguous(block["text"]), bool(settings.pattern))
         with_text = block.drop_columns("text").filter(has_text)

@@ -28,8 +28,8 @@ from wordkiln.text.markup import strip_markup
 Result = TypeVar("Result")
 _Blocks = Iterable[pa.Table]
 
-_LONGEST = 2000  # characters; a longer line is sampled in pieces
-_PIECE = re.compile(rf"\S.{{0,{_LONGEST}}}(?!\S)|\S{{{_LONGEST}}}", re.DOTALL)
+_LONGEST = 2000  # bytes, which follow the number of tokens better than characters do
+_MARGIN = 1.5
 _LIMITS = np.geomspace(2.0**-30, 1, 30 * 16 + 1)  # of the hashes, as a fraction of their range
 
 
@@ -41,17 +41,21 @@ class Sample(NamedTuple):
 def sample_lines(
     source: InputSettings, files: Sequence[StoredFile], size: int, markup: bool, engine: Engine
 ) -> Sample:
-    """At most `size` bytes, in the order of their hashes. The corpus is read twice."""
+    """At most `size` bytes, in the order of their hashes. The corpus is read at least twice."""
     corpus = _Corpus(source, markup)
     sizes = np.cumsum(sum(corpus.map(corpus.bytes_by_hash, files, engine), np.zeros(len(_LIMITS))))
-    limit = _LIMITS[min(int(np.searchsorted(sizes, size)), len(_LIMITS) - 1)]
-    found = corpus.map(partial(corpus.lines_below, limit), files, engine)
-    lines = sorted({line for own in found for line in own}, key=_hash)
+    limit = float(_LIMITS[min(int(np.searchsorted(sizes, _MARGIN * size)), len(_LIMITS) - 1)])
+    while True:
+        found = corpus.map(partial(corpus.lines_below, limit), files, engine)
+        lines = sorted({line for own in found for line in own}, key=_hash)
+        ends = np.cumsum([0, *(len(line.encode()) for line in lines)])
+        if ends[-1] >= size or limit == 1:
+            break
+        limit = min(1, limit * _MARGIN * size / max(int(ends[-1]), 1))  # blocks repeat each other
     if not lines:
         raise InputError(f"the corpus is empty: there is no text in {source.name}")
-    ends = np.cumsum([len(line.encode()) for line in lines])
-    kept = max(1, int(np.searchsorted(ends, size, "right")))
-    return Sample(lines[:kept], limit * kept / len(lines))
+    kept = max(1, int(np.searchsorted(ends, size, "right")) - 1)
+    return Sample(lines[:kept], _hash(lines[kept]) / 2.0**64 if kept < len(lines) else limit)
 
 
 @dataclass(frozen=True)
@@ -93,8 +97,13 @@ class _Corpus:
 
 
 def _bounded(lines: Iterable[str]) -> Iterator[str]:
+    """Cut long lines into pieces, between words if they have any."""
     for line in filter(None, lines):
-        yield from [line] if len(line) <= _LONGEST else map(str.rstrip, _PIECE.findall(line))
+        if (size := len(line.encode())) <= _LONGEST:
+            yield line
+        else:
+            most = _LONGEST // round(size / len(line))
+            yield from map(str.rstrip, re.findall(rf"(?s)\S.{{0,{most}}}(?!\S)|\S{{{most}}}", line))
 
 
 def _hash(line: str) -> int:

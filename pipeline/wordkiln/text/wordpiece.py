@@ -15,11 +15,11 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import DamagedError
 from wordkiln.text.token_ids import Sentences
 
 FILE_NAME = "tokenizer.json"
 _UNKNOWN, _CONTINUES = "[UNK]", "##"
+_MOST_COMPILED_TOKENS = 1 << 22  # the kernel has 22 bits for an id
 _SPECIAL = re.compile(r"\[\w{1,30}\]", re.ASCII)
 _SPLIT_AT_SPACES = {"type": "WhitespaceSplit"}
 
@@ -62,7 +62,7 @@ class WordPiece:
 
     @staticmethod
     def read(folder: Location) -> "WordPiece":
-        """Read what `write` wrote, once in each process."""
+        """Read what `write` wrote, once in each process. Its manifest has its checksum."""
         return _read_once(file := folder / FILE_NAME, file.size_and_time())
 
     def write(self, folder: Location) -> None:
@@ -97,6 +97,7 @@ class WordPiece:
         specials = (each for each in content["added_tokens"] if not each["normalized"])
         if (
             kinds != ("WordPiece", "BertNormalizer", "BertPreTokenizer")
+            or len(self.tokens) > _MOST_COMPILED_TOKENS
             or before not in ([], [{"type": "NFC"}])
             or model["continuing_subword_prefix"] != _CONTINUES
             or sum(bool(_SPECIAL.fullmatch(each["content"])) for each in specials)
@@ -188,9 +189,4 @@ def _by_field(step: dict[str, Any] | None) -> dict[str, Any]:
 
 @lru_cache(maxsize=2)
 def _read_once(file: Location, _: tuple[int, int]) -> WordPiece:
-    try:
-        pieces = WordPiece(file.read_bytes().decode())
-        json.loads(pieces.definition)
-    except (FileNotFoundError, ValueError) as error:
-        raise DamagedError(file) from error
-    return pieces
+    return WordPiece(file.read_bytes().decode())

@@ -18,6 +18,7 @@ from wordkiln.storage.segments import write_arrays
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.word_list import WordList
 from wordkiln.training.fitted import FittedModel
+from wordkiln.training.weighted_rows import base_vectors
 from wordkiln.vectors.word_vectors import WordVectors
 
 
@@ -57,7 +58,10 @@ def with_base_words(fitted: FittedModel, base_model: Pinned, record: WordVectors
 
 
 def _absent_words(fitted: FittedModel, base_model: Pinned) -> Iterator[tuple[pa.Array, Floats]]:
-    base, trained = base_model.open_plain(), fitted.model.vocabulary.word_list
+    base, trained = (
+        base_vectors(base_model, fitted.settings.model),
+        fitted.model.vocabulary.word_list,
+    )
     for start in range(0, len(base), WORDS_AT_ONCE):
         words = pa.array(base.words[start : start + WORDS_AT_ONCE], pa.string())
         if (is_absent := trained.find(words) < 0).any():

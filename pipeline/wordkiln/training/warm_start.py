@@ -36,13 +36,20 @@ _LARGEST_NUMBER = 100  # trained vectors stay near 1, and counts do not
 # These say whether the base vectors are word vectors, sums or concatenations.
 ADOPTION_SETTINGS = ("export.vector",)
 _SEQUENCE_SETTINGS = ("input.group_by", "input.order_by", "input.session_gap")
-_PAIR_SETTINGS = ("input.positive_column", "input.negative_column", "input.labels")
+_PAIR_SETTINGS = (
+    "input.positive_column",
+    "input.negative_column",
+    "input.label_column",
+    "input.labels",
+)
 
 
 def inherits_tables(settings: Settings, base: Version | None) -> bool:
     """Whether the base model has the same table layout. If not, only its vectors are used."""
     if settings.train.adapts or (base and ExportResult.of(base.manifest).base_words):
         return False  # the tables are in another space than the exported vectors, or lack words
+    if getattr(settings.model, "base_weighting", None) not in (None, "mean"):
+        return False
     keys = set(cast(type[TrainedModel], MODELS[settings.model.kind]).layout)
     earlier = base.section("model", type(settings.model)) if base else None
     own = settings.model.model_dump(include=keys)
@@ -59,7 +66,7 @@ def _has_same_objective(settings: Settings, model: TrainedModel, base: Version) 
     """Compare the settings that decide the examples and the loss. All are in the fingerprint."""
     names = [
         *_SEQUENCE_SETTINGS,
-        *_PAIR_SETTINGS,
+        *(("input.column", *_PAIR_SETTINGS) if settings.model.reads_pairs else ()),
         "tokenize",
         "phrases" if settings.phrases.enabled else "phrases.enabled",
     ]

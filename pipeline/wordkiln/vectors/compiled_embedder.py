@@ -36,21 +36,21 @@ class CompiledEmbedder:
         slots = np.zeros(2 << len(rules.tokens).bit_length(), np.uint64)
         kernels.index_tokens(letters, offsets, slots)
         rows = record.rows_of(rules.tokens.to_pylist()).astype(np.int32)
-        self._tables = (self._spellings, slots, rules.longest_word, rows)
+        self._tokenizer = (self._spellings, slots, rules.longest_word, rows)
 
     def embed(
         self, texts: Sequence[str], vectors: Floats, weights: Floats, normalize: bool, threads: bool
     ) -> tuple[Floats, NDArray[np.bool_], list[int]]:
         """The means, which texts have one, and the texts that only the library can split."""
         means = np.empty((len(texts), vectors.shape[1]), np.float32)
-        outcomes, tables = np.empty(len(texts), np.uint8), (vectors, weights, normalize)
+        outcomes, pooling = np.empty(len(texts), np.uint8), (vectors, weights, normalize)
 
         if 0 < len(texts) <= _TEXTS_A_TASK:
-            return means, outcomes.view(np.bool_), self._run(texts, tables, means, outcomes)
+            return means, outcomes.view(np.bool_), self._run(texts, pooling, means, outcomes)
 
         def run(first: int) -> list[int]:
             own = slice(first, first + _TEXTS_A_TASK)
-            return [first + at for at in self._run(texts[own], tables, means[own], outcomes[own])]
+            return [first + at for at in self._run(texts[own], pooling, means[own], outcomes[own])]
 
         with ThreadPoolExecutor(self._cores if threads else 1) as pool:
             found = pool.map(run, range(0, len(texts), _TEXTS_A_TASK))
@@ -59,7 +59,7 @@ class CompiledEmbedder:
     def _run(
         self,
         texts: Sequence[str],
-        tables: tuple[Floats, Floats, bool],
+        pooling: tuple[Floats, Floats, bool],
         means: Floats,
         outcomes: NDArray[np.uint8],
     ) -> list[int]:
@@ -69,7 +69,7 @@ class CompiledEmbedder:
             np.frombuffer(b"".join(encoded), np.uint8),
             np.fromiter(map(len, encoded), np.int64),
         )
-        while kernels.embed_utf8(utf8, sizes, *self._tables, *tables, means, outcomes):
+        while kernels.embed_utf8(utf8, sizes, *self._tokenizer, *pooling, means, outcomes):
             left_out = np.flatnonzero(outcomes == kernels.LEFT_OUT).tolist()
             if not self._learn({character for at in left_out for character in texts[at]}):
                 outcomes[left_out] = kernels.EMPTY

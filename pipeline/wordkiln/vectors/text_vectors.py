@@ -114,14 +114,14 @@ def _embed_compiled(
         return None
     if len(vectors) != len(weights.of_rows):  # the kernel does not check bounds
         raise InputError(f"{len(weights.of_rows)} words need as many vectors, not {len(vectors)}")
-    is_last = weights.common_direction is None
+    removes_common = weights.common_direction is not None
     try:
         means, known, left_out = embedder.embed(
-            texts, vectors, weights.of_rows, pooling.normalize and is_last, threads
+            texts, vectors, weights.of_rows, pooling.normalize and not removes_common, threads
         )
     except (TypeError, UnicodeError):
         return None
-    if not is_last:
+    if removes_common:
         means[left_out] = 0
         means = weights.without_common(means)
         means = unit_rows(means) if pooling.normalize else means

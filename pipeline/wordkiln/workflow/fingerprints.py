@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -93,7 +93,7 @@ class _Survey:
     repeats: bool
     damage: Callable[[Location], Location | None]
 
-    def of(self, last: Stage) -> Targets:
+    def _identified(self, last: Stage, afresh: Collection[Stage] = ()) -> dict[Stage, Target]:
         targets: dict[Stage, Target] = {}
         for stage in upstream(last, self.settings):
             inputs, sources = stage.reads(self.settings), stage.sources(self.settings)
@@ -108,7 +108,19 @@ class _Survey:
                 "basis": None,
             }
             target = Target(stage, sources, None, inputs, identity, pretrained=pretrained)
-            targets[stage] = self._with_base_model(target)
+            targets[stage] = self._with_base_model(target, self.repeats and stage not in afresh)
+        return targets
+
+    def of(self, last: Stage) -> Targets:
+        targets = self._identified(last)
+        readers = (each for each in targets.values() if not each.stage.makes_version)
+        afresh = [
+            read
+            for reader in readers
+            for read in reader.inputs
+            if read.shares_base and targets[read].base_model != reader.base_model
+        ]
+        targets = self._identified(last, afresh) if afresh else targets
         wanted = {last}
         for stage, target in reversed(targets.items()):
             target = self._with_artifact(target)
@@ -118,7 +130,7 @@ class _Survey:
             targets[stage] = target
         return targets
 
-    def _with_base_model(self, target: Target) -> Target:
+    def _with_base_model(self, target: Target, repeats: bool) -> Target:
         def built_on(base_model: Pinned, names: Sequence[str] | None = None) -> Target:
             if names is None:
                 names = target.stage.settings_with(self.settings, base_model.location)
@@ -140,7 +152,7 @@ class _Survey:
             if not (pointer := read_pointer(self.output)):
                 continue
             current = version(pointer.version)
-            lineage = Lineage.read(current.location) if self.repeats else None
+            lineage = Lineage.read(current.location) if repeats else None
             if record := lineage.stages.get(target.stage.name) if lineage else None:
                 # Both are tried, because retention may have deleted that base model.
                 for names in ((), ADOPTION_SETTINGS):

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 # Of English text. By Heaps' law, the words that occur m times in N tokens grow as about √(N / m).
 _BYTES_A_TOKEN, _HEAPS_FACTOR, _HEAPS_POWER = 6, 46, 0.49
 _LETTERS_A_WORD, _LETTERS = 7, 12  # so that synthetic words share n-grams about as real ones do
-_MOST_NAMED = 3
+_MOST_NAMED, _BERT_TOKENS = 3, 30_522
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ def _vocabulary(settings: Settings, targets: Targets, output: Location) -> tuple
             factor = found.words / frequent**_HEAPS_POWER
     size = min(factor * (tokens / min_count) ** _HEAPS_POWER, tokens / min_count)
     if settings.tokenize.kind == "wordpiece":
-        size = settings.tokenize.pieces
+        size = _BERT_TOKENS if settings.tokenizer_model else settings.tokenize.pieces
     return _synthetic(max(2, int(min(size, settings.vocabulary.max_size or size))), tokens), False
 
 
