@@ -87,7 +87,7 @@ def test_the_table_keeps_every_token_and_starts_from_its_weighted_projection(dis
     counts = pq.read_table(version / "vocabulary.parquet").to_pydict()
     tokens = pq.read_table(folder(distil("teacher")) / "tokens").to_pydict()
     own = np.array([tokens["vector"][TOKENS.index(word)] for word in counts["word"]])
-    weights = 1e-3 / (1e-3 + np.divide(counts["count"], sum(counts["count"])))
+    weights = 2e-4 / (2e-4 + np.divide(counts["count"], sum(counts["count"])))
     expected = (own - own.mean(axis=0)) * weights[:, None]
     expected /= np.linalg.norm(expected, axis=1).mean()
 
@@ -99,7 +99,7 @@ def test_the_table_keeps_every_token_and_starts_from_its_weighted_projection(dis
 
 
 @pytest.mark.parametrize(
-    ("megabytes", "longest"), [(0.001, "cat 100."), (0.002, "Cat 100. Cat 100.")]
+    ("megabytes", "longest"), [(0.001, "cat 100."), (0.003, "Cat 100. Cat 100.")]
 )
 def test_a_small_share_of_the_corpus_is_read_as_sentences(distil, topics, megabytes, longest):
     (topics / "a.txt").write_text("".join(f"Cat {n}. Cat {n}.\n" for n in range(100, 500)))

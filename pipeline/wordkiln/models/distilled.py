@@ -28,10 +28,10 @@ class DistilledSettings(TextTableSettings):
 
     teacher: Path = "sentence-transformers/all-MiniLM-L6-v2"
     """The transformer to distil: a folder, or a name on the hub, which may end in `@REVISION`."""
-    sample_mb: Number = Field(default=10, ge=0.001, le=1000)
+    sample_mb: Number = Field(default=20, ge=0.001, le=1000)
     """How much of the corpus the teacher reads. It takes nearly all of a run's time."""
     sample_unit: Literal["line", "sentence"] | None = None
-    """The teacher's texts. Default: lines, or sentences if it reads under 20% of the corpus."""
+    """The teacher's texts. Default: lines, or sentences if it reads under 1/3 of the corpus."""
 
     @property
     def tokenizer_model(self) -> str:

@@ -1,7 +1,7 @@
 """Projects the teacher's vectors into the model's space, as its targets and as its first table.
 
-The vectors of the texts are centred. The projection is their PCA. In a warm start, it is the
-orthonormal map that brings them nearest to the base model's vectors of the same texts (Procrustes).
+The vectors of the texts lose most of their mean. The projection is their PCA. In a warm start, it
+is the orthonormal map that brings them nearest to the base model's vectors of those texts.
 
 A token's first row is its own vector, centred and projected, times its SIF weight in the corpus.
 """
@@ -45,6 +45,7 @@ from wordkiln.vectors.word_vectors import WordVectors
 _TEXTS_FOR_PROJECTION, _TEXTS_A_FILE = 50_000, 20_000
 _CHUNKS, _SMALLEST_CHUNK, _LARGEST_CHUNK = 512, 8, 1024  # texts
 _MOST_HELD_OUT = 2000  # texts
+_SIF_A, _MEAN_KEPT = 2e-4, 0.25
 _WEIGHT_OF_TOKENS = 1e-3  # in the PCA; they fix the directions that a few texts leave open
 
 
@@ -106,7 +107,7 @@ class _Writer:
     ) -> tuple[_Projection, Part]:
         vocabulary, (texts, vectors) = Vocabulary.cached(self.encoded), _read(of_texts)
         tokens, rows = _read(of_tokens)
-        ids, mean = vocabulary.ids_of(tokens), vectors.mean(axis=0, dtype=np.float64)
+        ids, mean = vocabulary.ids_of(tokens), _offset(vectors)
         rows = rows[ids >= 0][np.argsort(ids[ids >= 0])]
         rows -= rows.mean(axis=0)
         with one_blas_thread():
@@ -115,7 +116,9 @@ class _Writer:
             else:
                 matrix = _principal_axes(vectors - mean, rows, self.settings.model.dim)
             table = (
-                rows @ matrix * sif_weights(vocabulary.counts / vocabulary.counts.sum())[:, None]
+                rows
+                @ matrix
+                * sif_weights(vocabulary.counts / vocabulary.counts.sum(), _SIF_A)[:, None]
             )
         path = attempt_path("start", ".parquet")
         write_matrix(self.folder / path, "word", vocabulary.words, table / row_norms(table).mean())
@@ -160,6 +163,16 @@ class _Writer:
 def _read(files: Sequence[Location]) -> tuple[pa.StringArray, Floats]:
     texts, vectors = zip(*map(read_vectors, files), strict=True)
     return pa.concat_arrays(texts), np.concatenate(vectors)
+
+
+def _offset(vectors: Floats) -> Doubles:
+    """What to subtract so that the mean is at most `_MEAN_KEPT` of a vector's length.
+
+    Many teachers share so large a mean that all their cosines are near 1. A small one does no harm.
+    """
+    mean = vectors.mean(axis=0, dtype=np.float64)
+    kept = _MEAN_KEPT * float(row_norms(vectors).mean()) / max(float(np.linalg.norm(mean)), 1e-12)
+    return np.asarray(mean * max(0.0, 1 - kept))
 
 
 def _principal_axes(texts: Doubles, tokens: Floats, dim: int) -> Floats:

@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 _CHARACTERS_A_TASK, _TOKENS_A_TASK = 200_000, 4096  # a small teacher takes some seconds for these
 # ICU needs a capital letter after a full stop. Tokenized text has a space before it instead.
 _SENTENCE_END = re.compile(r"[\r\n]|(?<= [.!?]) ")
-_SHARE_FOR_LINES = 0.2  # below this, whole lines did not improve search
+_SHARE_FOR_LINES = 1 / 3  # below this, whole lines hardly improved search
 _ARTIFACTS_SEARCHED, _DISK_A_BYTE = 3, 12
 _FOLDERS: dict[Use, str] = {"examples": "texts", "tokens": "tokens"}
 

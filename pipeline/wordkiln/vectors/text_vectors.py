@@ -168,8 +168,8 @@ def word_weights(record: WordVectors, weighting: str) -> Weights:
         return _CACHED_WEIGHTS.setdefault(record, {}).setdefault(weighting, found)
 
 
-def sif_weights(shares: Doubles) -> Floats:
-    return np.asarray(_SIF_A / (_SIF_A + shares), np.float32)
+def sif_weights(shares: Doubles, a: float = _SIF_A) -> Floats:
+    return np.asarray(a / (a + shares), np.float32)
 
 
 def _compute_weights(record: WordVectors, weighting: str) -> Weights:
