@@ -18,17 +18,19 @@ from wordkiln.evaluation.suite import headline_scores
 from wordkiln.text.sample import sample_lines
 from wordkiln.text.tokenizers import mark_sentences
 
-CALLS = 5
 
-
-def speed(embed: Callable[[list[str]], object], texts: list[str], size: int) -> float:
-    """The median of several calls. No text is given twice, and the first call is not timed."""
-    rates = []
-    for start in range(0, min(len(texts) - size + 1, max(CALLS + 1, 300 // size) * size), size):
-        started = time.perf_counter()
-        embed(texts[start : start + size])
-        rates.append(size / (time.perf_counter() - started))
-    return float(np.median(rates[1:]))
+def speeds(models: list[Callable[[list[str]], object]], texts: list[str], size: int) -> list[float]:
+    """The median rate of each model. They take turns, and none gets a text twice."""
+    rates = np.zeros(
+        (min(len(texts) // size, max(10, 20_000 // size) if models[1:] else 6), len(models))
+    )
+    for call, row in enumerate(rates):
+        batch = texts[call * size : (call + 1) * size]
+        for model in np.roll(range(len(models)), call):
+            started = time.perf_counter()
+            models[model](batch)
+            row[model] = size / (time.perf_counter() - started)
+    return list(np.median(rates[1:], axis=0))  # the first call loads the code
 
 
 def print_speeds(version: Path, teacher: str, corpus: str) -> None:
@@ -42,12 +44,14 @@ def print_speeds(version: Path, teacher: str, corpus: str) -> None:
     for name, texts, size in (
         ("Sentences", sentences, 10_000),
         ("Lines", lines, 10_000),
+        ("Sentences", sentences, 1000),
         ("Sentences", sentences, 100),
         ("Sentences", sentences, 1),
     ):
-        own = speed(partial(wordkiln.load(version).embed, normalize=True), texts, size)
-        peer = speed(StaticModel.from_pretrained(version / "model2vec").encode, texts, size)
-        slow = speed(encoder.embed, texts, min(size, 200))
+        ours = partial(wordkiln.load(version).embed, normalize=True)
+        theirs = StaticModel.from_pretrained(version / "model2vec").encode
+        own, peer = speeds([ours, theirs], texts, size)
+        (slow,) = speeds([encoder.embed], texts, min(size, 200))
         cells = [f"{each:,.0f}" for each in (own, peer, slow, own / slow)]
         rows.append([name, f"{size:,}", *cells[:3], f"{own / peer:.2f}×", f"{cells[3]}×"])
     ratios = ("wordkiln / model2vec", "wordkiln / teacher")

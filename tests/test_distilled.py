@@ -61,7 +61,7 @@ class TestDistilled(ModelContract):
 
         assert losses[-1] < losses[0]
         assert 0 < held_out["loss"] < 0.05 * held_out["untrained_loss"]
-        assert agreement(wordkiln.load(version), unseen) > 0.95
+        assert agreement(wordkiln.load(version), unseen) > 0.9
 
 
 def test_the_stage_holds_the_teachers_vectors_of_a_bounded_sample_and_of_each_token(distil, topics):

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import wordkiln
-from corpora import folder
+from corpora import folder, topic_agreement
+from teachers import tiny_teacher
 from wordkiln.cli.demo import package_folder
 
 pytestmark = pytest.mark.integration
@@ -59,3 +60,13 @@ def test_plain_models_give_the_mean_of_their_last_layer(name, command, tmp_path)
         expected = layers(tokenizer(row["text"], return_tensors="pt").input_ids)[0][0].detach()
         np.testing.assert_allclose(row["vector"], expected.mean(0), atol=1e-3)
         np.testing.assert_allclose(encoder.embed_tokens(row["text"])[1], expected, atol=1e-3)
+
+
+@pytest.mark.full
+def test_a_teacher_runs_on_a_cluster_from_the_packed_extra(submit, command, topics, tmp_path):
+    assert command("pack", archive := tmp_path / "env.tar.gz", "--transformers")[0] == 0
+    settings = ("model.kind=distilled", f"model.teacher={tiny_teacher()}", "model.dim=16")
+    job = ["--input", topics, "--output", tmp_path / "out", *(f"--set={each}" for each in settings)]
+    with submit(*job, properties=[f"spark.archives={archive}#environment"]) as submitted:
+        assert "teacher: texts 3,000" in submitted.finish()
+    assert topic_agreement(wordkiln.load(tmp_path / "out")) > 0.5  # a guess has 0.12

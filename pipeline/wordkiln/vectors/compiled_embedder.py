@@ -62,6 +62,7 @@ class CompiledEmbedder:
         pooling: tuple[Floats, Floats, bool],
         means: Floats,
         outcomes: NDArray[np.uint8],
+        is_repeat: bool = False,
     ) -> list[int]:
         texts = [*map(_NFC, texts)] if self._rules.composes else texts
         encoded = [*map(str.encode, texts)]
@@ -69,19 +70,22 @@ class CompiledEmbedder:
             np.frombuffer(b"".join(encoded), np.uint8),
             np.fromiter(map(len, encoded), np.int64),
         )
-        while kernels.embed_utf8(utf8, sizes, *self._tokenizer, *pooling, means, outcomes):
-            left_out = np.flatnonzero(outcomes == kernels.LEFT_OUT).tolist()
-            if not self._learn({character for at in left_out for character in texts[at]}):
-                outcomes[left_out] = kernels.EMPTY
-                return list(left_out)
-        return []
+        if not kernels.embed_utf8(utf8, sizes, *self._tokenizer, *pooling, means, outcomes):
+            return []
+        left_out = np.flatnonzero(outcomes == kernels.LEFT_OUT)
+        outcomes[left_out], again = kernels.EMPTY, [texts[at] for at in left_out]
+        if is_repeat:
+            return list(left_out.tolist())
+        self._learn(set("".join(again)))  # most often, they had a new character
+        found = means[left_out], outcomes[left_out]
+        still_out = self._run(again, pooling, *found, is_repeat=True)
+        means[left_out], outcomes[left_out] = found
+        return list(left_out[still_out].tolist())
 
-    def _learn(self, characters: Iterable[str]) -> bool:
-        """Note the spellings that are new. Say whether there were any."""
+    def _learn(self, characters: Iterable[str]) -> None:
+        """Note the spellings that are new. The length is written last, for other threads."""
         codes = np.array([code for code in map(ord, characters) if code < _CHARACTERS], np.int64)
-        has_learned = False
         for code in codes[self._spellings[codes, 0] == 0].tolist():
             if len(spelled := self._rules.spell(chr(code)).encode()) < kernels.SPELLING_BYTES:
                 self._spellings[code, 1 : len(spelled) + 1] = [*spelled]
-                self._spellings[code, 0], has_learned = len(spelled) + 1, True  # last, for threads
-        return has_learned
+                self._spellings[code, 0] = len(spelled) + 1
