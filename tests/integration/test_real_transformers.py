@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import wordkiln
-from corpora import folder, topic_agreement
+from corpora import folder
 from teachers import tiny_teacher
 from wordkiln.cli.demo import package_folder
 
@@ -64,9 +64,11 @@ def test_plain_models_give_the_mean_of_their_last_layer(name, command, tmp_path)
 
 @pytest.mark.full
 def test_a_teacher_runs_on_a_cluster_from_the_packed_extra(submit, command, topics, tmp_path):
-    assert command("pack", archive := tmp_path / "env.tar.gz", "--transformers")[0] == 0
+    archive = tmp_path / "env.tar.gz"
+    assert command("pack", archive, "--transformers")[0] == 0
     settings = ("model.kind=distilled", f"model.teacher={tiny_teacher()}", "model.dim=16")
     job = ["--input", topics, "--output", tmp_path / "out", *(f"--set={each}" for each in settings)]
     with submit(*job, properties=[f"spark.archives={archive}#environment"]) as submitted:
         assert "teacher: texts 3,000" in submitted.finish()
-    assert topic_agreement(wordkiln.load(tmp_path / "out")) > 0.5  # a guess has 0.12
+    (metrics,) = tmp_path.glob("out/versions/*/metrics.json")
+    assert json.loads(metrics.read_text())["held_out"]["loss"] < 0.1  # untrained, it is 1
