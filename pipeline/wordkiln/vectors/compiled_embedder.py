@@ -73,7 +73,7 @@ class CompiledEmbedder:
         if not kernels.embed_utf8(utf8, sizes, *self._tokenizer, *pooling, means, outcomes):
             return []
         left_out = np.flatnonzero(outcomes == kernels.LEFT_OUT)
-        outcomes[left_out], again = kernels.EMPTY, [texts[at] for at in left_out]
+        outcomes[left_out], again = kernels.EMPTY, [texts[at] for at in left_out.tolist()]
         if is_repeat:
             return list(left_out.tolist())
         self._learn(set("".join(again)))  # most often, they had a new character
