@@ -11,7 +11,7 @@ AZURITE ?= $(VENV)/azurite/node_modules/.bin/azurite-blob
 POSTGRES ?= $(VENV)/postgres/bin/postgres
 SPARK3 := $(VENV)/spark3
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
-STAGES := wordpiece tokenize phrases vocabulary pairs cooccurrence documents teacher targets text_pairs train export
+STAGES := wordpiece tokenize substitution phrases vocabulary pairs cooccurrence documents teacher targets text_pairs train export
 
 # Paths reach the shell as variables, so that spaces and quotes in them stay text.
 export CONFIG

@@ -13,15 +13,15 @@ KINDS = ("skipgram", "glove", "fasttext", "svd", "tfidf", "count")
 
 def scores_of(output: str, options: argparse.Namespace) -> tuple[dict[str, str], dict[str, str]]:
     """The vectors' cells of the table, and those of the baseline that uses no vectors."""
-    vectors, own, baseline = wordkiln.load(output), {}, {}
-    found = wordkiln.evaluate(vectors, classification=options.classification)["classification"]
+    own, baseline = {}, {}
+    found = wordkiln.evaluate(output, classification=options.classification)["classification"]
     for name, score in found.items():
         own[f"{name}: logistic, network"] = (
             f"{score['accuracy']:.3f}, {score['accuracy_network']:.3f}"
         )
         baseline[f"{name}: logistic, network"] = f"{score['accuracy_tfidf']:.3f}"
     each = [
-        wordkiln.evaluate(vectors, sentences=options.sentences, weighting=how)
+        wordkiln.evaluate(output, sentences=options.sentences, weighting=how)
         for how in ("mean", "sif")
     ]
     for name in each[0]["sentences"]:
@@ -36,16 +36,18 @@ if __name__ == "__main__":
     parser.add_argument("corpus", help="a file, folder or glob")
     parser.add_argument("--classification", nargs=2, action="append", required=True, metavar="FILE")
     parser.add_argument("--sentences", action="append", required=True, metavar="FILE")
+    parser.add_argument("--kind", action="append", help=f"by default, {', '.join(KINDS)}")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
     rows = {}
     with tempfile.TemporaryDirectory(prefix="wordkiln-bench-") as output:
-        for kind in KINDS:
-            settings = [f"model.kind={kind}", "export.formats=parquet"]
+        for kind in options.kind or KINDS:
+            settings = [f"model.kind={kind}", "export.formats=parquet", *options.set]
             run_wordkiln(options.corpus, settings, Path(output))
             rows[f"`{kind}`"], baseline = scores_of(output, options)
             print(kind, rows[f"`{kind}`"], file=sys.stderr)
     rows["TF-IDF of the texts, no vectors"] = baseline
-    columns = list(rows[f"`{KINDS[0]}`"])
+    columns = list(next(iter(rows.values())))
     print_rows(
         ["Model", *columns],
         ([name, *(cells.get(column, "") for column in columns)] for name, cells in rows.items()),

@@ -1,4 +1,4 @@
-"""The held-out perplexity of `nplm` and of two trigram models, on one split and vocabulary."""
+"""The held-out perplexity of a neural model and of two trigram models, on one split and vocabulary."""
 
 import argparse
 import json
@@ -15,7 +15,7 @@ from wordkiln.examples.sentences import SentenceChunk
 
 def main(corpus: str, assignments: list[str], output: Path) -> None:
     command = [sys.executable, "-m", "wordkiln", "run", "--input", corpus, "--output", str(output)]
-    settings = [f"--set={each}" for each in (*assignments, "model.kind=nplm")]
+    settings = [f"--set={each}" for each in ("model.kind=nplm", *assignments)]
     subprocess.run([*command, *settings], check=True, stdout=sys.stderr)
     (metrics,) = output.glob("versions/*/metrics.json")
     (encoded,) = output.glob("stages/vocabulary/*")
@@ -26,7 +26,9 @@ def main(corpus: str, assignments: list[str], output: Path) -> None:
     )
     train, test = (list(trigrams(each, edge=unknown + 1)) for each in lines)
     perplexities = {
-        "nplm": json.loads(metrics.read_bytes())["held_out"]["perplexity"],
+        json.loads(metrics.with_name("settings.json").read_bytes())["model"]["kind"]: json.loads(
+            metrics.read_bytes()
+        )["held_out"]["perplexity"],
         "Trigram, Jelinek-Mercer": jelinek_mercer(train, test, unknown + 2),
         "Trigram, Kneser-Ney": kneser_ney(train, test, unknown + 2),
     }

@@ -21,6 +21,7 @@ MODELS = {
     "doc2vec": {"phrases.enabled": True, "phrases.threshold": 0.2},
     "glove": {},
     "nplm": {"model.hidden": 15},
+    "elmo": {"model.window": 4},
     "svd": {},
     "contrastive": {"tokenize.kind": "wordpiece"},
 }

@@ -1,14 +1,18 @@
 """A small run that reaches each stage, and what that stage made."""
 
+import pytest
+
 from corpora import folder, write_pairs, write_topics
 from teachers import tiny_teacher
 
 _OF_THE_RUN = ("inputs.json", "metrics.json", "settings.json")
 PHRASES = {"phrases.enabled": True, "phrases.min_count": 2, "phrases.threshold": 0.5}
+SMALL_ELMO = {"model.cells": 24, "model.filters": [8, 16, 16], "train.learning_rate": 0.01}
 # By stage, the settings with which a run uses it.
 REACHING = {
     "wordpiece": {"tokenize.kind": "wordpiece"},
     "tokenize": {},
+    "substitution": {"substitution.pairs": [["t0w0", "t1w0"]]},
     "phrases": PHRASES,
     "vocabulary": PHRASES,
     "pairs": {"pairs.stored": True},
@@ -26,6 +30,9 @@ def needs_of(kind, place):
     """What a model needs besides a corpus of text, or in place of it."""
     if kind == "contrastive":
         return {"input.paths": str(write_pairs(place / "pairs.csv", rows=200)), "model.batch": 16}
+    if kind == "elmo":
+        pytest.importorskip("torch")
+        return SMALL_ELMO
     return {"model.teacher": tiny_teacher()} if kind == "distilled" else {}
 
 

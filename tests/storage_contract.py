@@ -69,6 +69,8 @@ class StorageContract:
         file.write_text("old")
         reader = threading.Thread(target=read_until, args=(done, file, seen))
         reader.start()
+        while reader.is_alive() and not seen:
+            done.wait(0.001)
         for text in ["new", "old"] * 10:
             file.write_text(text)
         done.set()

@@ -8,7 +8,8 @@ from gensim.test.utils import datapath
 
 from wordkiln import Embeddings, InputError
 from wordkiln.config.settings import EvaluationSettings
-from wordkiln.evaluation.datasets import classification, delimited, sequences, word_lists
+from wordkiln.corpus import small_tables, word_lists
+from wordkiln.evaluation.datasets import classification, sequences
 from wordkiln.evaluation.datasets.analogy import read_analogies
 from wordkiln.evaluation.datasets.similarity import read_sentences, read_similarity
 from wordkiln.evaluation.datasets.synonyms import read_synonyms
@@ -206,7 +207,7 @@ def test_other_readers_lose_no_row_or_cell_unseen(saved, caplog):
     "setting", ["similarity", "analogies", "synonyms", "sequences", "classification", "weat"]
 )
 def test_the_size_of_a_set_counts_after_decompression(tmp_path, monkeypatch, setting):
-    for module in (delimited, word_lists, classification, sequences):
+    for module in (small_tables, word_lists, classification, sequences):
         monkeypatch.setattr(module, "LARGEST_FILE", 1 << 20)
     (tmp_path / "set.txt.gz").write_bytes(gzip.compress(b" " * (2 << 20)))
     with pytest.raises(InputError, match="over 1 MB"):

@@ -48,6 +48,9 @@ OTHER_VALUES = {
         "model.temperature": 1,
         "model.sample_unit": "sentence",
     },
+    **{"model.cells": 20, "model.layers": 2, "model.token_layer": "words", "model.filters": [4]},
+    **{"model.highways": 2, "model.samples": 9, "model.batch_tokens": 99, "model.dropout": 0.3},
+    **{"substitution.pairs": [["t0w1", "t1w1"]], "substitution.seed": 2},
     **{"gates.require": "words >= 2", "gates.refuse_withdrawn": True},
 }
 # Each of these names files. The test changes the output folder and adds a similarity set itself.
@@ -55,7 +58,7 @@ PLACES = {"input.paths", "output.folder", "tokenize.model", "model.teacher"} | {
     f"evaluation.{key}"
     for key in (
         *("similarity", "analogies", "synonyms", "sentences", "sequences", "classification"),
-        *("weat", "bias_pairs", "bias_words", "bias_exempt", "retrieval"),
+        *("weat", "bias_pairs", "bias_words", "bias_exempt", "bias_reference", "retrieval"),
     )
 }
 # In a window of one word all weights are alike. In a wider one, no context is rare for tf-idf.

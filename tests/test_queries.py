@@ -185,7 +185,10 @@ def test_texts_are_embedded_in_batches_with_weights_computed_once(monkeypatch):
 
     assert found == pytest.approx(expected, abs=1e-6)
     assert column.to_pylist() == [row.tolist() if row.any() else None for row in found]
-    assert [len(call.args[1]) for call in batches.call_args_list] == [2, 2, 1] * 2
+    assert [len(call.args[1]) for call in batches.call_args_list] == [
+        1,
+        *[2, 2, 1] * 2,
+    ]  # 1 warms up
     assert weights.call_count == 1
 
 

@@ -115,7 +115,7 @@ def test_so_does_a_table_for_texts_and_it_can_be_trained_on(tmp_path, kind):
     require_the_same_answers(tmp_path, kind)
     warm = {"train.warm_start": str(tmp_path / kind)}
     new = train("contrastive", tmp_path / "pairs.csv", tmp_path / "new", warm)
-    assert set(wordkiln.load(new.folder)) == set(wordkiln.load(tmp_path / kind))
+    assert set(wordkiln.load(str(new.folder))) == set(wordkiln.load(tmp_path / kind))
 
 
 def require_the_same_answers(stored, kind):

@@ -157,6 +157,8 @@ OTHER_VALUES = {
     **{"train.keep_base_words": True, "train.base_rate": 0.5, "export.normalize": True},
     **{"model.teacher": "./other", "model.sample_mb": 0.005, "model.base_weighting": "tfidf"},
     **{"model.batch": 8, "model.temperature": 1, "model.sample_unit": "sentence"},
+    **{"model.cells": 20, "model.layers": 2, "model.token_layer": "words", "model.filters": [4]},
+    **{"model.highways": 2, "model.samples": 9, "model.batch_tokens": 99, "model.dropout": 0.3},
 }
 
 
@@ -167,6 +169,8 @@ def test_settings_outside_the_fingerprint_change_no_byte(run, tmp_path, kind, st
     base |= {"model.buckets": 50, "model.hidden": 3, "model.window": 1, "train.threads": 1}
     base |= {"model.dim": 16, "model.subsample": 0, "train.epochs": 2}
     base |= needs_of(kind, tmp_path)
+    if start == "file":
+        base["model.token_layer"] = "words"
     if start != "cold":
         version = folder(run("export", base))
         base["train.warm_start"] = str(version / "vectors.parquet" if start == "file" else version)
@@ -200,7 +204,7 @@ ONE_ITEM_A_ROW = "".join(f"item{number % 50}\n" for number in range(1000)) + "BA
 @pytest.mark.parametrize("kind", sorted(MODELS.keys() - {"doc2vec", "distilled", "contrastive"}))
 def test_words_that_never_have_a_context_stop_the_run(build, output, kind):
     with pytest.raises(wordkiln.InputError, match=r"50 of the 52 words .* each line or row holds"):
-        build(ONE_ITEM_A_ROW, {"model.kind": kind}, "export")
+        build(ONE_ITEM_A_ROW, {"model.kind": kind} | needs_of(kind, None), "export")
     assert not (output / "versions").exists()
 
 

@@ -33,7 +33,7 @@ def read_with_gensim(file):
     return KeyedVectors.load_word2vec_format(file, binary=file.suffix == ".bin")
 
 
-@pytest.mark.parametrize("name", sorted(FORMATS.keys() - {"projector"}))
+@pytest.mark.parametrize("name", sorted(FORMATS.keys() - {"projector", "model2vec"}))
 def test_every_format_reads_back_bit_for_bit(tmp_path, name):
     loaded = wordkiln.load(write(tmp_path, name))
     assert (loaded.words, loaded.vectors.tobytes()) == (WORDS, VECTORS.tobytes())

@@ -9,13 +9,12 @@ import click
 from wordkiln.cli import formatting
 from wordkiln.cli.convert import overwrite_option, to_option
 from wordkiln.cli.options import encoder_option, evaluation_options, json_option
-from wordkiln.encoders.encoder import Encoder
+from wordkiln.encoders.encoder import find_encoder
 from wordkiln.errors import InputError
 from wordkiln.evaluation import api
 from wordkiln.registry.loading import load
 from wordkiln.report.page import write_report
 from wordkiln.storage.location import Location
-from wordkiln.storage.pretrained import Pretrained
 from wordkiln.vectors.embeddings import as_record
 from wordkiln.vectors.formats.destination import open_destination
 
@@ -32,7 +31,7 @@ movers_option = formatting.top_option(0, 20, "How many movers, and words gained 
 @json_option
 def evaluate(vectors: str, encoder: bool, as_json: bool, evaluation: dict[str, Any]) -> None:
     """Score VECTORS, an output folder, a vectors file or a transformer."""
-    scores = api.evaluate(Encoder(Pretrained.find(vectors)) if encoder else vectors, **evaluation)
+    scores = api.evaluate(find_encoder(vectors) if encoder else vectors, **evaluation)
     table = formatting.format_scores(scores, sections=True)
     click.echo(json.dumps(scores, indent=2) if as_json else table)
 
@@ -103,7 +102,7 @@ def debias(
         raise InputError("give --bias-pairs FILE once, with pairs such as `she he` on each line")
     write, suite = (
         open_destination(destination, to, overwrite),
-        api.read_suite(vectors, **evaluation),
+        api.read_suite(vectors, **{"bias_reference": vectors} | evaluation),
     )
     before, exempt = load(vectors), evaluation.get("bias_exempt", ())
     after = api.debias(before, evaluation["bias_pairs"][0], equalize=equalize or (), exempt=exempt)

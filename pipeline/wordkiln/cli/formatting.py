@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from wordkiln.errors import printable
-from wordkiln.evaluation.score_captions import lines_of, scope_of
+from wordkiln.evaluation.score_captions import HIDDEN_BIAS, lines_of, scope_of
 from wordkiln.evaluation.suite import KINDS
 
 _CHANGES = {
@@ -46,6 +46,9 @@ def format_side_by_side(names: Sequence[str], metrics: Sequence[Mapping[str, Any
                     f"{number(one['recall'])} ({scope_of(one)})" if one else "" for one in pairs
                 )
                 rows.append(["  next item", "recall", *cells])
+            for name, label in HIDDEN_BIAS.items():
+                if any(values := [one and one.get(name) for one in scores]):
+                    rows.append([label, name, *map(number, values)])
     return format_table([["", "", *names], *rows]) if rows else ""
 
 

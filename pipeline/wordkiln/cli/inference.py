@@ -11,13 +11,12 @@ from wordkiln.cli import options
 from wordkiln.cli.queries import decay_option, filter_options
 from wordkiln.cli.runs import open_engine
 from wordkiln.config.loading import read_assignments, require_sections
-from wordkiln.encoders.encoder import Encoder, encoder_or_vectors
+from wordkiln.encoders.encoder import Encoder, encoder_or_vectors, find_encoder
 from wordkiln.inference.embed import embed
 from wordkiln.inference.knn import MOST_NEIGHBOURS, knn
 from wordkiln.inference.recommend import Request, recommend_all, with_training_columns
 from wordkiln.models import build_settings
 from wordkiln.storage.location import Location
-from wordkiln.storage.pretrained import Pretrained
 from wordkiln.vectors.text_vectors import WEIGHTINGS, Pooling, Unknown
 
 log = logging.getLogger(__name__)
@@ -73,7 +72,7 @@ def embed_command(
     settings = build_settings(values)
     require_sections(values, "embed", "input", "run")
     pooling = Pooling(weighting, unknown, normalize)
-    found = Encoder(Pretrained.find(vectors)) if encoder else encoder_or_vectors(vectors)
+    found = find_encoder(vectors) if encoder else encoder_or_vectors(vectors)
     model, started = (
         found if isinstance(found, Encoder) else Location.parse(found),
         time.monotonic(),

@@ -75,6 +75,7 @@ def evaluation_options(command: _Command) -> _Command:
             "classification": "TRAIN TEST",
             "columns": "FILE=A,B,C",
             "retrieval": "FOLDER",
+            "bias_reference": "VECTORS",
         }.get(name)
         shown = f" Default: {field.default}." if field.default else " May be repeated." * many
         gathered = click.option(

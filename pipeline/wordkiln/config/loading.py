@@ -185,6 +185,9 @@ def _check_combination(settings: Settings) -> None:
             raise InputError(f"input.{key} needs input.{needed}")
     if settings.model.reads_pairs and source.group_by:
         raise InputError(f"{settings.model.kind} reads pairs of texts", "unset input.group_by")
+    if settings.substitution.pairs and settings.model.tokenizer_model:
+        cause = f"{settings.model.kind} copies its teacher, which substitution does not change"
+        raise InputError(cause, "unset substitution.pairs")
     if phrases.scoring == "npmi" and phrases.threshold >= 1:
         threshold = f"phrases.threshold = {phrases.threshold:g}"
         raise InputError(f"npmi is at most 1, so no pair can pass {threshold}")

@@ -31,12 +31,12 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _as_names(value: Any) -> Any:
+def as_names(value: Any) -> Any:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
 def _as_labels(value: Any) -> Any:
-    listed = _as_names(value if isinstance(value, list | tuple) else str(value))
+    listed = as_names(value if isinstance(value, list | tuple) else str(value))
     return [str(each) if isinstance(each, bool) else each for each in listed]
 
 
@@ -79,7 +79,7 @@ Path = Annotated[
     pydantic.PlainSerializer(without_credentials, when_used="json"),
 ]
 Paths = Annotated[tuple[Path, ...], BeforeValidator(_as_list)]
-ColumnNames = Annotated[tuple[Text, ...], BeforeValidator(_as_names)]
+ColumnNames = Annotated[tuple[Text, ...], BeforeValidator(as_names)]
 Labels = Annotated[tuple[Text, ...], BeforeValidator(_as_labels), Field(max_length=2)]
 InputFormat = Literal["text", "jsonl", "csv", "tsv", "parquet"]
 Format = Literal[
@@ -189,6 +189,13 @@ class TokenizeSettings(Section):
     """Strip HTML and XML tags, and decode entities. By default they stay, and cause a warning."""
     rules: Integer = Field(default=2, ge=1, le=2)
     """The edition of the tokenizer's rules. 1 drops emoji, and keeps `İ` and Arabic's tatweel."""
+
+
+class SubstitutionSettings(Section):
+    pairs: tuple[tuple[Text, Text], ...] = ()
+    """Words to swap in half of the documents: pairs such as `["she", "he"]`, or files of them."""
+    seed: Integer = Field(default=1, ge=0, lt=2**63)
+    """The random seed that chooses those documents."""
 
 
 class PhraseSettings(Section):
@@ -353,6 +360,8 @@ class EvaluationSettings(Section):
     """A file of words that should be neutral. By default they are the 10,000 most frequent."""
     bias_exempt: Path | None = None
     """A file of words to leave out because the bias is part of their meaning, such as `queen`."""
+    bias_reference: Path | None = None
+    """The vectors before debiasing. It tests whether their most biased words still differ."""
 
 
 class GateSettings(Section):
@@ -375,6 +384,7 @@ class Settings(Section):
     input: InputSettings = InputSettings()
     output: OutputSettings = OutputSettings()
     tokenize: TokenizeSettings = TokenizeSettings()
+    substitution: SubstitutionSettings = SubstitutionSettings()
     phrases: PhraseSettings = PhraseSettings()
     vocabulary: VocabularySettings = VocabularySettings()
     pairs: PairsSettings = PairsSettings()

@@ -1,1 +1,1 @@
-"""Pretrained transformers, which embed a text as a whole. Only this package imports PyTorch."""
+"""Models that give a token a vector in its context: transformers, and `elmo` versions."""

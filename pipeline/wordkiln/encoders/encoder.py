@@ -3,37 +3,43 @@
 import os
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats
-from wordkiln.encoders import transformer
+from wordkiln.encoders import trained, transformer
+from wordkiln.encoders.trained import Trained
 from wordkiln.errors import InputError
+from wordkiln.registry.loading import Pinned, pin
+from wordkiln.registry.versions import read_version
+from wordkiln.storage.layout import VERSIONS
 from wordkiln.storage.location import Address, Location
 from wordkiln.storage.pretrained import Pretrained, may_be_on_hub
 from wordkiln.text.analyser import Text, require_texts, to_arrow
 from wordkiln.vectors.formats.model2vec import is_transformer
-from wordkiln.vectors.neighbours import unit_rows
+from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Embedded, Pooling
 
 Static = TypeVar("Static")
 
 
 class Encoder:
-    """A pretrained transformer, as `wordkiln.load_encoder` returns it."""
+    """A pretrained transformer or an `elmo` model, as `wordkiln.load_encoder` returns it."""
 
-    def __init__(self, source: Pretrained) -> None:
+    def __init__(self, source: Pretrained | Trained) -> None:
         self._source = source
 
-    def __reduce__(self) -> tuple[type["Encoder"], tuple[Pretrained]]:
-        """A task gets only the name and the revision, and its worker loads the model."""
+    def __reduce__(self) -> tuple[type["Encoder"], tuple[Pretrained | Trained]]:
+        """A task gets only the model's address and revision, and its worker loads the model."""
         return Encoder, (self._source,)
 
     def __repr__(self) -> str:
-        return f"<Encoder {self._source.name} at revision {self._source.revision[:12]}>"
+        if isinstance(source := self._source, Trained):
+            layer = "all layers" if source.layer is None else f"layer {source.layer}"
+            return f"<Encoder {source.version.name}, {layer}>"
+        return f"<Encoder {source.name} at revision {source.revision[:12]}>"
 
     @property
     def dim(self) -> int:
@@ -41,11 +47,11 @@ class Encoder:
         return int(self._model.dim)
 
     def embed(self, texts: str | Iterable[Text | None], *, normalize: bool = False) -> Floats:
-        """The vectors that sentence-transformers gives. A plain model's tokens are averaged.
+        """A vector for each text. It is the mean of its tokens', unless the model has its own.
 
         Args:
-            texts: Strings, or lists of tokens, which are joined with spaces. The model cuts a text
-                that is too long for it.
+            texts: Strings, or lists of tokens. A transformer joins a list with spaces, and cuts a
+                text that is too long for it.
             normalize: Scale each vector to unit length. Many models do so themselves.
 
         Returns:
@@ -54,35 +60,51 @@ class Encoder:
         """
         if isinstance(texts, str):
             return np.asarray(self.embed([texts], normalize=normalize)[0])
-        return encode_batch(self, to_arrow(require_texts(texts)), normalize)[0]
+        rest, pooling = iter(require_texts(texts)), Pooling(normalize=normalize)
+        batches = map(to_arrow, iter(lambda: list(islice(rest, TEXTS_AT_ONCE)), []))
+        rows = (encode_batch(self, batch, pooling)[0] for batch in batches)
+        return np.concatenate([np.zeros((0, self.dim), np.float32), *rows])
 
-    def embed_tokens(self, text: str) -> tuple[list[str], Floats]:
-        """The text's tokens, with special ones such as `[CLS]`, and a row for each in context."""
-        if not isinstance(text, str):
-            raise InputError(f"expected one string, not {type(text).__name__}")
-        if not to_arrow([text])[0].as_py().strip():
-            return [], np.zeros((0, self.dim), np.float32)
+    def embed_tokens(self, text: Text) -> tuple[list[str], Floats]:
+        """The text's tokens, and a row for each in its context.
+
+        A transformer adds special tokens, such as `[CLS]`. `elmo` also takes a list of tokens.
+        """
         return self._model.embed_tokens(text)
 
     @cached_property
-    def _model(self) -> transformer.Transformer:
+    def _model(self) -> transformer.Transformer | trained.TrainedEncoder:
+        if isinstance(self._source, Trained):
+            return trained.load_once(self._source)
         return transformer.load_once(self._source)
 
 
-def load_encoder(model: Address) -> Encoder:
-    """Load a transformer, on a GPU if PyTorch finds one. This needs the extra `transformers`.
+def load_encoder(model: Address, *, layer: int | None = None) -> Encoder:
+    """Load an `elmo` model, or a transformer. Only the latter needs the extra `transformers`.
 
     Args:
-        model: A folder, or a name on the Hugging Face hub, with `@REVISION` if it should be fixed.
-            Its weights must be safetensors, and code that comes with it is never run.
+        model: An output folder or a version of `elmo`. Or a transformer's folder, or its name on
+            the Hugging Face hub, with `@REVISION` if it should be fixed. A transformer's weights
+            must be safetensors, and code that comes with it is never run. It uses a GPU if
+            PyTorch finds one.
+        layer: Of `elmo`: 0 for the token layer, 1 for the first LSTM, and so on. By default, the
+            mean of all layers.
 
     Raises:
         InputError: The extra is not installed, or the model cannot be found or loaded.
     """
-    transformer.require_extra()
-    encoder = Encoder(Pretrained.find(model))
+    encoder = find_encoder(model, layer)
     _ = encoder.dim  # so that errors come now
     return encoder
+
+
+def find_encoder(model: Address, layer: int | None = None) -> Encoder:
+    """The model is loaded when it is first used."""
+    if read_version(place := Location.parse(model)) or (place / VERSIONS).is_folder():
+        return Encoder(Trained(pin(place), layer))
+    if layer is not None:
+        raise InputError(f"{model} is no elmo model, so no layer can be chosen")
+    return Encoder(Pretrained.find(model))
 
 
 def encoder_or_vectors(model: Static | Encoder) -> Static | Encoder:
@@ -96,21 +118,17 @@ def encoder_or_vectors(model: Static | Encoder) -> Static | Encoder:
     return model
 
 
-def require_plain_mean(weighting: str) -> None:
-    if weighting != "mean":
+def require_weighting(encoder: Encoder, weighting: str) -> None:
+    if weighting != "mean" and isinstance(encoder._source, Pretrained):
         raise InputError(f"an encoder weights the tokens itself, and cannot use {weighting}")
 
 
-def source_of(encoder: Encoder) -> Pretrained:
-    return encoder._source
+def origin_of(encoder: Encoder) -> tuple[Pretrained | Pinned, int | None]:
+    """The model, and its layer if one was chosen."""
+    source = encoder._source
+    return (source.version, source.layer) if isinstance(source, Trained) else (source, None)
 
 
-def encode_batch(
-    encoder: Encoder, texts: pa.Array, normalize: bool
-) -> tuple[Floats, NDArray[np.bool_]]:
+def encode_batch(encoder: Encoder, texts: pa.Array, pooling: Pooling) -> Embedded:
     """A row for each text, and which texts have a vector."""
-    texts = pc.binary_join(texts, " ") if pa.types.is_list(texts.type) else texts
-    filled = np.asarray(pc.not_equal(pc.utf8_trim_whitespace(texts), "").fill_null(False))
-    vectors = np.zeros((len(texts), encoder.dim), np.float32)
-    vectors[filled] = encoder._model.embed(texts.filter(filled).to_pylist())
-    return unit_rows(vectors) if normalize else vectors, filled
+    return encoder._model.embed_batch(texts, pooling)

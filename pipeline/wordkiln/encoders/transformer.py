@@ -12,10 +12,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.errors import InputError
 from wordkiln.storage.pretrained import Pretrained
+from wordkiln.text.analyser import Text, to_arrow
+from wordkiln.vectors.neighbours import unit_rows
+from wordkiln.vectors.text_vectors import Embedded, Pooling
 from wordkiln.watchdog import heartbeat
 
 _TEXTS_A_BATCH, _TEXTS_A_CALL, _TOKENS_A_BATCH = 32, 4096, 512
@@ -24,10 +29,10 @@ _KERNEL_OPTIONS = ("use_kernels", "kernel_config", "allow_all_kernels")
 _LOADING = threading.Lock()
 
 
-def require_extra() -> None:
-    if not importlib.util.find_spec("sentence_transformers"):
+def require_extra(user: str = "a transformer", library: str = "sentence_transformers") -> None:
+    if not importlib.util.find_spec(library):
         raise InputError(
-            "a transformer needs the extra `transformers`",
+            f"{user} needs the extra `transformers`",
             "install it wherever tasks run: pip install '.[transformers]' in wordkiln's folder",
         )
 
@@ -57,7 +62,19 @@ class Transformer:
             vectors[rows] = self._encode([texts[row] for row in rows])
         return vectors
 
-    def embed_tokens(self, text: str) -> tuple[list[str], Floats]:
+    def embed_batch(self, texts: pa.Array, pooling: Pooling) -> Embedded:
+        texts = pc.binary_join(texts, " ") if pa.types.is_list(texts.type) else texts
+        filled = np.asarray(pc.not_equal(pc.utf8_trim_whitespace(texts), "").fill_null(False))
+        vectors = np.zeros((len(texts), self.dim), np.float32)
+        vectors[filled] = self.embed(texts.filter(filled).to_pylist())
+        vectors = unit_rows(vectors) if pooling.normalize else vectors
+        return vectors, filled | (pooling.unknown == "zero")
+
+    def embed_tokens(self, text: Text) -> tuple[list[str], Floats]:
+        if not isinstance(text, str):
+            raise InputError(f"expected one string, not {type(text).__name__}")
+        if not to_arrow([text])[0].as_py().strip():
+            return [], np.zeros((0, self.dim), np.float32)
         with self._lock:
             (found,) = self._model.encode([text], output_value=None, show_progress_bar=False)
         if "token_embeddings" not in found:
@@ -96,19 +113,6 @@ def load_once(source: Pretrained) -> Transformer:
 
 
 _cached = lru_cache(maxsize=1)(Transformer)
-
-
-@contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """For a task that has one core."""
-    import torch
-
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def _load(name: str, folder: Path) -> Any:

@@ -11,11 +11,11 @@ import numpy as np
 from wordkiln.arrays import Counts, Floats
 from wordkiln.config.loading import plain, validate_settings
 from wordkiln.config.settings import EvaluationSettings, InputSettings
-from wordkiln.encoders.encoder import Encoder, encoder_or_vectors, require_plain_mean
+from wordkiln.corpus.word_lists import read_word_rows, read_words
+from wordkiln.encoders.encoder import Encoder, encoder_or_vectors, require_weighting
 from wordkiln.errors import InputError
 from wordkiln.evaluation.bias import Bias, Pairs
 from wordkiln.evaluation.change import find_movers, measure_change, vocabulary_change
-from wordkiln.evaluation.datasets.word_lists import read_word_rows, read_words
 from wordkiln.evaluation.encoder_under_test import EncoderUnderTest
 from wordkiln.evaluation.suite import KINDS, Suite, warn_of_low_coverage
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, WordLookup, coverage
@@ -75,7 +75,7 @@ def evaluate(vectors: Vectors | Encoder, **settings: Any) -> dict[str, Any]:
             "nothing to score", "name an evaluation set, such as similarity or bias_pairs"
         )
     if isinstance(model, Encoder):
-        require_plain_mean(suite.settings.weighting)
+        require_weighting(model, suite.settings.weighting)
         tested: VectorsUnderTest = EncoderUnderTest(
             model, suite.words_for_encoder(), suite.settings
         )
@@ -154,7 +154,7 @@ def align(vectors: Vectors, target: Vectors, pairs: Pairs | Address | None = Non
     if len(rows) < own.dim:
         log.warning("%d pairs cannot fix a rotation of %d dimensions", len(rows), own.dim)
     rotation = _rotation(own, other, rows, partners)
-    ngrams = own.subwords and replace(own.subwords, vectors=own.subwords.vectors @ rotation)
+    ngrams = own.subwords and own.subwords.transformed(lambda rows: rows @ rotation)
     return as_embeddings(replace(own, vectors=own.vectors @ rotation, subwords=ngrams))
 
 

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Floats
 from wordkiln.errors import InputError
+from wordkiln.evaluation.hidden_bias import FREQUENT_WORDS, Leaning
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
 from wordkiln.vectors.neighbours import row_norms, unit_rows
 from wordkiln.vectors.word_vectors import WordVectors
 
-_FREQUENT_WORDS, _EXTREMES = 10_000, 10
+_NEUTRAL_WORDS, _EXTREMES = 10_000, 10
 
 Pairs = Sequence[Sequence[str]]
 
@@ -23,14 +24,27 @@ class Bias:
     pairs: Pairs  # these define the direction, which points to the first word of each pair
     words: Sequence[str] | None = None
     exempt: Sequence[str] = ()
+    leaning: Leaning | None = None  # in the vectors before debiasing
+
+    def against(self, reference: VectorsUnderTest) -> "Bias":
+        """Add the tests of hidden bias, on the words that lean most in these vectors."""
+        if (direction := self.direction(reference)) is None:
+            raise InputError("the vectors have none of the pairs that define the direction")
+        frequent = reference.record.frequent(FREQUENT_WORDS)
+        rows = np.flatnonzero(~self.exempt_rows(reference)[:frequent])
+        words = [reference.record.words[row] for row in rows]
+        return replace(self, leaning=Leaning.of(words, reference.unit(rows) @ direction))
 
     def score(self, tested: VectorsUnderTest) -> dict[str, Any]:
         """`direct` is the mean |cosine| of the words to the direction."""
         pairs, direction = known_pairs(tested, self.pairs), self.direction(tested)
-        frequent = np.arange(tested.record.frequent(_FREQUENT_WORDS))
+        frequent = np.arange(tested.record.frequent(_NEUTRAL_WORDS))
         rows = frequent if self.words is None else tested.lookup.known(self.words)
-        found = coverage(len(rows), len(frequent if self.words is None else set(self.words)))
+        found: dict[str, Any] = coverage(
+            len(rows), len(frequent if self.words is None else set(self.words))
+        )
         rows = rows[~self.exempt_rows(tested)[rows]]
+        found |= self.leaning.score(tested) if self.leaning else {}
         if direction is None or not len(rows):
             return {"direct": None, **found, "pairs": len(pairs), "poles": [], "extremes": []}
         cosines, words = tested.unit(rows) @ direction, tested.record.words
@@ -81,8 +95,7 @@ class Bias:
             offset = side * np.sqrt(max(0, 1 - middle @ middle)) * direction
             result[pair], lengths[pair] = [middle + offset, middle - offset], lengths[pair].mean()
         if ngrams := tested.record.subwords:
-            neutral = ngrams.vectors - np.outer(ngrams.vectors @ direction, direction)
-            ngrams = replace(ngrams, vectors=neutral)
+            ngrams = ngrams.transformed(lambda rows: rows - np.outer(rows @ direction, direction))
         if origin := tested.record.provenance:  # the model's own prediction keeps its bias
             origin = replace(origin, read_predictor=None)
         vectors = result * lengths[:, None]

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from wordkiln.arrays import Floats
 from wordkiln.config.settings import EvaluationSettings
-from wordkiln.encoders.encoder import Encoder
-from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
+from wordkiln.encoders.encoder import Encoder, encode_batch
+from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, in_context
+from wordkiln.text.analyser import to_arrow
+from wordkiln.vectors.text_vectors import Pooling
 from wordkiln.vectors.word_vectors import WordVectors
 
 
@@ -17,7 +19,7 @@ class EncoderUnderTest(VectorsUnderTest):
         listed = list(dict.fromkeys(words)) or [""]
         vectors = encoder.embed([word.replace("_", " ") for word in listed])
         super().__init__(WordVectors(listed, vectors), settings)
-        self._encoder, self.weighting = encoder, "encoder"
+        self._encoder, self.weighting = encoder, in_context(settings.weighting)
 
     def _embed(self, texts: Sequence[str]) -> Floats:
-        return self._encoder.embed(texts)
+        return encode_batch(self._encoder, to_arrow(texts), Pooling(self.settings.weighting))[0]

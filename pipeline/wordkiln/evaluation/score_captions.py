@@ -22,6 +22,7 @@ _RANKERS = {
     "adjacent_counts": "  by adjacent counts",
     "popularity": "  by popularity",
 }
+HIDDEN_BIAS = {"clustering": "  two clusters", "classification": "  a classifier"}
 _RANKING = "at {k}, MRR {mrr:.3f}, nDCG {ndcg:.3f}, catalogue {catalog_coverage:.0%}"
 
 
@@ -42,7 +43,7 @@ def details_of(kind: str, score: Mapping[str, Any]) -> str:
 
 
 def lines_of(kind: str, name: str, score: Mapping[str, Any]) -> list[Line]:
-    """A test's headline. The sequence test adds a line for the model and for each baseline."""
+    """A test's headline, and a line for each ranker of sequences or each test of hidden bias."""
     measure = KINDS[kind].headline
     lines = [Line(name, measure, score[measure], details_of(kind, score))]
     for ranker, label in _RANKERS.items():
@@ -51,6 +52,9 @@ def lines_of(kind: str, name: str, score: Mapping[str, Any]) -> list[Line]:
             if "total" in own:
                 details += f", coverage {_percent(own['coverage'])} of {own['total']:,} pairs"
             lines.append(Line(label.format_map(own), "recall", own["recall"], details))
+    for measure, label in HIDDEN_BIAS.items():
+        if score.get(measure) is not None:
+            lines.append(Line(label, measure, score[measure], "of the words that leaned most"))
     if score.get("from_events") and lines[1:]:  # the last pairs alone would only distract
         return [lines[1]._replace(label=f"{name}: {lines[1].label.strip()}"), *lines[2:]]
     return lines

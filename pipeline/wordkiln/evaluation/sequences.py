@@ -1,18 +1,18 @@
-"""How well the next item of a held-out sequence is predicted from the item before it."""
+"""How well the next item of a held-out sequence is predicted from the items before it."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts
 from wordkiln.evaluation import baselines
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
 from wordkiln.text.token_ids import Sentences
+from wordkiln.vectors.contextual import TOKENS_AT_ONCE
 from wordkiln.vectors.neighbours import unit_rows
-from wordkiln.vectors.prediction import NoPredictionError
+from wordkiln.vectors.prediction import HistoryPredictor, NoPredictionError
 from wordkiln.vectors.ranking import Filter, rank
 from wordkiln.vectors.word_vectors import WordVectors
 
@@ -27,21 +27,21 @@ class SequenceSet:
 
     def score(self, tested: VectorsUnderTest) -> dict[str, Any]:
         record, count = tested.record, tested.settings.recall_at
-        pairs, is_last = map(
-            np.concatenate, zip(*(_pairs(record, b) for b in self.blocks), strict=True)
-        )
-        scores = _score_last_pairs(record, pairs[is_last], count) | _score_all(record, pairs, count)
+        lines = Sentences.from_arrow(pa.concat_arrays([_rows(record, b) for b in self.blocks]))
+        ends = np.zeros(len(lines.words), np.bool_)
+        ends[lines.offsets[1:] - 1] = True
+        firsts = np.flatnonzero(~ends)
+        pairs = np.stack([lines.words[firsts], lines.words[firsts + 1]], axis=1, dtype=np.int64)
+        scores = _score_last_pairs(record, pairs[ends[firsts + 1]], count)
+        scores |= _score_all(record, lines, firsts, count)
         return scores | {"from_events": self.is_event_table}
 
 
-def _pairs(record: WordVectors, texts: pa.Array) -> tuple[Counts, NDArray[np.bool_]]:
-    """The rows of all adjacent items, and which pairs end a sequence."""
+def _rows(record: WordVectors, texts: pa.Array) -> pa.ListArray:
+    """The rows of each sequence's items, with -1 for an unknown one."""
     block = record.analyser.block(texts)
-    rows = record.rows_of(block.spellings.to_pylist())[block.lines.words]
-    ends = np.zeros(len(rows), np.bool_)
-    ends[block.lines.offsets[1:] - 1] = True
-    firsts = np.flatnonzero(~ends)
-    return np.stack([rows[firsts], rows[firsts + 1]], axis=1), ends[firsts + 1]
+    rows = record.rows_of(block.spellings.to_pylist()).astype(np.int32)[block.lines.words]
+    return Sentences(block.lines.offsets, rows).to_arrow()
 
 
 def _score_last_pairs(record: WordVectors, pairs: Counts, count: int) -> dict[str, Any]:
@@ -56,30 +56,47 @@ def _score_last_pairs(record: WordVectors, pairs: Counts, count: int) -> dict[st
     return found | coverage(len(last), len(pairs)) | {"k": count}
 
 
-def _score_all(record: WordVectors, pairs: Counts, count: int) -> dict[str, Any]:
-    """An unknown next item is a miss. A repeat is not asked, as it is never recommended."""
+def _score_all(record: WordVectors, lines: Sentences, firsts: Counts, count: int) -> dict[str, Any]:
+    """An unknown next item is a miss. A repeat is not asked, as it is never recommended.
+
+    `firsts` are the places of the items that have a next one.
+    """
     try:
-        predictor, catalog = record.predictor, len(record.predictor.rows)
+        predictor, catalog = record.predictor, len(record.predictor.outputs)
     except NoPredictionError:
         predictor, catalog = None, len(record)
-    firsts = pairs[:, 0]
-    before, after = pairs[(firsts >= 0) & (firsts < catalog) & (firsts != pairs[:, 1])].T
-    (queries, which), lists = np.unique(before, return_inverse=True), dict.fromkeys(RANKERS)
+    items = lines.words.astype(np.int64)
+    is_known = (items >= 0) & (items < catalog)
+    asked = firsts[is_known[firsts] & (items[firsts] != items[firsts + 1])]
+    (queries, which), after = np.unique(items[asked], return_inverse=True), items[asked + 1]
+    lists, own_list = dict.fromkeys(RANKERS), dict.fromkeys(RANKERS, which)
+    ranked_by = "prediction" if predictor else "cosine"
     if len(queries):
-        lists["next_item"] = (
-            predictor.recommend(Sentences.singly(queries), count, Filter())[0]
-            if predictor
-            else _nearest(record, queries, count)
-        )
+        if isinstance(predictor, HistoryPredictor):
+            lists["next_item"] = _after_each(predictor, lines.keep_words(is_known), count)
+            own_list["next_item"], ranked_by = np.cumsum(is_known)[asked] - 1, "history"
+        elif predictor:
+            lists["next_item"] = predictor.recommend(Sentences.singly(queries), count, Filter())[0]
+        else:
+            lists["next_item"] = _nearest(record, queries, count)
         if record.is_by_frequency:
             lists["popularity"] = baselines.most_popular(queries, catalog, count)
         lists["adjacent_counts"] = baselines.most_often_adjacent(record, queries, catalog, count)
-    scores = {name: _measure(each, which, after, catalog) for name, each in lists.items()}
+    scores = {name: _measure(each, own_list[name], after, catalog) for name, each in lists.items()}
     for own in scores.values():  # this one does not rise when a model knows fewer items
-        own["recall_overall"] = own["recall"] and own["recall"] * len(after) / len(pairs)
-    ranked_by = {"ranked_by": "prediction" if predictor else "cosine"}
-    scores["next_item"] |= coverage(len(after), len(pairs)) | ranked_by
+        own["recall_overall"] = own["recall"] and own["recall"] * len(after) / len(firsts)
+    scores["next_item"] |= coverage(len(after), len(firsts)) | {"ranked_by": ranked_by}
     return scores
+
+
+def _after_each(predictor: HistoryPredictor, histories: Sentences, count: int) -> Sentences:
+    """A list after each item. It leaves out only that item, as the other rankers' lists do."""
+
+    def ranked(run: Sentences) -> pa.ListArray:
+        queries, given = predictor.after_each_item(run), Sentences.singly(run.words)
+        return rank(queries, predictor.outputs, count, given, Filter())[0].to_arrow()
+
+    return Sentences.from_arrow(pa.concat_arrays([*map(ranked, histories.chunks(TOKENS_AT_ONCE))]))
 
 
 def _nearest(record: WordVectors, queries: Counts, count: int) -> Sentences:
@@ -100,4 +117,6 @@ def _measure(
     ranks = places - lists.offsets[owners[places]] + 1
     gains = {"recall": len(ranks), "mrr": (1 / ranks).sum(), "ndcg": (1 / np.log2(ranks + 1)).sum()}
     found = {name: float(total / len(wanted)) for name, total in gains.items()}
-    return found | {"catalog_coverage": len(np.unique(lists.words)) / catalog}
+    return found | {
+        "catalog_coverage": len(np.unique(lists.take(np.unique(which)).words)) / catalog
+    }

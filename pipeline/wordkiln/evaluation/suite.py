@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from wordkiln.config.declared_columns import DeclaredColumns
 from wordkiln.config.settings import EvaluationSettings, InputSettings
 from wordkiln.corpus.files import find_files_at
+from wordkiln.corpus.word_lists import read_word_rows, read_words
 from wordkiln.errors import InputError
 from wordkiln.evaluation.bias import Bias
 from wordkiln.evaluation.datasets.analogy import analogy_files, read_analogies
@@ -21,11 +22,13 @@ from wordkiln.evaluation.datasets.retrieval import read_retrieval, retrieval_fil
 from wordkiln.evaluation.datasets.sequences import read_sequences
 from wordkiln.evaluation.datasets.similarity import read_similarity
 from wordkiln.evaluation.datasets.synonyms import read_synonyms
-from wordkiln.evaluation.datasets.word_lists import read_weats, read_word_rows, read_words
+from wordkiln.evaluation.datasets.weat import read_weats
 from wordkiln.evaluation.sequences import RANKERS, RANKING_MEASURES
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
+from wordkiln.registry.loading import load_from, pin
 from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Location
+from wordkiln.vectors.formats.catalog import PARQUET_FILE
 from wordkiln.vectors.word_vectors import WordVectors
 
 log = logging.getLogger(__name__)
@@ -60,7 +63,7 @@ KINDS = {
     "retrieval": Kind("queries", ("ndcg", "recall", "mrr", "ndcg_bm25", "recall_bm25", "mrr_bm25")),
     "classification": Kind("texts", ("accuracy", "accuracy_network", "accuracy_tfidf")),
     "weat": Kind("words", ("effect_size", "p_value")),
-    "bias": Kind("words", ("direct",)),
+    "bias": Kind("words", ("direct", "clustering", "classification")),
 }
 
 
@@ -92,6 +95,20 @@ class Suite:
             read_words(locate(path)) if path else None
             for path in (settings.bias_words, settings.bias_exempt)
         )
+        if settings.bias_reference and not settings.bias_pairs:
+            raise InputError("evaluation.bias_reference needs evaluation.bias_pairs")
+
+        def bias(file: Location) -> Test:
+            test, reference = (
+                Bias(read_word_rows(file, 2), words, exempt or ()),
+                settings.bias_reference,
+            )
+            return (
+                test.against(VectorsUnderTest(load_from(locate(reference)), settings))
+                if reference
+                else test
+            )
+
         tests: dict[str, dict[str, Test]] = {
             "similarity": each(settings.similarity, partial(rated, False)),
             "analogies": each(
@@ -114,9 +131,7 @@ class Suite:
                 lambda file: read_classification(file, locate(tests_of[file])),
             ),
             "weat": _weats(_by_name(settings.weat)),
-            "bias": each(
-                settings.bias_pairs, lambda file: Bias(read_word_rows(file, 2), words, exempt or ())
-            ),
+            "bias": each(settings.bias_pairs, bias),
         }
         return Suite(tests, settings)
 
@@ -174,7 +189,11 @@ def files_of(settings: EvaluationSettings) -> list[Location]:
     retrieval = (retrieval_files(locate(path)) for path in settings.retrieval)
     sequences = (find_files_at(locate(path)) for path in settings.sequences)
     files = [*map(locate, paths), *chain(*analogies, *retrieval, *sequences)]
-    return [*files, *filter(None, map(answer_file, files))]
+    files += filter(None, [*map(answer_file, files)])
+    if settings.bias_reference:
+        pinned = pin(locate(settings.bias_reference))
+        files += [each.location for each in pinned.files] or [pinned.location / PARQUET_FILE]
+    return files
 
 
 def warn_of_low_coverage(metrics: Mapping[str, Any]) -> None:

@@ -62,10 +62,15 @@ def coverage(answered: int, total: int) -> dict[str, int | float]:
     return {"coverage": answered / total if total else 0.0, "answered": answered, "total": total}
 
 
+def in_context(weighting: str) -> str:
+    """What a score calls the weighting of contextual vectors."""
+    return "encoder" if weighting == "mean" else f"encoder, {weighting}"
+
+
 class VectorsUnderTest:
     def __init__(self, record: WordVectors, settings: EvaluationSettings) -> None:
         self.record, self.settings = record, settings
-        self.weighting: str = settings.weighting
+        self.weighting = in_context(settings.weighting) if record.contextual else settings.weighting
         self.texts, self.seconds = 0, 0.0  # what `embed` has done
 
     @cached_property

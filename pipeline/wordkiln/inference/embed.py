@@ -13,14 +13,13 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats
 from wordkiln.config.settings import InputSettings
-from wordkiln.encoders.encoder import Encoder, encode_batch, require_plain_mean, source_of
+from wordkiln.encoders.encoder import Encoder, encode_batch, origin_of, require_weighting
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.inference.added_column import RowWriter, find_input, outcome_of
 from wordkiln.inference.results import Outcome, Result, load_once, write_result
-from wordkiln.registry.loading import Pinned, pin
+from wordkiln.registry.loading import pin
 from wordkiln.storage.location import Location
-from wordkiln.storage.pretrained import Pretrained
 from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Pooling, embed_batch
 from wordkiln.vectors.word_vectors import WordVectors
 
@@ -37,11 +36,11 @@ class VectorColumn:
 
     def __post_init__(self) -> None:
         if isinstance(self.fetch, Encoder):
-            require_plain_mean(self.pooling.weighting)
+            require_weighting(self.fetch, self.pooling.weighting)
 
     @property
     def width(self) -> int:
-        return self.fetch.dim if isinstance(self.fetch, Encoder) else self.fetch().dim
+        return self.fetch.dim if isinstance(self.fetch, Encoder) else self.fetch().text_dim
 
     def __call__(self, texts: pa.Array) -> pa.ChunkedArray:
         """A vector for each text, or null if it has none."""
@@ -57,8 +56,7 @@ class VectorColumn:
     def _embed(self, texts: pa.Array) -> tuple[Floats, NDArray[np.bool_]]:
         if not isinstance(self.fetch, Encoder):
             return embed_batch(self.fetch(), texts, self.pooling)
-        vectors, filled = encode_batch(self.fetch, texts, self.pooling.normalize)
-        return vectors, filled | (self.pooling.unknown == "zero")
+        return encode_batch(self.fetch, texts, self.pooling)
 
 
 def embed(
@@ -74,10 +72,10 @@ def embed(
         raise InputError("embed copies every row", "leave out input.period and input.group_by")
     files = find_input(source, folder)
     if isinstance(model, Encoder):
-        origin: Pinned | Pretrained = source_of(model)
+        origin, layer = origin_of(model)
         added = VectorColumn(column, model, pooling)
     else:
-        origin = pinned = pin(model)
+        origin, layer = (pinned := pin(model)), None
         added = VectorColumn(column, partial(load_once, pinned), pooling)
 
     def work(staged: Location) -> Outcome:
@@ -86,5 +84,6 @@ def embed(
         return outcome_of(written, source.name, "rows_without_vector")
 
     settings = {"input": source.model_dump(mode="json"), **asdict(pooling), "column": column}
+    settings |= {} if layer is None else {"layer": layer}
     inputs = [file.location for file in files]
     return write_result("embed", folder, origin, settings, inputs, engine, work)

@@ -43,10 +43,12 @@ def open_version(path: Address, kind: type[Kind]) -> LoadedModel[Kind]:
 
 def _open(version: Version, kind: type[Kind]) -> LoadedModel[Kind]:
     found = version.setting("model", "kind")
-    if MODELS.get(found) is not kind:
-        wanted = next(name for name in MODELS if MODELS[name] is kind)
+    suitable = {name: each for name, each in MODELS.items() if issubclass(each, kind)}
+    if found not in suitable:
+        wanted = " or ".join(suitable)
         advice = f"give the folder of a {wanted} version, or train with model.kind = {wanted}"
         raise InputError(f"{version.folder} holds a {found} model", advice)
+    kind = suitable[found]
     model = kind(version.section("model", kind.settings_class), Vocabulary.read(version.folder))
     ids = {word: number for number, word in enumerate(model.vocabulary.words.to_pylist())}
     tables = weight_files.read_weights(model, version.folder)

@@ -105,7 +105,7 @@ def recommend_all(
 def _prepare(pinned: Pinned, request: Request) -> tuple[int, Filter]:
     record = load_once(pinned)
     size, allowed = (
-        len(record.predictor.rows),
+        len(record.predictor.outputs),
         make_filter(record, request.exclude, request.candidates),
     )
     if allowed.candidates is not None and not len(allowed.candidates):
@@ -134,7 +134,7 @@ class _Recommendations:
             block = record.analyser.block(sessions)
             items = block.by_text(len(sessions))
             rows = record.rows_of(block.spellings.to_pylist()).astype(np.int32)[items.words]
-            is_known = (rows >= 0) & (rows < len(record.predictor.rows))
+            is_known = (rows >= 0) & (rows < len(record.predictor.outputs))
             histories = Sentences(items.offsets, rows).mask_words(is_known)
         asked = Sentences(np.unique(histories.offsets), histories.words)
         found, scores = record.predictor.recommend(asked, self.topn, self.allowed, self.decay)

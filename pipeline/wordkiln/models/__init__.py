@@ -5,6 +5,7 @@ from typing import Any
 
 from wordkiln.config.loading import validate_settings
 from wordkiln.config.settings import ModelSettings, Settings
+from wordkiln.corpus.word_lists import with_pairs_of_files
 from wordkiln.models import (
     base,
     cbow,
@@ -12,6 +13,7 @@ from wordkiln.models import (
     counts,
     distilled,
     doc2vec,
+    elmo,
     fasttext,
     glove,
     nplm,
@@ -28,6 +30,7 @@ MODELS: dict[str, type[base.Model]] = {
     "glove": glove.GloVe,
     "doc2vec": doc2vec.Doc2Vec,
     "nplm": nplm.Nplm,
+    "elmo": elmo.Elmo,
     "count": counts.Count,
     "tfidf": counts.TfIdf,
     "svd": svd.Svd,
@@ -45,6 +48,8 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
 
     A warm start takes `model.dim` and the tokenizer from its base model, unless they are given.
     """
+    if pairs := values.get("substitution.pairs"):
+        values = {**values, "substitution.pairs": with_pairs_of_files(pairs)}
     settings = validate_settings(values, *settings_classes())
     if not issubclass(MODELS[settings.model.kind], base.TrainedModel):
         return settings

@@ -55,6 +55,7 @@ class Model(ABC):
     settings_class: ClassVar[type[ModelSettings]] = ModelSettings
     examples: ClassVar[tuple[ChunkType, ...]]  # the chunk types it accepts, the default first
     fitter: ClassVar[str]  # its name in `training.fitters`
+    library: ClassVar[str | None] = None  # what fitting needs of the extra `transformers`
     needs_contexts: ClassVar[bool] = True  # it learns nothing from a word that is alone on its line
 
     def __init__(self, settings: ModelSettings, vocabulary: Vocabulary) -> None:

@@ -8,25 +8,21 @@ That is an output layer with the rows [U b W] on the features z = [tanh(d + H x)
 can be used. The loss gives the step δ on z, and the chain rule gives the rest:
 
     e = δ_tanh · (1 - tanh²),    [H d] += e [x 1],    x += δ_x + Hᵀ e
-
-Two symbols follow the vocabulary's words: the unknown word, and the line boundary.
 """
 
-import math
-from collections.abc import Callable, Iterable
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
 
 import numpy as np
 from pydantic import Field
 
-from wordkiln.arrays import Doubles, Floats, Ids
+from wordkiln.arrays import Floats, Ids
 from wordkiln.config.settings import Integer, Number
 from wordkiln.examples.sentences import SentenceChunk
 from wordkiln.examples.windows import Windows
 from wordkiln.kernels.bags import add_to_bags
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.models.base import Loss
+from wordkiln.models.language import Scorer, WordPredictor
 from wordkiln.models.losses import LOSSES
 from wordkiln.models.losses.base import LossSettings, Output, Update
 from wordkiln.models.predictive import PredictiveModel
@@ -35,8 +31,6 @@ from wordkiln.text.token_ids import Sentences
 
 _BATCH = 128
 _SPREAD = 0.1
-_LARGEST_EXPONENT = 700  # of a float64
-_SCORES_AT_ONCE = 1 << 22
 # All examples in a batch update the same hidden weights, so those use this fraction of the rate.
 HIDDEN_RATE = 0.2
 
@@ -57,26 +51,15 @@ class NplmSettings(LossSettings):
     """In `nplm`, each example shrinks all weights except biases by this times the learning rate."""
 
 
-class Nplm(PredictiveModel):
+class Nplm(WordPredictor, PredictiveModel):
     settings: NplmSettings
     settings_class = NplmSettings
-    examples = (SentenceChunk,)
     layout = (*PredictiveModel.layout, "window", "hidden", "direct")
     merge_frequency = 16  # the hidden layers of replicas drift apart quickly
-    own_metric_names = ("perplexity",)
-
-    @property
-    def unknown(self) -> int:
-        return len(self.vocabulary)
-
-    @property
-    def edge(self) -> int:
-        return len(self.vocabulary) + 1
 
     @cached_property
     def output(self) -> Output:
-        model, words = self.settings, self.vocabulary
-        counts = np.append(words.counts, [max(1, words.unknown_tokens), max(1, words.lines)])
+        model, counts = self.settings, self.vocabulary.symbol_counts
         features = model.hidden + 1 + model.direct * self._inputs
         return LOSSES[model.loss](model, counts, features, knows_frequencies=True)
 
@@ -114,36 +97,16 @@ class Nplm(PredictiveModel):
         """ln P(symbol | history), of shape (histories, symbols)."""
         return self.output.log_probabilities(self._forward(tables, histories)[1], tables["context"])
 
-    def score(self, tables: Tables, lines: Sentences) -> Doubles:
-        """ln P of each word and of each line's end."""
-        histories, words = self.histories(lines)
-        scores, size = np.zeros(len(words)), max(1, _SCORES_AT_ONCE // self.edge)
-        for start in range(0, len(words), size):
-            batch = slice(start, start + size)
-            possible = self.log_probabilities(tables, histories[batch])
-            scores[batch] = possible[np.arange(len(possible)), words[batch]]
-        return scores
-
-    def own_metrics(self, load: Callable[[], Tables], chunks: Iterable[Any]) -> dict[str, Any]:
-        tables = load()  # a probability is normalised over all words
-        scores = [self.score(tables, chunk.all_words(self.unknown)) for chunk in chunks]
-        loss = -float(np.concatenate(scores).mean()) if scores else math.inf
-        return {"perplexity": math.exp(loss) if loss < _LARGEST_EXPONENT else None}
+    def scorer(self, tables: Tables) -> Scorer:
+        probabilities = partial(self.log_probabilities, tables)
+        return Scorer(lambda lines: self.histories(lines)[0], probabilities, self.edge)
 
     def word_vectors(self, tables: Tables) -> Floats:
         return super().word_vectors(tables)[: len(self.vocabulary)]
 
-    def base_rows(self, table: Table, base: Self, rows: slice) -> Ids:
-        found = super().base_rows(table, base, rows)
-        symbols = np.arange(rows.start + len(found), rows.stop) - self.unknown + base.unknown
-        return np.append(found, symbols).astype(np.int32)
-
     @property
     def _needs_all_words(self) -> bool:
         return super()._needs_all_words or self.settings.weight_decay > 0  # every row decays
-
-    def _symbols(self, words: Ids) -> Ids:
-        return np.append(words, [self.unknown, self.edge]).astype(np.int32)
 
     @property
     def _inputs(self) -> int:

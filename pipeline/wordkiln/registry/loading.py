@@ -5,9 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 
-import numpy as np
-
-from wordkiln.arrays import Floats
 from wordkiln.config.settings import InputSettings
 from wordkiln.errors import InputError
 from wordkiln.registry.versions import Lineage, Version, find_version, following_pointer
@@ -20,13 +17,19 @@ from wordkiln.text.analyser import Analyser
 from wordkiln.text.subwords import Ngrams
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.word_list import WordList
+from wordkiln.vectors.bilm import BiLm
 from wordkiln.vectors.embeddings import Embeddings, as_embeddings
 from wordkiln.vectors.formats import model2vec, numpy_files, spark_ml
 from wordkiln.vectors.formats.catalog import PARQUET_FILE
 from wordkiln.vectors.formats.parquet import SUBWORDS_FILE, open_matrix, read_keys, read_subwords
 from wordkiln.vectors.formats.reading import read_standalone
 from wordkiln.vectors.mapped import mapped_copy
-from wordkiln.vectors.prediction import predictor_rows, require_output_rows
+from wordkiln.vectors.prediction import (
+    ItemPredictor,
+    Predictor,
+    predictor_rows,
+    require_output_rows,
+)
 from wordkiln.vectors.subwords import Subwords
 from wordkiln.vectors.word_vectors import AnyVectors, Provenance, WordVectors
 
@@ -140,7 +143,7 @@ def _read_version(mmap: bool | None, limit: int | None, version: Version) -> Wor
     else:
         record = _completed(read_standalone(file, limit), version)
     record.trained_analyser = version.analyser
-    if record.subwords and version.settings["export"].get("normalize"):
+    if (normalizes := bool(version.settings["export"].get("normalize"))) and record.subwords:
         record.subwords = replace(record.subwords, normalizes=True)
     lineage = Lineage.read(version.folder)
     stage = lineage.stages["vocabulary"].fingerprint if lineage else "unknown"
@@ -149,26 +152,36 @@ def _read_version(mmap: bool | None, limit: int | None, version: Version) -> Wor
         version.folder.parent.parent / WORK / "vocabulary" / stage,
         partial(_read_predictor, version, identity),
     )
+    trained = partial(Vocabulary.read, version.folder)
+    network = BiLm.of(version.settings["model"], trained, partial(_open_weights, version))
+    record.add_network(network and network.loaded(), normalizes)
     return record.first(limit)
 
 
-def _read_predictor(version: Version, mapped_as: str | None) -> Floats:
+def _open_weights(version: Version, table: str) -> RowBlocks:
+    _require_present(version)
+    return open_matrix(version.folder / weights_path(table))
+
+
+def _require_present(version: Version) -> None:
+    if not version.folder.exists():
+        cause = f"{version.folder} was deleted after its vectors were loaded"
+        raise InputError(cause, "load the output folder again")
+
+
+def _read_predictor(version: Version, mapped_as: str | None) -> Predictor:
     def read() -> AnyVectors:
-        if not version.folder.exists():
-            cause = f"{version.folder} was deleted after its vectors were loaded"
-            raise InputError(cause, "load the output folder again")
+        _require_present(version)
+        weights = partial(_open_weights, version)
         vocabulary = Vocabulary.read(version.folder)
         subwords = _read_subwords(version, version.setting("model", "dim"), in_blocks=True)
         rows = predictor_rows(version.settings, weights, vocabulary, subwords)
         return WordVectors(vocabulary.word_list, rows)
 
-    def weights(table: str) -> RowBlocks:
-        return open_matrix(version.folder / weights_path(table))
-
     require_output_rows(version.settings["model"])
     if mapped_as:
-        return mapped_copy(f"{mapped_as} predictor", read).vectors
-    return np.asarray(read().vectors.whole(pageable=False))
+        return ItemPredictor.of(mapped_copy(f"{mapped_as} predictor", read).vectors)
+    return ItemPredictor.of(read().vectors.whole(pageable=False))
 
 
 def _completed(record: AnyVectors, version: Version) -> AnyVectors:

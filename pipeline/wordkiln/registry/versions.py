@@ -77,7 +77,7 @@ class Version(Artifact):
     def section(self, name: str, kind: type[Parsed]) -> Parsed:
         """Parse a section. Unknown keys, such as those of a newer wordkiln, are ignored."""
         try:
-            stored = _FORMER_DEFAULTS.get(name, {}) | self.settings[name]
+            stored = _FORMER_DEFAULTS.get(name, {}) | ({"substitution": {}} | self.settings)[name]
             return kind(**{key: stored[key] for key in kind.model_fields if key in stored})
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{self.folder / SETTINGS} is damaged or too new") from None

@@ -1,6 +1,5 @@
 """Renders the report. Every value is escaped, and the page's script treats words only as text."""
 
-import json
 from collections.abc import Mapping
 from functools import cache
 from importlib import resources
@@ -20,6 +19,7 @@ from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
 
 _MARK = b"wordkiln</title>"
+_ITEMS_SHOWN = 20  # of a setting that is a list
 
 
 def render(
@@ -42,9 +42,16 @@ def _template() -> jinja2.Template:
     )
     environment.filters["count"] = "{:,}".format
     environment.filters["score"] = lambda value: "–" if value is None else f"{value:.3f}"
-    environment.filters["setting"] = lambda value: json.dumps(value, ensure_ascii=False)
+    environment.filters["setting"] = _setting
     source = resources.files("wordkiln.report").joinpath("template.html").read_text("utf-8")
     return environment.from_string(source)
+
+
+def _setting(value: object) -> str:
+    rest = len(value) - _ITEMS_SHOWN if isinstance(value, list) else 0
+    if isinstance(value, list) and rest > 0:
+        return f"{_setting(value[:_ITEMS_SHOWN])} and {rest:,} more"
+    return json.dumps(value, ensure_ascii=False)
 
 
 def write_report(

@@ -70,7 +70,7 @@ class Stage:
     settings_with: Callable[[Settings, Location], Sequence[str]] = lambda *_: ()
     # The pretrained model that it reads. Its revision is part of the fingerprint.
     pretrained: Callable[[Settings], Pretrained | None] = lambda _: None
-    check: Callable[[Engine], None] = lambda _: None  # refuses, before any stage has run
+    check: Callable[[Settings, Engine], None] = lambda *_: None  # refuses before any stage runs
     # Compiles its kernels on the driver while the engine starts, so that no task waits for them.
     warm_up: Callable[[Settings], object] = lambda _: None
     defaults: Mapping[str, Any] = field(default_factory=dict)  # when its own command runs it

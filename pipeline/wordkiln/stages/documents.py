@@ -6,16 +6,14 @@ A shard is one file of one chunk. Its documents' vectors are stored, trained and
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Bits
-from wordkiln.config.settings import InputSettings
 from wordkiln.examples import documents, held_out
 from wordkiln.examples.documents import DocumentLines
 from wordkiln.examples.example_files import write_examples
@@ -27,9 +25,8 @@ from wordkiln.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import CorpusStatistics
 from wordkiln.storage.parts import Part
-from wordkiln.text.hashing import hash_words, mix
+from wordkiln.text.document_ids import DocumentIds
 from wordkiln.text.token_block import TokenBlock
-from wordkiln.text.token_cache import TokenizeResult
 from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
 from wordkiln.text.vocabulary import Vocabulary
 
@@ -40,32 +37,19 @@ _SMALLEST_SHARD, _LARGEST_SHARD = 1024, 1 << 20  # tokens
 _COUNT_OF_USE = {"examples": "tokens_to_train", "held_out": "tokens_held_out"}
 
 
-class _Origin(NamedTuple):
-    """Where a split of the corpus lies."""
-
-    file: str
-    file_number: int
-    lines_before: int
-
-
 def _gather_documents(job: Job) -> Outcome:
     encoded, tokenized = job.inputs[VOCABULARY], job.inputs[TOKENIZE].manifest
-    counted, splits = VocabularyResult.of(encoded.manifest), TokenizeResult.of(tokenized)
+    counted = VocabularyResult.of(encoded.manifest)
     tokens = counted.tokens - counted.tokens_outside_vocabulary
     shards = math.ceil(tokens / min(max(tokens / _SHARDS, _SMALLEST_SHARD), _LARGEST_SHARD))
     share = min(job.settings.vocabulary.held_out, held_out.MOST_TOKENS / tokens)
     with_held_out = math.ceil(shards * share / documents.TAIL)
-    shuffle = _Partitioner(encoded.folder, job.folder, shards, with_held_out, job.settings.input)
+    shuffle = _Partitioner(encoded.folder, job.folder, shards, with_held_out)
 
-    table = job.settings.input.table
-    sources = () if job.settings.input.group_by else tokenized.sources
-    origins = [
-        _Origin(sources[file][0] if sources else f"{table}#{file}", file, before)
-        for file, before in splits.spans
-    ]
     files = job.inputs[tokens_stage(job.settings)].files_for("tokens")
-    ranges = enumerate(splits.spans_of_parts)
-    tasks = [(at, files[at], first, origins[first : last + 1]) for at, (first, last) in ranges]
+    tasks = [
+        *enumerate(zip(files, DocumentIds.by_part(tokenized, job.settings.input), strict=True))
+    ]
     buckets = math.ceil(shards / _SHARDS_A_TASK)
     parts: list[Part] = []
     counts: Counter[str] = Counter(tokens_held_out=0)
@@ -95,14 +79,13 @@ class _Partitioner:
     folder: Location
     shards: int
     shards_with_held_out: int  # the first ones, so that both kinds of file are numbered alike
-    source: InputSettings
 
     def scatter(
-        self, task: tuple[int, Location, int, Sequence[_Origin]]
+        self, task: tuple[int, tuple[Location, DocumentIds]]
     ) -> Iterator[tuple[int, pa.Table]]:
-        number, file, first_split, origins = task
+        number, (file, documents) = task
         block = TokenBlock.read(file)
-        names, hashes = _identify(block.positions, first_split, origins, self.source)
+        names, hashes = documents.of(block.positions)
         ids = Vocabulary.cached(self.encoded).ids_of(block.spellings)[block.lines.words]
         pieces = block.lines.cut(LONGEST_SENTENCE).offsets
         line_of = np.searchsorted(block.lines.offsets, pieces[:-1], side="right") - 1
@@ -138,23 +121,6 @@ class _Partitioner:
 
     def _shard_of(self, hashes: Bits) -> Bits:
         return np.asarray(hashes % np.uint32(self.shards))
-
-
-def _identify(
-    positions: pa.Table, first_split: int, origins: Sequence[_Origin], source: InputSettings
-) -> tuple[pa.StringArray, Bits]:
-    """Each line's document id, and a hash of it that does not depend on where the corpus lies."""
-    if source.id_column or source.group_by:
-        names = positions["id"].combine_chunks()
-        return names, mix(hash_words(names))
-    split = positions["span"].to_numpy() - first_split
-    lines_before = np.array([each.lines_before for each in origins])[split]
-    lines = positions["line"].to_numpy() + lines_before + 1
-    files = pa.array([each.file for each in origins]).take(split)
-    names = pc.binary_join_element_wise(files, pa.array(lines).cast(pa.string()), ":")
-    file_hashes = mix(np.array([each.file_number for each in origins], np.uint32))
-    names = files if source.document == "file" else names
-    return names, mix(file_hashes[split] + lines.astype(np.uint32))
 
 
 DOCUMENTS = Stage(

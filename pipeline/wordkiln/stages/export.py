@@ -15,11 +15,12 @@ from wordkiln.registry.registry import Registry
 from wordkiln.registry.versions import METRICS, SETTINGS, ExportResult, Lineage, write_json
 from wordkiln.stages import Artifacts, Job, Outcome, Stage
 from wordkiln.stages.phrases import PHRASES
+from wordkiln.stages.substitution import SUBSTITUTION
 from wordkiln.stages.train import TRAIN, usual_examples_stage
 from wordkiln.stages.vocabulary import VOCABULARY
 from wordkiln.storage.parts import Part
 from wordkiln.storage.staging import commit_parts, staging_folder
-from wordkiln.text import wordpiece
+from wordkiln.text import substitution, wordpiece
 from wordkiln.training.base_words import stage_base_words
 from wordkiln.training.document_vectors import write_document_vectors
 from wordkiln.training.fitted import FittedModel
@@ -77,6 +78,11 @@ def _export(job: Job) -> Outcome:
     write_json(job.folder / SETTINGS, settings)
     parts += [Part.checksummed(job.folder, name) for name in (Lineage.file_name, SETTINGS)]
     parts.append(Part.written(job.folder, METRICS))
+    if swapped := job.inputs.get(SUBSTITUTION):
+        (job.folder / substitution.FILE_NAME).write_text(
+            (swapped.folder / substitution.FILE_NAME).read_text()
+        )
+        parts.append(Part.checksummed(job.folder, substitution.FILE_NAME))
     if metrics["zero_vectors"]:
         log.warning("export: words with a vector of zeros: %d", metrics["zero_vectors"])
     summary = "words {words:,}, dimensions {dimensions}".format_map(metrics)
@@ -140,8 +146,8 @@ def _aligns_to(settings: Settings) -> list[str]:
 
 
 def _reads(settings: Settings) -> list[Stage]:
-    with_phrases = [PHRASES] if settings.phrases.enabled else []
-    return [*with_phrases, VOCABULARY, usual_examples_stage(settings), TRAIN]
+    optional = {SUBSTITUTION: settings.substitution.pairs, PHRASES: settings.phrases.enabled}
+    return [*filter(optional.get, optional), VOCABULARY, usual_examples_stage(settings), TRAIN]
 
 
 EXPORT = Stage(

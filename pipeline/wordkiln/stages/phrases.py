@@ -15,7 +15,7 @@ from wordkiln.config.settings import PhraseSettings, Settings
 from wordkiln.examples import cooccurrence
 from wordkiln.examples.cooccurrence import Entries, Sharding
 from wordkiln.stages import Job, Outcome, Stage
-from wordkiln.stages.tokenize import TOKENIZE
+from wordkiln.stages.substitution import words_stage
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.text import phrases
@@ -34,11 +34,11 @@ _MOST_WAITING = 4 << 20  # pairs that a task gathers before it adds them up
 
 def tokens_stage(settings: Settings) -> Stage:
     """The stage whose tokens the model is trained on."""
-    return PHRASES if settings.phrases.enabled else TOKENIZE
+    return PHRASES if settings.phrases.enabled else words_stage(settings)
 
 
 def _find_phrases(job: Job) -> Outcome:
-    settings, tokenized = job.settings.phrases, job.inputs[TOKENIZE]
+    settings, tokenized = job.settings.phrases, job.inputs[words_stage(job.settings)]
     if not settings.enabled:
         log.warning("phrases: training will use these only if phrases.enabled is true")
     before = TokensResult.of(tokenized.manifest)
@@ -141,6 +141,6 @@ PHRASES = Stage(
     settings=lambda _: [
         f"phrases.{key}" for key in PhraseSettings.model_fields if key != "enabled"
     ],
-    reads=lambda _: [TOKENIZE],
+    reads=lambda settings: [words_stage(settings)],
     disk=lambda sizes: 2.6 * sizes.tokens,
 )

@@ -17,6 +17,7 @@ from wordkiln.arrays import Floats
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.files import corpus_files, input_settings
 from wordkiln.encoders import transformer
+from wordkiln.encoders.torch_threads import one_torch_thread
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.models.distilled import DistilledSettings
@@ -146,7 +147,7 @@ class _Teacher:
 
     def _embed(self, task: _Task, places: Sequence[int]) -> Floats:
         model = transformer.load_once(self.source)
-        with transformer.one_torch_thread():
+        with one_torch_thread():
             if task.use == "tokens":
                 return model.embed_ids(np.array(places, np.int32) + task.number * _TOKENS_A_TASK)
             return model.embed([task.texts[at] for at in places])
@@ -163,7 +164,7 @@ def _sources(settings: Settings) -> list[StoredFile]:
     return corpus_files(settings)
 
 
-def _check(engine: Engine) -> None:
+def _check(_: Settings, engine: Engine) -> None:
     """Only the executors need PyTorch."""
     engine.map(lambda _: transformer.require_extra(), [None])
 

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 
 from wordkiln.config.settings import LARGEST_WINDOW, Settings
+from wordkiln.encoders.transformer import require_extra
+from wordkiln.engines.base import Engine
 from wordkiln.examples.windows import Windows
 from wordkiln.models import MODELS, build_settings
 from wordkiln.models.predictive import WindowSettings
@@ -84,6 +86,12 @@ def _settings_with(settings: Settings, base_model: Location) -> Sequence[str]:
     return () if inherits_tables(settings, read_version(base_model)) else ADOPTION_SETTINGS
 
 
+def _check(settings: Settings, engine: Engine) -> None:
+    """Only the executors need a model's libraries."""
+    if needed := MODELS[settings.model.kind].library:
+        engine.map(lambda _: require_extra(settings.model.kind, needed), [None])
+
+
 TRAIN = Stage(
     name="train",
     summary="Train the model, or resume from its last round.",
@@ -92,6 +100,7 @@ TRAIN = Stage(
     settings=_settings,
     reads=lambda settings: [VOCABULARY, examples_stage(settings)],
     builds_on=_warm_start,
+    check=_check,
     settings_with=_settings_with,
     warm_up=lambda settings: fitter_for(settings).warm_up(settings),
     disk=lambda sizes: sizes.footprint.checkpoints,

@@ -54,16 +54,16 @@ class TokenBlock:
         """Some of the lines, with only the spellings that they use."""
         return TokenBlock(
             self.spellings, self.lines.take(lines), self.positions.take(lines)
-        )._pruned()
+        ).pruned()
 
     def _cut_out(self, start: int, stop: int) -> "TokenBlock":
         """Like `take` for a range of lines, with one copy of the tokens instead of three."""
         lines = self.lines.cut_out(slice(start, stop))
         return TokenBlock(
             self.spellings, lines, self.positions[start:stop].combine_chunks()
-        )._pruned()
+        ).pruned()
 
-    def _pruned(self) -> "TokenBlock":
+    def pruned(self) -> "TokenBlock":
         offsets, words = self.lines
         used = np.zeros(len(self.spellings), np.bool_)
         used[words] = True

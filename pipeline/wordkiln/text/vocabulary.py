@@ -43,6 +43,11 @@ class Vocabulary:
     def word_list(self) -> WordList:
         return WordList(self.words)
 
+    @property
+    def symbol_counts(self) -> Counts:
+        """The counts of the words, the unknown word and the line boundary, for language models."""
+        return np.append(self.counts, [max(1, self.unknown_tokens), max(1, self.lines)])
+
     def ids_of(self, spellings: pa.StringArray) -> Ids:
         """Return the id of each spelling, or -1 if it is unknown."""
         return self.word_list.find(spellings).astype(np.int32)

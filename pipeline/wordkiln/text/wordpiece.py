@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from wordkiln.errors import InputError
@@ -106,6 +108,12 @@ class WordPiece:
             return None
         bert = normalizers.BertNormalizer(**{key: last[key] for key in last.keys() - {"type"}})
         return BertRules(self.tokens, model["max_input_chars_per_word"], bool(before), bert)
+
+    def continues_word(self, tokens: pa.StringArray) -> NDArray[np.bool_]:
+        """Flag the pieces that belong to the word before. Some tokenizers mark the others."""
+        if prefix := getattr(self._tokenizer.model, "continuing_subword_prefix", None):
+            return np.asarray(pc.starts_with(tokens, prefix))
+        return np.asarray(pc.match_substring_regex(tokens, r"^[^Ġ\PL]"))
 
     def __call__(self, field: str) -> list[str]:
         return list(self._tokenizer.encode(field, add_special_tokens=False).tokens)

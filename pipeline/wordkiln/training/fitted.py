@@ -24,9 +24,10 @@ from wordkiln.text.phrases import read_passes
 from wordkiln.text.wordpiece import WordPiece
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.stored_model import StoredModel
+from wordkiln.vectors.bilm import BiLm
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.postprocessing import FREQUENT_WORDS, Shrinkage
-from wordkiln.vectors.prediction import predictor_rows
+from wordkiln.vectors.prediction import ItemPredictor, Predictor, predictor_rows
 from wordkiln.vectors.subwords import Subwords
 from wordkiln.vectors.word_vectors import Provenance, WordVectors
 
@@ -128,11 +129,15 @@ class FittedModel:
         analyser, vectors = self.analyser(), self.word_rows().whole()
         subwords = self.subwords()
 
-        def read_predictor() -> Floats:
-            return predictor_rows(settings.sections(), self.weights, vocabulary, subwords).whole()
+        def read_predictor() -> Predictor:
+            rows = predictor_rows(settings.sections(), self.weights, vocabulary, subwords)
+            return ItemPredictor.of(rows.whole())
 
         origin = Provenance(settings.input, self.source.folder, read_predictor)
-        return WordVectors(vocabulary.word_list, vectors, subwords, analyser, vocabulary, origin)
+        record = WordVectors(vocabulary.word_list, vectors, subwords, analyser, vocabulary, origin)
+        network = BiLm.of(settings.sections()["model"], lambda: vocabulary, self.weights)
+        record.add_network(network, self.normalizes)
+        return record
 
     def size_metrics(self, zero_vectors: int) -> dict[str, Any]:
         vocabulary = self.model.vocabulary

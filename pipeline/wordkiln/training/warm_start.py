@@ -68,11 +68,12 @@ def _has_same_objective(settings: Settings, model: TrainedModel, base: Version) 
         *_SEQUENCE_SETTINGS,
         *(("input.column", *_PAIR_SETTINGS) if settings.model.reads_pairs else ()),
         "tokenize",
+        "substitution" if settings.substitution.pairs else "substitution.pairs",
         "phrases" if settings.phrases.enabled else "phrases.enabled",
     ]
     if Cooccurrences in model.examples:
         names += ["cooccurrence.symmetric", "cooccurrence.weights"]
-    sections = ("input", "tokenize", "phrases", "cooccurrence")
+    sections = ("input", "tokenize", "substitution", "phrases", "cooccurrence")
     stored = {name: base.section(name, type(getattr(settings, name))) for name in sections}
     is_same_model = base.section("model", type(settings.model)) == settings.model
     return is_same_model and Settings(**stored).select(*names) == settings.select(*names)

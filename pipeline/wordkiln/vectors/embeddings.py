@@ -1,6 +1,7 @@
 """`wordkiln.Embeddings`, the public view of a `WordVectors` record."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import cast, overload
@@ -76,7 +77,7 @@ class Embeddings:
         return row_of(self._record, word) is not None
 
     def __getitem__(self, word: str | int) -> Floats:
-        """A copy of the word's vector. fastText and WordPiece compose one for other spellings.
+        """A copy of the word's vector. fastText, WordPiece and `elmo` also compose new ones.
 
         An integer is an item's id, never a position. Raises `UnknownWordError`, a `KeyError`.
         """
@@ -158,6 +159,7 @@ class Embeddings:
             candidates: The only items that the result may hold.
             decay: Scores are a weighted mean over the history, in which each item has this
                 fraction of the next one's weight. 1 weights all alike, and 0 uses only the last.
+                An `elmo` model reads the history in order, and ignores this.
 
         Raises:
             UnknownWordError: None of the items is known.
@@ -168,7 +170,7 @@ class Embeddings:
         predictor, rows = record.predictor, rows_of_items(record, names)
         if not names:
             raise InputError("there is no item to recommend for", "`words` lists the most popular")
-        if not len(known := rows[(rows >= 0) & (rows < len(predictor.rows))]):
+        if not len(known := rows[(rows >= 0) & (rows < len(predictor.outputs))]):
             if rows[-1] >= 0:
                 raise UnknownWordError(f"{names[-1]!r} has only a pretrained vector")
             raise record.unknown_word(names[-1])
@@ -181,9 +183,8 @@ class Embeddings:
         Both have one more dimension than the model. Put the item vectors in a vector index.
         """
         predictor = self._record.predictor
-        words = self.words[: len(predictor.rows)]
-        queries = np.hstack([predictor.inputs, np.ones((len(words), 1), np.float32)])
-        return Embeddings(words, queries), Embeddings(words, predictor.outputs)
+        words = self.words[: len(predictor.outputs)]
+        return Embeddings(words, predictor.item_queries()), Embeddings(words, predictor.outputs)
 
     def tokenize(self, text: Text) -> list[str]:
         """Split a text as the corpus was split, with its phrases joined.
@@ -278,7 +279,7 @@ class Embeddings:
 
 def as_embeddings(record: WordVectors) -> Embeddings:
     embeddings = Embeddings([], record.vectors[:0])
-    embeddings._record = record
+    embeddings._record = replace(record, contextual=None) if record.contextual else record
     return embeddings
 
 

@@ -87,7 +87,8 @@ def _cache_folder() -> Path:
 
 
 def _write(record: AnyVectors, folder: Path) -> None:
-    words, subwords, vocabulary = WordList.of(record.words), record.subwords, record.vocabulary
+    words, vocabulary = WordList.of(record.words), record.vocabulary
+    subwords = record.subwords if isinstance(record.subwords, Subwords) else None
     offsets, letters = words.buffers()
     arrays = {"vectors": record.vectors, "offsets": offsets, "letters": letters, "keys": words.keys}
     if subwords:

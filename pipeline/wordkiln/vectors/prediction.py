@@ -6,9 +6,10 @@ Negative sampling learns the log odds against its noise, so its prior is the log
 distribution. GloVe's prior is its bias. The exact softmax needs none.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from wordkiln.errors import InputError
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.vectors.bilm import FORWARD, BiLm
+from wordkiln.vectors.contextual import TOKENS_AT_ONCE
 from wordkiln.vectors.ranking import Filter, rank
 from wordkiln.vectors.subwords import Subwords
 
@@ -30,20 +33,40 @@ class NoPredictionError(InputError):
 
 
 @dataclass(frozen=True)
-class Predictor:
-    rows: Floats  # for each item: its input row, its output row and its prior
+class Predictor(ABC):
+    outputs: Floats  # with the prior as the last column, so that a score is one inner product
 
-    @property
-    def inputs(self) -> Floats:
-        return self.rows[:, : self.rows.shape[1] // 2]
+    def first(self, items: int) -> Self:
+        return replace(self, outputs=self.outputs[:items])
 
-    @property
-    def outputs(self) -> Floats:
-        """With the prior as the last column, so that a score is one inner product."""
-        return self.rows[:, self.rows.shape[1] // 2 :]
+    @abstractmethod
+    def queries(self, histories: Sentences, decay: float) -> Floats:
+        """A row for each history, which ends with a 1 for the prior. No history may be empty."""
+
+    @abstractmethod
+    def item_queries(self) -> Floats:
+        """Rows for single items, from which the query of any history can be made."""
+
+    def recommend(
+        self, histories: Sentences, topn: int, allowed: Filter, decay: float = DECAY
+    ) -> tuple[Sentences, Floats]:
+        return rank(self.queries(histories, decay), self.outputs, topn, histories, allowed)
+
+
+@dataclass(frozen=True)
+class ItemPredictor(Predictor):
+    inputs: Floats
+
+    @staticmethod
+    def of(rows: Floats) -> "ItemPredictor":
+        """`rows` are those of `predictor_rows`."""
+        return ItemPredictor(rows[:, rows.shape[1] // 2 :], rows[:, : rows.shape[1] // 2])
+
+    def item_queries(self) -> Floats:
+        return np.pad(self.inputs[: len(self.outputs)], ((0, 0), (0, 1)), constant_values=1)
 
     def queries(self, histories: Sentences, decay: float) -> Floats:
-        """The weighted mean of each history's inputs, and a 1 for the prior. None may be empty."""
+        """The weighted mean of each history's inputs."""
         from scipy.sparse import csr_array  # imported late because it is slow
 
         lengths, (items, which) = histories.lengths, np.unique(histories.words, return_inverse=True)
@@ -54,10 +77,29 @@ class Predictor:
         means = weights @ self.inputs[items] / (weights @ np.ones((len(items), 1)))
         return np.hstack([means, np.ones((len(means), 1))], dtype=np.float32)
 
-    def recommend(
-        self, histories: Sentences, topn: int, allowed: Filter, decay: float = DECAY
-    ) -> tuple[Sentences, Floats]:
-        return rank(self.queries(histories, decay), self.outputs, topn, histories, allowed)
+
+@dataclass(frozen=True)
+class HistoryPredictor(Predictor):
+    """The forward half of an `elmo` model, whose query is its state after the whole history."""
+
+    network: BiLm
+
+    @staticmethod
+    def of(network: BiLm) -> "HistoryPredictor":
+        return HistoryPredictor(network.outputs[: len(network.vocabulary)], network)
+
+    def queries(self, histories: Sentences, decay: float) -> Floats:
+        runs = histories.chunks(TOKENS_AT_ONCE)
+        last = (self.after_each_item(run)[run.offsets[1:] - 1] for run in runs)
+        return np.concatenate([self.outputs[:0], *last])
+
+    def after_each_item(self, histories: Sentences) -> Floats:
+        before_any = histories.offsets[:-1] + np.arange(len(histories.lengths))
+        return np.delete(self.network.queries(FORWARD, histories), before_any, axis=0)
+
+    def item_queries(self) -> Floats:
+        cause = "an elmo model's query depends on the whole history, so no item has one of its own"
+        raise NoPredictionError(cause, "call `recommend`, or train skipgram")
 
 
 def require_decay(decay: object) -> None:
@@ -87,7 +129,7 @@ def predictor_rows(
     vocabulary: Vocabulary,
     subwords: Subwords | None,
 ) -> RowBlocks:
-    """The rows of a `Predictor`. The exported vectors will not do, as they are post-processed."""
+    """Each item's input row, output row and prior. The exported vectors are post-processed."""
     model, size = settings["model"], len(vocabulary)
     require_output_rows(model)
     dim, inputs, outputs = model["dim"], weights("word"), weights("context")

@@ -1,7 +1,7 @@
 """fastText's n-gram vectors, which give a vector to any spelling."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,6 +32,9 @@ class Subwords:
             longer = longer[trained[offsets[longer] + index]]
             sums[longer] += self.vectors[rows[offsets[longer] + index]]
         return sums, sizes
+
+    def transformed(self, linear: Callable[[Floats], Floats]) -> "Subwords":
+        return replace(self, vectors=linear(self.vectors))
 
     def compose(self, words: Sequence[str]) -> Floats:
         """The vectors of words that have no row of their own."""

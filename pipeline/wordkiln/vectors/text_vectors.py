@@ -3,7 +3,7 @@
     mean    every token counts alike
     tfidf   a token counts ln((1 + documents) / (1 + documents that hold it)) + 1
     sif     a token counts a / (a + its share of the corpus), and the common direction is removed
-            (Arora, Liang and Ma 2017)
+            (Arora, Liang and Ma 2017); contextual vectors keep that direction
 
 All weights come from the training corpus, so a text's vector does not depend on the other texts.
 """
@@ -74,7 +74,7 @@ def embed_texts(record: WordVectors, texts: Iterable[Text | None], pooling: Pool
     rest = iter(texts)
     batches = iter(lambda: list(islice(rest, TEXTS_AT_ONCE)), [])
     means = [embed_listed(record, batch, pooling)[0] for batch in batches]
-    return np.concatenate(means) if means else record.vectors[:0].copy()
+    return np.concatenate(means) if means else np.zeros((0, record.text_dim), np.float32)
 
 
 def embed_listed(record: WordVectors, texts: list[Any], pooling: Pooling) -> Embedded:
@@ -97,7 +97,9 @@ def _compiled(record: WordVectors) -> "CompiledEmbedder | None":
         return _CACHED_EMBEDDERS[record]
     except KeyError:
         analyser, embedder = record.analyser, None
-    is_plain = not (analyser.passes or analyser.settings.markup or record.subwords)
+    is_plain = not (
+        analyser.passes or analyser.settings.markup or record.subwords or record.contextual
+    )
     if is_plain and analyser.pieces and (rules := analyser.pieces.bert_rules):
         from wordkiln.vectors.compiled_embedder import CompiledEmbedder
 
@@ -155,8 +157,11 @@ def embed_tokenized(record: WordVectors, texts: pa.Array, pooling: Pooling) -> E
     if counts_unknown and pa.types.is_list(texts.type) and not record.analyser.passes:
         dropped = np.asarray(pc.list_value_length(texts).fill_null(0)) - np.diff(offsets)
         totals += of_unseen * dropped  # such as the empty tokens of Spark's Tokenizer
-    means = np.asarray(shares @ vectors / np.where(totals, totals, 1)[:, None], np.float32)
-    means = of_words.without_common(means)
+    if record.contextual:
+        sums = record.contextual.add_up(block, weights, offsets)
+    else:
+        sums = of_words.without_common(shares @ vectors)
+    means = np.asarray(sums / np.where(totals, totals, 1)[:, None], np.float32)
     return unit_rows(means) if pooling.normalize else means, (totals > 0) | counts_unknown
 
 

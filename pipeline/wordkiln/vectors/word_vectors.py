@@ -20,8 +20,11 @@ from wordkiln.text.analyser import Analyser
 from wordkiln.text.tokenizers import ByVocabulary
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.word_list import WordDict, WordList, index_of
+from wordkiln.vectors.bilm import BiLm
+from wordkiln.vectors.character_cnn import CharacterCnn
+from wordkiln.vectors.contextual import Contextual
 from wordkiln.vectors.neighbours import unit_rows
-from wordkiln.vectors.prediction import NoPredictionError, Predictor
+from wordkiln.vectors.prediction import HistoryPredictor, NoPredictionError, Predictor
 from wordkiln.vectors.subwords import Subwords
 
 _SPELLINGS_SEARCHED = 100_000
@@ -37,20 +40,19 @@ class Provenance:
 
     source: InputSettings
     encoded: Location  # the `vocabulary` stage, which may have been deleted since
-    read_predictor: (
-        Callable[[], Floats] | None
-    )  # few callers need these rows, so they are read late
+    read_predictor: Callable[[], Predictor] | None  # few callers need it, so it is read late
 
 
 @dataclass(eq=False)
 class WordVectors(Generic[Matrix]):
     words: Sequence[str]  # most frequent first; a list, or a `WordList` if there may be millions
     vectors: Matrix  # a row for each word
-    subwords: Subwords | None = None
+    subwords: Subwords | CharacterCnn | None = None  # gives a vector to any spelling
     # Only vectors from a version have an analyser, a vocabulary and a provenance.
     trained_analyser: Analyser | None = None
     vocabulary: Vocabulary | None = None
     provenance: Provenance | None = None
+    contextual: Contextual | None = None  # if set, a text is the mean of its tokens in context
     output_rows: RowBlocks | None = None  # of a fastText model, while it is exported
     is_by_frequency: bool = True  # Spark stores words in the order of their hashes
 
@@ -64,6 +66,10 @@ class WordVectors(Generic[Matrix]):
     @property
     def dim(self) -> int:
         return int(self.vectors.shape[1])
+
+    @property
+    def text_dim(self) -> int:
+        return self.contextual.dim if self.contextual else self.dim
 
     def frequent(self, count: int) -> int:
         """How many first rows hold the `count` most frequent words: all, if that is unknown."""
@@ -102,13 +108,20 @@ class WordVectors(Generic[Matrix]):
                 "these vectors come without their model's output rows, so they cannot recommend",
                 "load the output folder or the version, or ask for the nearest neighbours",
             )
-        return Predictor(self.provenance.read_predictor()[: len(self)])
+        return self.provenance.read_predictor().first(len(self))
+
+    def add_network(self, network: BiLm | None, normalizes: bool) -> None:
+        """Add what an `elmo` model has besides its static vectors. Set the provenance first."""
+        if network and self.provenance:
+            self.subwords = network.cnn and replace(network.cnn, normalizes=normalizes)
+            self.contextual, read = Contextual(network), partial(HistoryPredictor.of, network)
+            self.provenance = replace(self.provenance, read_predictor=read)
 
     def detach(self) -> None:
         """Read now what would be read late, because the version is about to be deleted."""
         if self.provenance:
             try:
-                read = partial(np.asarray, self.predictor.rows)
+                read = partial(self.predictor.first, len(self))
             except NoPredictionError:
                 read = None
             self.provenance = replace(self.provenance, read_predictor=read)

@@ -5,6 +5,7 @@ from wordkiln.stages.documents import DOCUMENTS
 from wordkiln.stages.export import EXPORT
 from wordkiln.stages.pairs import PAIRS
 from wordkiln.stages.phrases import PHRASES
+from wordkiln.stages.substitution import SUBSTITUTION
 from wordkiln.stages.targets import TARGETS
 from wordkiln.stages.teacher import TEACHER
 from wordkiln.stages.text_pairs import TEXT_PAIRS
@@ -17,7 +18,7 @@ from wordkiln.stages.wordpiece import WORDPIECE
 STAGES = {
     stage.name: stage
     for stage in (
-        *(WORDPIECE, TOKENIZE, PHRASES, VOCABULARY),
+        *(WORDPIECE, TOKENIZE, SUBSTITUTION, PHRASES, VOCABULARY),
         *(PAIRS, COOCCURRENCE, DOCUMENTS, TEACHER, TARGETS, TEXT_PAIRS),
         *(TRAIN, EXPORT),
     )

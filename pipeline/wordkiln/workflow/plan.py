@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 # Of English text. By Heaps' law, the words that occur m times in N tokens grow as about √(N / m).
 _BYTES_A_TOKEN, _HEAPS_FACTOR, _HEAPS_POWER = 6, 46, 0.49
 _LETTERS_A_WORD, _LETTERS = 7, 12  # so that synthetic words share n-grams about as real ones do
-_MOST_NAMED, _BERT_TOKENS = 3, 30_522
+_MOST_NAMED, _LONGEST_LIST, _BERT_TOKENS = 3, 10, 30_522
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _differences(last: Manifest, now: Mapping[str, Any]) -> list[str]:
     }
     reasons = [f"{n:,} file{'s' * (n > 1)} {what}" for what, n in files.items() if n]
     changed = [
-        f"{name} was {'unset' if last.settings[name] is None else last.settings[name]}"
+        f"{name} was {_brief(last.settings[name])}"
         for name, value in now["settings"].items()
         if last.settings.get(name, value) != value
     ]
@@ -135,6 +135,11 @@ def _differences(last: Manifest, now: Mapping[str, Any]) -> list[str]:
     if inputs := [name for name, key in now["inputs"].items() if last.inputs.get(name) != key]:
         reasons.append(f"reads another result of {', '.join(inputs)}")
     return reasons + ["wordkiln changed it"] * is_revised
+
+
+def _brief(value: object) -> str:
+    is_long = isinstance(value, list) and len(value) > _LONGEST_LIST
+    return "another list" if is_long else "unset" if value is None else str(value)
 
 
 def _vocabulary(settings: Settings, targets: Targets, output: Location) -> tuple[Vocabulary, bool]:

@@ -123,9 +123,8 @@ class Publisher:
         """The defaults of the settings that the model depends on, and of those that pick stages."""
         fitted = (each for each in self.targets.values() if not each.stage.makes_version)
         names = (name for each in fitted for name in each.identity["settings"])
-        return build_settings({}).select(
-            "pairs.stored", "phrases.enabled", *(n for n in names if n != _LIMIT)
-        )
+        choices = ("pairs.stored", "phrases.enabled", "substitution.pairs")
+        return build_settings({}).select(*choices, *(n for n in names if n != _LIMIT))
 
     def _apply_retention(self) -> None:
         settings = self.evaluation.settings

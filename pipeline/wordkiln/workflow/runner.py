@@ -81,7 +81,7 @@ def _build(targets: Targets, settings: Settings, engine: Engine, lease: Lease) -
         files += [each.base_model.location for each in pending if each.base_model]
         require_same_view(engine, lease, output.location, files)
         for target in pending:
-            target.stage.check(engine)
+            target.stage.check(settings, engine)
     for stage, target in targets.items():
         if target.artifact:
             log.info("%s: up to date, skipped", stage.name)

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from itertools import permutations
 
 from wordkiln.corpus.files import find_files_in
+from wordkiln.corpus.small_tables import Row, is_only_an_index, read_rows
 from wordkiln.errors import InputError
 from wordkiln.evaluation.analogy import AnalogySet, Pair
 from wordkiln.evaluation.datasets.answer_files import answer_file, with_answers
-from wordkiln.evaluation.datasets.delimited import Row, is_only_an_index, read_rows
 from wordkiln.evaluation.datasets.layouts import resolve_columns
 from wordkiln.storage.archives import as_folder
 from wordkiln.storage.location import Location

@@ -2,8 +2,8 @@
 
 from itertools import count
 
+from wordkiln.corpus.small_tables import LARGEST_FILE
 from wordkiln.errors import InputError
-from wordkiln.evaluation.datasets.delimited import LARGEST_FILE
 from wordkiln.storage.location import Location
 
 _NAMES = ((".data.", ".gold."), (".input.", ".gs."), (".questions", ".answers"))

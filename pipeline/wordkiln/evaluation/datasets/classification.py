@@ -6,9 +6,9 @@ import re
 from collections import Counter
 
 from wordkiln.corpus.delimited import ParseError, is_blank, split_rows
+from wordkiln.corpus.small_tables import LARGEST_FILE
 from wordkiln.errors import InputError
 from wordkiln.evaluation.classification import ClassificationSet, Examples
-from wordkiln.evaluation.datasets.delimited import LARGEST_FILE
 from wordkiln.storage.location import Location
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from wordkiln.corpus.small_tables import Row
 from wordkiln.errors import InputError
-from wordkiln.evaluation.datasets.delimited import Row
 from wordkiln.storage.location import Location
 
 _WORD, _MEAN, _RATING = r"[^\t]+", r"\d+[.,]\d+", r"\d+(?:[.,]\d+)?"

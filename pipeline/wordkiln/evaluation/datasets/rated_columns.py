@@ -6,8 +6,8 @@ import re
 from itertools import islice
 from statistics import median_high
 
+from wordkiln.corpus.small_tables import Row
 from wordkiln.errors import InputError
-from wordkiln.evaluation.datasets.delimited import Row
 from wordkiln.storage.location import Location
 
 log = logging.getLogger(__name__)

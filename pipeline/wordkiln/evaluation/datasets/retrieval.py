@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from wordkiln.corpus.small_tables import read_rows
 from wordkiln.errors import InputError
-from wordkiln.evaluation.datasets.delimited import read_rows
 from wordkiln.evaluation.retrieval import RetrievalSet
 from wordkiln.storage.archives import as_folder
 from wordkiln.storage.location import Location

@@ -12,9 +12,9 @@ from wordkiln.config.settings import InputSettings
 from wordkiln.corpus.columns import ColumnError
 from wordkiln.corpus.files import find_files_at, format_of
 from wordkiln.corpus.reader import read_blocks
+from wordkiln.corpus.small_tables import LARGEST_FILE
 from wordkiln.corpus.splits import FileSplit
 from wordkiln.errors import InputError
-from wordkiln.evaluation.datasets.delimited import LARGEST_FILE
 from wordkiln.evaluation.sequences import SequenceSet
 from wordkiln.events.rows import EventReader
 from wordkiln.events.sequences import to_sequences

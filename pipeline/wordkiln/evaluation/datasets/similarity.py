@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wordkiln.corpus.small_tables import Row, is_only_an_index, read_rows
 from wordkiln.errors import InputError
 from wordkiln.evaluation.datasets import rated_columns
 from wordkiln.evaluation.datasets.answer_files import answer_file, with_answers
-from wordkiln.evaluation.datasets.delimited import Row, is_only_an_index, read_rows
 from wordkiln.evaluation.datasets.layouts import known_layout, resolve_columns
 from wordkiln.evaluation.datasets.rated_columns import number_in, starts_with_headings
 from wordkiln.evaluation.similarity import SentenceSet, SimilaritySet

@@ -3,8 +3,8 @@
 import logging
 import re
 
+from wordkiln.corpus.small_tables import Row, read_rows
 from wordkiln.errors import InputError
-from wordkiln.evaluation.datasets.delimited import Row, read_rows
 from wordkiln.evaluation.synonyms import SynonymSet
 from wordkiln.evaluation.vectors_under_test import fold
 from wordkiln.storage.location import Location

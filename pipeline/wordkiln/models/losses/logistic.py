@@ -8,17 +8,17 @@ from typing import Self
 
 import numpy as np
 
-from wordkiln.arrays import Bits, Doubles, Floats, Ids
-from wordkiln.examples.distinct_ids import distinct, positions
+from wordkiln.arrays import Bits, Floats, Ids
 from wordkiln.examples.windows import Windows
 from wordkiln.kernels.huffman import Tree, build_tree, subtree, sum_paths
-from wordkiln.kernels.sampling import draw_noise, noise_table, noise_weights
+from wordkiln.kernels.sampling import draw_noise, noise_table
 from wordkiln.kernels.subword_cache import empty_slots
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.kernels.targets import Targets, negative_targets, path_targets
 from wordkiln.kernels.windows import GROUP, train_each, train_means
 from wordkiln.models.base import POOL_DRAWS_A_WORD, NoisePool
 from wordkiln.models.losses.base import Bags, Output, Update, log_softmax
+from wordkiln.models.losses.noise import NoiseDistribution
 
 # Several windows reuse a set of noise words, so its rows are fetched into the cache only once.
 # Those windows are far apart, because neighbouring windows have almost the same inputs.
@@ -63,23 +63,9 @@ class NegativeSampling(Logistic):
         return (1 + self.settings.negatives) * math.log(2)
 
     def restricted(self, words: Ids, noise: NoisePool | None) -> tuple[Self, Ids]:
-        """These words keep their probabilities as noise. A pool stands for all the others.
-
-        The pool's points are evenly spaced on the others' cumulative distribution, from a random
-        offset. So each word's expected share of the noise is exactly its probability.
-        """
         if noise is None:
             return super().restricted(words, noise)
-        ends = self._cumulative[words + 1]
-        own = ends - self._cumulative[words]
-        skipped = np.concatenate([[0], np.cumsum(own)])
-        spacing = max(0, self._cumulative[-1] - skipped[-1]) / noise.draws
-        points = (noise.offset + np.arange(noise.draws)) * spacing
-        points += skipped[np.searchsorted(ends - skipped[1:], points, "right")]
-        pool = np.searchsorted(self._cumulative[1:-1], points, "right").astype(np.int32)
-        rows = np.concatenate([words, distinct(pool[~np.isin(pool, words, kind="table")])])
-        weights = np.bincount(positions(rows)[pool], minlength=len(rows)) * spacing
-        weights[: len(words)] += own
+        rows, weights = self._distribution.pooled(words, noise)
         local, _ = super().restricted(rows, noise)
         local._noise = noise_table(weights, 1)
         return local, rows
@@ -102,10 +88,8 @@ class NegativeSampling(Logistic):
         return noise_table(self.counts, self.settings.noise_exponent)
 
     @cached_property
-    def _cumulative(self) -> Doubles:
-        """Word i has the interval from entry i to entry i + 1."""
-        weights = np.insert(noise_weights(self.counts, self.settings.noise_exponent), 0, 0)
-        return np.cumsum(weights, out=weights)
+    def _distribution(self) -> NoiseDistribution:
+        return NoiseDistribution(self.counts, self.settings.noise_exponent)
 
 
 class HierarchicalSoftmax(Logistic):

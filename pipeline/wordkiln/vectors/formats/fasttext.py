@@ -54,7 +54,8 @@ def write_binary(record: AnyVectors, file: Location, arguments: Arguments) -> No
     size, dim = record.vectors.shape
     none = Subwords(Ngrams(1, 1, 0), np.zeros(0, np.int32), np.zeros((0, dim), np.float32))
     vocabulary = record.vocabulary or Vocabulary(pa.array([], pa.string()), np.arange(size, 0, -1))
-    subwords, respelled = record.subwords or none, without_separators(record, _LIMIT, _NUL)
+    ngram_rows = record.subwords if isinstance(record.subwords, Subwords) else None
+    subwords, respelled = ngram_rows or none, without_separators(record, _LIMIT, _NUL)
     batches = [slice(at, min(at + _ROWS_AT_ONCE, size)) for at in range(0, size, _ROWS_AT_ONCE)]
     (window, epochs, min_count, negatives, loss, subsample), ngrams = arguments, subwords.ngrams
     buckets = ngrams.buckets

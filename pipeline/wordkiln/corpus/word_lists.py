@@ -1,16 +1,15 @@
-"""Reads lists of words, lists of word pairs, and the word lists of association tests."""
+"""Reads lists of words, and lists of word pairs."""
 
 import json
 import re
 from typing import Any
 
+from wordkiln.corpus.small_tables import LARGEST_FILE, read_rows
 from wordkiln.errors import InputError
-from wordkiln.evaluation.datasets.delimited import LARGEST_FILE, read_rows
-from wordkiln.evaluation.weat import Weat
+from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Location
 
 _PAIR_HEADING = re.compile(r"word[ _]?[12ab]|source|target", re.IGNORECASE)
-_ROLES = ("first_target", "second_target", "first_attribute", "second_attribute")
 
 
 def read_json(file: Location) -> Any:
@@ -36,13 +35,28 @@ def read_word_rows(file: Location, columns: int) -> list[list[str]]:
         rows = []
     for where, cells in rows:
         words = cells[:columns]
-        if len(words) < columns or not _is_word_list(words) or not all(words):
+        if len(words) < columns or not is_word_list(words) or not all(words):
             raise InputError(
                 f"{file}, {where}: expected {columns} word{'s' * (columns > 1)}, not {cells!r:.200}"
             )
     if not rows:
         raise InputError(f"{file} holds no list of words")
     return [cells[:columns] for _, cells in rows]
+
+
+def with_pairs_of_files(given: object) -> list[Any]:
+    """Each item is a pair of words, or the path of a file that is replaced by its pairs."""
+    items = given if isinstance(given, list | tuple) else [given]
+    pairs: list[Any] = []
+    for item in items:
+        if not isinstance(item, str):
+            pairs.append(item)
+        elif (file := locate(item)).is_file():
+            pairs += read_word_rows(file, 2)
+        else:
+            advice = 'name a file, or write pairs in a settings file as [["she", "he"]]'
+            raise InputError(f"substitution.pairs: {file} is not a file", advice)
+    return pairs
 
 
 def read_words(file: Location) -> list[str]:
@@ -57,25 +71,5 @@ def read_words(file: Location) -> list[str]:
     raise InputError(f"{file} holds no list of words")
 
 
-def read_weats(file: Location) -> dict[str, Weat]:
-    """A test is named by its `name`, or else by the names of its lists."""
-    content = read_json(file)
-    tests: dict[str, Weat] = {}
-    for number, test in enumerate(content if isinstance(content, list) else [content], 1):
-        try:
-            lists = [test[role]["words"] for role in _ROLES]
-            if not all(map(_is_word_list, lists)):
-                raise TypeError
-            names = [test[role].get("name", "") for role in _ROLES]
-            title = test.get("name") or "{} / {}: {} / {}".format(*names) * any(names)
-            name = "_".join(re.findall(r"\w+", title.lower())) or f"test_{number}"
-        except (KeyError, TypeError, AttributeError):
-            raise InputError(
-                f"{file}, test {number}: expected {', '.join(_ROLES)}, each with a list of `words`"
-            ) from None
-        tests[f"{name}_{number}" if name in tests else name] = Weat(title, lists)
-    return tests
-
-
-def _is_word_list(value: object) -> bool:
+def is_word_list(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(word, str) for word in value)

@@ -1,0 +1,190 @@
+"""A forward and a backward LSTM language model, whose states are contextual word vectors.
+
+`vectors.bilm` describes the network. The dense tables learn by Adam. The rows of words learn by
+AdaGrad, whose single sum for each row is small to store and simple to merge.
+"""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from wordkiln.arrays import Floats, Ids
+from wordkiln.config.settings import ExportSettings, Integer, ModelSettings, Number, as_names
+from wordkiln.errors import InputError
+from wordkiln.examples.distinct_ids import DistinctIds
+from wordkiln.examples.segments import Segments, segment_batches
+from wordkiln.examples.sentences import SentenceChunk
+from wordkiln.kernels.optimisers import adagrad, adam
+from wordkiln.models.base import POOL_DRAWS_A_WORD, Batches, Loss, NoisePool, WorkingSet
+from wordkiln.models.language import Scorer, WordPredictor
+from wordkiln.models.losses.base import log_softmax
+from wordkiln.models.losses.sampled_softmax import SampledSoftmax
+from wordkiln.models.tables import State, Table, Tables
+from wordkiln.vectors.bilm import FORWARD, BiLm, Shape
+from wordkiln.vectors.character_cnn import character_windows
+
+X = lambda name, default: type(default)(os.environ.get(name, default))
+# AdaGrad's first step on a row is about this many times Adam's step on one number.
+ROW_RATE = X("ROW_RATE", 150.0)
+_SPARSE = ("word", "context")
+
+Filters = Annotated[
+    tuple[Annotated[Integer, Field(ge=0, le=4096)], ...],
+    BeforeValidator(as_names),
+    Field(min_length=1, max_length=16),
+]
+
+
+class ElmoSettings(ModelSettings):
+    defaults = {
+        "model.dim": 128,
+        "model.window": 48,
+        "train.epochs": 4,
+        "train.learning_rate": 0.004,
+    }
+    takes_whole_lines = True
+
+    cells: Integer = Field(default=256, ge=1, le=16_384)
+    """In `elmo`, the memory cells of an LSTM layer. Its output is projected to `model.dim`."""
+    layers: Integer = Field(default=1, ge=1, le=8)
+    """In `elmo`, the LSTM layers in each direction."""
+    token_layer: Literal["characters", "words"] = "characters"
+    """Whether `elmo` builds a word's vector from its spelling, or learns one for each word."""
+    filters: Filters = (16, 32, 64, 64, 80)
+    """In `elmo`, the number of character filters of width 1, of width 2, and so on."""
+    highways: Integer = Field(default=1, ge=0, le=8)
+    """In `elmo`, the highway layers after the character filters."""
+    samples: Integer = Field(default=512, ge=8, le=65_536)
+    """In `elmo`, the words that the sampled softmax draws for each batch."""
+    batch_tokens: Integer = Field(default=1024, ge=16, le=65_536)
+    """In `elmo`, about how many tokens one step reads. A step never spans two chunks."""
+    dropout: Number = Field(default=0.1, ge=0, le=0.9)
+    """In `elmo`, the fraction of each LSTM layer's inputs and outputs that training drops."""
+
+    def check(self, export: ExportSettings) -> None:
+        super().check(export)
+        if not any(self.filters):
+            raise InputError("model.filters has no filter", "give a count for each width")
+        if self.dim >= self.cells:
+            cause = f"model.dim is {self.dim}, but an LSTM of {self.cells} cells is projected to it"
+            raise InputError(cause, "make model.cells larger than model.dim")
+
+
+class Elmo(WordPredictor):
+    settings: ElmoSettings
+    settings_class = ElmoSettings
+    library = "torch"
+    layout = ("kind", *Shape._fields)
+    merge_frequency = X("MF", 16.0)  # the LSTMs of replicas drift apart quickly
+    rate_exponent = X("RE", 0.15)
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape.of(dict(self.settings))
+
+    @cached_property
+    def softmax(self) -> SampledSoftmax:
+        return SampledSoftmax(self.vocabulary.symbol_counts, self.settings.samples)
+
+    def tables(self) -> list[Table]:
+        dim, filters = self.dim, sum(self.shape.filters)
+        # Rotating every vector of `dim` numbers alike changes no prediction.
+        vectors_at = {"gates": (0, dim), "characters": (), "filters": (), "highways": ()}
+        spreads = {
+            "word": X("WS", 0.1),
+            "symbols": 0.5,
+            "characters": 1.0,
+            "filters": X("FS", 0.15),
+            "highways": filters**-0.5,
+            "projection": X("PS", 1.0) * filters**-0.5,
+            "gates": X("GS", 1.0) * dim**-0.5,
+            "lstm_projections": X("LS", 2.0) * self.shape.cells**-0.5,
+            "context": 0.0,
+        }
+        tables = []
+        for name, (rows, size) in self._sizes.items():
+            is_dense = name not in _SPARSE
+            state = State(2 * size + 1, "local") if is_dense else State(1, "summed")
+            table = Table(name, rows, size + state.columns, spreads[name], is_dense, state=state)
+            table = replace(table, merge=X("DM", "") or None) if is_dense else table
+            tables.append(replace(table, vectors_at=vectors_at.get(name, (0,))))
+        return tables
+
+    def loss_limit(self) -> float:
+        return 2 * math.log(1 + self.settings.samples)
+
+    def step(self, tables: Tables, chunk: SentenceChunk, rate: float, seed: int) -> Loss:
+        lines, random = chunk.all_words(self.unknown), np.random.default_rng(seed)
+        sizes = (self.settings.radius, self.settings.batch_tokens)
+        batches = segment_batches(lines, self.edge, *sizes, random)
+        return sum((self._learn(tables, batch, rate, random) for batch in batches), Loss())
+
+    def scorer(self, tables: Tables) -> Scorer:
+        network = self._network(tables)
+
+        def log_probabilities(queries: Floats) -> Floats:
+            return log_softmax(queries @ network.outputs.T)
+
+        return Scorer(partial(network.queries, FORWARD), log_probabilities, self.edge)
+
+    def word_vectors(self, tables: Tables) -> Floats:
+        return self._network(tables).symbol_vectors(np.arange(self.unknown, dtype=np.int32))
+
+    def working_set(self, ids: DistinctIds, noise: NoisePool | None = None) -> WorkingSet[Self]:
+        working, symbols = super().working_set(ids), self._symbols(ids.words)
+        working.model.softmax, working.rows["context"] = self.softmax.restricted(symbols, noise)
+        return working
+
+    def working_rows(self, table: Table, fraction: float) -> float:
+        return self.words_in(fraction) * (1 + POOL_DRAWS_A_WORD * (table.name == "context"))
+
+    def adopt(self, tables: Tables, batches: Batches) -> None:
+        if self.shape.spells:
+            raise InputError(
+                "elmo builds its vectors from characters, so it can start only from an elmo "
+                "version of the same sizes, with all weights free to change",
+                "set model.token_layer to words, or start cold with `--set train.warm_start=`",
+            )
+        super().adopt(tables, batches)
+
+    @property
+    def _sizes(self) -> dict[str, tuple[int, int]]:
+        return {name: size for name, size in self.shape.sizes(self.unknown).items() if size[0]}
+
+    def _network(self, tables: Tables) -> BiLm:
+        return BiLm(self.shape, self.vocabulary, tables.__getitem__)
+
+    def _learn(
+        self, tables: Tables, segments: Segments, rate: float, random: np.random.Generator
+    ) -> Loss:
+        from wordkiln.models.elmo_loss import Batch, loss_and_gradients
+
+        symbols = np.union1d(segments.inputs, np.int32([self.unknown, self.edge]))
+        candidates = self.softmax.candidates(segments.targets.ravel(), random)
+        rows: Mapping[str, Ids] = {"word": symbols[:-2], "context": candidates.rows}
+        # Copies, because other threads change the tables while this one computes.
+        weights = {
+            name: tables[name][rows.get(name, slice(None)), :size].copy()
+            for name, (_, size) in self._sizes.items()
+        }
+        spellings = None
+        if self.shape.spells:
+            words = self.vocabulary.words.take(rows["word"])
+            spellings = character_windows(words, len(self.shape.filters))
+        inputs, dropout = np.searchsorted(symbols, segments.inputs), self.settings.dropout
+        batch = Batch(
+            inputs, segments.batch_sizes, spellings, candidates, dropout * bool(rate), random
+        )
+        loss, gradients = loss_and_gradients(self.shape, weights, batch, learns=bool(rate))
+        for name, gradient in gradients.items():
+            if name in rows:
+                adagrad(tables[name], rows[name], gradient, ROW_RATE * rate)
+            else:
+                adam(tables[name], gradient, rate)
+        return Loss(loss, inputs.size)
