@@ -31,7 +31,11 @@ SENSES = {
 
 
 class TestContract(ModelContract):
-    settings: ClassVar = ELMO | {"train.epochs": 1, "model.window": 7}
+    settings: ClassVar = ELMO | {"model.window": 7}
+
+    @pytest.fixture(autouse=True)
+    def fewer_rounds(self, monkeypatch):
+        monkeypatch.setattr("wordkiln.examples.sentences._SMALLEST_CHUNK", 1024)
 
 
 def sentence(random, sense, noun=None):

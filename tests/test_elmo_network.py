@@ -185,6 +185,26 @@ def test_a_candidates_offset_matches_how_often_it_is_sampled(draws):
     np.testing.assert_allclose(estimates, counts, rtol=0.4)
 
 
+def test_the_lstm_has_the_outputs_and_gradients_of_pytorchs():
+    torch = pytest.importorskip("torch")
+    from wordkiln.models.projected_lstm import ProjectedLstm
+
+    torch.manual_seed(0)
+    sizes, inputs = [4, 4, 3, 1, 1], torch.randn(2, 13, 3, requires_grad=True)
+    lstms = [torch.nn.LSTM(3, 5, proj_size=3, bias=False) for _ in range(2)]
+    packed = (torch.nn.utils.rnn.PackedSequence(each, torch.tensor(sizes)) for each in inputs)
+    theirs = torch.stack([lstm(each)[0].data for lstm, each in zip(lstms, packed, strict=True)])
+    weights = [[*lstm.parameters()] for lstm in lstms]
+    of_input, recurrent, projection = map(torch.stack, zip(*weights, strict=True))
+    ours = ProjectedLstm.apply(inputs @ of_input.mT, recurrent, projection.mT, sizes)
+
+    leaves, slopes = [inputs, *weights[0], *weights[1]], torch.randn(2, 13, 3)
+    found, expected = (
+        [each, *torch.autograd.grad(each, leaves, slopes)] for each in (ours, theirs)
+    )
+    torch.testing.assert_close(found, expected)
+
+
 def test_adam_is_pytorchs_with_a_warm_up():
     torch, random = pytest.importorskip("torch"), np.random.default_rng(0)
     table, theirs = laid_out(np.zeros((3, 16))), torch.zeros(3, 5)

@@ -32,7 +32,7 @@ class Bias:
             raise InputError("the vectors have none of the pairs that define the direction")
         frequent = reference.record.frequent(FREQUENT_WORDS)
         rows = np.flatnonzero(~self.exempt_rows(reference)[:frequent])
-        words = [reference.record.words[row] for row in rows]
+        words = [reference.record.words[row] for row in rows.tolist()]
         return replace(self, leaning=Leaning.of(words, reference.unit(rows) @ direction))
 
     def score(self, tested: VectorsUnderTest) -> dict[str, Any]:

@@ -83,12 +83,12 @@ def draw_windows(
     return centres[:rows], context_offsets[: rows + 1], contexts[:size]
 
 
-def noise_weights(counts: Counts, exponent: float) -> Doubles:
+def noise_weights(counts: Counts | Doubles, exponent: float) -> Doubles:
     """count^exponent. A word that never occurs is never drawn, whatever the exponent."""
     return np.power(counts, float(exponent), out=np.zeros(len(counts)), where=counts > 0)
 
 
-def noise_table(counts: Counts, exponent: float) -> Bits:
+def noise_table(counts: Counts | Doubles, exponent: float) -> Bits:
     """Build Walker's alias table for P(word) ∝ count^exponent, with rows (threshold, alias)."""
     weights = noise_weights(counts, exponent)
     table, waiting = np.empty((len(counts), 2), np.uint32), np.empty(len(counts), np.int64)

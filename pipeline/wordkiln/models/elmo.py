@@ -17,7 +17,7 @@ from pydantic import BeforeValidator, Field
 from wordkiln.arrays import Floats, Ids
 from wordkiln.config.settings import ExportSettings, Integer, ModelSettings, Number, as_names
 from wordkiln.errors import InputError
-from wordkiln.examples.distinct_ids import DistinctIds
+from wordkiln.examples.distinct_ids import NONE, DistinctIds
 from wordkiln.examples.segments import Segments, segment_batches
 from wordkiln.examples.sentences import SentenceChunk
 from wordkiln.kernels.optimisers import adagrad, adam
@@ -165,7 +165,7 @@ class Elmo(WordPredictor):
     ) -> Loss:
         from wordkiln.models.elmo_loss import Batch, loss_and_gradients
 
-        symbols = np.union1d(segments.inputs, np.int32([self.unknown, self.edge]))
+        symbols = np.union1d(segments.inputs, self._symbols(NONE))
         candidates = self.softmax.candidates(segments.targets.ravel(), random)
         rows: Mapping[str, Ids] = {"word": symbols[:-2], "context": candidates.rows}
         # Copies, because other threads change the tables while this one computes.

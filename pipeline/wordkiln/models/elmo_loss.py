@@ -3,7 +3,7 @@
 `vectors.bilm` and `vectors.character_cnn` give the formulas. Only a training step imports this.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,9 @@ from torch.nn import functional
 from wordkiln.arrays import Counts, Floats
 from wordkiln.encoders.torch_threads import one_torch_thread
 from wordkiln.models.losses.sampled_softmax import Candidates
+from wordkiln.models.projected_lstm import ProjectedLstm
 from wordkiln.text.token_ids import Sentences
-from wordkiln.vectors.bilm import BACKWARD, FORGET_BIAS, FORWARD, Shape
+from wordkiln.vectors.bilm import FORGET_BIAS, Shape
 from wordkiln.vectors.character_cnn import GATE_BIAS, filter_mask
 
 Weights = Mapping[str, Tensor]
@@ -50,12 +51,12 @@ def _loss(shape: Shape, weights: Weights, batch: Batch) -> Tensor:
         return values * torch.from_numpy(kept * np.float32(1 / (1 - batch.dropout)))
 
     words = _spell(shape, weights, batch.spellings) if batch.spellings else weights["word"]
-    tokens, sizes = torch.cat([words, weights["symbols"]]), torch.from_numpy(batch.batch_sizes)
-    tops = []
-    for direction in (FORWARD, BACKWARD):
-        inputs = tokens.index_select(0, torch.from_numpy(batch.inputs[direction]))
-        tops.append(_read(shape, weights, direction, inputs, sizes, drop))
-    return _sampled_softmax(drop(torch.cat(tops)), weights["context"], batch.candidates)
+    tokens = torch.cat([words, weights["symbols"]])
+    states = functional.embedding(torch.from_numpy(batch.inputs), tokens)
+    for layer in range(shape.layers):
+        outputs = _lstm(shape, weights, layer, drop(states), batch.batch_sizes)
+        states = outputs + states if layer else outputs
+    return _sampled_softmax(drop(states.flatten(0, 1)), weights["context"], batch.candidates)
 
 
 def _spell(shape: Shape, weights: Weights, spellings: Sentences) -> Tensor:
@@ -73,29 +74,17 @@ def _spell(shape: Shape, weights: Weights, spellings: Sentences) -> Tensor:
     return torch.addmm(projection[-1], features, projection[:-1])
 
 
-def _read(
-    shape: Shape,
-    weights: Weights,
-    direction: int,
-    inputs: Tensor,
-    batch_sizes: Tensor,
-    drop: Callable[[Tensor], Tensor],
-) -> Tensor:
-    """Run one direction's layers on packed inputs, and return the top layer's outputs."""
-    dim, cells, layers, *_ = shape
-    fixed_bias = torch.zeros(4 * cells)
-    fixed_bias[cells : 2 * cells] = FORGET_BIAS
-    start = [torch.zeros(1, int(batch_sizes[0]), size) for size in (dim, cells)]
-    for layer in range(layers):
-        gates, projection = (
-            weights[name].chunk(2 * layers)[direction * layers + layer]
-            for name in ("gates", "lstm_projections")
-        )
-        of_input, of_state, bias = (each.contiguous() for each in gates.split(dim, dim=1))
-        own = [of_input, of_state, bias[:, 0], fixed_bias, projection.T]
-        outputs = torch.lstm(drop(inputs), batch_sizes, start, own, True, 1, 0.0, True, False)[0]
-        inputs = outputs + inputs if layer else outputs
-    return inputs
+def _lstm(shape: Shape, weights: Weights, layer: int, inputs: Tensor, sizes: Counts) -> Tensor:
+    """One layer of both directions."""
+    gates, projection = (
+        weights[name].unflatten(0, (2, shape.layers, -1))[:, layer]
+        for name in ("gates", "lstm_projections")
+    )
+    of_input, recurrent, bias = gates.split(shape.dim, dim=2)
+    fixed = torch.tensor([0, FORGET_BIAS, 0, 0]).repeat_interleave(shape.cells)
+    scores = torch.baddbmm(bias.mT + fixed, inputs, of_input.mT)
+    outputs: Tensor = ProjectedLstm.apply(scores, recurrent, projection, sizes.tolist())  # type: ignore[no-untyped-call]
+    return outputs
 
 
 def _sampled_softmax(states: Tensor, rows: Tensor, candidates: Candidates) -> Tensor:

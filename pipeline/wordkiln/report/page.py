@@ -1,5 +1,6 @@
 """Renders the report. Every value is escaped, and the page's script treats words only as text."""
 
+import json
 from collections.abc import Mapping
 from functools import cache
 from importlib import resources

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -33,14 +34,12 @@ def as_tokens(pairs: Sequence[Pair], analyser: Analyser) -> tuple[list[Pair], li
     block = analyser.block(texts)
     offsets, ids = block.by_text(len(words))
     spellings, unknown = block.spellings.to_pylist(), analyser.pieces and analyser.pieces.unknown
-    tokens = [
-        spellings[ids[start]] if size == 1 else unknown
-        for start, size in zip(offsets, np.diff(offsets), strict=False)
-    ]
+    tokens = [spellings[ids[start]] if end == start + 1 else "" for start, end in pairwise(offsets)]
     found = [*zip(tokens[::2], tokens[1::2], strict=True)]
-    usable = [one != other and unknown not in (one, other) for one, other in found]
-    kept = dict.fromkeys(pair for pair, is_usable in zip(found, usable, strict=True) if is_usable)
-    return [*kept], [pair for pair, is_usable in zip(pairs, usable, strict=False) if not is_usable]
+    usable = dict.fromkeys(
+        (one, other) for one, other in found if one != other and not {"", unknown} & {one, other}
+    )
+    return [*usable], [pair for pair, own in zip(pairs, found, strict=False) if own not in usable]
 
 
 @dataclass(frozen=True)
