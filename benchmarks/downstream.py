@@ -38,12 +38,14 @@ if __name__ == "__main__":
     parser.add_argument("--sentences", action="append", required=True, metavar="FILE")
     parser.add_argument("--kind", action="append", help=f"by default, {', '.join(KINDS)}")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--output", help="an output folder that keeps the models, or has them")
     options = parser.parse_args()
     rows = {}
-    with tempfile.TemporaryDirectory(prefix="wordkiln-bench-") as output:
+    with tempfile.TemporaryDirectory(prefix="wordkiln-bench-") as scratch:
         for kind in options.kind or KINDS:
             settings = [f"model.kind={kind}", "export.formats=parquet", *options.set]
-            run_wordkiln(options.corpus, settings, Path(output))
+            folder = Path(options.output or scratch)
+            output = str(run_wordkiln(options.corpus, settings, folder).vectors)
             rows[f"`{kind}`"], baseline = scores_of(output, options)
             print(kind, rows[f"`{kind}`"], file=sys.stderr)
     rows["TF-IDF of the texts, no vectors"] = baseline

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from harness import stages_of
 from trigram import jelinek_mercer, kneser_ney, trigrams
 from wordkiln.examples.sentences import SentenceChunk
 
@@ -16,9 +17,10 @@ from wordkiln.examples.sentences import SentenceChunk
 def main(corpus: str, assignments: list[str], output: Path) -> None:
     command = [sys.executable, "-m", "wordkiln", "run", "--input", corpus, "--output", str(output)]
     settings = [f"--set={each}" for each in ("model.kind=nplm", *assignments)]
-    subprocess.run([*command, *settings], check=True, stdout=sys.stderr)
-    (metrics,) = output.glob("versions/*/metrics.json")
-    (encoded,) = output.glob("stages/vocabulary/*")
+    printed = subprocess.check_output([*command, *settings], text=True)
+    version = Path(printed.splitlines()[-1])
+    encoded = output / "stages/vocabulary" / stages_of(version)["vocabulary"]["fingerprint"]
+    kind = json.loads((version / "settings.json").read_bytes())["model"]["kind"]
     unknown = pq.read_metadata(encoded / "vocabulary.parquet").num_rows
     lines = (
         SentenceChunk(pq.read_table(encoded / use)).all_words(unknown).to_arrow().to_pylist()
@@ -26,9 +28,7 @@ def main(corpus: str, assignments: list[str], output: Path) -> None:
     )
     train, test = (list(trigrams(each, edge=unknown + 1)) for each in lines)
     perplexities = {
-        json.loads(metrics.with_name("settings.json").read_bytes())["model"]["kind"]: json.loads(
-            metrics.read_bytes()
-        )["held_out"]["perplexity"],
+        kind: json.loads((version / "metrics.json").read_bytes())["held_out"]["perplexity"],
         "Trigram, Jelinek-Mercer": jelinek_mercer(train, test, unknown + 2),
         "Trigram, Kneser-Ney": kneser_ney(train, test, unknown + 2),
     }
@@ -42,6 +42,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", help="a file, folder or glob")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--output", type=Path, help="an output folder that keeps the model")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="wordkiln-bench-") as scratch:
-        main(options.corpus, options.set, Path(scratch))
+        main(options.corpus, options.set, options.output or Path(scratch))

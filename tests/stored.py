@@ -1,6 +1,6 @@
 """Stores tiny output folders, with their answers, as released/format-N.zip.
 
-With the argument `texts`, it stores format-N-texts.zip.
+With the argument `texts` or `elmo`, it stores those models, as format-N-texts.zip and the like.
 """
 
 import json
@@ -34,6 +34,9 @@ TEXT_MODELS = {
     "distilled": {"export.formats": ["parquet", "model2vec"]},
     "contrastive": {"tokenize.kind": "wordpiece", "tokenize.pieces": 60},
 }
+ELMO = {"elmo": {"model.layers": 2, "substitution.pairs": [["t0w1", "t1w1"]]}}
+ARCHIVES = {"": MODELS, "texts": TEXT_MODELS, "elmo": ELMO}
+TINY_ELMO = {"model.cells": 5, "model.filters": [2, 3]}
 
 
 def train(kind, corpus, output, changes=None):
@@ -49,7 +52,7 @@ def train(kind, corpus, output, changes=None):
     }
     return runner.run(
         "export",
-        build_settings(values | (MODELS | TEXT_MODELS)[kind] | (changes or {})),
+        build_settings(values | TINY_ELMO | (MODELS | TEXT_MODELS | ELMO)[kind] | (changes or {})),
         LocalEngine(cores=2),
     )
 
@@ -68,21 +71,24 @@ def answers(kind, output):
         documents = wordkiln.load_documents(output)
         found |= {"ids": documents.ids, "documents": documents.vectors.tolist()}
         found["inferred"] = documents.infer(TEXT).tolist()
-    if kind == "nplm":
+    if kind == "elmo":
+        found["unknown"] = vectors["t0w99"].tolist()
+        found["in context"] = wordkiln.load_encoder(output).embed_tokens(TEXT)[1].tolist()
+        found["next"] = [score for _, score in vectors.recommend(["t0w1", "t0w2"])]
+    if kind in ("nplm", "elmo"):
         found["scores"] = [wordkiln.load_language_model(output).score(TEXT)]
     return found
 
 
 if __name__ == "__main__":
-    for_texts = sys.argv[1:] == ["texts"]
-    archive = RELEASED / (f"format-{FORMAT_VERSION}" + "-texts" * for_texts)
+    archive = RELEASED / "-".join([f"format-{FORMAT_VERSION}", *sys.argv[1:]])
     if FORMAT_VERSION <= LAST_RELEASED_FORMAT:
         raise SystemExit(f"error: {archive}.zip stands for a release, and is never made again")
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         corpus = write_topics(root / "topics.txt", lines=200)
-        for kind in TEXT_MODELS if for_texts else MODELS:
-            train(kind, corpus, root / kind, needs_of(kind, root))
+        for kind in ARCHIVES["".join(sys.argv[1:])]:
+            train(kind, corpus, root / kind, {} if kind in ELMO else needs_of(kind, root))
             (root / f"{kind}.json").write_text(json.dumps(answers(kind, root / kind)))
             for name in ("stages", "_turns"):
                 shutil.rmtree(root / kind / name)

@@ -44,7 +44,8 @@ class Plain:
         rows, features = weights["characters"][letters + [258] * 2], []
         for row, width in zip(weights["filters"], np.repeat([1, 2, 3], FILTERS), strict=True):
             windows = (rows[at : at + width].ravel() for at in range(len(letters)))
-            features.append(max(0, max(row[: 16 * width] @ each for each in windows) + row[-1]))
+            features.append(max(row[: 16 * width] @ each for each in windows) + row[-1])
+        features = (features - np.mean(features)) / np.sqrt(np.var(features) + 1e-5)
         for layer in range(self.shape.highways):
             changed, gate = np.split(weights["highways"][6 * layer :][:6] @ [*features, 1], 2)
             features = expit(gate - 2) * np.maximum(changed, 0) + expit(2 - gate) * features

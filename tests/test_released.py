@@ -118,6 +118,14 @@ def test_so_does_a_table_for_texts_and_it_can_be_trained_on(tmp_path, kind):
     assert set(wordkiln.load(str(new.folder))) == set(wordkiln.load(tmp_path / kind))
 
 
+def test_so_does_elmo(tmp_path):
+    shutil.unpack_archive(RELEASED / "format-2-elmo.zip", tmp_path)
+    require_the_same_answers(tmp_path, "elmo")
+    pytest.importorskip("torch")
+    new = train("elmo", tmp_path / "topics.txt", tmp_path / "elmo", {"train.warm_start": "current"})
+    assert new.manifest.details["metrics"]["alignment"]["cosine"] > 0.9
+
+
 def require_the_same_answers(stored, kind):
     found = answers(kind, stored / kind)
     for name, expected in json.loads((stored / f"{kind}.json").read_text()).items():

@@ -1,4 +1,4 @@
-"""Limits PyTorch to one thread, for work that is already spread over the cores."""
+"""Limits PyTorch to a task's own cores."""
 
 import threading
 from collections.abc import Iterator
@@ -9,14 +9,14 @@ _limited: list[int] = []  # for each thread inside, the count before the first o
 
 
 @contextmanager
-def one_torch_thread() -> Iterator[None]:
+def torch_threads(count: int) -> Iterator[None]:
     """A new thread takes the count that was set last, so each one restores the original."""
     import torch
 
     with _LOCK:
         own = torch.get_num_threads()  # the first call in a thread sets its count
         _limited.append(_limited[0] if _limited else own)
-        torch.set_num_threads(1)
+        torch.set_num_threads(count)
     try:
         yield
     finally:

@@ -129,6 +129,7 @@ class TrainedModel(Model):
     pins_files: ClassVar[bool] = False
     merge_frequency: ClassVar[float] = 1  # a factor on the usual number of rounds
     rate_exponent: ClassVar[float] = 0.15  # K replicas multiply the rate by up to K to this power
+    token_cost: ClassVar[float] = 1  # about how many times as long as in skip-gram a token takes
     own_metric_names: ClassVar[tuple[str, ...]] = ()
     layout: ClassVar[tuple[str, ...]] = ("kind", "dim")  # a warm start needs these to be equal
 
@@ -142,6 +143,10 @@ class TrainedModel(Model):
 
         A rate of 0 only measures the loss.
         """
+
+    def on_threads(self, threads: int) -> tuple[Self, int]:
+        """How to use a replica's threads: the model to step with, and the steps to run at once."""
+        return self, threads
 
     def own_metrics(self, load: Callable[[], Tables], chunks: Iterable[Any]) -> dict[str, Any]:
         """Return this model's metrics on the held-out chunks, other than the loss."""

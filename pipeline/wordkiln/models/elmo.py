@@ -5,17 +5,17 @@ AdaGrad, whose single sum for each row is small to store and simple to merge.
 """
 
 import math
-import os
 from collections.abc import Mapping
-from dataclasses import replace
+from copy import copy
 from functools import cached_property, partial
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.config.settings import ExportSettings, Integer, ModelSettings, Number, as_names
+from wordkiln.encoders.torch_threads import torch_threads
 from wordkiln.errors import InputError
 from wordkiln.examples.distinct_ids import NONE, DistinctIds
 from wordkiln.examples.segments import Segments, segment_batches
@@ -29,9 +29,8 @@ from wordkiln.models.tables import State, Table, Tables
 from wordkiln.vectors.bilm import FORWARD, BiLm, Shape
 from wordkiln.vectors.character_cnn import character_windows
 
-X = lambda name, default: type(default)(os.environ.get(name, default))
-# AdaGrad's first step on a row is about this many times Adam's step on one number.
-ROW_RATE = X("ROW_RATE", 150.0)
+# AdaGrad's first step moves a whole row by this many times the learning rate.
+ROW_RATE = 200
 _SPARSE = ("word", "context")
 
 Filters = Annotated[
@@ -81,8 +80,9 @@ class Elmo(WordPredictor):
     settings_class = ElmoSettings
     library = "torch"
     layout = ("kind", *Shape._fields)
-    merge_frequency = X("MF", 16.0)  # the LSTMs of replicas drift apart quickly
-    rate_exponent = X("RE", 0.15)
+    merge_frequency = 16  # the LSTMs of replicas drift apart quickly
+    token_cost = 100
+    threads = 1
 
     @cached_property
     def shape(self) -> Shape:
@@ -97,27 +97,32 @@ class Elmo(WordPredictor):
         # Rotating every vector of `dim` numbers alike changes no prediction.
         vectors_at = {"gates": (0, dim), "characters": (), "filters": (), "highways": ()}
         spreads = {
-            "word": X("WS", 0.1),
+            "word": 0.1,
             "symbols": 0.5,
             "characters": 1.0,
-            "filters": X("FS", 0.15),
+            "filters": 0.5,
             "highways": filters**-0.5,
-            "projection": X("PS", 1.0) * filters**-0.5,
-            "gates": X("GS", 1.0) * dim**-0.5,
-            "lstm_projections": X("LS", 2.0) * self.shape.cells**-0.5,
+            "projection": filters**-0.5,
+            "gates": dim**-0.5,
+            "lstm_projections": 2 * self.shape.cells**-0.5,
             "context": 0.0,
         }
         tables = []
         for name, (rows, size) in self._sizes.items():
             is_dense = name not in _SPARSE
             state = State(2 * size + 1, "local") if is_dense else State(1, "summed")
-            table = Table(name, rows, size + state.columns, spreads[name], is_dense, state=state)
-            table = replace(table, merge=X("DM", "") or None) if is_dense else table
-            tables.append(replace(table, vectors_at=vectors_at.get(name, (0,))))
+            how: dict[str, Any] = {"state": state, "vectors_at": vectors_at.get(name, (0,))}
+            tables.append(Table(name, rows, size + state.columns, spreads[name], is_dense, **how))
         return tables
 
     def loss_limit(self) -> float:
         return 2 * math.log(1 + self.settings.samples)
+
+    def on_threads(self, threads: int) -> tuple[Self, int]:
+        """The threads share each step. With Hogwild, Adam's stale gradients make it diverge."""
+        model = copy(self)
+        model.threads = threads
+        return model, 1
 
     def step(self, tables: Tables, chunk: SentenceChunk, rate: float, seed: int) -> Loss:
         lines, random = chunk.all_words(self.unknown), np.random.default_rng(seed)
@@ -168,9 +173,8 @@ class Elmo(WordPredictor):
         symbols = np.union1d(segments.inputs, self._symbols(NONE))
         candidates = self.softmax.candidates(segments.targets.ravel(), random)
         rows: Mapping[str, Ids] = {"word": symbols[:-2], "context": candidates.rows}
-        # Copies, because other threads change the tables while this one computes.
         weights = {
-            name: tables[name][rows.get(name, slice(None)), :size].copy()
+            name: tables[name][rows.get(name, slice(None)), :size]
             for name, (_, size) in self._sizes.items()
         }
         spellings = None
@@ -181,7 +185,8 @@ class Elmo(WordPredictor):
         batch = Batch(
             inputs, segments.batch_sizes, spellings, candidates, dropout * bool(rate), random
         )
-        loss, gradients = loss_and_gradients(self.shape, weights, batch, learns=bool(rate))
+        with torch_threads(self.threads):
+            loss, gradients = loss_and_gradients(self.shape, weights, batch, learns=bool(rate))
         for name, gradient in gradients.items():
             if name in rows:
                 adagrad(tables[name], rows[name], gradient, ROW_RATE * rate)

@@ -12,12 +12,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from wordkiln.arrays import Counts, Floats
-from wordkiln.encoders.torch_threads import one_torch_thread
 from wordkiln.models.losses.sampled_softmax import Candidates
 from wordkiln.models.projected_lstm import ProjectedLstm
 from wordkiln.text.token_ids import Sentences
 from wordkiln.vectors.bilm import FORGET_BIAS, Shape
-from wordkiln.vectors.character_cnn import GATE_BIAS, filter_mask
+from wordkiln.vectors.character_cnn import GATE_BIAS, LEAST_VARIANCE, filter_mask
 
 Weights = Mapping[str, Tensor]
 
@@ -35,7 +34,7 @@ def loss_and_gradients(
     shape: Shape, weights: Mapping[str, Floats], batch: Batch, learns: bool
 ) -> tuple[float, dict[str, Floats]]:
     """The loss is summed. `word` has only the batch's rows, and `context` its candidates'."""
-    with one_torch_thread(), torch.set_grad_enabled(learns):
+    with torch.set_grad_enabled(learns):
         leaves = {name: torch.from_numpy(each).requires_grad_() for name, each in weights.items()}
         loss = _loss(shape, leaves, batch)
         found = torch.autograd.grad(loss, [*leaves.values()]) if learns else ()
@@ -67,7 +66,7 @@ def _spell(shape: Shape, weights: Weights, spellings: Sentences) -> Tensor:
     largest = functional.embedding_bag(
         torch.arange(len(windows)), responses, starts[:-1], mode="max"
     )
-    features = (largest + filters[:, -1]).relu()
+    features = functional.layer_norm(largest + filters[:, -1], [len(filters)], eps=LEAST_VARIANCE)
     for layer in weights["highways"].chunk(shape.highways) if shape.highways else ():
         changed, gate = functional.linear(features, layer[:, :-1], layer[:, -1]).chunk(2, dim=1)
         features = features + (gate + GATE_BIAS).sigmoid() * (changed.relu() - features)

@@ -1,7 +1,7 @@
 """The recurrence of an LSTM with projections, for several directions at once, in PyTorch.
 
-PyTorch's own takes about twice as long on a CPU, because it adds to the gradients of the weights and
-of the packed inputs at every step. Here those are one matrix product after the last step.
+PyTorch's own is slower on a CPU, because it adds to the gradients of all weights and all packed
+inputs at every step. Here those are matrix products after the last step.
 
 With z = the input's scores + R h, the gates i, f, o = σ(z), g = tanh(z), and m = o · tanh(c),
 

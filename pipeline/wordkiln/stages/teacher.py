@@ -17,7 +17,7 @@ from wordkiln.arrays import Floats
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.files import corpus_files, input_settings
 from wordkiln.encoders import transformer
-from wordkiln.encoders.torch_threads import one_torch_thread
+from wordkiln.encoders.torch_threads import torch_threads
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.models.distilled import DistilledSettings
@@ -147,7 +147,7 @@ class _Teacher:
 
     def _embed(self, task: _Task, places: Sequence[int]) -> Floats:
         model = transformer.load_once(self.source)
-        with one_torch_thread():
+        with torch_threads(1):
             if task.use == "tokens":
                 return model.embed_ids(np.array(places, np.int32) + task.number * _TOKENS_A_TASK)
             return model.embed([task.texts[at] for at in places])

@@ -72,7 +72,7 @@ def smallest_plan(model: TrainedModel, plan: Plan, size: Workload) -> Plan:
 def usual_plan(model: TrainedModel, train: TrainSettings, replicas: int, size: Workload) -> Plan:
     if (replicas := min(replicas, size.chunks)) == 1:
         rows = sum(table.rows for table in _shared(model))
-        longest = max(_ROUND_TOKENS_ALONE, _ROUND_TOKENS_A_ROW * rows)
+        longest = max(_ROUND_TOKENS_ALONE / model.token_cost, _ROUND_TOKENS_A_ROW * rows)
         rounds = min(math.ceil(size.tokens / longest), size.chunks)
         return Plan(1, rounds, train.learning_rate, holds_whole_model=True)
     # The more often a word occurs, the further the replicas drift apart between two merges.

@@ -126,7 +126,7 @@ class Replicas:
     ) -> tuple[Loss, Written]:
         reader, lock, written = ChunkReader(self.examples.folder), threading.Lock(), Written()
         folder, is_local = self.before.folder, self.examples.folder.is_local
-        rate = self.base_rate
+        rate, (model, at_once) = self.base_rate, model.on_threads(self.threads)
         slowed = rate and SlowedRows(rate, model, tables, working.rows if working else None)
 
         def read(step: Step) -> tuple[Step, Any, Tables]:
@@ -150,7 +150,7 @@ class Replicas:
 
         ahead = read_ahead(read, steps, self.examples.folder, _CHUNKS_AHEAD)
         # These threads already use all the cores, so BLAS must not start threads of its own.
-        with one_blas_thread(), ThreadPoolExecutor(self.threads) as pool:
+        with one_blas_thread(), ThreadPoolExecutor(at_once) as pool:
             loss = sum(pool.map(take, steps), Loss())
         if slowed:
             slowed.settle_all()

@@ -3,10 +3,11 @@
 A word is its UTF-8 bytes between two marks. Each filter slides over them, and keeps its largest
 response. Highway layers and a projection follow:
 
-    f = relu(max over windows)
+    f = LayerNorm(max over windows)
     f ← t · relu(A f) + (1 - t) · f,    t = σ(B f + GATE_BIAS)
     vector = f P
 
+The paper has no LayerNorm. Without it, all words share one large component, and learn slowly.
 Every matrix also has a bias. `models.elmo_loss` has the same network in PyTorch, for training.
 """
 
@@ -25,6 +26,7 @@ START, END, PADDING = 256, 257, 258
 CHARACTERS, CHARACTER_DIM = 259, 16
 LONGEST_WORD = 48  # bytes; a longer word is spelled by its two ends
 GATE_BIAS = -2.0  # a highway layer starts by passing most of its input on
+LEAST_VARIANCE = 1e-5
 _WORDS_AT_ONCE = 1024
 
 
@@ -80,7 +82,9 @@ class CharacterCnn:
         size, widest = len(self.filters), self.filters.shape[1] // CHARACTER_DIM
         starts, windows = character_windows(words, widest)
         responses = self.characters[windows].reshape(len(windows), -1) @ self.filters[:, :-1].T
-        features = np.maximum(np.maximum.reduceat(responses, starts[:-1]) + self.filters[:, -1], 0)
+        features = np.maximum.reduceat(responses, starts[:-1]) + self.filters[:, -1]
+        features -= features.mean(axis=1, keepdims=True)
+        features /= np.sqrt(features.var(axis=1, keepdims=True) + LEAST_VARIANCE)
         for layer in self.highways.reshape(-1, 2 * size, size + 1):
             changed, gate = np.hsplit(features @ layer[:, :-1].T + layer[:, -1], 2)
             features += sigmoid(gate + GATE_BIAS) * (np.maximum(changed, 0) - features)
