@@ -1,4 +1,4 @@
-"""The held-out perplexity of a neural model and of two trigram models, on one split and vocabulary."""
+"""The held-out perplexity of a neural model and two trigram models, on one split and vocabulary."""
 
 import argparse
 import json

@@ -40,7 +40,8 @@ class TestContract(ModelContract):
 
 def sentence(random, sense, noun=None):
     before, after = (random.choice(words.split()) for words in SENSES[sense])
-    return f"the {before} {noun or random.choice([sense, 'bank'])} {random.choice(list('abcdefgh'))} {after}"
+    noun, filler = noun or random.choice([sense, "bank"]), random.choice(list("abcdefgh"))
+    return f"the {before} {noun} {filler} {after}"
 
 
 def train(place, text, changes, stage="export"):
@@ -144,7 +145,8 @@ def test_using_a_model_needs_neither_pytorch_nor_its_folder(senses, tmp_path):
     script = """
 import shutil, sys, wordkiln
 sys.modules["torch"] = None
-models = [load(sys.argv[1]) for load in (wordkiln.load, wordkiln.load_encoder, wordkiln.load_language_model)]
+loaders = wordkiln.load, wordkiln.load_encoder, wordkiln.load_language_model
+models = [load(sys.argv[1]) for load in loaders]
 shutil.rmtree(sys.argv[1])
 print(len(models[0]["banks"]), len(models[1].embed("a bank")), len(models[2].predict("the", 2)))
 """
@@ -217,10 +219,45 @@ def test_only_plain_word_vectors_can_start_from_other_vectors(tmp_path):
     given = np.random.default_rng(0).normal(size=(2, 16)).astype(np.float32)
     wordkiln.Embeddings(["gate", "end1"], given).save(tmp_path / "start.npy")
     frozen = {"train.warm_start": str(tmp_path / "start.npy"), "train.base_rate": 0}
-    with pytest.raises(InputError, match=r"from characters.* set model\.token_layer to words"):
+    with pytest.raises(InputError, match=r"start\.npy is no elmo version"):
         train(tmp_path, sessions(100, 0), frozen)
+    assert not (tmp_path / "out" / "stages").exists()
     version = train(tmp_path, sessions(100, 0), frozen | WORDS)
     np.testing.assert_array_equal(wordkiln.load(folder(version))["end1"], given[1])
+
+
+def test_a_warm_start_takes_its_sizes_from_the_base_and_names_one_that_differs(senses, tmp_path):
+    warm = {"model.kind": "elmo", "train.warm_start": str(senses)}
+    assert build_settings(warm).select("model.dim", "model.cells", "model.filters") == {
+        key: ELMO[key] for key in ("model.dim", "model.cells", "model.filters")
+    }
+    with pytest.raises(InputError, match=r"has another model\.cells"):
+        train(tmp_path, "a b\n" * 9, warm | {"model.cells": 30})
+
+
+@pytest.mark.parametrize("layer", ["characters", "words"])
+def test_batches_of_only_unknown_words_train_and_such_texts_embed(tmp_path, layer):
+    text = "a b\n" * 20 + "".join(f"x{each} y{each} z{each}\n" for each in range(200))
+    version = folder(train(tmp_path, text, {"model.token_layer": layer, "model.batch_tokens": 16}))
+    encoder = wordkiln.load_encoder(version)
+    rows = encoder.embed_tokens("a unheard")[1]
+    expected = rows.mean(axis=0) if layer == "characters" else rows[0]
+    np.testing.assert_allclose(encoder.embed("a unheard"), expected, atol=1e-6)
+    assert encoder.embed("unheard").any() == (layer == "characters")
+
+
+def test_a_long_line_is_read_in_pieces_and_a_long_history_by_its_end(senses, monkeypatch):
+    for module in ("vectors.contextual", "vectors.prediction", "models.elmo"):
+        monkeypatch.setattr(f"wordkiln.{module}.LONGEST_SENTENCE", 3)
+    long, cut = "the muddy bank the retail", "the muddy bank\nthe retail"
+    encoder, model = wordkiln.load_encoder(senses), wordkiln.load_language_model(senses)
+    vectors = wordkiln.load(senses)
+
+    np.testing.assert_array_equal(encoder.embed(long), encoder.embed(cut))
+    assert model.score(long) == model.score(cut)
+    assert model.predict(long) == model.predict("bank the retail")
+    tail = vectors.recommend(["bank", "the", "retail"], exclude="muddy")
+    assert vectors.recommend(long.split()) == tail
 
 
 def test_mistakes_are_named(senses, run):

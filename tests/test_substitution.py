@@ -7,7 +7,9 @@ import pytest
 import wordkiln
 from corpora import folder
 from wordkiln import InputError
+from wordkiln.engines.local import LocalEngine
 from wordkiln.models import build_settings
+from wordkiln.workflow.sweeps import sweep
 
 PAIRS = [["she", "he"], ["her", "his"], ["her", "him"], ["Mary", "John"]]
 SWAP = {"substitution.pairs": PAIRS}
@@ -54,7 +56,7 @@ def test_the_half_depends_on_the_seed_and_not_on_how_the_files_are_split(
 @pytest.mark.parametrize(
     ("changes", "line", "other"),
     [
-        ({"tokenize.lowercase": False}, "She HE he Mary mary", "He SHE she John mary"),
+        ({"tokenize.lowercase": False}, "She HE he Mary mary", "He HE she John mary"),
         ({"tokenize.kind": "wordpiece", "tokenize.pieces": 22}, "he ##x she", "he ##x he"),
     ],
 )
@@ -64,11 +66,15 @@ def test_case_is_kept_and_a_piece_of_a_word_is_no_word(build, changes, line, oth
     assert set(found[:40]) == {line, other}
 
 
-def test_items_may_hold_spaces(run, tmp_path):
-    (tmp_path / "a.jsonl").write_text('{"items": ["red hat", "x"]}\n' * 40)
-    items = {"input.paths": str(tmp_path / "a.jsonl"), "tokenize.kind": "exact"}
+def test_items_may_hold_spaces_and_match_exactly(run, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"items": ["red hat", "Red hat"]}\n' * 40)
+    items = {
+        "input.paths": str(tmp_path / "a.jsonl"),
+        "tokenize.kind": "exact",
+        "tokenize.lowercase": False,
+    }
     swapped = run("substitution", items | {"substitution.pairs": [["red hat", "blue hat"]]})
-    assert set(lines_of(swapped)) == {"red hat x", "blue hat x"}
+    assert set(lines_of(swapped)) == {"red hat Red hat", "blue hat Red hat"}
 
 
 def test_uneven_partners_and_unusable_pairs_are_named(build, caplog):
@@ -165,3 +171,20 @@ def test_projection_hides_a_bias_that_other_dimensions_still_hold(
     assert wordkiln.evaluate(places[1], **asked)["bias"]["gender"] == after
     with pytest.raises(InputError, match=r"needs evaluation\.bias_pairs"):
         wordkiln.evaluate(places[1], bias_reference=places[0])
+
+
+def test_sweeps_gates_and_retention_know_the_hidden_bias(run, output, topics, tmp_path):
+    (tmp_path / "topics.txt").write_text("t0w0 t1w0\n")
+    asked = {"evaluation.bias_pairs": str(tmp_path / "topics.txt"), "output.keep_versions": 1}
+    with pytest.raises(InputError, match=r"it needs .* evaluation\.bias_reference"):
+        run("export", asked | {"gates.require": "bias.topics.clustering < 0.7"})
+
+    reference = folder(run("export"))
+    asked["evaluation.bias_reference"] = str(reference)
+    run("export", asked | {"train.seed": 2})
+    assert reference.exists()
+
+    values = asked | {"input.paths": str(topics), "output.folder": str(output), "model.dim": 16}
+    grid = {"train.learning_rate": [0.05, 1e-9], "model.subsample": [0]}
+    _, trials = sweep(values, grid, "bias.topics.classification", LocalEngine(cores=2))
+    assert [each["settings"]["train.learning_rate"] for each in trials] == [1e-9, 0.05]

@@ -1,5 +1,6 @@
 """`wordkiln.train` and `wordkiln.embed`, which work in the caller's own Spark session."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Callable
@@ -22,6 +23,8 @@ from wordkiln.vectors.embeddings import Embeddings, as_embeddings, as_record
 from wordkiln.vectors.text_vectors import Pooling, Unknown
 from wordkiln.vectors.word_vectors import WordVectors
 from wordkiln.workflow import runner
+
+log = logging.getLogger(__name__)
 
 
 def train(
@@ -57,6 +60,8 @@ def train(
             record = load_from(runner.run("export", built, engine).folder, mmap=False)
         if folder is None:
             record.detach()
+            if record.contextual:
+                log.warning("train: to get contextual vectors, give an output for load_encoder")
         return as_embeddings(record)
 
 
@@ -72,7 +77,8 @@ def embed(
 ) -> frames.Frame:
     """A Spark DataFrame with one more column, `array<float>`: what `Embeddings.embed` gives.
 
-    It is null for a text with no known word, unless `unknown` is `zero`.
+    It is null for a text with no known word, unless `unknown` is `zero`. The path of an `elmo`
+    model gives contextual vectors instead, as `Encoder.embed` does.
 
     Args:
         data: The texts, with any other columns.

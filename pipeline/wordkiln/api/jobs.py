@@ -84,7 +84,8 @@ def embed_all(
     """Copy a data set, with `Embeddings.embed` of each row's text, as `wordkiln embed` does.
 
     Args:
-        vectors: A path, or an `Encoder`, which each worker loads once.
+        vectors: A path, or an `Encoder`, which each worker loads once. The path of an `elmo` model
+            gives contextual vectors, as `Encoder.embed` does.
         keep: The columns to copy. By default, all.
         settings: The `input` and `run` settings, such as `{"input.column": "title"}`.
     """

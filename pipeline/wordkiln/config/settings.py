@@ -193,7 +193,7 @@ class TokenizeSettings(Section):
 
 class SubstitutionSettings(Section):
     pairs: tuple[tuple[Text, Text], ...] = ()
-    """Words to swap in half of the documents: pairs such as `["she", "he"]`, or files of them."""
+    """Words to swap in half of the documents: files of pairs, or a list as `[["she", "he"]]`."""
     seed: Integer = Field(default=1, ge=0, lt=2**63)
     """The random seed that chooses those documents."""
 
@@ -248,6 +248,7 @@ class ModelSettings(Section):
     can_post_process: ClassVar[bool] = False  # if so, export.level is allowed and on by default
     embeds_texts: ClassVar[bool] = False  # it is trained on whole texts, as the means of their rows
     reads_pairs: ClassVar[bool] = False
+    follows_base: ClassVar[tuple[str, ...]] = ()  # keys that a base model of this kind sets
     # Where the vocabulary takes more words from, even if the corpus lacks them.
     keeps_words_of: ClassVar[Literal["tokenizer", "base"] | None] = None
 
@@ -261,6 +262,11 @@ class ModelSettings(Section):
     @property
     def radius(self) -> int:
         return LARGEST_WINDOW if self.window == "all" else self.window
+
+    @property
+    def adopts_vectors(self) -> bool:
+        """Whether a warm start can begin from word vectors alone."""
+        return True
 
     @property
     def tokenizer_model(self) -> str | None:

@@ -103,7 +103,8 @@ def find_encoder(model: Address, layer: int | None = None) -> Encoder:
     if read_version(place := Location.parse(model)) or (place / VERSIONS).is_folder():
         return Encoder(Trained(pin(place), layer))
     if layer is not None:
-        raise InputError(f"{model} is no elmo model, so no layer can be chosen")
+        cause = "holds no elmo model" if place.exists() else "does not exist"
+        raise InputError(f"{place} {cause}", "only an elmo model's folder takes a layer")
     return Encoder(Pretrained.find(model))
 
 

@@ -10,6 +10,7 @@ from wordkiln.arrays import Floats
 from wordkiln.errors import InputError
 from wordkiln.registry.loading import Pinned
 from wordkiln.text.analyser import Text, to_arrow
+from wordkiln.vectors.contextual import Contextual
 from wordkiln.vectors.text_vectors import Embedded, Pooling, embed_batch
 
 
@@ -27,7 +28,7 @@ class TrainedEncoder:
         if not record.contextual:
             cause = f"{source.version.location} holds static vectors, and no contextual model"
             raise InputError(cause, "use wordkiln.load, or train with model.kind = elmo")
-        self._contextual = replace(record.contextual, layer=source.layer)
+        self._contextual = Contextual(record.contextual.network.loaded(), source.layer)
         self._record = replace(record, contextual=self._contextual)
         self.dim = self._contextual.dim
 

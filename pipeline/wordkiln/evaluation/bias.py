@@ -29,7 +29,7 @@ class Bias:
     def against(self, reference: VectorsUnderTest) -> "Bias":
         """Add the tests of hidden bias, on the words that lean most in these vectors."""
         if (direction := self.direction(reference)) is None:
-            raise InputError("the vectors have none of the pairs that define the direction")
+            raise InputError("the vectors before debiasing have none of the pairs of bias_pairs")
         frequent = reference.record.frequent(FREQUENT_WORDS)
         rows = np.flatnonzero(~self.exempt_rows(reference)[:frequent])
         words = [reference.record.words[row] for row in rows.tolist()]

@@ -1,6 +1,6 @@
 """Whether the words that leaned most before debiasing can still be told apart afterwards.
 
-These are two tests of Gonen and Goldberg (2019). In both, 0.5 is chance and 1 is no change.
+These are two tests of Gonen and Goldberg (2019). In both, 0.5 is chance, and 1 is a full split.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ import numpy as np
 from wordkiln.arrays import Counts, Floats
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
 
+HIDDEN_MEASURES = ("clustering", "classification")
 FREQUENT_WORDS = 50_000
 _TO_CLUSTER, _TO_CLASSIFY = 500, 2500  # of each side
 _TRAINED_EVERY, _FEWEST = 5, 5
@@ -34,7 +35,7 @@ class Leaning(NamedTuple):
 
         sides = [tested.lookup.known(words) for words in self]
         if (size := min(map(len, sides))) < _FEWEST:
-            return {"clustering": None, "classification": None}
+            return dict.fromkeys(HIDDEN_MEASURES)
 
         def labelled(count: int) -> tuple[Floats, Counts]:
             rows = np.stack([side[:count] for side in sides], axis=1)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from wordkiln.arrays import Counts
 from wordkiln.evaluation import baselines
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
-from wordkiln.text.token_ids import Sentences
+from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
 from wordkiln.vectors.contextual import TOKENS_AT_ONCE
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.prediction import HistoryPredictor, NoPredictionError
@@ -96,7 +96,8 @@ def _after_each(predictor: HistoryPredictor, histories: Sentences, count: int) -
         queries, given = predictor.after_each_item(run), Sentences.singly(run.words)
         return rank(queries, predictor.outputs, count, given, Filter())[0].to_arrow()
 
-    return Sentences.from_arrow(pa.concat_arrays([*map(ranked, histories.chunks(TOKENS_AT_ONCE))]))
+    runs = histories.cut(LONGEST_SENTENCE).chunks(TOKENS_AT_ONCE)
+    return Sentences.from_arrow(pa.concat_arrays([*map(ranked, runs)]))
 
 
 def _nearest(record: WordVectors, queries: Counts, count: int) -> Sentences:

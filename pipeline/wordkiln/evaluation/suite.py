@@ -23,6 +23,7 @@ from wordkiln.evaluation.datasets.sequences import read_sequences
 from wordkiln.evaluation.datasets.similarity import read_similarity
 from wordkiln.evaluation.datasets.synonyms import read_synonyms
 from wordkiln.evaluation.datasets.weat import read_weats
+from wordkiln.evaluation.hidden_bias import HIDDEN_MEASURES
 from wordkiln.evaluation.sequences import RANKERS, RANKING_MEASURES
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
 from wordkiln.registry.loading import load_from, pin
@@ -63,7 +64,7 @@ KINDS = {
     "retrieval": Kind("queries", ("ndcg", "recall", "mrr", "ndcg_bm25", "recall_bm25", "mrr_bm25")),
     "classification": Kind("texts", ("accuracy", "accuracy_network", "accuracy_tfidf")),
     "weat": Kind("words", ("effect_size", "p_value")),
-    "bias": Kind("words", ("direct", "clustering", "classification")),
+    "bias": Kind("words", ("direct", *HIDDEN_MEASURES)),
 }
 
 
@@ -98,16 +99,11 @@ class Suite:
         if settings.bias_reference and not settings.bias_pairs:
             raise InputError("evaluation.bias_reference needs evaluation.bias_pairs")
 
+        before = settings.bias_reference and load_from(locate(settings.bias_reference))
+
         def bias(file: Location) -> Test:
-            test, reference = (
-                Bias(read_word_rows(file, 2), words, exempt or ()),
-                settings.bias_reference,
-            )
-            return (
-                test.against(VectorsUnderTest(load_from(locate(reference)), settings))
-                if reference
-                else test
-            )
+            test = Bias(read_word_rows(file, 2), words, exempt or ())
+            return test.against(VectorsUnderTest(before, settings)) if before else test
 
         tests: dict[str, dict[str, Test]] = {
             "similarity": each(settings.similarity, partial(rated, False)),
@@ -145,6 +141,7 @@ class Suite:
             for kind, tests in self.tests.items()
             for name in tests
             for measure in (*KINDS[kind].measures, "coverage")
+            if measure not in HIDDEN_MEASURES or self.settings.bias_reference
         ]
         return names + [
             f"analogies.{name}.sections.{section}.{measure}"

@@ -144,6 +144,10 @@ class TrainedModel(Model):
         A rate of 0 only measures the loss.
         """
 
+    def step_bytes(self) -> int:
+        """The memory that a step needs besides the tables, if its settings can make that large."""
+        return 0
+
     def on_threads(self, threads: int) -> tuple[Self, int]:
         """How to use a replica's threads: the model to step with, and the steps to run at once."""
         return self, threads

@@ -18,8 +18,9 @@ def base_defaults(settings: Settings, needs_dim: bool) -> dict[str, Any]:
     if path := settings.output.folder if start == CURRENT else start:
         with suppress(InputError, DamagedError):
             if (place := locate(path)).exists():
+                needs_dim &= settings.model.adopts_vectors
                 dim = {"model.dim": _dimensions(place, settings)} if needs_dim else {}
-                return dim | _tokenizer(place, settings)
+                return dim | _sizes(place, settings) | _tokenizer(place, settings)
     return {}
 
 
@@ -32,6 +33,14 @@ def _dimensions(place: Location, settings: Settings) -> int:
         if version.setting("model", "kind") == settings.model.kind:
             return int(version.setting("model", "dim"))
     return max(1, width // 2) if settings.export.vector == "concat" else width
+
+
+def _sizes(place: Location, settings: Settings) -> dict[str, Any]:
+    if not settings.model.follows_base or is_standalone(place):
+        return {}
+    if (version := find_version(place)).setting("model", "kind") != settings.model.kind:
+        return {}
+    return {f"model.{key}": version.setting("model", key) for key in settings.model.follows_base}
 
 
 def _tokenizer(place: Location, settings: Settings) -> dict[str, Any]:

@@ -21,17 +21,17 @@ from wordkiln.examples.distinct_ids import NONE, DistinctIds
 from wordkiln.examples.segments import Segments, segment_batches
 from wordkiln.examples.sentences import SentenceChunk
 from wordkiln.kernels.optimisers import adagrad, adam
-from wordkiln.models.base import POOL_DRAWS_A_WORD, Batches, Loss, NoisePool, WorkingSet
+from wordkiln.models.base import POOL_DRAWS_A_WORD, Loss, NoisePool, WorkingSet
 from wordkiln.models.language import Scorer, WordPredictor
 from wordkiln.models.losses.base import log_softmax
 from wordkiln.models.losses.sampled_softmax import SampledSoftmax
 from wordkiln.models.tables import State, Table, Tables
-from wordkiln.vectors.bilm import FORWARD, BiLm, Shape
+from wordkiln.text.token_ids import LONGEST_SENTENCE
+from wordkiln.vectors.bilm import FORWARD, OF_WORDS, BiLm, Shape
 from wordkiln.vectors.character_cnn import character_windows
 
 # AdaGrad's first step moves a whole row by this many times the learning rate.
 ROW_RATE = 200
-_SPARSE = ("word", "context")
 
 Filters = Annotated[
     tuple[Annotated[Integer, Field(ge=0, le=4096)], ...],
@@ -48,6 +48,7 @@ class ElmoSettings(ModelSettings):
         "train.learning_rate": 0.004,
     }
     takes_whole_lines = True
+    follows_base = Shape._fields
 
     cells: Integer = Field(default=256, ge=1, le=16_384)
     """In `elmo`, the memory cells of an LSTM layer. Its output is projected to `model.dim`."""
@@ -65,6 +66,10 @@ class ElmoSettings(ModelSettings):
     """In `elmo`, about how many tokens one step reads. A step never spans two chunks."""
     dropout: Number = Field(default=0.1, ge=0, le=0.9)
     """In `elmo`, the fraction of each LSTM layer's inputs and outputs that training drops."""
+
+    @property
+    def adopts_vectors(self) -> bool:
+        return self.token_layer == "words"
 
     def check(self, export: ExportSettings) -> None:
         super().check(export)
@@ -109,7 +114,7 @@ class Elmo(WordPredictor):
         }
         tables = []
         for name, (rows, size) in self._sizes.items():
-            is_dense = name not in _SPARSE
+            is_dense = name not in OF_WORDS
             state = State(2 * size + 1, "local") if is_dense else State(1, "summed")
             how: dict[str, Any] = {"state": state, "vectors_at": vectors_at.get(name, (0,))}
             tables.append(Table(name, rows, size + state.columns, spreads[name], is_dense, **how))
@@ -117,6 +122,15 @@ class Elmo(WordPredictor):
 
     def loss_limit(self) -> float:
         return 2 * math.log(1 + self.settings.samples)
+
+    def step_bytes(self) -> int:
+        """The activations and their gradients, and about three copies of the dense weights."""
+        own, shape = self.settings, self.shape
+        scores, lstms = min(own.samples, self.edge), shape.layers * shape.cells
+        filters = sum(shape.filters) * shape.spells  # about half of a batch's tokens are distinct
+        of_a_token = 2 * (5 * scores + 20 * lstms) + (10 + 6 * shape.highways) * filters
+        dense = (rows * size for name, (rows, size) in self._sizes.items() if name not in OF_WORDS)
+        return 4 * (own.batch_tokens * of_a_token + 3 * sum(dense))
 
     def on_threads(self, threads: int) -> tuple[Self, int]:
         """The threads share each step. With Hogwild, Adam's stale gradients make it diverge."""
@@ -136,7 +150,9 @@ class Elmo(WordPredictor):
         def log_probabilities(queries: Floats) -> Floats:
             return log_softmax(queries @ network.outputs.T)
 
-        return Scorer(partial(network.queries, FORWARD), log_probabilities, self.edge)
+        return Scorer(
+            partial(network.queries, FORWARD), log_probabilities, self.edge, LONGEST_SENTENCE
+        )
 
     def word_vectors(self, tables: Tables) -> Floats:
         return self._network(tables).symbol_vectors(np.arange(self.unknown, dtype=np.int32))
@@ -149,21 +165,12 @@ class Elmo(WordPredictor):
     def working_rows(self, table: Table, fraction: float) -> float:
         return self.words_in(fraction) * (1 + POOL_DRAWS_A_WORD * (table.name == "context"))
 
-    def adopt(self, tables: Tables, batches: Batches) -> None:
-        if self.shape.spells:
-            raise InputError(
-                "elmo builds its vectors from characters, so it can start only from an elmo "
-                "version of the same sizes, with all weights free to change",
-                "set model.token_layer to words, or start cold with `--set train.warm_start=`",
-            )
-        super().adopt(tables, batches)
-
     @property
     def _sizes(self) -> dict[str, tuple[int, int]]:
         return {name: size for name, size in self.shape.sizes(self.unknown).items() if size[0]}
 
     def _network(self, tables: Tables) -> BiLm:
-        return BiLm(self.shape, self.vocabulary, tables.__getitem__)
+        return BiLm(self.shape, lambda: self.vocabulary, tables.__getitem__)
 
     def _learn(
         self, tables: Tables, segments: Segments, rate: float, random: np.random.Generator

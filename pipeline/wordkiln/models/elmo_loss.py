@@ -82,7 +82,7 @@ def _lstm(shape: Shape, weights: Weights, layer: int, inputs: Tensor, sizes: Cou
     of_input, recurrent, bias = gates.split(shape.dim, dim=2)
     fixed = torch.tensor([0, FORGET_BIAS, 0, 0]).repeat_interleave(shape.cells)
     scores = torch.baddbmm(bias.mT + fixed, inputs, of_input.mT)
-    outputs: Tensor = ProjectedLstm.apply(scores, recurrent, projection, sizes.tolist())  # type: ignore[no-untyped-call]
+    outputs: Tensor = ProjectedLstm.apply(scores, recurrent, projection, sizes.tolist())
     return outputs
 
 

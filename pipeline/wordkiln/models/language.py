@@ -4,8 +4,10 @@ Two symbols follow the vocabulary's words: the unknown word, and the line bounda
 """
 
 import math
+import sys
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,34 +23,33 @@ _LARGEST_EXPONENT = 700  # of a float64
 _SCORES_AT_ONCE, _TOKENS_AT_ONCE = 1 << 22, 1 << 15
 
 
+@dataclass(frozen=True)
 class Scorer:
     """A language model with its weights. A history is a row, in a form that the model chooses."""
 
-    def __init__(
-        self,
-        histories: Callable[[Sentences], Any],
-        log_probabilities: Callable[[Any], Floats],
-        edge: int,
-    ) -> None:
-        self._histories, self._log_probabilities, self._edge = histories, log_probabilities, edge
+    histories: Callable[[Sentences], Any]  # before each word and each line's end
+    log_probabilities: Callable[[Any], Floats]
+    edge: int
+    longest: int = sys.maxsize  # a longer line is cut
 
     def score(self, lines: Sentences) -> Doubles:
         """ln P of each word and of each line's end."""
+        lines = lines.cut(self.longest) if len(lines.words) > self.longest else lines
         runs = lines.chunks(_TOKENS_AT_ONCE) if len(lines.words) > _TOKENS_AT_ONCE else [lines]
         return np.concatenate([*map(self._score, runs)])
 
     def next_symbol(self, lines: Sentences) -> Floats:
         """ln P of each symbol, after the words of the last line."""
         last = lines.cut_out(slice(len(lines.lengths) - 1, len(lines.lengths)))
-        return np.asarray(self._log_probabilities(self._histories(last)[-1:])[0])
+        return np.asarray(self.log_probabilities(self.histories(last.tails(self.longest))[-1:])[0])
 
     def _score(self, lines: Sentences) -> Doubles:
-        histories = self._histories(lines)
-        words = np.insert(lines.words, lines.offsets[1:], self._edge)
-        scores, size = np.zeros(len(words)), max(1, _SCORES_AT_ONCE // self._edge)
+        histories = self.histories(lines)
+        words = np.insert(lines.words, lines.offsets[1:], self.edge)
+        scores, size = np.zeros(len(words)), max(1, _SCORES_AT_ONCE // self.edge)
         for start in range(0, len(words), size):
             batch = slice(start, start + size)
-            possible = self._log_probabilities(histories[batch])
+            possible = self.log_probabilities(histories[batch])
             scores[batch] = possible[np.arange(len(possible)), words[batch]]
         return scores
 

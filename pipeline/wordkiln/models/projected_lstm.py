@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 
 
-class ProjectedLstm(torch.autograd.Function):
-    """Every tensor has the direction first. Tokens are packed, with `sizes` of them at each step."""
+class ProjectedLstm(torch.autograd.Function):  # type: ignore[misc]
+    """Every tensor has the direction first. Tokens are packed, with `sizes` at each step."""
 
     @staticmethod
     def forward(
@@ -42,7 +42,7 @@ class ProjectedLstm(torch.autograd.Function):
         return torch.cat([step[-1] for step in steps], dim=1)
 
     @staticmethod
-    def backward(context: Any, of_outputs: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, of_outputs: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         (recurrent, projection), of_outputs = context.saved_tensors, of_outputs.clone()
         recurrent, transposed = recurrent.contiguous(), projection.mT.contiguous()
         carried_c, carried_h, found = projection.mT[:, :0], projection[:, :0], []

@@ -152,15 +152,20 @@ def _read_version(mmap: bool | None, limit: int | None, version: Version) -> Wor
         version.folder.parent.parent / WORK / "vocabulary" / stage,
         partial(_read_predictor, version, identity),
     )
-    trained = partial(Vocabulary.read, version.folder)
+    trained = partial(_read_vocabulary, version)
     network = BiLm.of(version.settings["model"], trained, partial(_open_weights, version))
-    record.add_network(network and network.loaded(), normalizes)
+    record.add_network(network, normalizes)
     return record.first(limit)
 
 
 def _open_weights(version: Version, table: str) -> RowBlocks:
     _require_present(version)
     return open_matrix(version.folder / weights_path(table))
+
+
+def _read_vocabulary(version: Version) -> Vocabulary:
+    _require_present(version)
+    return Vocabulary.read(version.folder)
 
 
 def _require_present(version: Version) -> None:
@@ -171,9 +176,7 @@ def _require_present(version: Version) -> None:
 
 def _read_predictor(version: Version, mapped_as: str | None) -> Predictor:
     def read() -> AnyVectors:
-        _require_present(version)
-        weights = partial(_open_weights, version)
-        vocabulary = Vocabulary.read(version.folder)
+        weights, vocabulary = partial(_open_weights, version), _read_vocabulary(version)
         subwords = _read_subwords(version, version.setting("model", "dim"), in_blocks=True)
         rows = predictor_rows(version.settings, weights, vocabulary, subwords)
         return WordVectors(vocabulary.word_list, rows)

@@ -24,7 +24,8 @@ from wordkiln.vectors.formats.model2vec import is_transformer
 
 SETTINGS, METRICS, REPORT = "settings.json", "metrics.json", "report.html"
 _FILES_AT_ONCE = 8
-_FORMER_DEFAULTS = {"tokenize": {"rules": 1}}  # for a version that is older than the setting
+# For a version that is older than the setting, or than its whole section.
+_FORMER_DEFAULTS: dict[str, dict[str, Any]] = {"tokenize": {"rules": 1}, "substitution": {}}
 
 Loaded = TypeVar("Loaded")
 Parsed = TypeVar("Parsed", bound=Section)
@@ -77,7 +78,7 @@ class Version(Artifact):
     def section(self, name: str, kind: type[Parsed]) -> Parsed:
         """Parse a section. Unknown keys, such as those of a newer wordkiln, are ignored."""
         try:
-            stored = _FORMER_DEFAULTS.get(name, {}) | ({"substitution": {}} | self.settings)[name]
+            stored = _FORMER_DEFAULTS.get(name, {}) | (_FORMER_DEFAULTS | self.settings)[name]
             return kind(**{key: stored[key] for key in kind.model_fields if key in stored})
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{self.folder / SETTINGS} is damaged or too new") from None

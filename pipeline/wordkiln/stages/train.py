@@ -20,7 +20,7 @@ from wordkiln.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.storage.location import Location
 from wordkiln.training.fitters import FitJob, fitter_for
 from wordkiln.training.model_source import ModelSource
-from wordkiln.training.warm_start import ADOPTION_SETTINGS, inherits_tables
+from wordkiln.training.warm_start import ADOPTION_SETTINGS, inherits_tables, require_adoption
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,10 @@ def _warm_start(settings: Settings) -> list[str]:
 
 
 def _settings_with(settings: Settings, base_model: Location) -> Sequence[str]:
-    return () if inherits_tables(settings, read_version(base_model)) else ADOPTION_SETTINGS
+    if inherits_tables(settings, read_version(base_model)):
+        return ()
+    require_adoption(settings, base_model)
+    return ADOPTION_SETTINGS
 
 
 def _check(settings: Settings, engine: Engine) -> None:

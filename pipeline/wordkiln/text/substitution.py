@@ -23,13 +23,13 @@ Pair = tuple[str, str]
 def as_tokens(pairs: Sequence[Pair], analyser: Analyser) -> tuple[list[Pair], list[Pair]]:
     """The pairs as the corpus would spell them, and those that are not two different tokens.
 
-    A pair in lower case also stands for its forms with a capital, and in capitals.
+    A pair of words in lower case also stands for its form with a capital. An id stands for itself,
+    and may hold spaces.
     """
-    lower = [pair for pair in pairs if all(map(str.islower, pair))]
-    cased = [(case(a), case(b)) for case in (str.capitalize, str.upper) for a, b in lower]
-    words = pa.array([word for pair in (*pairs, *cased) for word in pair], pa.string())
-    # An item of a list may hold spaces, unless the tokenizer looks for words or their pieces.
     as_items = analyser.settings.kind in ("whitespace", "exact") and not analyser.settings.pattern
+    lower = [pair for pair in pairs if all(map(str.islower, pair)) and not as_items]
+    cased = [(one.capitalize(), other.capitalize()) for one, other in lower]
+    words = pa.array([word for pair in (*pairs, *cased) for word in pair], pa.string())
     texts = pa.ListArray.from_arrays(np.arange(len(words) + 1), words) if as_items else words
     block = analyser.block(texts)
     offsets, ids = block.by_text(len(words))

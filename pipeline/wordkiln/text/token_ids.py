@@ -71,6 +71,11 @@ class Sentences(NamedTuple):
         ]
         return Sentences(np.unique(np.concatenate([self.offsets, *cuts])), self.words)
 
+    def tails(self, longest: int) -> "Sentences":
+        """Keep the last `longest` words of each sentence."""
+        ends = np.repeat(self.offsets[1:], self.lengths)
+        return self.mask_words(ends - np.arange(len(self.words)) <= longest)
+
     def runs(self, tokens: int) -> list[slice]:
         """Divide the sentences into consecutive ranges of about `tokens` words each."""
         count = max(1, round(len(self.words) / tokens))

@@ -92,7 +92,8 @@ def usual_plan(model: TrainedModel, train: TrainSettings, replicas: int, size: W
 def round_size(model: TrainedModel, plan: Plan, size: Workload) -> RoundSize:
     # Chunks are not split, so a share may have one more than the average.
     fraction = math.ceil(size.chunks / (plan.replicas * plan.rounds_an_epoch)) / size.chunks
-    all_rows = held = merge = exchanged = 0.0
+    all_rows = merge = exchanged = 0.0
+    held: float = model.step_bytes()
     for table in _shared(model):
         is_whole = plan.holds_whole_model or table.dense
         rows = table.rows if is_whole else min(table.rows, model.working_rows(table, fraction))

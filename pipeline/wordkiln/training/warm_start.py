@@ -19,6 +19,7 @@ from wordkiln.models.exported import exported_width
 from wordkiln.models.tables import Tables
 from wordkiln.registry.loading import Pinned
 from wordkiln.registry.versions import ExportResult, Lineage, Version, read_version
+from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, pack
 from wordkiln.storage.row_blocks import LARGEST_IN_MEMORY
 from wordkiln.storage.stored_file import Identity
@@ -54,6 +55,20 @@ def inherits_tables(settings: Settings, base: Version | None) -> bool:
     earlier = base.section("model", type(settings.model)) if base else None
     own = settings.model.model_dump(include=keys)
     return bool(earlier and earlier.model_dump(include=keys) == own)
+
+
+def require_adoption(settings: Settings, place: Location) -> None:
+    """Call this if the base model's tables cannot be inherited."""
+    if (own := settings.model).adopts_vectors:
+        return
+    base, reason = read_version(place), f"{place} is no {own.kind} version"
+    if base and base.setting("model", "kind") == own.kind:
+        earlier = base.section("model", type(own))
+        keys = [key for key in own.follows_base if getattr(earlier, key) != getattr(own, key)]
+        reason = f"{place} has another model.{keys[0]}" if keys else "all of them must be trained"
+    cause = f"this model computes its word vectors, so it needs all weights of its base: {reason}"
+    advice = "keep the base's sizes, and unset train.base_rate and train.keep_base_words"
+    raise InputError(cause, f"{advice}, or {_COLD}")
 
 
 def require_dimensions(base: Pinned, found: int, wanted: int) -> None:

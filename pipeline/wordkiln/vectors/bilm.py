@@ -37,6 +37,7 @@ from wordkiln.vectors.character_cnn import (
 
 FORWARD, BACKWARD = 0, 1
 FORGET_BIAS = 1.0
+OF_WORDS = ("word", "context")  # the matrices with a row for each word
 
 
 class Shape(NamedTuple):
@@ -76,8 +77,10 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class BiLm:
+    """Each part is read when it is first needed."""
+
     shape: Shape
-    vocabulary: Vocabulary
+    read_vocabulary: Callable[[], Vocabulary]
     read: Callable[[str], Floats | RowBlocks]  # a matrix by name; it may have further columns
 
     @staticmethod
@@ -85,12 +88,16 @@ class BiLm:
         model: Mapping[str, Any], words: Callable[[], Vocabulary], read: Callable[[str], RowBlocks]
     ) -> "BiLm | None":
         """`model` is that section of a version's settings."""
-        return BiLm(Shape.of(model), words(), read) if model["kind"] == "elmo" else None
+        return BiLm(Shape.of(model), words, read) if model["kind"] == "elmo" else None
 
     def loaded(self) -> "BiLm":
         """Read now all that contextual vectors need, because a version may be deleted later."""
         _ = self._lstms, self._symbols, self.cnn if self.shape.spells else self._words
         return self
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return self.read_vocabulary()
 
     @cached_property
     def cnn(self) -> CharacterCnn | None:
@@ -169,7 +176,8 @@ class BiLm:
         return self._matrix("word")
 
     def _matrix(self, name: str) -> Floats:
-        rows, columns = self.shape.sizes(len(self.vocabulary))[name]
+        words = len(self.vocabulary) if name in OF_WORDS else 0
+        rows, columns = self.shape.sizes(words)[name]
         if not rows:
             return np.zeros((0, columns), np.float32)
         if len(stored := self.read(name)) != rows or stored.shape[1] < columns:

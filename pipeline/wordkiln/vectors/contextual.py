@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.errors import InputError
 from wordkiln.text.token_block import TokenBlock
-from wordkiln.text.token_ids import Sentences
+from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
 from wordkiln.vectors.bilm import BACKWARD, FORWARD, BiLm
 
 TOKENS_AT_ONCE = 1 << 15
@@ -32,13 +34,20 @@ class Contextual:
     def dim(self) -> int:
         return 2 * self.network.shape.dim
 
+    def knows(self, spellings: pa.StringArray) -> NDArray[np.bool_]:
+        """Which spellings are not read as the unknown word."""
+        if self.network.cnn:
+            return np.ones(len(spellings), np.bool_)
+        return self.network.vocabulary.ids_of(spellings) >= 0
+
     def of_tokens(self, block: TokenBlock) -> Iterator[tuple[slice, Floats]]:
         """Yield ranges of the block's tokens, with their vectors. A line is a token's context."""
         vectors = self.network.token_vectors(block.spellings)
-        for run in block.lines.runs(TOKENS_AT_ONCE):
-            lines = block.lines.cut_out(run)
+        whole = block.lines.cut(LONGEST_SENTENCE)
+        for run in whole.runs(TOKENS_AT_ONCE):
+            lines = whole.cut_out(run)
             halves = [self._half(each, lines, vectors) for each in (FORWARD, BACKWARD)]
-            yield slice(*block.lines.offsets[[run.start, run.stop]]), np.hstack(halves)
+            yield slice(*whole.offsets[[run.start, run.stop]]), np.hstack(halves)
 
     def add_up(self, block: TokenBlock, weights: Floats, offsets: Ids) -> Floats:
         """For each text between two offsets, sum its tokens' vectors. A spelling has a weight."""

@@ -16,7 +16,7 @@ import numpy as np
 from wordkiln.arrays import Floats
 from wordkiln.errors import InputError
 from wordkiln.storage.row_blocks import RowBlocks
-from wordkiln.text.token_ids import Sentences
+from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.vectors.bilm import FORWARD, BiLm
 from wordkiln.vectors.contextual import TOKENS_AT_ONCE
@@ -86,10 +86,10 @@ class HistoryPredictor(Predictor):
 
     @staticmethod
     def of(network: BiLm) -> "HistoryPredictor":
-        return HistoryPredictor(network.outputs[: len(network.vocabulary)], network)
+        return HistoryPredictor(network.outputs[: len(network.vocabulary)], network.loaded())
 
     def queries(self, histories: Sentences, decay: float) -> Floats:
-        runs = histories.chunks(TOKENS_AT_ONCE)
+        runs = histories.tails(LONGEST_SENTENCE).chunks(TOKENS_AT_ONCE)
         last = (self.after_each_item(run)[run.offsets[1:] - 1] for run in runs)
         return np.concatenate([self.outputs[:0], *last])
 

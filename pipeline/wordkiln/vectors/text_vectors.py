@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wordkiln.arrays import Doubles, Floats
+from wordkiln.arrays import Counts, Doubles, Floats
 from wordkiln.config.settings import Weighting
 from wordkiln.errors import InputError
 from wordkiln.text.analyser import Text, to_arrow
@@ -138,31 +138,39 @@ def embed_tokenized(record: WordVectors, texts: pa.Array, pooling: Pooling) -> E
     from scipy.sparse import csr_array  # imported late because it is slow
 
     of_words, block = word_weights(record, pooling.weighting), record.analyser.block(texts)
-    (of_rows, of_unseen, _), spellings = of_words, block.spellings.to_pylist()
-    rows = record.rows_of(spellings)
-    vectors, weights = record.vectors[rows], of_rows[rows] * (rows >= 0)
-    unspelled = (pieces := record.analyser.pieces) and pieces.unknown
-    unseen = [at for at in np.flatnonzero(rows < 0).tolist() if spellings[at] != unspelled]
-    if record.subwords and unseen:
-        vectors[unseen] = record.subwords.compose([spellings[each] for each in unseen])
-        weights[unseen] = of_unseen * vectors[unseen].any(axis=1)
+    spellings, of_unseen = block.spellings.to_pylist(), of_words.of_unseen
+    rows, (offsets, words) = record.rows_of(spellings), block.by_text(len(texts))
+    weights = np.where(rows >= 0, of_words.of_rows[rows], np.float32(of_unseen))
 
-    if counts_unknown := pooling.unknown == "zero":
-        unknown = (rows < 0) & (weights == 0)
-        vectors[unknown], weights[unknown] = 0, of_unseen
+    def add_up(of_spellings: Floats, values: Floats) -> Floats:
+        shape = (len(texts), len(spellings))
+        return np.asarray(csr_array((of_spellings[words], words, offsets), shape=shape) @ values)
 
-    offsets, words = block.by_text(len(texts))
-    shares = csr_array((weights[words], words, offsets), shape=(len(texts), len(spellings)))
-    totals = shares @ np.ones(len(spellings), np.float32)
+    if record.contextual:
+        known = record.contextual.knows(block.spellings)
+        sums = record.contextual.add_up(block, weights * known, offsets)
+    else:
+        vectors, known = _static_vectors(record, spellings, rows)
+        sums = of_words.without_common(add_up(weights * known, vectors))
+
+    counts_unknown = pooling.unknown == "zero"
+    totals = add_up(weights * (known | counts_unknown), np.ones(len(spellings), np.float32))
     if counts_unknown and pa.types.is_list(texts.type) and not record.analyser.passes:
         dropped = np.asarray(pc.list_value_length(texts).fill_null(0)) - np.diff(offsets)
         totals += of_unseen * dropped  # such as the empty tokens of Spark's Tokenizer
-    if record.contextual:
-        sums = record.contextual.add_up(block, weights, offsets)
-    else:
-        sums = of_words.without_common(shares @ vectors)
     means = np.asarray(sums / np.where(totals, totals, 1)[:, None], np.float32)
     return unit_rows(means) if pooling.normalize else means, (totals > 0) | counts_unknown
+
+
+def _static_vectors(record: WordVectors, spellings: list[str], rows: Counts) -> Embedded:
+    """A row for each spelling, and which spellings have a vector."""
+    vectors, known = record.vectors[rows] * (rows >= 0)[:, None], rows >= 0
+    unspelled = (pieces := record.analyser.pieces) and pieces.unknown
+    unseen = [at for at in np.flatnonzero(~known).tolist() if spellings[at] != unspelled]
+    if record.subwords and unseen:
+        vectors[unseen] = record.subwords.compose([spellings[each] for each in unseen])
+        known[unseen] = vectors[unseen].any(axis=1)
+    return vectors, known
 
 
 def word_weights(record: WordVectors, weighting: str) -> Weights:

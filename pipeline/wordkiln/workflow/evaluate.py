@@ -14,6 +14,7 @@ from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError, WordkilnError
 from wordkiln.evaluation.change import MEASURES
+from wordkiln.evaluation.hidden_bias import HIDDEN_MEASURES
 from wordkiln.evaluation.suite import KINDS, Suite, files_of, warn_of_low_coverage
 from wordkiln.models import MODELS
 from wordkiln.registry.loading import load_from, open_plain, vocabulary_for
@@ -86,6 +87,8 @@ def require_metric(name: str, known: Sequence[str], setting: str) -> None:
     if name not in known:
         near, listed = difflib.get_close_matches(name, known, 1, 0.8), known[:_MOST_NAMES_LISTED]
         hint = f"did you mean {near[0]}?" if near else f"it has {', '.join(listed)}"
+        if name.startswith("bias.") and name.endswith(HIDDEN_MEASURES):
+            hint = "it needs evaluation.bias_pairs and evaluation.bias_reference"
         raise InputError(f"{setting}: this run has no metric {name}", hint)
 
 

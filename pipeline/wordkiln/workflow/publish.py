@@ -129,8 +129,8 @@ class Publisher:
     def _apply_retention(self) -> None:
         settings = self.evaluation.settings
         if keep := settings.output.keep_versions:
-            start = settings.train.warm_start  # the next run needs it too
-            needed = [self.version.folder, *([Location.parse(start)] if start else [])]
+            for_next_run = (settings.train.warm_start, settings.evaluation.bias_reference)
+            needed = [self.version.folder, *map(Location.parse, filter(None, for_next_run))]
             used = [target.fingerprint for target in self.targets.values()]
             self.output.prune(Retention(keep, needed, STAGES, used), self.lease)
 

@@ -10,7 +10,7 @@ from typing import Any
 from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
-from wordkiln.evaluation.suite import Suite, flatten
+from wordkiln.evaluation.suite import KINDS, Suite, flatten
 from wordkiln.models import build_settings
 from wordkiln.registry.loading import Pinned
 from wordkiln.stages.export import EXPORT, fitted_model, keeps_base_words, prepare_export
@@ -25,7 +25,8 @@ from wordkiln.workflow.fingerprints import survey
 log = logging.getLogger(__name__)
 
 MOST_TRIALS = 1000
-_LOWER_IS_BETTER = ("loss", "perplexity", "direct", "effect_size", "zero_vectors")  # by size
+# These are compared by their size.
+_LOWER_IS_BETTER = ("loss", "perplexity", "zero_vectors", "effect_size", *KINDS["bias"].measures)
 
 
 def engine_settings(values: Mapping[str, Any]) -> Settings:

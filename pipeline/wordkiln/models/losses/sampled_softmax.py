@@ -1,7 +1,7 @@
 """Chooses the candidates of a sampled softmax (Jean et al. 2015).
 
 A batch's softmax runs over the true word and one shared sample of words. If π is a word's chance of
-being in that sample, subtracting ln π from its score gives the optimum of the full softmax.
+being in that sample, subtracting ln π from its score gives about the optimum of the full softmax.
 """
 
 from dataclasses import dataclass
