@@ -44,7 +44,7 @@ class ElmoSettings(ModelSettings):
     defaults = {
         "model.dim": 128,
         "model.window": 48,
-        "train.epochs": 4,
+        "train.epochs": 3,
         "train.learning_rate": 0.004,
     }
     takes_whole_lines = True
