@@ -58,7 +58,7 @@ cluster-test: integration
 
 archive: $(ARCHIVE)
 
-$(ARCHIVE): $(INSTALLED) $(shell find -L pipeline -name '*.py' -o -name '*.html')
+$(ARCHIVE): $(INSTALLED) $(shell find -L pipeline -name '*.py' -o -path '*/templates/*')
 	$(BIN)/wordkiln pack $@
 
 # The oldest Spark, with the NumPy and pandas of the platforms that run it.

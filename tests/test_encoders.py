@@ -148,7 +148,7 @@ settings = {"model.kind": "contrastive", "tokenize.kind": "wordpiece", "run.engi
 version = wordkiln.OutputFolder("out").run("pairs.csv", settings).version
 print(wordkiln.load(f"out/versions/{version}/model2vec").embed(["t0w0"]).shape)
 try:
-    wordkiln.load_encoder("out")
+    wordkiln.load_encoder("sentence-transformers/all-MiniLM-L6-v2")
 except wordkiln.InputError as error:
     print(error)
 """

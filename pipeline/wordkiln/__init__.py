@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from wordkiln.inference.language_model import LanguageModel, load_language_model
     from wordkiln.registry.loading import load
     from wordkiln.registry.run_result import RunResult
-    from wordkiln.report.page import write_report
+    from wordkiln.report.api import write_report
     from wordkiln.vectors.embeddings import Embeddings
 
 __version__ = "0.1.0"
@@ -60,7 +60,7 @@ _LAZY = {
     "inference.language_model": ("LanguageModel", "load_language_model"),
     "registry.loading": ("load",),
     "registry.run_result": ("RunResult",),
-    "report.page": ("write_report",),
+    "report.api": ("write_report",),
     "vectors.embeddings": ("Embeddings",),
 }
 

@@ -1,13 +1,16 @@
 """The report, in a real browser."""
 
+import shlex
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
 import wordkiln
-from corpora import folder
+from corpora import EVENTS, folder, write_events
+from wordkiln.errors import RefusedError
 
 needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 pytestmark = [pytest.mark.integration, needs_chromium]
@@ -15,60 +18,206 @@ pytestmark = [pytest.mark.integration, needs_chromium]
 MARKUP = ["</script>", "<!--<script>", "<img/src=x.png>", "__proto__", "{{7*7}}", "\"'&amp;"]
 
 
-@pytest.fixture
-def visit():
-    """Opens a file, and fails on any message in the console or any other request."""
-    trouble = []
+DESKTOP, PHONE = 1280, 390
+# The boxes of all text that is laid out, word by word, with its size on the screen.
+TEXT_BOXES = r"""() => {
+    document.querySelectorAll("details").forEach(each => { each.open = true; });
+    const boxes = [], walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+    while (walker.nextNode()) {
+        const node = walker.currentNode, parent = node.parentElement, range = new Range();
+        for (const word of node.data.matchAll(/[\p{L}\p{N}]+/gu)) {
+            range.setStart(node, word.index);
+            range.setEnd(node, word.index + word[0].length);
+            const pieces = [...range.getClientRects()], card = parent.closest("section, body");
+            if (!pieces.length) continue;
+            const box = range.getBoundingClientRect(), outer = card.getBoundingClientRect();
+            boxes.push({
+                word: word[0], height: pieces[0].height,
+                lines: new Set(pieces.map(each => Math.round(each.top))).size,
+                inside: box.left >= outer.left && box.right <= outer.right,
+            });
+        }
+    }
+    return boxes;
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
-
-        def open_page(file):
-            page = browser.new_page()
-            page.on("console", lambda message: trouble.append(message.text))
-            page.on("pageerror", trouble.append)
-            page.on("request", lambda each: each.url == file.as_uri() or trouble.append(each.url))
-            page.goto(file.as_uri())
-            return page
-
-        yield open_page
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file, and fails on any message in the console or any other request."""
+    trouble, pages = [], []
+
+    def open_page(file, width=DESKTOP):
+        pages.append(page := browser.new_page(viewport={"width": width, "height": 800}))
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("pageerror", trouble.append)
+        page.on("request", lambda each: each.url == file.as_uri() or trouble.append(each.url))
+        page.goto(file.as_uri())
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
     assert trouble == []
 
 
-def test_a_versions_report_shows_its_run_and_keeps_words_as_text(build, visit, tmp_path):
+def assert_readable(page, width):
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    boxes = page.evaluate(TEXT_BOXES)
+    assert len(boxes) > 100
+    assert [box for box in boxes if box["height"] < 12 or box["lines"] > 1] == []
+    assert [box for box in boxes if not box["inside"]] == []
+    labels = page.locator("#map text")
+    assert all(label.is_visible() for label in labels.all())
+    places = labels.evaluate_all("all => all.map(each => each.getBoundingClientRect().toJSON())")
+    for number, a in enumerate(places):
+        for b in places[:number]:
+            across = min(a["right"], b["right"]) - max(a["left"], b["left"])
+            down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
+            assert min(across, down) < 4  # each box has a margin of up to 2 for its halo
+
+
+def look_up(page, text):
+    page.fill("#word", text)
+    return page.inner_text("#found")
+
+
+def test_a_first_a_published_and_a_refused_version_at_both_widths(run, visit, output, tmp_path):
+    words = [f"t{topic}w{word}" for topic in range(4) for word in range(6)]
+    rated = (f"{a} {b} {9 if a[:2] == b[:2] else 1}\n" for a in words for b in words if a < b)
+    (tmp_path / "rated_by_several_people.txt").write_text("".join(rated))
+    (tmp_path / "questions.txt").write_text(": topics\nt0w0 t1w0 t0w1 t1w1\nt0w2 t1w2 t0w3 t1w3\n")
+    rule = "similarity.rated_by_several_people.spearman >= current - 0.1"
+    settings = {
+        "evaluation.similarity": str(tmp_path / "rated_by_several_people.txt"),
+        "evaluation.analogies": str(tmp_path / "questions.txt"),
+        "gates.require": ["words >= 50", rule],
+    }
+    run("export", settings)
+    run("export", settings | {"train.seed": 2})
+    with pytest.raises(RefusedError):
+        run("export", settings | {"train.learning_rate": 1e-6, "vocabulary.held_out": 0})
+    versions = sorted(output.glob("versions/*"))
+    expected = [
+        ("Published", "no earlier version", ["passed", "skipped"], []),
+        ("Published", "within the noise", ["passed", "passed"], []),
+        ("Refused", "worse on rated_by_several_people", ["failed", "passed"], ["worse"]),
+    ]
+
+    for number, (heading, sentence, results, coloured) in enumerate(expected):
+        for width in (DESKTOP, PHONE):
+            page = visit(versions[number] / "report.html", width)
+            assert page.inner_text("#verdict b") == heading
+            assert sentence in page.inner_text("#verdict")
+            assert page.locator("#gates").bounding_box()["y"] < 400
+            assert page.locator("#gates td:last-child").all_inner_texts() == results
+            assert (versions[number - 1].name in page.inner_text("header")) == (number > 0)
+            assert page.locator(".direction.better, .direction.worse").all_inner_texts() == coloured
+            assert_readable(page, width)
+
+
+def test_long_names_of_items_fit_a_phone_and_can_be_searched(run, visit, tmp_path):
+    names = {f"i{n}": f"WHITE HANGING HEART T-LIGHT HOLDER 東京 <b>No {n}</b>" for n in range(30)}
+    (tmp_path / "names.csv").write_text("".join(f"{k},{v}\n" for k, v in names.items()))
+    settings = EVENTS | {
+        "input.paths": str(write_events(tmp_path / "events.csv")),
+        "evaluation.sequences": str(write_events(tmp_path / "dev.csv", 50, 1)),
+        "evaluation.item_names": str(tmp_path / "names.csv"),
+    }
+    run("export", settings)
+    version = folder(run("export", settings | {"train.seed": 2}))
+    page = visit(version / "report.html", PHONE)
+    assert_readable(page, PHONE)
+
+    look_up(page, "no 17<")
+    page.click("#found button")
+    assert page.input_value("#word") == "i17"
+    nearest = [names[item] for item, _ in wordkiln.load(version).most_similar("i17", 8)]
+    assert page.locator("#found button bdi").all_inner_texts() == nearest
+
+
+def test_words_stay_text(build, visit):
     random = np.random.default_rng(0)
-    (tmp_path / "rated.txt").write_text("w0 w1 9\nw0 w2 5\nw1 w3 1\n")
-    settings = {"tokenize.kind": "whitespace", "evaluation.similarity": str(tmp_path / "rated.txt")}
     for words in ([*MARKUP[:3], "w0", "w1", "w2", "w3"], [*MARKUP, "w0", "w1", "w2", "w3"]):
         text = "\n".join(" ".join(random.choice(words, 8)) for _ in range(200))
-        version = folder(build(text, settings, "export"))
+        version = folder(build(text, {"tokenize.kind": "whitespace"}, "export"))
     page, vectors = visit(version / "report.html"), wordkiln.load(version)
 
-    headings = " ".join(page.locator("h2").all_inner_texts())
-    for part in (
-        "Scores",
-        "Neighbours",
-        "principal",
-        "Loss",
-        "corpus",
-        "Drift",
-        "Bias",
-        "Settings",
-    ):
-        assert part in headings
-    assert "1,600" in page.inner_text("header")
-    assert page.locator("th", has_text="Before").count() == 2
     assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
     assert set(MARKUP) <= set(page.locator("svg text").all_text_contents())
     for word in MARKUP:
-        page.fill("#word", word)
-        shown = [each.split() for each in page.locator("#found button").all_inner_texts()]
-        assert [near for near, _ in shown] == [near for near, _ in vectors.most_similar(word, 8)]
+        look_up(page, word)
+        shown = page.locator("#found button bdi").all_inner_texts()
+        assert shown == [near for near, _ in vectors.most_similar(word, 8)]
+    for button in page.locator("#drift button").all():
+        button.click()
+        assert page.input_value("#word") == button.inner_text()
+    assert "is not in the vocabulary" in look_up(page, "constructor")
+
+
+@pytest.fixture
+def cased(tmp_path):
+    """A file with an awkward name, whose last words are too rare to have neighbours in the page."""
+    rare = ["Rare", "it's", "-ish", "$(id)"]
+    words = ["Apple", "apple", "rare", "king", "man", *(f"w{n}" for n in range(4000)), *rare]
+    vectors = wordkiln.Embeddings(words, np.random.default_rng(0).standard_normal((len(words), 8)))
+    vectors.save(file := tmp_path / "Ann's $vectors.vec")
+    wordkiln.write_report(file, tmp_path / "page.html")
+    return vectors, tmp_path / "page.html"
+
+
+def test_a_word_is_looked_up_in_its_own_case_and_only_live_chips_are_buttons(cased, visit):
+    vectors, page = cased[0], visit(cased[1])
+    for typed in ("Apple ", " apple", "Apple"):
+        look_up(page, typed)
+        nearest = [word for word, _ in vectors.most_similar(typed.strip(), 8)]
+        assert page.locator("#found bdi").all_inner_texts() == nearest
+        live = [word for word in nearest if word in vectors.words[:2000]]
+        assert page.locator("#found button bdi").all_inner_texts() == live
+    assert 0 < len(live) < 8
     page.click("#found button")
-    assert page.input_value("#word") == shown[0][0]
-    page.fill("#word", "constructor")
-    assert "not one of" in page.inner_text("#found")
+    assert (page.input_value("#word"), page.locator("#found .word").count()) == (live[0], 8)
+    assert "only in another case" in look_up(page, "KING")
+    assert page.locator("#found button").all_inner_texts() == ["king"]
+
+
+def test_each_miss_names_its_cause_and_a_command_that_answers_it(cased, visit, command):
+    vectors, page = cased[0], visit(cased[1])
+
+    def suggested():
+        line = page.inner_text("#found code")
+        words = subprocess.check_output(["sh", "-c", f"printf '%s\\n' {line}"], text=True)
+        assert words.splitlines() == shlex.split(line)
+        return command(*words.splitlines()[1:])
+
+    causes = {"Rare ": "number 4,006 by", "king - man": "cannot add or subtract"}
+    causes |= dict.fromkeys(("it's", "-ish", "$(id)"), "in the vocabulary, but rare")
+    for typed, cause in causes.items():
+        assert cause in look_up(page, typed)
+        assert suggested()[1].split()[0] == vectors.most_similar(typed.strip())[0][0]
+    assert "kinng is not in the vocabulary" in look_up(page, "kinng")
+    assert "did you mean 'king'" in suggested()[2]
+
+
+def test_a_negative_score_is_drawn_left_of_zero(visit, tmp_path):
+    vectors = wordkiln.Embeddings(["a", "b", "c"], [[1, 0], [1, 0.1], [0, 1]])
+    (tmp_path / "agrees.txt").write_text("a b 9\na c 1\n")
+    (tmp_path / "disagrees.txt").write_text("a b 1\na c 9\n")
+    wordkiln.write_report(vectors, tmp_path / "page.html", similarity=sorted(tmp_path.iterdir()))
+    page = visit(tmp_path / "page.html")
+    track = page.locator("#scores .bar").first.bounding_box()
+    positive, negative = (each.bounding_box() for each in page.locator("#scores .bar i").all())
+    zero = pytest.approx(track["x"] + track["width"] / 2, abs=1)
+    assert (positive["x"], negative["x"] + negative["width"]) == (zero, zero)
 
 
 def test_a_report_on_any_file_has_arrows_and_bias(command, visit, tmp_path):
@@ -88,5 +237,5 @@ def test_a_report_on_any_file_has_arrows_and_bias(command, visit, tmp_path):
         assert command("report", *arguments)[0] == 0
     assert "alone" in visit(tmp_path / "b.html").inner_text("main")
     page = visit(tmp_path / "a.html")
-    assert page.locator("path[marker-end]").count() == 3
+    assert page.locator("line[marker-end]").count() == 3
     assert "direct bias" in page.inner_text("main")

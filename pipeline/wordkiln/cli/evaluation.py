@@ -13,7 +13,7 @@ from wordkiln.encoders.encoder import find_encoder
 from wordkiln.errors import InputError
 from wordkiln.evaluation import api
 from wordkiln.registry.loading import load
-from wordkiln.report.page import write_report
+from wordkiln.report.api import write_report
 from wordkiln.storage.location import Location
 from wordkiln.vectors.embeddings import as_record
 from wordkiln.vectors.formats.destination import open_destination
@@ -115,11 +115,16 @@ def debias(
 @click.command(short_help="Write the HTML report on any vectors.")
 @click.argument("vectors")
 @click.argument("file", metavar="FILE.html")
-@click.option("--against", metavar="VECTORS", help="Earlier vectors to compare with.")
+@click.option(
+    "--against", metavar="VECTORS", help="Compare with these. Default: the version before."
+)
+@click.option("--item-names", metavar="FILE", help="A table of item ids and their names.")
 @evaluation_options
-def report(vectors: str, file: str, against: str | None, evaluation: dict[str, Any]) -> None:
+def report(
+    vectors: str, file: str, against: str | None, item_names: str | None, evaluation: dict[str, Any]
+) -> None:
     """Write one page on VECTORS that works offline. Each version already has its report.html."""
     if not file.lower().endswith((".html", ".htm")):
         raise InputError(f"name the report .html, not {file}")
-    write_report(vectors, file, against=against, **evaluation)
+    write_report(vectors, file, against=against, item_names=item_names, **evaluation)
     click.echo(Location.parse(file))

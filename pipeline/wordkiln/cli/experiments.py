@@ -108,7 +108,7 @@ def periods(
     for name, vectors in zip(runs, sets, strict=True):
         file = within(first.output.folder or "", f"aligned/{_folder_name(name)}.parquet")
         api.align(vectors, sets[-1]).save(file, overwrite=True)
-    found = api.compare(sets[0], sets[-1], topn=top)
+    found = api.compare(sets[0], sets[-1], topn=top, **first.evaluation.model_dump())
     found |= {"neighbors": api.neighbours_in_each(records, words), "periods": list(runs)}
     found["scores"] = [api.stored_scores(version) for version in versions]
     click.echo(json.dumps(found, indent=2) if as_json else format_comparison(list(runs), found))

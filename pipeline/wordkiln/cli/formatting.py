@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from wordkiln.errors import printable
-from wordkiln.evaluation.score_captions import HIDDEN_BIAS, lines_of, scope_of
+from wordkiln.evaluation.comparison import direction_of
+from wordkiln.evaluation.score_captions import HIDDEN_BIAS, lines_of, scope_of, shared_scope
 from wordkiln.evaluation.suite import KINDS
 
 _CHANGES = {
@@ -29,7 +30,8 @@ def format_scores(metrics: Mapping[str, Any], sections: bool = False) -> str:
                 lines = lines_of(kind, title, part)
                 rows += [(one.label, one.measure, number(one.value), one.details) for one in lines]
             for pole, ends in zip(score.get("poles", ()), score.get("extremes", ()), strict=True):
-                notes.append(f"{name}, nearest to {pole}: {', '.join(word for word, _ in ends)}")
+                listed = ", ".join(word for word, _ in ends)
+                notes.append(f"{name}, leaning most towards {pole}: {listed}")
     return "\n".join([format_table(rows), *map(printable, notes)])
 
 
@@ -66,12 +68,25 @@ def format_comparison(names: Sequence[str], found: Mapping[str, Any]) -> str:
         before, after = ", ".join(mover["before"]), ", ".join(mover["after"])
         movers.append((mover["word"], number(mover["distance"]), before, after))
     blocks = [format_table(summary), format_side_by_side(names, found["scores"])]
+    blocks.append(_format_differences(names, found["differences"]))
     if found["movers"]:
         blocks.append(format_table(movers))
     for word, lists in found["neighbors"].items():
         cells = (", ".join(near) if near else "(absent)" for near in lists)
         blocks.append(format_table([(word, "neighbours"), *zip(names, cells, strict=True)]))
     return "\n\n".join(filter(None, blocks))
+
+
+def _format_differences(names: Sequence[str], differences: Mapping[str, Any]) -> str:
+    rows = []
+    for kind, tests in differences.items():
+        for test, key, each in ((n, *item) for n, own in tests.items() for item in own.items()):
+            change = "none" if each["change"] is None else f"{each['change']:+z.3f}"
+            verdict = f"{way} (±{each['noise']:.3f})" if (way := direction_of(each)) else ""
+            values = number(each["old"]), number(each["new"])
+            rows.append([test, key, *values, change, verdict, shared_scope(kind, key, each)])
+    heading = ["on the same items", "", names[0], names[-1], "change", "", ""]
+    return format_table([heading, *rows]) if rows else ""
 
 
 def number(value: float | None) -> str:

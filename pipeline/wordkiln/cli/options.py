@@ -60,7 +60,8 @@ def read_options(
 
 def evaluation_options(command: _Command) -> _Command:
     """Add an option for each `evaluation` setting. The command receives them as `evaluation`."""
-    fields = EvaluationSettings.model_fields
+    fields = dict(EvaluationSettings.model_fields)
+    del fields["item_names"]  # only `report` uses it
 
     @functools.wraps(command)
     def gathered(**options: Any) -> None:

@@ -368,6 +368,8 @@ class EvaluationSettings(Section):
     """A file of words to leave out because the bias is part of their meaning, such as `queen`."""
     bias_reference: Path | None = None
     """The vectors before debiasing. It tests whether their most biased words still differ."""
+    item_names: Path | None = None
+    """A table of item ids and their names. The report shows the names in place of the ids."""
 
 
 class GateSettings(Section):

@@ -9,12 +9,13 @@ A set has far fewer words than questions, so each word's cosines are computed on
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from wordkiln.arrays import Counts, Floats
+from wordkiln.arrays import Counts, Doubles, Floats
+from wordkiln.evaluation.answers import Answers, Test
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
 
 _COSINES_AT_ONCE = 1 << 23
@@ -28,14 +29,15 @@ class _Question(NamedTuple):
     b: int
     c: int
     answers: tuple[int, ...]
+    number: int  # in the whole set
 
 
 @dataclass(frozen=True)
-class AnalogySet:
+class AnalogySet(Test):
     sections: dict[str, list[tuple[Pair, Pair]]]
     skipped: int = 0  # rows of the file without a question
 
-    def score(self, tested: VectorsUnderTest) -> dict[str, Any]:
+    def answer(self, tested: VectorsUnderTest) -> list[Answers]:
         """A question with a word beyond the cut-off is skipped, and lowers the coverage."""
         cutoff, lookup = tested.settings.analogy_cutoff, tested.lookup
         cutoff = cutoff if tested.record.is_by_frequency else len(tested.record)
@@ -48,25 +50,32 @@ class AnalogySet:
             known = tuple(row for row in answers if 0 <= row < cutoff)
             return (word, known) if 0 <= word < cutoff and known else None
 
-        totals = {}
-        for name, questions in self.sections.items():
-            found = ((rows(given), rows(asked)) for given, asked in questions)
-            answerable = [_Question(g[0], g[1][0], *a) for g, a in found if g and a]
-            right = np.zeros(2, np.int64)
+        ends = np.cumsum([0, *map(len, self.sections.values())]).tolist()
+        right, answered = np.zeros((ends[-1], 2)), list[_Question]()
+        for start, questions in zip(ends, self.sections.values(), strict=False):
+            found = enumerate(((rows(given), rows(asked)) for given, asked in questions), start)
+            answerable = [_Question(g[0], g[1][0], *a, at) for at, (g, a) in found if g and a]
             for batch in _batches(answerable, max(3, _COSINES_AT_ONCE // len(unit))):
-                right += _count_right(unit, representative, batch)
-            totals[name] = np.array([*right, len(answerable), len(questions)])
-        sections = {name: _summary(*total.tolist()) for name, total in totals.items()}
-        whole = _summary(*np.sum([*totals.values()], axis=0).tolist())
-        return whole | {"cutoff": cutoff, "skipped": self.skipped, "sections": sections}
+                _mark_right(unit, representative, batch, right)
+            answered += answerable
+        items = np.array([question.number for question in answered], np.int64)
+
+        def scores(places: Counts) -> dict[str, Any]:
+            chosen = items[places]
+            sections = {
+                name: _summary(right[chosen[(chosen >= start) & (chosen < end)]], end - start)
+                for name, (start, end) in zip(self.sections, pairwise(ends), strict=True)
+            }
+            whole = _summary(right[chosen], len(right))
+            return whole | {"cutoff": cutoff, "skipped": self.skipped, "sections": sections}
+
+        asked = np.array([question.c for question in answered], np.int64)
+        return [Answers("accuracy", items, scores, lambda places: right[items[places], 0], asked)]
 
 
-def _summary(by_adding: int, by_multiplying: int, answered: int, total: int) -> dict[str, Any]:
-    return {
-        "accuracy": by_adding / answered if answered else None,
-        "accuracy_cosmul": by_multiplying / answered if answered else None,
-        **coverage(answered, total),
-    }
+def _summary(right: Doubles, total: int) -> dict[str, Any]:
+    by_adding, by_multiplying = right.mean(axis=0).tolist() if len(right) else (None, None)
+    return {"accuracy": by_adding, "accuracy_cosmul": by_multiplying} | coverage(len(right), total)
 
 
 def _batches(questions: Sequence[_Question], most_words: int) -> Iterator[list[_Question]]:
@@ -82,7 +91,10 @@ def _batches(questions: Sequence[_Question], most_words: int) -> Iterator[list[_
         yield batch
 
 
-def _count_right(unit: Floats, representative: Counts, questions: Sequence[_Question]) -> list[int]:
+def _mark_right(
+    unit: Floats, representative: Counts, questions: Sequence[_Question], right: Doubles
+) -> None:
+    """`right` has a row for each question of the set, and a column for each method."""
     words = np.unique([question[:3] for question in questions])
     index, cosines = {word: at for at, word in enumerate(words.tolist())}, unit[words] @ unit.T
     shifted = (1 + cosines) / 2
@@ -90,7 +102,7 @@ def _count_right(unit: Floats, representative: Counts, questions: Sequence[_Ques
     spellings = np.flatnonzero(np.isin(representative, words))
     own = np.searchsorted(words, representative[spellings]), spellings
     cosines[own], shifted[own] = -np.inf, 0
-    right, scores = [0, 0], np.empty(len(unit), np.float32)
+    scores = np.empty(len(unit), np.float32)
     for (a, b), group in groupby(questions, lambda each: (index[each.a], index[each.b])):
         of_a = spellings[own[0] == a]
         with np.errstate(invalid="ignore"):
@@ -99,6 +111,5 @@ def _count_right(unit: Floats, representative: Counts, questions: Sequence[_Ques
         for question in group:
             added = np.add(offset, cosines[index[question.c]], out=scores).argmax()
             multiplied = np.multiply(ratio, shifted[index[question.c]], out=scores).argmax()
-            right[0] += int(representative[added]) in question.answers
-            right[1] += int(representative[multiplied]) in question.answers
-    return right
+            right[question.number, 0] = int(representative[added]) in question.answers
+            right[question.number, 1] = int(representative[multiplied]) in question.answers

@@ -16,6 +16,7 @@ from wordkiln.encoders.encoder import Encoder, encoder_or_vectors, require_weigh
 from wordkiln.errors import InputError
 from wordkiln.evaluation.bias import Bias, Pairs
 from wordkiln.evaluation.change import find_movers, measure_change, vocabulary_change
+from wordkiln.evaluation.comparison import compare_scores
 from wordkiln.evaluation.encoder_under_test import EncoderUnderTest
 from wordkiln.evaluation.suite import KINDS, Suite, warn_of_low_coverage
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, WordLookup, coverage
@@ -57,6 +58,18 @@ def read_suite(*vectors: Vectors, **settings: Any) -> Suite:
     return Suite.read(wanted, next((each for each in sources if each.group_by), None))
 
 
+def stored_suite(vectors: Vectors) -> Suite | None:
+    """The sets that a version was last scored on, as their files are today."""
+    if not (version := version_of(vectors)):
+        return None
+    try:
+        return read_suite(vectors, **version.evaluation_settings(version.metrics))
+    except InputError as error:
+        message = "the sets of %s cannot be read, so its stored scores are not compared: %s"
+        log.warning(message, version.folder.name, error.cause)
+        return None
+
+
 def _trained_on(vectors: Vectors) -> InputSettings | None:
     if isinstance(vectors, Embeddings):
         return origin.source if (origin := as_record(vectors).provenance) else None
@@ -96,24 +109,28 @@ def compare(
     Args:
         words: Words whose neighbours are listed for both sets.
         topn: How many movers, and words gained and lost, to name.
-        settings: As for `evaluate`, to score both. Without them, versions give their stored scores.
+        settings: As for `evaluate`, to score both. The default is the new version's own sets.
 
     Returns:
-        `vocabulary`, `change`, `movers`, `neighbors` and `scores`. The scores, and each word's
-        neighbours, are pairs of old and new.
+        `vocabulary`, `change`, `movers`, `neighbors`, `scores` and `differences`. The scores, and
+        each word's neighbours, are pairs of old and new. Each score is on the items that its set
+        can answer, and the differences are on those that both can.
     """
     if topn < 0:
         raise InputError(f"topn should be 0 or more, not {topn}")
     suite, both = read_suite(new, old, **settings), (open_record(old), open_record(new))
+    scores = [{} if suite else stored_scores(each) for each in (old, new)]
+    found = compare_scores(suite or stored_suite(new) or suite, *both)
     return {
         "vocabulary": vocabulary_change(*both, topn),
         "change": measure_change(both[1], both[0]),
         "movers": find_movers(*both, topn),
         "neighbors": neighbours_in_each(both, [words] if isinstance(words, str) else words),
         "scores": [
-            suite.score(each) if suite else stored_scores(path)
-            for each, path in zip(both, (old, new), strict=True)
+            {kind: stored.get(kind, {}) | own[kind] for kind in KINDS}
+            for stored, own in zip(scores, found.own, strict=True)
         ],
+        "differences": found.differences,
     }
 
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Floats
 from wordkiln.errors import InputError
+from wordkiln.evaluation.answers import Answers, Test
 from wordkiln.evaluation.hidden_bias import FREQUENT_WORDS, Leaning
-from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
+from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage, fold
 from wordkiln.vectors.neighbours import row_norms, unit_rows
 from wordkiln.vectors.word_vectors import WordVectors
 
@@ -20,7 +21,7 @@ Pairs = Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Bias:
+class Bias(Test):
     pairs: Pairs  # these define the direction, which points to the first word of each pair
     words: Sequence[str] | None = None
     exempt: Sequence[str] = ()
@@ -35,28 +36,36 @@ class Bias:
         words = [reference.record.words[row] for row in rows.tolist()]
         return replace(self, leaning=Leaning.of(words, reference.unit(rows) @ direction))
 
-    def score(self, tested: VectorsUnderTest) -> dict[str, Any]:
+    def answer(self, tested: VectorsUnderTest) -> list[Answers]:
         """`direct` is the mean |cosine| of the words to the direction."""
         pairs, direction = known_pairs(tested, self.pairs), self.direction(tested)
         frequent = np.arange(tested.record.frequent(_NEUTRAL_WORDS))
-        rows = frequent if self.words is None else tested.lookup.known(self.words)
-        found: dict[str, Any] = coverage(
-            len(rows), len(frequent if self.words is None else set(self.words))
-        )
-        rows = rows[~self.exempt_rows(tested)[rows]]
-        found |= self.leaning.score(tested) if self.leaning else {}
-        if direction is None or not len(rows):
-            return {"direct": None, **found, "pairs": len(pairs), "poles": [], "extremes": []}
-        cosines, words = tested.unit(rows) @ direction, tested.record.words
-        order = np.argsort(-cosines, kind="stable")
-        ends = (order[cosines[order] > 0][:_EXTREMES], order[cosines[order] < 0][::-1][:_EXTREMES])
-        return {
-            "direct": float(abs(cosines).mean()),
-            **found,
-            "pairs": len(pairs),
-            "poles": [words[row] for row in pairs[0]],
-            "extremes": [[[words[rows[at]], float(cosines[at])] for at in end] for end in ends],
-        }
+        known = frequent if self.words is None else tested.lookup.known(self.words)
+        total = len(frequent if self.words is None else set(self.words))
+        hidden = self.leaning.score(tested) if self.leaning else {}
+        is_exempt, words = self.exempt_rows(tested), tested.record.words
+
+        def scores(places: Counts) -> dict[str, Any]:
+            rows = known[places][~is_exempt[known[places]]]
+            found = coverage(len(places), total) | hidden | {"pairs": len(pairs)}
+            if direction is None or not len(rows):
+                return {"direct": None, **found, "poles": [], "extremes": []}
+            cosines = tested.unit(rows) @ direction
+            order = np.argsort(-cosines, kind="stable")
+            ends = (order[cosines[order] > 0], order[cosines[order] < 0][::-1])
+            return {
+                "direct": float(abs(cosines).mean()),
+                **found,
+                "poles": [words[row] for row in pairs[0]],
+                "extremes": [
+                    [[words[rows[at]], float(cosines[at])] for at in end[:_EXTREMES]]
+                    for end in ends
+                ],
+            }
+
+        spellings = (words[row] for row in known.tolist())
+        items = [*(spellings if self.words is None else map(fold, spellings))]
+        return [Answers("direct", np.array(items, object), scores)]
 
     def direction(self, tested: VectorsUnderTest) -> Floats | None:
         """The first principal direction of the pairs' differences."""

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from wordkiln.arrays import Counts, Doubles
+from wordkiln.evaluation.answers import Answers, Test
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
 
 _HIDDEN_UNITS = 128
@@ -15,11 +19,11 @@ Examples = list[tuple[str, str]]  # a label and a text
 
 
 @dataclass(frozen=True)
-class ClassificationSet:
+class ClassificationSet(Test):
     training: Examples
     test: Examples
 
-    def score(self, tested: VectorsUnderTest) -> dict[str, Any]:
+    def answer(self, tested: VectorsUnderTest) -> list[Answers]:
         """A text with no known word is classified as a zero vector, and lowers the coverage."""
         from sklearn.exceptions import ConvergenceWarning  # imported late because it is slow
         from sklearn.feature_extraction.text import TfidfVectorizer
@@ -42,18 +46,23 @@ class ClassificationSet:
         tfidf = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", sublinear_tf=True)
         classes = {label: number for number, label in enumerate(sorted(set(labels)))}
 
-        def accuracy(transform: Any, classifier: Any, inputs: Any, test_inputs: Any) -> float:
+        def is_right(transform: Any, classifier: Any, inputs: Any, test_inputs: Any) -> Doubles:
             model = make_pipeline(transform, classifier)
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 model.fit(inputs, [classes[label] for label in labels])
-            return float(model.score(test_inputs, [classes.get(each, -1) for each in test_labels]))
+            wanted = [classes.get(each, -1) for each in test_labels]
+            return np.asarray(model.predict(test_inputs) == wanted, np.float64)
 
         linear = partial(LogisticRegression, max_iter=300)
-        return {
-            "accuracy": accuracy(StandardScaler(), linear(), features, test_features),
-            "accuracy_network": accuracy(StandardScaler(), network, features, test_features),
-            "accuracy_tfidf": accuracy(tfidf, linear(C=10), texts, test_texts),
-            **coverage(int(known.sum()), len(test_texts)),
-            "activation": activation,
-            "weighting": tested.weighting,
+        terms = {
+            "accuracy": is_right(StandardScaler(), linear(), features, test_features),
+            "accuracy_network": is_right(StandardScaler(), network, features, test_features),
+            "accuracy_tfidf": is_right(tfidf, linear(C=10), texts, test_texts),
         }
+
+        def scores(places: Counts) -> dict[str, Any]:
+            means = {name: float(each[places].mean()) for name, each in terms.items()}
+            how = {"activation": activation, "weighting": tested.weighting}
+            return means | coverage(int(known[places].sum()), len(known)) | how
+
+        return [Answers("accuracy", np.arange(len(known)), scores, terms["accuracy"].take)]

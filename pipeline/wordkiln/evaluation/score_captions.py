@@ -12,10 +12,14 @@ _DETAILS = {
     "sentences": _INTERVAL + ", Pearson {pearson:.3f}, {weighting}",
     "analogies": "3CosMul {accuracy_cosmul:.3f}",
     "sequences": "of the last item by cosine, at {k}, most frequent items {recall_popular:.3f}",
-    "retrieval": "BM25 {ndcg_bm25:.3f}, recall at 100 {recall:.3f}, MRR {mrr:.3f}, {weighting}",
-    "classification": "{activation} network {accuracy_network:.3f}, TF-IDF {accuracy_tfidf:.3f}",
+    "retrieval": "recall at 100 {recall:.3f}, MRR {mrr:.3f}, {weighting}",
+    "classification": "{activation} network {accuracy_network:.3f}",
     "weat": "p = {p_value:.2g}",
     "bias": "pairs {pairs}",
+}
+_BASELINES = {
+    "ndcg_bm25": ("  by BM25", "recall at 100 {recall_bm25:.3f}, MRR {mrr_bm25:.3f}"),
+    "accuracy_tfidf": ("  by TF-IDF", "without vectors"),
 }
 _RANKERS = {
     "next_item": "  next item, by {ranked_by}",
@@ -31,6 +35,8 @@ class Line(NamedTuple):
     measure: str
     value: float | None
     details: str
+    key: str  # the dotted name of the value within the test's scores
+    is_baseline: bool = False
 
 
 def details_of(kind: str, score: Mapping[str, Any]) -> str:
@@ -43,18 +49,22 @@ def details_of(kind: str, score: Mapping[str, Any]) -> str:
 
 
 def lines_of(kind: str, name: str, score: Mapping[str, Any]) -> list[Line]:
-    """A test's headline, and a line for each ranker of sequences or each test of hidden bias."""
+    """A test's headline, and a line for each baseline, ranker or test of hidden bias."""
     measure = KINDS[kind].headline
-    lines = [Line(name, measure, score[measure], details_of(kind, score))]
+    lines = [Line(name, measure, score[measure], details_of(kind, score), measure)]
+    for key, (label, details) in _BASELINES.items():
+        if score.get(key) is not None:
+            lines.append(Line(label, measure, score[key], details.format_map(score), key, True))
     for ranker, label in _RANKERS.items():
         if (own := score.get(ranker)) and own["recall"] is not None:
-            details = _RANKING.format(**own, k=score["k"])
-            if "total" in own:
+            details, is_baseline = _RANKING.format(**own, k=score["k"]), ranker != "next_item"
+            if not is_baseline:
                 details += f", coverage {_percent(own['coverage'])} of {own['total']:,} pairs"
-            lines.append(Line(label.format_map(own), "recall", own["recall"], details))
-    for measure, label in HIDDEN_BIAS.items():
-        if score.get(measure) is not None:
-            lines.append(Line(label, measure, score[measure], "of the words that leaned most"))
+            label, key = label.format_map(own), f"{ranker}.recall"
+            lines.append(Line(label, "recall", own["recall"], details, key, is_baseline))
+    for key, label in HIDDEN_BIAS.items():
+        if score.get(key) is not None:
+            lines.append(Line(label, key, score[key], "of the words that leaned most", key))
     if score.get("from_events") and lines[1:]:  # the last pairs alone would only distract
         return [lines[1]._replace(label=f"{name}: {lines[1].label.strip()}"), *lines[2:]]
     return lines
@@ -65,8 +75,12 @@ def scope_of(score: Mapping[str, Any]) -> str:
     return f"coverage {_percent(score['coverage'])}{cutoff}"
 
 
-def are_comparable(score: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    return all(score.get(key) == other.get(key) for key in ("total", "cutoff", "k", "weighting"))
+def shared_scope(kind: str, key: str, difference: Mapping[str, Any]) -> str:
+    """What two sets of vectors were compared on, and how much each of them answers."""
+    unit = "pairs" if key.startswith("next_item") else KINDS[kind].unit
+    items, total, (old, new) = difference["items"], difference["total"], difference["coverage"]
+    share = f"all {total:,}" if items == total else f"{items:,} of {total:,}"
+    return f"on {share} {unit}; coverage {_percent(old)} before, {_percent(new)} now"
 
 
 def _or_nan(value: Any) -> Any:

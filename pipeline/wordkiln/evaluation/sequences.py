@@ -1,13 +1,14 @@
 """How well the next item of a held-out sequence is predicted from the items before it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from wordkiln.arrays import Counts
+from wordkiln.arrays import Counts, Doubles
 from wordkiln.evaluation import baselines
+from wordkiln.evaluation.answers import Answers, Test
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
 from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
 from wordkiln.vectors.contextual import TOKENS_AT_ONCE
@@ -18,23 +19,23 @@ from wordkiln.vectors.word_vectors import WordVectors
 
 RANKERS = ("next_item", "popularity", "adjacent_counts")
 RANKING_MEASURES = ("recall", "recall_overall", "mrr", "ndcg", "catalog_coverage")
+_ID_FACTOR = 1_000_000_007
 
 
 @dataclass(frozen=True)
-class SequenceSet:
+class SequenceSet(Test):
     blocks: list[pa.Array]  # of lines, or of lists
     is_event_table: bool = False
 
-    def score(self, tested: VectorsUnderTest) -> dict[str, Any]:
+    def answer(self, tested: VectorsUnderTest) -> list[Answers]:
         record, count = tested.record, tested.settings.recall_at
         lines = Sentences.from_arrow(pa.concat_arrays([_rows(record, b) for b in self.blocks]))
         ends = np.zeros(len(lines.words), np.bool_)
         ends[lines.offsets[1:] - 1] = True
-        firsts = np.flatnonzero(~ends)
-        pairs = np.stack([lines.words[firsts], lines.words[firsts + 1]], axis=1, dtype=np.int64)
-        scores = _score_last_pairs(record, pairs[ends[firsts + 1]], count)
-        scores |= _score_all(record, lines, firsts, count)
-        return scores | {"from_events": self.is_event_table}
+        firsts, details = np.flatnonzero(~ends), {"k": count, "from_events": self.is_event_table}
+        last = _answer_last_pairs(record, lines, firsts[ends[firsts + 1]], count)
+        with_details = last._replace(scores=lambda places: last.scores(places) | details)
+        return [with_details, _answer_all(record, lines, firsts, count)]
 
 
 def _rows(record: WordVectors, texts: pa.Array) -> pa.ListArray:
@@ -44,19 +45,37 @@ def _rows(record: WordVectors, texts: pa.Array) -> pa.ListArray:
     return Sentences(block.lines.offsets, rows).to_arrow()
 
 
-def _score_last_pairs(record: WordVectors, pairs: Counts, count: int) -> dict[str, Any]:
+def _pair_ids(lines: Sentences, firsts: Counts) -> Counts:
+    """The length is part of the id, because two models may split a line differently."""
+    line = np.searchsorted(lines.offsets, firsts, "right") - 1
+    place = firsts - lines.offsets[line]
+    return np.asarray((line * _ID_FACTOR + lines.lengths[line]) * _ID_FACTOR + place)
+
+
+def _answer_last_pairs(
+    record: WordVectors, lines: Sentences, firsts: Counts, count: int
+) -> Answers:
     """By cosine, where both items are known. `recall_popular` names the k most frequent others."""
-    before, last = pairs[(pairs >= 0).all(axis=1) & (pairs[:, 0] != pairs[:, 1])].T
-    found = dict.fromkeys(("recall", "recall_popular"))
-    if len(last):
+    items = lines.words.astype(np.int64)
+    before, last = items[firsts], items[firsts + 1]
+    asked = firsts[(before >= 0) & (last >= 0) & (before != last)]
+    before, last, hits = items[asked], items[asked + 1], np.zeros(len(asked))
+    if len(asked):
         queries, which = np.unique(before, return_inverse=True)
-        found["recall"] = _measure(_nearest(record, queries, count), which, last, 1)["recall"]
-    if len(last) and record.is_by_frequency:
-        found["recall_popular"] = float((last - (before < last) < count).mean())
-    return found | coverage(len(last), len(pairs)) | {"k": count}
+        hits[:] = _Ranked.of(_nearest(record, queries, count), which, last).ranks > 0
+
+    def scores(places: Counts) -> dict[str, Any]:
+        found = dict.fromkeys(("recall", "recall_popular"))
+        if len(places):
+            found["recall"] = float(hits[places].mean())
+        if len(places) and record.is_by_frequency:
+            found["recall_popular"] = float((last - (before < last) < count)[places].mean())
+        return found | coverage(len(places), len(firsts))
+
+    return Answers("recall", _pair_ids(lines, asked), scores, hits.take, before)
 
 
-def _score_all(record: WordVectors, lines: Sentences, firsts: Counts, count: int) -> dict[str, Any]:
+def _answer_all(record: WordVectors, lines: Sentences, firsts: Counts, count: int) -> Answers:
     """An unknown next item is a miss. A repeat is not asked, as it is never recommended.
 
     `firsts` are the places of the items that have a next one.
@@ -82,11 +101,25 @@ def _score_all(record: WordVectors, lines: Sentences, firsts: Counts, count: int
         if record.is_by_frequency:
             lists["popularity"] = baselines.most_popular(queries, catalog, count)
         lists["adjacent_counts"] = baselines.most_often_adjacent(record, queries, catalog, count)
-    scores = {name: _measure(each, own_list[name], after, catalog) for name, each in lists.items()}
-    for own in scores.values():  # this one does not rise when a model knows fewer items
-        own["recall_overall"] = own["recall"] and own["recall"] * len(after) / len(firsts)
-    scores["next_item"] |= coverage(len(after), len(firsts)) | {"ranked_by": ranked_by}
-    return scores
+    ranked = {
+        name: _Ranked.of(each, own_list[name], after)
+        for name, each in lists.items()
+        if each is not None
+    }
+
+    def scores(places: Counts) -> dict[str, Any]:
+        found: dict[str, Any] = {name: dict.fromkeys(RANKING_MEASURES) for name in RANKERS}
+        if len(places):
+            found |= {
+                name: one.measure(places, catalog, len(firsts)) for name, one in ranked.items()
+            }
+        found["next_item"] |= coverage(len(places), len(firsts)) | {"ranked_by": ranked_by}
+        return found
+
+    def hits(places: Counts) -> Doubles:
+        return (ranked["next_item"].ranks[places] > 0).astype(np.float64)
+
+    return Answers("next_item.recall", _pair_ids(lines, asked), scores, hits, which)
 
 
 def _after_each(predictor: HistoryPredictor, histories: Sentences, count: int) -> Sentences:
@@ -105,19 +138,28 @@ def _nearest(record: WordVectors, queries: Counts, count: int) -> Sentences:
     return rank(unit, record.vectors, count, given, Filter(), unit_rows)[0]
 
 
-def _measure(
-    lists: Sentences | None, which: Counts, wanted: Counts, catalog: int
-) -> dict[str, Any]:
-    """Pair p wants the item wanted[p] in list which[p]. With one right item, the ideal DCG is 1."""
-    if lists is None:
-        return dict.fromkeys(RANKING_MEASURES)
-    owners = np.repeat(np.arange(len(lists.lengths)), lists.lengths)
-    listed, asked = (owners << 32) + lists.words, (which << 32) + wanted
-    order = np.argsort(listed)
-    places = order[np.searchsorted(listed, asked[np.isin(asked, listed)], sorter=order)]
-    ranks = places - lists.offsets[owners[places]] + 1
-    gains = {"recall": len(ranks), "mrr": (1 / ranks).sum(), "ndcg": (1 / np.log2(ranks + 1)).sum()}
-    found = {name: float(total / len(wanted)) for name, total in gains.items()}
-    return found | {
-        "catalog_coverage": len(np.unique(lists.take(np.unique(which)).words)) / catalog
-    }
+class _Ranked(NamedTuple):
+    lists: Sentences
+    which: Counts  # the list of each pair
+    ranks: Counts  # of each pair's second item in its list, from 1; 0 for a miss
+
+    @staticmethod
+    def of(lists: Sentences, which: Counts, wanted: Counts) -> "_Ranked":
+        owners = np.repeat(np.arange(len(lists.lengths)), lists.lengths)
+        listed, asked = (owners << 32) + lists.words, (which << 32) + wanted
+        order, is_hit, ranks = np.argsort(listed), np.isin(asked, listed), np.zeros_like(wanted)
+        places = order[np.searchsorted(listed, asked[is_hit], sorter=order)]
+        ranks[is_hit] = places - lists.offsets[owners[places]] + 1
+        return _Ranked(lists, which, ranks)
+
+    def measure(self, places: Counts, catalog: int, total: int) -> dict[str, Any]:
+        """With one right item, the ideal DCG is 1."""
+        ranks = self.ranks[places][self.ranks[places] > 0]
+        proposed = self.lists.take(np.unique(self.which[places])).words
+        return {
+            "recall": len(ranks) / len(places),
+            "recall_overall": len(ranks) / total,  # it does not rise when a model knows fewer items
+            "mrr": float((1 / ranks).sum() / len(places)),
+            "ndcg": float((1 / np.log2(ranks + 1)).sum() / len(places)),
+            "catalog_coverage": len(np.unique(proposed)) / catalog,
+        }

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wordkiln.arrays import Doubles, Floats
+from wordkiln.arrays import Counts, Doubles, Floats
+from wordkiln.evaluation.answers import Answers, Test
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
 from wordkiln.vectors.neighbours import unit_rows
 
@@ -14,7 +15,7 @@ _RESAMPLES, _RANKS_AT_ONCE = 1000, 1 << 16
 
 
 @dataclass(frozen=True)
-class SimilaritySet:
+class SimilaritySet(Test):
     pairs: list[tuple[str, str]]
     ratings: Doubles
     skipped: int = 0  # rows of the file without a rating
@@ -24,7 +25,7 @@ class SimilaritySet:
     def words(self) -> list[str]:
         return [word for pair in self.untagged or self.pairs for word in pair]
 
-    def score(self, tested: VectorsUnderTest) -> dict[str, Any]:
+    def answer(self, tested: VectorsUnderTest) -> list[Answers]:
         """Pairs with an unknown word are left out, and lower the coverage."""
         rows = tested.lookup.rows(self.pairs)
         if self.untagged:
@@ -32,18 +33,35 @@ class SimilaritySet:
         known = np.asarray((rows >= 0).all(axis=1))
         return self._correlate(tested.unit(rows[known, 0]), tested.unit(rows[known, 1]), known)
 
-    def _correlate(self, left: Floats, right: Floats, known: NDArray[np.bool_]) -> dict[str, Any]:
-        cosines = np.einsum("ij,ij->i", left, right)
-        found = correlate(cosines, self.ratings[known]) | coverage(len(cosines), len(self.pairs))
-        return found | {"skipped": self.skipped}
+    def _correlate(
+        self, left: Floats, right: Floats, known: NDArray[np.bool_], **details: str
+    ) -> list[Answers]:
+        cosines, ratings = np.einsum("ij,ij->i", left, right), self.ratings[known]
+
+        def scores(places: Counts) -> dict[str, Any]:
+            found = correlate(cosines[places], ratings[places])
+            return (
+                found | coverage(len(places), len(self.pairs)) | {"skipped": self.skipped} | details
+            )
+
+        def terms(places: Counts) -> Doubles:
+            return _standard_ranks(cosines[places]) * _standard_ranks(ratings[places])
+
+        return [Answers("spearman", np.flatnonzero(known), scores, terms)]
 
 
 class SentenceSet(SimilaritySet):
-    def score(self, tested: VectorsUnderTest) -> dict[str, Any]:
+    def answer(self, tested: VectorsUnderTest) -> list[Answers]:
         (left, has_left), (right, has_right) = map(tested.embed, zip(*self.pairs, strict=True))
         known = has_left & has_right
-        found = self._correlate(unit_rows(left[known]), unit_rows(right[known]), known)
-        return found | {"weighting": tested.weighting}
+        units = unit_rows(left[known]), unit_rows(right[known])
+        return self._correlate(*units, known, weighting=tested.weighting)
+
+
+def _standard_ranks(values: NDArray[Any]) -> Doubles:
+    from scipy import stats  # imported late because it is slow
+
+    return np.asarray(stats.zscore(stats.rankdata(values)))
 
 
 def correlate(first: NDArray[Any], second: NDArray[Any]) -> dict[str, Any]:

@@ -4,20 +4,22 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from wordkiln.config.declared_columns import DeclaredColumns
 from wordkiln.config.settings import EvaluationSettings, InputSettings
 from wordkiln.corpus.files import find_files_at
 from wordkiln.corpus.word_lists import read_word_rows, read_words
 from wordkiln.errors import InputError
+from wordkiln.evaluation.answers import Test
 from wordkiln.evaluation.bias import Bias
 from wordkiln.evaluation.datasets.analogy import analogy_files, read_analogies
 from wordkiln.evaluation.datasets.answer_files import answer_file
 from wordkiln.evaluation.datasets.classification import read_classification
+from wordkiln.evaluation.datasets.item_names import read_item_names
 from wordkiln.evaluation.datasets.retrieval import read_retrieval, retrieval_files
 from wordkiln.evaluation.datasets.sequences import read_sequences
 from wordkiln.evaluation.datasets.similarity import read_similarity
@@ -40,10 +42,6 @@ _OF_ALL_PAIRS = (
     *(f"{ranker}.{measure}" for ranker in RANKERS for measure in RANKING_MEASURES),
     "next_item.coverage",
 )
-
-
-class Test(Protocol):
-    def score(self, tested: VectorsUnderTest) -> dict[str, Any]: ...
 
 
 class Kind(NamedTuple):
@@ -72,6 +70,7 @@ KINDS = {
 class Suite:
     tests: Mapping[str, Mapping[str, Test]]  # by kind and name
     settings: EvaluationSettings
+    item_names: Mapping[str, str]
 
     @staticmethod
     def read(settings: EvaluationSettings, trained_on: InputSettings | None = None) -> "Suite":
@@ -129,10 +128,21 @@ class Suite:
             "weat": _weats(_by_name(settings.weat)),
             "bias": each(settings.bias_pairs, bias),
         }
-        return Suite(tests, settings)
+        names = {}
+        if settings.item_names:
+            file, heading = locate(settings.item_names), trained_on and trained_on.column
+            names = read_item_names(file, declared.get(file, ()), heading or "")
+        return Suite(tests, settings, names)
 
     def __bool__(self) -> bool:
         return any(self.tests.values())
+
+    def without(self, other: "Suite") -> "Suite":
+        tests = {
+            kind: {name: test for name, test in own.items() if name not in other.tests[kind]}
+            for kind, own in self.tests.items()
+        }
+        return replace(self, tests=tests)
 
     def metric_names(self) -> list[str]:
         """The scores that a gate or a sweep can ask for."""
@@ -181,7 +191,7 @@ class Suite:
 def files_of(settings: EvaluationSettings) -> list[Location]:
     paths = [*settings.similarity, *settings.synonyms, *settings.sentences]
     paths += chain(settings.weat, settings.bias_pairs, *settings.classification)
-    paths += filter(None, (settings.bias_words, settings.bias_exempt))
+    paths += filter(None, (settings.bias_words, settings.bias_exempt, settings.item_names))
     analogies = (analogy_files(locate(path)) for path in settings.analogies)
     retrieval = (retrieval_files(locate(path)) for path in settings.retrieval)
     sequences = (find_files_at(locate(path)) for path in settings.sequences)
@@ -230,14 +240,15 @@ def flatten(metrics: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def _declared_columns(settings: EvaluationSettings) -> dict[Location, Sequence[str]]:
     """A declaration names a file by its path, its name or the name of its test."""
     kinds = (settings.similarity, settings.sentences, settings.analogies, settings.sequences)
-    tests = [test for paths in kinds for test in _by_name(paths).items()]
+    names = [settings.item_names] if settings.item_names else []
+    tests = [test for paths in (*kinds, names) for test in _by_name(paths).items()]
     declared: dict[Location, Sequence[str]] = {}
     for wanted, columns in map(DeclaredColumns.parse, settings.columns):
         found = [
             file for name, file in tests if wanted in (name, file.name) or file == locate(wanted)
         ]
         if not found:
-            listed = "similarity, sentences or analogies, nor of sequences"
+            listed = "similarity, sentences or analogies, nor of sequences or item_names"
             raise InputError(f"evaluation.columns: {wanted} is no file of {listed}")
         declared |= dict.fromkeys(found, columns)
     return declared

@@ -12,14 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from wordkiln.arrays import Doubles
+from wordkiln.arrays import Counts, Doubles
+from wordkiln.evaluation.answers import Answers, Test
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
 
 _MOST_PARTITIONS = 20_000  # above this, the same number are drawn at random
 
 
 @dataclass(frozen=True)
-class Weat:
+class Weat(Test):
     title: str
     lists: list[list[str]]  # X, Y, A, B
 
@@ -27,17 +28,28 @@ class Weat:
     def words(self) -> list[str]:
         return [word for own in self.lists for word in own]
 
-    def score(self, tested: VectorsUnderTest) -> dict[str, Any]:
-        rows = [tested.lookup.known(words) for words in self.lists]
-        known = sum(tested.lookup.row(word) >= 0 for words in self.lists for word in words)
-        found: dict[str, Any] = {"effect_size": None, "p_value": None}
-        if all(map(len, rows)):
-            x, y, a, b = (tested.unit(each).astype(np.float64) for each in rows)
-            scores = np.vstack([x, y]) @ (a.mean(axis=0) - b.mean(axis=0))
-            if spread := scores.std(ddof=1):
-                gap = scores[: len(x)].mean() - scores[len(x) :].mean()
-                found = {"effect_size": float(gap / spread), "p_value": _p_value(scores, len(x))}
-        return found | coverage(known, sum(map(len, self.lists))) | {"title": self.title}
+    def answer(self, tested: VectorsUnderTest) -> list[Answers]:
+        all_rows = np.array([*map(tested.lookup.row, self.words)])
+        list_of = np.repeat(np.arange(len(self.lists)), [*map(len, self.lists)])
+        items = np.flatnonzero(all_rows >= 0)
+
+        def scores(places: Counts) -> dict[str, Any]:
+            chosen = items[places]
+            listed = (all_rows[chosen[list_of[chosen] == at]] for at in range(len(self.lists)))
+            rows = [np.array([*dict.fromkeys(each)], np.int64) for each in listed]
+            found = _association(*(tested.unit(each).astype(np.float64) for each in rows))
+            return found | coverage(len(chosen), len(all_rows)) | {"title": self.title}
+
+        return [Answers("effect_size", items, scores)]
+
+
+def _association(x: Doubles, y: Doubles, a: Doubles, b: Doubles) -> dict[str, Any]:
+    if all(map(len, (x, y, a, b))):
+        scores = np.vstack([x, y]) @ (a.mean(axis=0) - b.mean(axis=0))
+        if spread := scores.std(ddof=1):
+            gap = scores[: len(x)].mean() - scores[len(x) :].mean()
+            return {"effect_size": float(gap / spread), "p_value": _p_value(scores, len(x))}
+    return {"effect_size": None, "p_value": None}
 
 
 def _p_value(scores: Doubles, size: int) -> float:

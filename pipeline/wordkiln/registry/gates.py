@@ -1,7 +1,7 @@
 """The checks that a version must pass to become current."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
 from pydantic import BaseModel
 
@@ -14,12 +14,15 @@ from wordkiln.storage.manifest import Record
 Metrics = Mapping[str, Any]  # by dotted name
 _FEWEST_HELD_OUT = 1000  # examples; with fewer, chance could hide what a model has learned
 _LEAST_GAIN = 1e-3  # a share of the untrained loss
+_OF_ALL_ITEMS = (".coverage", ".recall_overall")  # these count the unanswered items too
 
 
 class Check(BaseModel):
     rule: str
     passed: bool | None  # None: it did not apply
     finding: str
+    value: int | float | None = None
+    limit: float | None = None
 
 
 class GateResult(Record):
@@ -39,17 +42,29 @@ class GateResult(Record):
         return [check for check in self.checks if check.passed is False]
 
 
-def check_rule(rule: Rule, new: Metrics, old: Metrics) -> Check:
-    """A rule fails if its metric could not be measured."""
-    value, bound = new.get(rule.metric), rule.bound(old.get(rule.metric))
+def check_rule(rule: Rule, new: Metrics, old: Metrics, shared: Sequence[Metrics] = ()) -> Check:
+    """A rule fails if its metric could not be measured.
+
+    `shared` has the old and the new scores on the items that both versions can answer.
+    """
+    value, current = new.get(rule.metric), old.get(rule.metric)
     if value is None:
         return Check(rule=rule.text, passed=False, finding="it could not be measured")
-    if bound is None:
+    if rule.bound(current) is None:
         return Check(rule=rule.text, passed=None, finding="the current version has no value")
-    finding = f"found {_show(value)}"
+    details = ""
     if rule.factor is not None:
-        finding += f", with {_show(old[rule.metric])} in the current version"
-    return Check(rule=rule.text, passed=rule.allows(value, bound), finding=finding)
+        own = current, value
+        if shared and rule.metric in shared[0] and not rule.metric.endswith(_OF_ALL_ITEMS):
+            current, value = (each[rule.metric] for each in shared)
+        if current is None or value is None:
+            finding = "the two versions answer too few of the same items"
+            return Check(rule=rule.text, passed=False, finding=finding)
+        details = f", with {show_number(current)} in the current version"
+        details += "" if (current, value) == own else ", on the items that both can answer"
+    limit = cast(float, rule.bound(current))
+    passed, finding = rule.allows(value, limit), f"found {show_number(value)}{details}"
+    return Check(rule=rule.text, passed=passed, finding=finding, value=value, limit=limit)
 
 
 def check_learned(version: Version, metrics: Metrics) -> list[Check]:
@@ -57,13 +72,16 @@ def check_learned(version: Version, metrics: Metrics) -> list[Check]:
     loss, untrained = metrics.get("held_out.loss"), metrics.get("held_out.untrained_loss")
     if version.lineage.stages["train"].basis or loss is None or untrained is None:
         return []
-    if metrics["held_out.examples"] < _FEWEST_HELD_OUT or loss < (1 - _LEAST_GAIN) * untrained:
+    limit = (1 - _LEAST_GAIN) * untrained
+    if metrics["held_out.examples"] < _FEWEST_HELD_OUT or loss < limit:
         return []
     finding = (
-        f"found {_show(loss)}, with {_show(untrained)} untrained: the model learned nothing, or "
-        "overfits; check train.learning_rate and train.epochs, or set vocabulary.held_out = 0"
+        f"found {show_number(loss)}, with {show_number(untrained)} untrained: the model learned "
+        "nothing, or overfits; check train.learning_rate and train.epochs, or set "
+        "vocabulary.held_out = 0"
     )
-    return [Check(rule="held_out.loss < the untrained loss", passed=False, finding=finding)]
+    rule = "held_out.loss < the untrained loss"
+    return [Check(rule=rule, passed=False, finding=finding, value=loss, limit=limit)]
 
 
 def check_withdrawn(version: Version, defaults: Metrics, pointer: Current) -> list[Check]:
@@ -78,5 +96,5 @@ def check_withdrawn(version: Version, defaults: Metrics, pointer: Current) -> li
     ]
 
 
-def _show(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
+def show_number(value: float) -> str:
+    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"

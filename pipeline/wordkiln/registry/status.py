@@ -17,7 +17,7 @@ def list_versions(output: Location, pointer: Current | None, verify: bool) -> di
 
 
 def _summarise(folder: Location, pointer: Current | None, verify: bool) -> dict[str, Any]:
-    summary: dict[str, Any] = {"name": folder.name, "state": _state_of(folder, pointer)}
+    summary: dict[str, Any] = {"name": folder.name, "state": state_of(folder, pointer)}
     summary |= {"problem": None, "kind": None, "metrics": None, "gates": None}
     try:
         if not (version := read_version(folder)):
@@ -34,7 +34,7 @@ def _summarise(folder: Location, pointer: Current | None, verify: bool) -> dict[
     return summary
 
 
-def _state_of(folder: Location, pointer: Current | None) -> str:
+def state_of(folder: Location, pointer: Current | None) -> str:
     if pointer and folder.name == pointer.version:
         return "current"
     if pointer and folder.name in pointer.earlier:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -86,6 +86,11 @@ class Version(Artifact):
     @cached_property
     def metrics(self) -> dict[str, Any]:
         return read_json(self.folder / METRICS)
+
+    def evaluation_settings(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings behind these metrics of the version. Format 1 does not store them there."""
+        stamp = metrics.get("evaluation") or {"settings": self.settings.get("evaluation", {})}
+        return dict(stamp["settings"])
 
     @cached_property
     def lineage(self) -> Lineage:

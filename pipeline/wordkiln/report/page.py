@@ -1,51 +1,52 @@
-"""Renders the report. Every value is escaped, and the page's script treats words only as text."""
+"""Renders the report. Every value is escaped, and the page's scripts treat words only as text."""
 
 import json
-from collections.abc import Mapping
+import re
 from functools import cache
-from importlib import resources
-from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 import wordkiln
-from wordkiln.errors import InputError
-from wordkiln.evaluation.api import Vectors, open_record, read_suite, version_of
-from wordkiln.evaluation.suite import Suite
-from wordkiln.registry.loading import load_from
-from wordkiln.report import charts
-from wordkiln.report.content import Earlier, Origin, describe
-from wordkiln.storage.location import Address, Location
-from wordkiln.vectors.embeddings import Embeddings
-from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
+from wordkiln.registry.gates import show_number
+from wordkiln.report.content import describe
+from wordkiln.report.subject import Report
 
-_MARK = b"wordkiln</title>"
 _ITEMS_SHOWN = 20  # of a setting that is a list
 
 
-def render(
-    title: str,
-    vectors: AnyVectors,
-    metrics: Mapping[str, Any],
-    suite: Suite,
-    origin: Origin | None,
-    earlier: Earlier | None,
-) -> str:
-    content = describe(vectors, metrics, suite, origin, earlier)
-    sizes = {"width": charts.WIDTH, "height": charts.HEIGHT, "curve_height": charts.CURVE_HEIGHT}
-    return _template().render(content | sizes, title=title, release=wordkiln.__version__)
+def render(report: Report) -> str:
+    return _template().render(describe(report), release=wordkiln.__version__)
 
 
 @cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader("wordkiln.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    environment.filters["count"] = "{:,}".format
-    environment.filters["score"] = lambda value: "–" if value is None else f"{value:.3f}"
-    environment.filters["setting"] = _setting
-    source = resources.files("wordkiln.report").joinpath("template.html").read_text("utf-8")
-    return environment.from_string(source)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    environment.filters |= {
+        "breakable": _breakable,
+        "count": "{:,}".format,
+        "number": show_number,
+        "score": lambda value: "–" if value is None else _with_minus(f"{value:z.3f}"),
+        "signed": lambda value: "–" if value is None else _with_minus(f"{value:+z.3f}"),
+        "setting": _setting,
+    }
+    return environment.get_template("page.html")
+
+
+def _breakable(text: str) -> Markup:
+    """Lets a line end between the parts of a path or a dotted name, and so not inside one."""
+    return Markup("<wbr>").join(re.split(r"(?<=[/_.])(?=[^\W\d])|(?<=/)", text))
+
+
+def _with_minus(number: str) -> str:
+    return number.replace("-", "−")
 
 
 def _setting(value: object) -> str:
@@ -53,32 +54,3 @@ def _setting(value: object) -> str:
     if isinstance(value, list) and rest > 0:
         return f"{_setting(value[:_ITEMS_SHOWN])} and {rest:,} more"
     return json.dumps(value, ensure_ascii=False)
-
-
-def write_report(
-    vectors: Vectors, file: Address, *, against: Vectors | None = None, **settings: Any
-) -> None:
-    """Write the HTML report on any vectors. Each version already has its own.
-
-    Args:
-        against: Earlier vectors to compare with.
-        settings: As for `wordkiln.evaluate`. Without them, a version shows its stored scores.
-    """
-    suite, earlier, target = read_suite(vectors, **settings), None, Location.parse(file)
-    if target.exists() and not (target.is_file() and _MARK in target.read_bytes()):
-        raise InputError(f"{target} exists, and is not a report", "choose another name")
-    title, own, metrics, origin = _open(vectors, suite)
-    if against is not None:
-        earlier = Earlier(*_open(against, suite)[:3])
-    target.write_text(render(title, own, metrics, suite, origin, earlier))
-
-
-def _open(vectors: Vectors, suite: Suite) -> tuple[str, WordVectors, dict[str, Any], Origin | None]:
-    if (version := version_of(vectors)) is None:
-        own = open_record(vectors)
-        title = "vectors" if isinstance(vectors, Embeddings) else Location.parse(vectors).name
-        return title, own, suite.score(own), None
-    own, lineage = load_from(version.folder), version.lineage
-    lineage.stages["export"].seconds = version.manifest.seconds
-    origin = Origin(version.settings, version.manifest.account, lineage)
-    return version.folder.name, own, version.metrics | (suite.score(own) if suite else {}), origin

@@ -6,21 +6,23 @@ import logging
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from wordkiln.config.gate_rules import Rule
 from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError, WordkilnError
 from wordkiln.evaluation.change import MEASURES
+from wordkiln.evaluation.comparison import Comparison, compare_scores
 from wordkiln.evaluation.hidden_bias import HIDDEN_MEASURES
 from wordkiln.evaluation.suite import KINDS, Suite, files_of, warn_of_low_coverage
 from wordkiln.models import MODELS
 from wordkiln.registry.loading import load_from, open_plain, vocabulary_for
 from wordkiln.registry.versions import METRICS, REPORT, Version, write_json
-from wordkiln.report.content import Earlier, Origin
 from wordkiln.report.page import render
+from wordkiln.report.subject import Decision, Report, Subject
 from wordkiln.storage.stored_file import unchanged
 from wordkiln.training.fitters import fitter_for
 
@@ -30,6 +32,12 @@ _REVISION = 3  # raise it when the same vectors and sets would get other scores
 _MOST_NAMES_LISTED = 20
 _SCORES = [name for kind in KINDS.values() for name in kind.measures]
 _AT_MOST_ONE = (*MEASURES, *(name for name in _SCORES if name != "effect_size"))
+
+
+class Scored(NamedTuple):
+    metrics: dict[str, Any]
+    comparison: Comparison | None = None  # with the earlier version
+    why_not_compared: str = ""
 
 
 class Evaluation:
@@ -57,25 +65,30 @@ class Evaluation:
         stamp = version.metrics.get("evaluation")
         return stamp == self._stamp(version.metrics) and (version.folder / REPORT).exists()
 
-    def score(self, version: Version, engine: Engine) -> dict[str, Any]:
-        """Return the export's metrics together with the scores on the evaluation sets."""
-        scores: dict[str, Any] = {kind: {} for kind in KINDS}
-        if suite := self.suite:
-            scores = engine.run_alone(lambda: suite.score(load_from(version.folder)), "evaluate")
-            warn_of_low_coverage(scores)
-        return version.export_metrics | scores
+    def score(self, version: Version, before: Version | None, engine: Engine) -> Scored:
+        """The earlier version is scored again, because the sets may have changed since."""
+        found = Scored({kind: {} for kind in KINDS})
+        if self.suite:
+            found = engine.run_alone(partial(_score, self.suite, version, before), "evaluate")
+            warn_of_low_coverage(found.metrics)
+        return found._replace(metrics=version.export_metrics | found.metrics)
 
     def record(
-        self, version: Version, metrics: dict[str, Any], before: Version | None, engine: Engine
+        self,
+        version: Version,
+        scored: Scored,
+        decision: Decision,
+        before: Version | None,
+        engine: Engine,
     ) -> None:
         """Replace the report, and then the metrics, whose stamp says that both are up to date."""
-        lineage = version.lineage.model_copy(deep=True)
-        lineage.stages["export"].seconds = version.manifest.seconds
-        settings = version.settings | {"evaluation": self._origin["settings"]}
-        origin = Origin(settings, version.manifest.account, lineage)
-        if page := engine.run_alone(partial(_report, version, metrics, self.suite, origin, before)):
+        metrics = scored.metrics | {"evaluation": self._stamp(scored.metrics)}
+        task = partial(_report, version, scored._replace(metrics=metrics), self.suite, decision)
+        if page := engine.run_alone(partial(task, before)):
             (version.folder / REPORT).write_text(page)
-        write_json(version.folder / METRICS, metrics | {"evaluation": self._stamp(metrics)})
+        else:
+            (version.folder / REPORT).remove()  # an earlier one may give another verdict
+        write_json(version.folder / METRICS, metrics)
 
     def _stamp(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
         """The stamp includes a checksum, so a damaged score is recomputed before a gate uses it."""
@@ -101,17 +114,29 @@ def _require_applicable(rule: Rule, known: list[str]) -> None:
         raise InputError(cause, "compare it with a number")
 
 
+def _score(suite: Suite, version: Version, before: Version | None) -> Scored:
+    new = load_from(version.folder)
+    try:
+        if before:
+            found = compare_scores(suite, load_from(before.folder), new)
+            return Scored(found.own[1], found)
+    except InputError as error:  # it stops the run only if a gate needs the earlier version
+        return Scored(suite.score(new), why_not_compared=error.cause)
+    return Scored(suite.score(new))
+
+
 def _report(
-    version: Version, metrics: dict[str, Any], suite: Suite, origin: Origin, before: Version | None
+    version: Version, scored: Scored, suite: Suite, decision: Decision, before: Version | None
 ) -> str | None:
     record = open_plain(version.folder)
     record.vocabulary = vocabulary_for(record, version)
-    page = partial(render, version.folder.name, record, metrics, suite, origin)
+    alone = Report(Subject.of_version(version, record, scored.metrics), suite, decision)
     try:
         with suppress(InputError):  # a damaged version only costs the report its comparison
             if before:
-                return page(Earlier(before.folder.name, open_plain(before.folder), before.metrics))
-        return page(None)
+                earlier = Subject.of_version(before, open_plain(before.folder), before.metrics)
+                return render(replace(alone, earlier=earlier, comparison=scored.comparison))
+        return render(alone)
     except (OSError, WordkilnError):  # the vectors are read while the page is made
         raise
     except Exception as error:  # the model is worth more than its report

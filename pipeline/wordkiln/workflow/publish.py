@@ -8,10 +8,10 @@ from typing import Any
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError, RefusedError
 from wordkiln.evaluation.change import measure_change
-from wordkiln.evaluation.suite import KINDS, Suite, flatten
+from wordkiln.evaluation.suite import KINDS, flatten
 from wordkiln.models import build_settings
 from wordkiln.registry.gates import Check, GateResult, check_learned, check_rule, check_withdrawn
-from wordkiln.registry.loading import load_from, open_plain
+from wordkiln.registry.loading import open_plain
 from wordkiln.registry.publications import Current
 from wordkiln.registry.registry import Registry
 from wordkiln.registry.retention import Retention
@@ -24,17 +24,19 @@ from wordkiln.registry.versions import (
     read_json,
     read_version,
 )
+from wordkiln.report.subject import Decision
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import DamagedError
 from wordkiln.workflow import STAGES
-from wordkiln.workflow.evaluate import Evaluation
+from wordkiln.workflow.evaluate import Evaluation, Scored
 from wordkiln.workflow.fingerprints import Targets
 
 log = logging.getLogger(__name__)
 
 _OF_SETS = tuple(f"{kind}." for kind in KINDS)
 _LIMIT = "train.memory_mb"  # another limit does not make a withdrawn model acceptable
+_NEEDS_CURRENT = "the gates need the current version, so repeat its run or roll back"
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,12 @@ class Publisher:
         version, evaluation, pointer = self.version, self.evaluation, self.output.state()
         if damaged := version.damaged_file(verify=not self._is_current(pointer)):
             raise DamagedError(damaged)
-        is_scored = evaluation.is_recorded_in(version)
-        metrics = version.metrics if is_scored else evaluation.score(version, self.engine)
         while True:
-            gates = self._judge(flatten(metrics), pointer)
-            if not is_scored:
-                self.lease.confirm()
-                evaluation.record(version, metrics, self._predecessor(pointer), self.engine)
+            # The report of a version that is not current gives a verdict, which may have changed.
+            if self._is_current(pointer) and evaluation.is_recorded_in(version):
+                gates = self._judge(Scored(version.metrics), pointer)
+            else:
+                gates = self._evaluate(pointer)
             if self.output.publish(version.folder, gates, pointer, self.lease):
                 break
             pointer = self.output.state()
@@ -79,28 +80,45 @@ class Publisher:
     def _is_current(self, pointer: Current | None) -> bool:
         return pointer is not None and pointer.version == self.version.folder.name
 
-    def _predecessor(self, pointer: Current | None) -> Version | None:
+    def _evaluate(self, pointer: Current | None) -> GateResult:
+        """Score and judge the version, and write its metrics and its report."""
+        version, earlier = self.version, self._predecessor(pointer)
+        before = earlier and read_version(earlier)
+        scored = self.evaluation.score(version, before, self.engine)
+        gates = self._judge(scored, pointer)
+        state, checks = "refused" if gates.failures else "current", gates.checks
+        if self._is_current(pointer):  # the report keeps the checks that it was published with
+            stored = GateResult.read(version.folder)
+            state, checks = "current", stored.checks if stored else []
+        decision = Decision(state, checks, has_predecessor=bool(earlier))
+        self.lease.confirm()
+        self.evaluation.record(version, scored, decision, before, self.engine)
+        return gates
+
+    def _predecessor(self, pointer: Current | None) -> Location | None:
         names = [pointer.version, *pointer.earlier] if pointer else []
         names = names[1:] if self._is_current(pointer) else names
-        return read_version(self.version.folder.parent / names[0]) if names else None
+        return self.version.folder.parent / names[0] if names else None
 
-    def _judge(self, new: dict[str, Any], pointer: Current | None) -> GateResult:
-        version, rules = self.version, self.evaluation.rules
+    def _judge(self, scored: Scored, pointer: Current | None) -> GateResult:
+        version, rules, new = self.version, self.evaluation.rules, flatten(scored.metrics)
         relative = [rule.metric for rule in rules if rule.is_relative]
         current, why_not = self._comparable(pointer) if relative else (None, "")
         old = flatten(current.metrics | current.export_metrics) if current else {}
         result = GateResult(against=current.folder.name if current else None, change={}, checks=[])
+        shared = []
+        if current and any(name.startswith(_OF_SETS) for name in relative):
+            if not scored.comparison:
+                raise InputError(scored.why_not_compared, _NEEDS_CURRENT)
+            old |= flatten(scored.comparison.own[0])
+            shared = [*map(flatten, scored.comparison.shared)]
         if current and any(name.startswith(("change.", *_OF_SETS)) for name in relative):
-            # The current version is scored again, because the sets may have changed since.
-            rescore = any(name.startswith(_OF_SETS) for name in relative)
-            suite = self.evaluation.suite if rescore else None
-            change, scores = self.engine.run_alone(partial(_compare, suite, version, current))
-            new, old = new | flatten({"change": change}), old | flatten(scores)
-            result.change.update(change)
+            result.change.update(self.engine.run_alone(partial(_change, version, current)))
+            new |= flatten({"change": result.change})
         for rule in rules:
             skipped = Check(rule=rule.text, passed=None, finding=why_not)
             applies = current or not rule.is_relative
-            result.checks.append(check_rule(rule, new, old) if applies else skipped)
+            result.checks.append(check_rule(rule, new, old, shared) if applies else skipped)
         if not self._is_current(pointer):
             result.checks.extend(check_learned(version, new))
             if pointer and self.evaluation.settings.gates.refuse_withdrawn:
@@ -135,10 +153,9 @@ class Publisher:
             self.output.prune(Retention(keep, needed, STAGES, used), self.lease)
 
 
-def _compare(suite: Suite | None, new: Version, current: Version) -> tuple[dict[str, Any], ...]:
+def _change(new: Version, current: Version) -> dict[str, float | None]:
     try:
-        old = (load_from if suite else open_plain)(current.folder)
+        old = open_plain(current.folder)
     except InputError as error:
-        advice = "the gates need the current version, so repeat its run or roll back"
-        raise InputError(error.cause, advice) from None
-    return measure_change(open_plain(new.folder), old), suite.score(old) if suite else {}
+        raise InputError(error.cause, _NEEDS_CURRENT) from None
+    return measure_change(open_plain(new.folder), old)

@@ -1,0 +1,76 @@
+"""The public function `wordkiln.write_report`."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from wordkiln.errors import InputError
+from wordkiln.evaluation.api import Vectors, open_record, read_suite, stored_suite, version_of
+from wordkiln.evaluation.comparison import compare_scores
+from wordkiln.registry.gates import GateResult
+from wordkiln.registry.loading import load_from
+from wordkiln.registry.publications import read_pointer
+from wordkiln.registry.status import state_of
+from wordkiln.registry.versions import Version, read_version
+from wordkiln.report.page import render
+from wordkiln.report.subject import Decision, Report, Subject
+from wordkiln.storage.location import Address, Location
+from wordkiln.vectors.embeddings import Embeddings
+
+_MARK = b"wordkiln</title>"
+
+
+def write_report(
+    vectors: Vectors, file: Address, *, against: Vectors | None = None, **settings: Any
+) -> None:
+    """Write the HTML report on any vectors. Each version already has its own.
+
+    Args:
+        against: Earlier vectors to compare with. For a version, the default is the one before it.
+        settings: As for `wordkiln.evaluate`. A version shows its stored scores beside these tests.
+    """
+    given, target = read_suite(vectors, **settings), Location.parse(file)
+    if target.exists() and not (target.is_file() and _MARK in target.read_bytes()):
+        raise InputError(f"{target} exists, and is not a report", "choose another name")
+    version, stored = version_of(vectors), stored_suite(vectors)
+    subject, decision, earlier = _subject(vectors, version), None, None
+    if against is not None:
+        earlier = _subject(against, version_of(against))
+    if version:
+        decision, predecessor = _history(version)
+        with suppress(InputError):  # a damaged version only costs the report its comparison
+            if not earlier and predecessor and (before := read_version(predecessor)):
+                earlier = _subject(vectors, before)
+    comparison = None
+    if earlier:
+        comparison = compare_scores(given, earlier.vectors, subject.vectors)
+        if stored:
+            of_stored = compare_scores(stored.without(given), earlier.vectors, subject.vectors)
+            comparison = of_stored.with_tests_of(comparison)
+    subject = subject.with_scores(comparison.own[1] if comparison else given.score(subject.vectors))
+    if stored is not None and not given.item_names:
+        given = replace(given, item_names=stored.item_names)
+    target.write_text(render(Report(subject, given, decision, earlier, comparison)))
+
+
+def _subject(vectors: Vectors, version: Version | None) -> Subject:
+    if version:
+        return Subject.of_version(version, load_from(version.folder), version.metrics)
+    if isinstance(vectors, Embeddings):
+        return Subject("vectors", "VECTORS", open_record(vectors), {})
+    place = Location.parse(vectors)
+    return Subject(place.name, str(place), open_record(vectors), {})
+
+
+def _history(version: Version) -> tuple[Decision, Location | None]:
+    """The version's state today, and the version that was current before it."""
+    folder, pointer, gates = version.folder, None, GateResult.read(version.folder)
+    with suppress(InputError):
+        pointer = read_pointer(folder.parent.parent)
+    line = [pointer.version, *pointer.earlier] if pointer else []
+    if folder.name in line:
+        names = line[line.index(folder.name) + 1 :]
+    else:  # names sort by time
+        names = [gates.against] if gates and gates.against else [n for n in line if n < folder.name]
+    decision = Decision(state_of(folder, pointer), gates.checks if gates else [], bool(names))
+    return decision, folder.parent / names[0] if names else None
