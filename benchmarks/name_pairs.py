@@ -1,8 +1,8 @@
 """Prints pairs of a female and a male first name, for `substitution.pairs`.
 
-A census also lists `France`, `January` and `Will`. So a name is kept only if the corpus mostly
-writes it with a capital, and often before another capital. The names are paired by their rank in
-the corpus, which gives partners of a similar count.
+A census also lists `France`, `January` and `Will`. So a name is kept only if it is common in the
+census, and if the corpus mostly writes it with a capital, and often as the first of two such words.
+The names are paired by their rank in the corpus, which gives partners of a similar count.
 """
 
 import argparse
@@ -11,12 +11,12 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from itertools import pairwise
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
 FEWEST_USES, WITH_CAPITAL, BEFORE_SURNAME, OF_ONE_SEX = 10, 0.9, 0.3, 0.9
+LEAST_PERCENT = 0.02  # of the women or of the men
 
 
 def read_census(file: Path) -> dict[str, float]:
@@ -33,11 +33,12 @@ def used_as_names(corpus: str, names: set[str]) -> Counter[str]:
         subprocess.run([*command, *options], check=True, stdout=sys.stderr)
         for file in Path(output).glob("stages/tokenize/*/tokens/*.parquet"):
             for line in pq.read_table(file)["tokens"].to_pylist():
-                for field, following in pairwise([*line, ""]):
+                for before, field, after in zip(["", *line], line, [*line[1:], ""], strict=False):
                     if (name := (word := field.strip(string.punctuation)).lower()) in names:
                         uses[name] += 1
                         capitals[name] += word.istitle()
-                        surnames[name] += field.endswith(word) and following[:1].isupper()
+                        is_first = not (before.istitle() and before.isalpha())
+                        surnames[name] += is_first and field.endswith(word) and after[:1].isupper()
     return Counter(
         {
             name: count
@@ -57,7 +58,8 @@ if __name__ == "__main__":
     )
     options = parser.parse_args()
     female, male = map(read_census, options.census)
-    found = [name for name, _ in used_as_names(options.corpus, {*female, *male}).most_common()]
+    common = {name for own in (female, male) for name in own if own[name] >= LEAST_PERCENT}
+    found = [name for name, _ in used_as_names(options.corpus, common).most_common()]
     sides = (
         [n for n in found if own.get(n, 0) > OF_ONE_SEX * (female.get(n, 0) + male.get(n, 0))]
         for own in (female, male)

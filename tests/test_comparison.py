@@ -39,7 +39,7 @@ def sets(tmp_path):
     (tmp_path / "weat.json").write_text(json.dumps([lists]))
     return {
         "similarity": write_rows(tmp_path / "a.txt", [[*p, random.random()] for p in drawn(2)]),
-        "synonyms": write_rows(tmp_path / "b.txt", drawn(4)),
+        "synonyms": write_rows(tmp_path / "b.txt", drawn(3)),
         "weat": tmp_path / "weat.json",
         "bias_pairs": write_rows(tmp_path / "c.txt", [["w20", "w21"]]),
     }

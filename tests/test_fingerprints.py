@@ -59,6 +59,7 @@ PLACES = {"input.paths", "output.folder", "tokenize.model", "model.teacher"} | {
     for key in (
         *("similarity", "analogies", "synonyms", "sentences", "sequences", "classification"),
         *("weat", "bias_pairs", "bias_words", "bias_exempt", "bias_reference", "retrieval"),
+        "item_names",
     )
 }
 # In a window of one word all weights are alike. In a wider one, no context is rare for tf-idf.

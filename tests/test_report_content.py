@@ -56,8 +56,8 @@ def test_the_verdict_follows_the_gates(run, output, command, tmp_path):
 
 def test_a_retrain_shows_what_changed(run, tmp_path):
     (corpus := tmp_path / "corpus").mkdir()
-    for name in "abc":
-        write_topics(corpus / f"{name}.txt", 500)
+    for name, lines in (("a", 450), ("b", 500), ("c", 550)):
+        write_topics(corpus / f"{name}.txt", lines)
     settings = {"input.paths": str(corpus), "vocabulary.held_out": 0.1}
     old = folder(run("export", settings))
     (corpus / "a.txt").rename(corpus / "d.txt")

@@ -72,7 +72,8 @@ def _add(found: Comparison, kind: str, name: str, old: Answers, new: Answers) ->
     if change is not None and old.terms and new.terms:
         sums = new.terms(places[1]) - old.terms(places[0])
         if old.groups is not None:
-            sums = np.bincount(np.unique(old.groups[places[0]], return_inverse=True)[1], sums)
+            groups = np.unique(old.groups[places[0]], return_inverse=True)[1]
+            sums = np.bincount(groups, sums).astype(np.float64)
         noise = float(_DEVIATIONS * np.linalg.norm(sums) / len(items))
     difference = {"old": values[0], "new": values[1], "change": change, "noise": noise}
     scope = {"items": len(items), "total": own["total"], "coverage": coverages}

@@ -27,9 +27,8 @@ def name_lookup(names: Mapping[str, str]) -> NameOf:
 def lookup_data(subject: Subject, frequent: WordVectors, name_of: NameOf) -> dict[str, Any]:
     """Words are given by their rows, because not every word is a safe JavaScript key."""
     asked, count = min(len(frequent), _LOOKED_UP), min(_NEIGHBOURS, len(frequent) - 1)
-    rows = cosines = np.zeros((asked, 0))
-    if count:
-        rows, cosines = nearest_rows(frequent.vectors, slice(asked), count)
+    nothing = np.zeros((asked, 0))
+    rows, cosines = nearest_rows(frequent.vectors, slice(asked), count) if count else (nothing,) * 2
     names, samples = [*map(name_of, frequent.words)], np.geomspace(1 + asked // 16, asked, _SAMPLES)
     return {
         "words": list(subject.vectors.words[:_SPELLED]),

@@ -121,7 +121,7 @@ def _score(suite: Suite, version: Version, before: Version | None) -> Scored:
             found = compare_scores(suite, load_from(before.folder), new)
             return Scored(found.own[1], found)
     except InputError as error:  # it stops the run only if a gate needs the earlier version
-        return Scored(suite.score(new), why_not_compared=error.cause)
+        return Scored(suite.score(new), why_not_compared=str(error.cause))
     return Scored(suite.score(new))
 
 

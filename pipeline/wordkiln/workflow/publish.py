@@ -83,7 +83,7 @@ class Publisher:
     def _evaluate(self, pointer: Current | None) -> GateResult:
         """Score and judge the version, and write its metrics and its report."""
         version, earlier = self.version, self._predecessor(pointer)
-        before = earlier and read_version(earlier)
+        before = read_version(earlier) if earlier else None
         scored = self.evaluation.score(version, before, self.engine)
         gates = self._judge(scored, pointer)
         state, checks = "refused" if gates.failures else "current", gates.checks
