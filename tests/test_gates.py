@@ -129,7 +129,9 @@ def test_a_refused_version_passes_a_lower_bar_without_training(run, output):
     assert not (output / "current.json").exists()
     assert [check["passed"] for check in gate_result(output)["checks"]] == [False, True]
 
-    assert run("export", {"gates.require": "words >= 80"}, on=None).folder.name == current(output)
+    (kept,) = output.glob("versions/*")
+    assert run("export", {"gates.require": "words >= 80"}).folder.name == kept.name
+    assert current(output) == kept.name
     with pytest.raises(RefusedError, match="was already current"):
         run("export", {"gates.require": "words > 80"}, on=None)
 

@@ -32,7 +32,9 @@ def test_a_run_a_refusal_the_status_and_a_rollback(topics, output, tmp_path, com
         8,
         80,
     )
-    assert first.gates["checks"] == [{"rule": "words >= 80", "passed": True, "finding": "found 80"}]
+    assert first.gates["checks"] == [
+        {"rule": "words >= 80", "passed": True, "finding": "found 80", "value": 80, "limit": 80}
+    ]
     assert (refused.published, refused.gates["checks"][0]["passed"]) == (False, False)
     assert folder.status() == json.loads(command("status", output, "--json")[1])
     listed = [(each["name"], each["state"]) for each in folder.status(verify=True)["versions"]]

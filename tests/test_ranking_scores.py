@@ -193,10 +193,9 @@ def test_a_zip_of_a_beir_folder_is_read(tmp_path, command):
     write_beir(tmp_path / "pets", {"a": "kitten", "b": "car"}, {"q": "cat"}, [("q", "a", 1)])
     archive = shutil.make_archive(tmp_path / "pets", "zip", tmp_path, "pets")
     PLANE.save(tmp_path / "plane.txt")
-    assert (
-        "ndcg  1.000  BM25 0.000"
-        in command("evaluate", tmp_path / "plane.txt", "--retrieval", archive)[1]
-    )
+    printed = command("evaluate", tmp_path / "plane.txt", "--retrieval", archive)[1]
+    assert "pets       ndcg  1.000" in printed
+    assert "by BM25  ndcg  0.000" in printed
 
 
 @pytest.mark.parametrize(
