@@ -81,7 +81,7 @@ def test_analogies_that_only_one_set_can_answer_are_no_gain(command, tmp_path):
         **{"old": 0, "new": 0, "change": 0, "noise": 0},
         **{"items": 1, "total": 2, "coverage": [0.5, 1]},
     }
-    assert "on 1 of 2 questions; coverage 50% before, 100% now" in command(*arguments)[1]
+    assert "on 1 of 2 questions; coverage 50% → 100%" in command(*arguments)[1]
 
 
 @pytest.mark.parametrize(("gained", "lost"), [(5, 0), (12, 0), (30, 20), (4, 30)])

@@ -90,7 +90,7 @@ def test_the_earlier_score_is_of_todays_file_and_only_a_real_change_counts(run, 
     assert "scores worse on rated than the version before it" in text_of(worse, "verdict")
     narrow = folder(run("export", rated | {"vocabulary.max_size": 60}))
     assert "better on rated" in text_of(narrow, "verdict")
-    assert "but answers less of rated" in text_of(narrow, "verdict")
+    assert "Its coverage fell on rated" in text_of(narrow, "verdict")
 
 
 def test_a_report_with_another_test_keeps_the_stored_scores(run, command, tmp_path):
@@ -134,7 +134,7 @@ def test_items_are_shown_by_name_beside_their_baselines(run, tmp_path):
     [
         ("7,Red mug\n8,\n9,Tea, green\n7,Other\n5,Pot\n", ()),
         ('\ufeffsku;name\r\n7; Red mug \r\n9;"Tea, green"\r\n5;Pot\r\n', ()),
-        ("Title\tCode\nRed mug\t7\nTea, green\t9\nPot\t5\n", ()),
+        ("Title\tCode\nRed\xa0mug\t7\nTea, green\t9\nPot\t5\n", ()),
         ('Our stock\nmovieId,title,kind\n7,Red mug,a\n9,"Tea, green",b\n5,Pot,c\n', ()),
         (',id,name\n0,7.0,Red mug\n1,9.0,"Tea, green"\n2,5.0,Pot\n', ()),
         ("nr|was|wie\n7|x|Red mug\n9|y|Tea, green\n5|z|Pot\n", ("nr", "wie")),

@@ -80,7 +80,7 @@ def shared_scope(kind: str, key: str, difference: Mapping[str, Any]) -> str:
     unit = "pairs" if key.startswith("next_item") else KINDS[kind].unit
     items, total, (old, new) = difference["items"], difference["total"], difference["coverage"]
     share = f"all {total:,}" if items == total else f"{items:,} of {total:,}"
-    return f"on {share} {unit}; coverage {_percent(old)} before, {_percent(new)} now"
+    return f"on {share} {unit}; coverage {_percent(old)} → {_percent(new)}"
 
 
 def _or_nan(value: Any) -> Any:

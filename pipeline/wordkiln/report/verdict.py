@@ -71,8 +71,9 @@ def _on_scores(report: Report, rows: Sequence[ScoreRow]) -> str:
         found = f"scores within the noise of {other}"
     else:
         found = f"has no score that can be compared with {other}"
-    narrower = _listed(row for row in rows if row.has_lost_coverage)
-    return f"{found}, but answers less of {narrower}" if narrower else found
+    if not (narrower := _listed(row for row in rows if row.has_lost_coverage)):
+        return found
+    return f"{found}. Its coverage fell on {narrower}"
 
 
 def _listed(rows: Iterable[ScoreRow]) -> str:

@@ -1,5 +1,6 @@
 """Reads a table of item ids and their names, which the report shows in place of the ids."""
 
+import unicodedata
 from collections.abc import Sequence
 from statistics import mode
 
@@ -31,7 +32,8 @@ def read_item_names(file: Location, declared: Sequence[str], item_column: str) -
     # The last column takes the rest of the row, because a name may have commas without quotes.
     end = None if named and names + 1 == mode(row.width for row in named) else names + 1
     values = (", ".join(row.cells[names:end]) for row in reversed(named))
-    return dict(zip(reversed(keys.to_pylist()), values, strict=True))
+    as_typed = (unicodedata.normalize("NFC", " ".join(each.split())) for each in values)
+    return dict(zip(reversed(keys.to_pylist()), as_typed, strict=True))
 
 
 def _find_columns(file: Location, rows: list[Row], item_column: str) -> tuple[list[int], list[Row]]:
