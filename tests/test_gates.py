@@ -133,7 +133,7 @@ def test_a_refused_version_passes_a_lower_bar_without_training(run, output):
     assert run("export", {"gates.require": "words >= 80"}).folder.name == kept.name
     assert current(output) == kept.name
     with pytest.raises(RefusedError, match="was already current"):
-        run("export", {"gates.require": "words > 80"}, on=None)
+        run("export", {"gates.require": "words > 80"})
 
 
 def test_relative_rules_compare_only_models_of_one_kind(run, output):

@@ -52,6 +52,43 @@ def test_the_verdict_follows_the_gates(run, output, command, tmp_path):
     run("export", rules | {"gates.require": []} | write_ratings(tmp_path / "rated.txt"))
     assert "words <= 80" in text_of(second, "gates")
     assert "rated" in text_of(second, "scores")
+    with pytest.raises(RefusedError):
+        run("export", rules | write_ratings(tmp_path / "rated.txt"))
+    assert text_of(second, "verdict").startswith("Published, but it fails the latest rules")
+    assert "words >= 100 80 100 failed" in text_of(second, "gates")
+    run("export", rules | {"gates.require": []} | write_ratings(tmp_path / "rated.txt"))
+    assert text_of(second, "verdict").startswith("Published This version passed")
+
+
+def test_the_other_version_is_the_one_that_was_current_or_else_is_named(
+    run, output, command, tmp_path
+):
+    first, second = (folder(run("export", {"train.seed": seed})) for seed in (1, 2))
+    with pytest.raises(RefusedError):
+        run("export", {"train.seed": 3, "gates.require": "words > 80"})
+    command("rollback", output)
+    wordkiln.write_report(max(output.glob("versions/*")), page := tmp_path / "page.html")
+    assert second.name in text_of(page, "drift")
+    assert "the version before it" in text_of(page, "verdict")
+    wordkiln.write_report(first, page, against=second)
+    assert f"compared with {second.name}" in text_of(page, "verdict")
+
+
+def test_a_large_part_of_a_low_coverage_and_a_winning_baseline_are_named(run, tmp_path):
+    rated = write_ratings(tmp_path / "rated.txt")
+    with (tmp_path / "rated.txt").open("a") as file:
+        file.writelines(f"a{number} b{number} 5\n" for number in range(5000))
+    run("export", rated)
+    narrow = folder(run("export", rated | {"vocabulary.max_size": 60}))
+    assert "Its coverage fell on rated" in text_of(narrow, "verdict")
+
+    settings = EVENTS | {"input.paths": str(write_events(tmp_path / "events.csv"))}
+    settings["evaluation.sequences"] = str(write_events(tmp_path / "dev.csv", 50, 1))
+    untrained = {"train.learning_rate": 1e-6, "vocabulary.held_out": 0, "evaluation.recall_at": 3}
+    version = folder(run("export", settings | untrained))
+    wordkiln.write_report(version, tmp_path / "page.html", sequences=tmp_path / "dev.csv")
+    assert "A baseline without vectors beats it on dev" in text_of(version, "verdict")
+    assert "at 3, MRR" in text_of(tmp_path / "page.html", "scores")
 
 
 def test_a_retrain_shows_what_changed(run, tmp_path):
@@ -105,6 +142,8 @@ def test_a_report_with_another_test_keeps_the_stored_scores(run, command, tmp_pa
     (tmp_path / "pairs.txt").write_text("t0w0 t1w0\n")
     warnings = command("report", version, page, "--bias-pairs", tmp_path / "pairs.txt")[2]
     assert "rated.txt" in warnings
+    assert 'class="doubt"' in page.read_text()
+    assert "could not be scored again on rated" in text_of(page, "verdict")
     assert re.search(r"rated .* 0\.7\d+ These scores are not compared", text_of(page, "scores"))
     assert re.search(r"towards t0w0 .* \+0\.\d+ .*towards t1w0 .* −0\.\d+", text_of(page, "bias"))
 
@@ -127,6 +166,21 @@ def test_items_are_shown_by_name_beside_their_baselines(run, tmp_path):
         assert "Mug <" in text_of(page, "neighbours")
         assert not re.search(r"\bi\d", text_of(page, "neighbours"))
         assert re.search("next item.*by adjacent counts.*by popularity", text_of(page, "scores"))
+
+    later = folder(run("export", settings | {"evaluation.item_names": str(names), "train.seed": 2}))
+    names.unlink()
+    wordkiln.write_report(later, tmp_path / "again.html")
+    assert "→" in text_of(tmp_path / "again.html", "scores")
+
+
+def test_the_report_command_finds_the_ids_under_the_corpus_heading(run, tmp_path):
+    events = write_events(tmp_path / "events.csv")
+    events.write_text(events.read_text().replace("item", "Ware", 1))
+    version = folder(run("export", EVENTS | {"input.paths": str(events), "input.column": "Ware"}))
+    rows = "".join(f"{n},i{n},Mug {n}\n" for n in range(30))
+    (tmp_path / "names.csv").write_text("id,Ware,name\n" + rows)
+    wordkiln.write_report(version, tmp_path / "page.html", item_names=tmp_path / "names.csv")
+    assert "Mug " in text_of(tmp_path / "page.html", "neighbours")
 
 
 @pytest.mark.parametrize(

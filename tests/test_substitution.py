@@ -85,6 +85,12 @@ def test_uneven_partners_and_unusable_pairs_are_named(build, caplog):
     assert "meaning: france 60 and jim 1\n" in caplog.text
 
 
+def test_a_row_of_more_than_two_words_is_refused(tmp_path):
+    (tmp_path / "pairs.txt").write_text("she he 12\nyoung woman young man\n")
+    with pytest.raises(InputError, match="line 2: expected 2 words"):
+        build_settings({"substitution.pairs": str(tmp_path / "pairs.txt")})
+
+
 def test_pairs_may_come_from_several_files(tmp_path):
     (tmp_path / "a.csv").write_bytes("word1;word2\r\nshe;he\r\n".encode("utf-8-sig"))
     (tmp_path / "b.json").write_text('[["her", "his"]]')
@@ -96,7 +102,7 @@ def test_pairs_may_come_from_several_files(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"substitution.pairs": ["she", "he"]}, "she is not a file; name a file, or write"),
+        ({"substitution.pairs": ["she", "he"]}, "she is not a file; name a file, several"),
         ({"substitution.pairs": [["a", "b", "c"]]}, "substitution.pairs"),
         ({"substitution.pairs": [["sie", "er"]]}, "has no word of substitution.pairs"),
         ({"substitution.pairs": [["a b", "c"]]}, "no pair .* is two different tokens"),

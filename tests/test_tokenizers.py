@@ -162,3 +162,13 @@ def test_a_block_survives_parquet(tmp_path):
 def test_each_edition_of_the_rules_keeps_its_tokens(text, tokens, first_edition):
     assert Analyser(TokenizeSettings()).tokens(text) == tokens
     assert Analyser(TokenizeSettings(rules=1)).tokens(text) == first_edition
+
+
+@given(st.text(st.sampled_from([*map(chr, range(128)), *"  aB7é東İ"]), max_size=60), st.booleans())
+@settings(derandomize=True, deadline=None)
+def test_fields_in_bulk_give_the_tokens_of_the_rules(text, lowercase):
+    lines = [" ".join(f"W{number}-x" for number in range(300)), *text.split("\n")]
+    rules = make_tokenizer(TokenizeSettings(lowercase=lowercase))
+    fields = ([field.decode() for field in line.encode().split()] for line in lines)
+    expected = [[token for field in line for token in rules(field)] for line in fields]
+    assert tokenize("\n".join(lines), lowercase=lowercase) == [*filter(None, expected)]

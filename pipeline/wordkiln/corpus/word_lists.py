@@ -21,8 +21,11 @@ def read_json(file: Location) -> Any:
     return content
 
 
-def read_word_rows(file: Location, columns: int) -> list[list[str]]:
-    """The first words of each row of a table, or of each item of a JSON list."""
+def read_word_rows(file: Location, columns: int, only: bool = False) -> list[list[str]]:
+    """The first words of each row of a table, or of each item of a JSON list.
+
+    only: refuse a row with more words. Numbers may follow.
+    """
     if file.suffix != ".json":
         rows = [(f"line {row.line}", row.cells) for row in read_rows(file, columns)]
         first = rows[0][1] if rows else []
@@ -35,7 +38,8 @@ def read_word_rows(file: Location, columns: int) -> list[list[str]]:
         rows = []
     for where, cells in rows:
         words = cells[:columns]
-        if len(words) < columns or not is_word_list(words) or not all(words):
+        has_more = only and any(re.search(r"[^\W\d]", str(cell)) for cell in cells[columns:])
+        if has_more or len(words) < columns or not is_word_list(words) or not all(words):
             raise InputError(
                 f"{file}, {where}: expected {columns} word{'s' * (columns > 1)}, not {cells!r:.200}"
             )
@@ -52,9 +56,9 @@ def with_pairs_of_files(given: object) -> list[Any]:
         if not isinstance(item, str):
             pairs.append(item)
         elif (file := locate(item)).is_file():
-            pairs += read_word_rows(file, 2)
+            pairs += read_word_rows(file, 2, only=True)
         else:
-            advice = 'name a file, or write pairs in a settings file as [["she", "he"]]'
+            advice = 'name a file, several as ["a.txt", "b.txt"], or pairs as [["she", "he"]]'
             raise InputError(f"substitution.pairs: {file} is not a file", advice)
     return pairs
 

@@ -18,7 +18,7 @@ from wordkiln.evaluation.bias import Bias, Pairs
 from wordkiln.evaluation.change import find_movers, measure_change, vocabulary_change
 from wordkiln.evaluation.comparison import compare_scores
 from wordkiln.evaluation.encoder_under_test import EncoderUnderTest
-from wordkiln.evaluation.suite import KINDS, Suite, warn_of_low_coverage
+from wordkiln.evaluation.suite import KINDS, Suite, declarations_for, warn_of_low_coverage
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, WordLookup, coverage
 from wordkiln.registry.loading import is_standalone, load_from
 from wordkiln.registry.versions import Version, find_version
@@ -54,7 +54,9 @@ def read_suite(*vectors: Vectors, **settings: Any) -> Suite:
     """A table of events is read as the first of these vectors that was trained on one."""
     values = {f"evaluation.{name}": plain(value) for name, value in settings.items()}
     wanted = validate_settings(values).evaluation
-    sources = filter(None, map(_trained_on, vectors if wanted.sequences else ()))
+    sources = filter(
+        None, map(_trained_on, vectors if wanted.sequences or wanted.item_names else ())
+    )
     return Suite.read(wanted, next((each for each in sources if each.group_by), None))
 
 
@@ -63,11 +65,22 @@ def stored_suite(vectors: Vectors) -> Suite | None:
     if not (version := version_of(vectors)):
         return None
     try:
-        return read_suite(vectors, **version.evaluation_settings(version.metrics))
+        return read_suite(
+            vectors, **without_item_names(version.evaluation_settings(version.metrics))
+        )
     except InputError as error:
         message = "the sets of %s cannot be read, so its stored scores are not compared: %s"
         log.warning(message, version.folder.name, error.cause)
         return None
+
+
+def without_item_names(settings: dict[str, Any]) -> dict[str, Any]:
+    """The tests do not need that file, nor the declaration of its columns."""
+    if not (names := settings.get("item_names")):
+        return settings
+    own = declarations_for(locate(names), settings.get("columns", ()))
+    others = [each for each in settings.get("columns", ()) if each not in own]
+    return settings | {"item_names": None, "columns": others}
 
 
 def _trained_on(vectors: Vectors) -> InputSettings | None:
@@ -210,6 +223,10 @@ def debias(
     """
     kept = read_words(locate(exempt)) if isinstance(exempt, str | os.PathLike) else exempt
     tested = VectorsUnderTest(open_record(vectors, mmap=False), EvaluationSettings())
+    if tested.record.contextual:
+        log.warning(
+            "debias: only the static vectors are debiased; substitution reaches the LSTMs too"
+        )
     bias = Bias(_read_pairs(pairs), exempt=kept)
     return as_embeddings(bias.remove(tested, _read_pairs(equalize)))
 

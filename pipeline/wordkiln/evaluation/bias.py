@@ -16,6 +16,7 @@ from wordkiln.vectors.neighbours import row_norms, unit_rows
 from wordkiln.vectors.word_vectors import WordVectors
 
 _NEUTRAL_WORDS, _EXTREMES = 10_000, 10
+_ROUNDING = 1e-5  # of a float32 cosine, which projection leaves in place of zero
 
 Pairs = Sequence[Sequence[str]]
 
@@ -52,7 +53,7 @@ class Bias(Test):
                 return {"direct": None, **found, "poles": [], "extremes": []}
             cosines = tested.unit(rows) @ direction
             order = np.argsort(-cosines, kind="stable")
-            ends = (order[cosines[order] > 0], order[cosines[order] < 0][::-1])
+            ends = (order[cosines[order] > _ROUNDING], order[cosines[order] < -_ROUNDING][::-1])
             return {
                 "direct": float(abs(cosines).mean()),
                 **found,

@@ -35,7 +35,7 @@ class Leaning(NamedTuple):
 
         sides = [tested.lookup.known(words) for words in self]
         if (size := min(map(len, sides))) < _FEWEST:
-            return dict.fromkeys(HIDDEN_MEASURES)
+            return {**dict.fromkeys(HIDDEN_MEASURES), "words_a_side": size}
 
         def labelled(count: int) -> tuple[Floats, Counts]:
             rows = np.stack([side[:count] for side in sides], axis=1)
@@ -49,4 +49,5 @@ class Leaning(NamedTuple):
         return {
             "clustering": float(max(agreement, 1 - agreement)),
             "classification": float(classifier.score(vectors[~trained], labels[~trained])),
+            "words_a_side": size,
         }

@@ -64,7 +64,8 @@ def lines_of(kind: str, name: str, score: Mapping[str, Any]) -> list[Line]:
             lines.append(Line(label, "recall", own["recall"], details, key, is_baseline))
     for key, label in HIDDEN_BIAS.items():
         if score.get(key) is not None:
-            lines.append(Line(label, key, score[key], "of the words that leaned most", key))
+            details = f"of the words that leaned most; {score['words_a_side']:,} a side are known"
+            lines.append(Line(label, key, score[key], details, key))
     if score.get("from_events") and lines[1:]:  # the last pairs alone would only distract
         return [lines[1]._replace(label=f"{name}: {lines[1].label.strip()}"), *lines[2:]]
     return lines

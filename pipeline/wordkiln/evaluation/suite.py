@@ -254,6 +254,13 @@ def _declared_columns(settings: EvaluationSettings) -> dict[Location, Sequence[s
     return declared
 
 
+def declarations_for(file: Location, declarations: Sequence[str]) -> list[str]:
+    names = (file.name, *_by_name([str(file)]))
+    wanted = (DeclaredColumns.parse(each)[0] for each in declarations)
+    found = zip(declarations, wanted, strict=True)
+    return [each for each, name in found if name in names or locate(name) == file]
+
+
 def _retrieval_name(name: str, path: Location) -> str:
     """`scifact/qrels/dev.tsv` is called `scifact_dev`."""
     is_split = path.parent.name == "qrels" and "/" not in name

@@ -30,12 +30,13 @@ class GateResult(Record):
 
     file_name = "gates.json"
 
-    against: str | None  # the version that was current
+    against: str | None  # the version that the rules were measured against
+    predecessor: str | None = None  # the version that was current, even if no rule needed it
     change: dict[str, float | None]
     checks: list[Check]
 
     def summary(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"format_version"})
+        return self.model_dump(exclude={"format_version", "predecessor"})
 
     @property
     def failures(self) -> list[Check]:

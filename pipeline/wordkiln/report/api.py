@@ -1,5 +1,7 @@
 """The public function `wordkiln.write_report`."""
 
+import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 from wordkiln.errors import InputError
 from wordkiln.evaluation.api import Vectors, open_record, read_suite, stored_suite, version_of
 from wordkiln.evaluation.comparison import compare_scores
+from wordkiln.evaluation.suite import declarations_for
 from wordkiln.registry.gates import GateResult
 from wordkiln.registry.loading import load_from
 from wordkiln.registry.publications import read_pointer
@@ -14,10 +17,14 @@ from wordkiln.registry.status import state_of
 from wordkiln.registry.versions import Version, read_version
 from wordkiln.report.page import render
 from wordkiln.report.subject import Decision, Report, Subject
+from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings
 
+log = logging.getLogger(__name__)
+
 _MARK = b"wordkiln</title>"
+_OPTIONS = ("recall_at", "weighting", "activation", "analogy_cutoff")  # by default, a version's
 
 
 def write_report(
@@ -29,10 +36,13 @@ def write_report(
         against: Earlier vectors to compare with. For a version, the default is the one before it.
         settings: As for `wordkiln.evaluate`. A version shows its stored scores beside these tests.
     """
-    given, target = read_suite(vectors, **settings), Location.parse(file)
+    version, target = version_of(vectors), Location.parse(file)
+    recorded = version.evaluation_settings(version.metrics) if version else {}
+    options = {name: recorded[name] for name in _OPTIONS if name in recorded}
+    given = read_suite(vectors, **options | settings)
     if target.exists() and not (target.is_file() and _MARK in target.read_bytes()):
         raise InputError(f"{target} exists, and is not a report", "choose another name")
-    version, stored = version_of(vectors), stored_suite(vectors)
+    stored = stored_suite(vectors)
     subject, decision, earlier = _subject(vectors, version), None, None
     if against is not None:
         earlier = _subject(against, version_of(against))
@@ -48,9 +58,19 @@ def write_report(
             of_stored = compare_scores(stored.without(given), earlier.vectors, subject.vectors)
             comparison = of_stored.with_tests_of(comparison)
     subject = subject.with_scores(comparison.own[1] if comparison else given.score(subject.vectors))
-    if stored is not None and not given.item_names:
-        given = replace(given, item_names=stored.item_names)
+    if not given.item_names and recorded.get("item_names"):
+        given = replace(given, item_names=_stored_names(vectors, recorded))
     target.write_text(render(Report(subject, given, decision, earlier, comparison)))
+
+
+def _stored_names(vectors: Vectors, recorded: Mapping[str, Any]) -> Mapping[str, str]:
+    file = recorded["item_names"]
+    columns = declarations_for(locate(file), recorded["columns"])
+    try:
+        return read_suite(vectors, item_names=file, columns=columns).item_names
+    except InputError as error:
+        log.warning("the report shows ids, because the names cannot be read: %s", error.cause)
+        return {}
 
 
 def _subject(vectors: Vectors, version: Version | None) -> Subject:
@@ -70,7 +90,10 @@ def _history(version: Version) -> tuple[Decision, Location | None]:
     line = [pointer.version, *pointer.earlier] if pointer else []
     if folder.name in line:
         names = line[line.index(folder.name) + 1 :]
+    elif recorded := gates and (gates.predecessor or gates.against):
+        names = [recorded]
     else:  # names sort by time
-        names = [gates.against] if gates and gates.against else [n for n in line if n < folder.name]
-    decision = Decision(state_of(folder, pointer), gates.checks if gates else [], bool(names))
-    return decision, folder.parent / names[0] if names else None
+        names = [name for name in line if name < folder.name]
+    before = names[0] if names else None
+    decision = Decision(state_of(folder, pointer), gates.checks if gates else [], before)
+    return decision, folder.parent / before if before else None

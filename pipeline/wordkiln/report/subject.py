@@ -62,7 +62,8 @@ class Subject:
 class Decision:
     state: str  # as `wordkiln status` lists it
     checks: Sequence[Check]
-    has_predecessor: bool  # which may be deleted or damaged
+    predecessor: str | None  # which may be deleted or damaged
+    fails_later_rules: bool = False  # it is current, and `checks` are those of a later run
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The sentence at the top of the report."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from wordkiln.report.scores import ScoreRow
@@ -26,8 +26,15 @@ def verdict_on(report: Report, rows: Sequence[ScoreRow]) -> Verdict | None:
     decision = report.decision
     if not decision and not report.earlier:
         return None
-    sentence = _on_scores(report, rows)
-    is_worse = any(row.direction == "worse" or row.has_lost_coverage for row in rows)
+    unchecked = [row for row in rows if report.earlier and not row.is_compared]
+    remarks = {
+        "Its coverage fell on {}": _listed(row for row in rows if row.has_lost_coverage),
+        "It could not be scored again on {}": _listed(unchecked),
+        "A baseline without vectors beats it on {}": _listed(_beaten(rows)),
+    }
+    found = (remark.format(tests) for remark, tests in remarks.items() if tests)
+    sentence = ". ".join([_on_scores(report, rows), *found])
+    is_worse = unchecked or any(row.direction == "worse" or row.has_lost_coverage for row in rows)
     if not decision:
         return Verdict("Comparison", f"It {sentence}.", "doubt" if is_worse else "plain")
     heading, outcomes = _HEADINGS[decision.state], [check.passed for check in decision.checks]
@@ -35,7 +42,8 @@ def verdict_on(report: Report, rows: Sequence[ScoreRow]) -> Verdict | None:
     if decision.state in ("refused", "withdrawn"):
         return Verdict(heading, sentence, "bad")
     if False in outcomes:
-        return Verdict(f"{heading}, by a rollback", sentence, "doubt")
+        reason = "but it fails the latest rules" if decision.fails_later_rules else "by a rollback"
+        return Verdict(f"{heading}, {reason}", sentence, "doubt")
     is_checked = True in outcomes or any(row.direction for row in rows)
     is_good = is_checked and decision.state != "unpublished"
     return Verdict(heading, sentence, "doubt" if is_worse else "good" if is_good else "plain")
@@ -54,26 +62,32 @@ def _on_rules(decision: Decision) -> str:
 
 def _on_scores(report: Report, rows: Sequence[ScoreRow]) -> str:
     if not report.earlier:
-        if report.decision and report.decision.has_predecessor:
+        if report.decision and report.decision.predecessor:
             return "cannot be compared with the version before it, which is deleted or damaged"
         return "has no earlier version to be compared with"
-    other = (
-        "the version before it" if report.decision and report.earlier.origin else "the other set"
-    )
+    other = report.earlier.name if report.earlier.origin else "the other set"
+    if report.decision and report.decision.predecessor == other:
+        other = "the version before it"
     moved = [
         f"{way} on {names}"
         for way in ("worse", "better")
         if (names := _listed(row for row in rows if row.direction == way))
     ]
     if moved:
-        found = f"scores {' and '.join(moved)} than {other}"
-    elif any(row.direction for row in rows):
-        found = f"scores within the noise of {other}"
-    else:
-        found = f"has no score that can be compared with {other}"
-    if not (narrower := _listed(row for row in rows if row.has_lost_coverage)):
-        return found
-    return f"{found}. Its coverage fell on {narrower}"
+        return f"scores {' and '.join(moved)} than {other}"
+    if any(row.direction for row in rows):
+        return f"scores within the noise of {other}"
+    return f"has no score that can be compared with {other}"
+
+
+def _beaten(rows: Sequence[ScoreRow]) -> Iterator[ScoreRow]:
+    """A baseline follows the line of the vectors that it stands against."""
+    own = 0.0
+    for row in rows:
+        if not row.line.is_baseline:
+            own = row.line.value or 0.0
+        elif (row.line.value or 0.0) > own:
+            yield row
 
 
 def _listed(rows: Iterable[ScoreRow]) -> str:

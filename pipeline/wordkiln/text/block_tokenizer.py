@@ -14,6 +14,7 @@ from wordkiln.corpus.columns import TOKEN_LISTS
 from wordkiln.corpus.long_text import contiguous
 from wordkiln.corpus.reader import with_texts
 from wordkiln.corpus.splits import Counters
+from wordkiln.text.ascii_fields import is_plain, split_plain
 from wordkiln.text.markup import strip_markup
 from wordkiln.text.token_block import LONGEST_TOKEN, TokenBlock
 from wordkiln.text.token_ids import Sentences
@@ -21,6 +22,7 @@ from wordkiln.text.tokenizers import Tokenizer, make_tokenizer, mark_sentences
 from wordkiln.text.wordpiece import WordPiece
 
 _FIELDS_AT_ONCE = 1 << 15  # as Python objects, which take many times their text
+_FEWEST_IN_BULK = 256  # for fewer fields, the calls of Arrow take longer than Python
 
 
 def tokenize_block(
@@ -54,13 +56,16 @@ def tokenize_block(
         if settings.markup:
             with_text = marked.filter(pc.not_equal(pc.ascii_trim_whitespace(marked["text"]), ""))
         del marked
+    finds_words = not (tokenizer or settings.pattern) and settings.kind == "words"
     tokenizer = tokenizer or make_tokenizer(settings)
     edges, distinct = fields.offsets.to_numpy(), fields.flatten().dictionary_encode()
     del fields
     if pieces:
         spelled = _split_into_pieces(distinct.dictionary, pieces, is_list)
+    elif finds_words and len(distinct.dictionary) >= _FEWEST_IN_BULK:
+        spelled = _encoded(_find_words(distinct.dictionary, tokenizer, settings.lowercase))
     else:
-        spelled = _tokenize_fields(distinct.dictionary, tokenizer)
+        spelled = _encoded(_tokenize_fields(distinct.dictionary, tokenizer))
     spellings, found = spelled.values.dictionary, _by_line(edges, distinct.indices, spelled)
 
     stop_words = [token for word in settings.stop_words for token in tokenizer(word)]
@@ -101,8 +106,20 @@ def _split_fields(texts: pa.StringArray, whole_lines: bool) -> tuple[pa.ListArra
 
 
 def _tokenize_fields(fields: pa.StringArray, tokenizer: Tokenizer) -> pa.ListArray:
+    return pa.concat_arrays([pa.array(map(tokenizer, run), TOKEN_LISTS) for run in _runs(fields)])
+
+
+def _find_words(fields: pa.StringArray, tokenizer: Tokenizer, lowercase: bool) -> pa.ListArray:
+    """The same for the word rules. Only the fields that are not plain reach the tokenizer."""
+    plain = is_plain(fields)
+    in_bulk = split_plain(fields.filter(plain), lowercase)
+    singly = _tokenize_fields(fields.filter(~plain), tokenizer)
+    places = np.where(plain, np.cumsum(plain), len(in_bulk) + np.cumsum(~plain)) - 1
+    return pa.concat_arrays([in_bulk, singly]).take(places)
+
+
+def _encoded(tokens: pa.ListArray) -> pa.ListArray:
     """Each field's tokens, with a dictionary of the distinct ones."""
-    tokens = pa.concat_arrays([pa.array(map(tokenizer, run), TOKEN_LISTS) for run in _runs(fields)])
     return pa.ListArray.from_arrays(tokens.offsets, tokens.flatten().dictionary_encode())
 
 

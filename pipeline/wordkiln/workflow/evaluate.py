@@ -50,6 +50,7 @@ class Evaluation:
         self._origin = {
             "revision": _REVISION,
             "settings": settings.sections()["evaluation"],
+            "rules": list(settings.gates.require),  # the report shows their results
             "sources": [list(file.identity) for file in files],
         }
         # The names of the metrics that this run will have.

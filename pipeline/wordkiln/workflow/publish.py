@@ -1,7 +1,7 @@
 """The last step: applies the gates to a version, and makes it current if it passes."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -87,10 +87,13 @@ class Publisher:
         scored = self.evaluation.score(version, before, self.engine)
         gates = self._judge(scored, pointer)
         state, checks = "refused" if gates.failures else "current", gates.checks
-        if self._is_current(pointer):  # the report keeps the checks that it was published with
+        gates = gates.model_copy(update={"predecessor": earlier.name if earlier else None})
+        decision = Decision(state, checks, gates.predecessor)
+        if self._is_current(pointer) and gates.failures:
+            decision = replace(decision, state="current", fails_later_rules=True)
+        elif self._is_current(pointer):  # the report keeps the checks that it was published with
             stored = GateResult.read(version.folder)
-            state, checks = "current", stored.checks if stored else []
-        decision = Decision(state, checks, has_predecessor=bool(earlier))
+            decision = replace(decision, checks=stored.checks if stored else [])
         self.lease.confirm()
         self.evaluation.record(version, scored, decision, before, self.engine)
         return gates
