@@ -7,13 +7,53 @@ import numpy as np
 
 from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.kernels.compiler import inlined, kernel
-from wordkiln.kernels.simd import LANE_BYTES, Address, load, splat, store
+from wordkiln.kernels.simd import LANE_BYTES, Address, id_at, load, no_unrolling, splat, store
+
+Bag = tuple[Address, int, Address, int]  # a table, its stride, some int32 rows, and their number
 
 
 @inlined
 def add_row(row: Address, other: Address, row_bytes: int) -> None:
     for offset in range(0, row_bytes, LANE_BYTES):
+        no_unrolling()
         store(row + offset, load(row + offset) + load(other + offset))
+
+
+@inlined
+def average_rows(bag: Bag, extra: Address, share: float, mean: Address, row_bytes: int) -> None:
+    """Store share * (the bag's sum + the row `extra`) in the row `mean`, and in the row after it.
+
+    The sums stay in registers, two at a time. With an odd number of them, the last is done twice.
+    """
+    table, stride, ids, count = bag
+    for left in range(0, row_bytes, 2 * LANE_BYTES):
+        no_unrolling()
+        right = min(left + LANE_BYTES, row_bytes - LANE_BYTES)
+        first, second = load(extra + left), load(extra + right)
+        for i in range(count):
+            no_unrolling()
+            row = table + id_at(ids, i) * stride
+            first, second = first + load(row + left), second + load(row + right)
+        for row in (mean, mean + stride):
+            store(row + left, first * share)
+            store(row + right, second * share)
+
+
+@inlined
+def add_change(bag: Bag, mean: Address, row_bytes: int) -> None:
+    """Move each row of the bag as far as the mean has moved since `average_rows`."""
+    table, stride, ids, count = bag
+    for left in range(0, row_bytes, 2 * LANE_BYTES):
+        no_unrolling()
+        right = min(left + LANE_BYTES, row_bytes - LANE_BYTES)
+        to_left = load(mean + left) - load(mean + stride + left)
+        to_right = load(mean + right) - load(mean + stride + right)
+        for i in range(count):
+            no_unrolling()
+            row = table + id_at(ids, i) * stride
+            first, second = load(row + left) + to_left, load(row + right) + to_right
+            store(row + left, first)
+            store(row + right, second)
 
 
 @inlined
@@ -21,6 +61,7 @@ def begin_mean(mean: Address, copy: Address, count: int, row_bytes: int) -> None
     """Turn a sum of `count` rows into their mean, and keep a copy to measure its change from."""
     share = splat(1.0) / count
     for offset in range(0, row_bytes, LANE_BYTES):
+        no_unrolling()
         value = load(mean + offset) * share
         store(mean + offset, value)
         store(copy + offset, value)
@@ -30,6 +71,7 @@ def begin_mean(mean: Address, copy: Address, count: int, row_bytes: int) -> None
 def end_mean(mean: Address, copy: Address, row_bytes: int) -> None:
     """Replace the copy with the change of the mean, and clear the mean for the next sum."""
     for offset in range(0, row_bytes, LANE_BYTES):
+        no_unrolling()
         store(copy + offset, load(mean + offset) - load(copy + offset))
         store(mean + offset, splat(0.0))
 

@@ -6,13 +6,27 @@ With s = +1 for an output that should score high and -1 for one that should scor
     xᵢ += Σⱼ gᵢⱼ yⱼ,    yⱼ += Σᵢ gᵢⱼ xᵢ
 
 An output with s = 0 is left out. These are three small matrix products, done in registers.
+A step is `score_rows`, `to_gradients` and `update`. `row_bytes` is how much of a row they use.
 """
-
-from typing import Any
 
 from wordkiln.kernels import simd, tiles
 from wordkiln.kernels.compiler import inlined
-from wordkiln.kernels.simd import LANE_BYTES, Address, Lanes, load, store, where_less
+from wordkiln.kernels.simd import (
+    LANE_BYTES,
+    LANES,
+    Address,
+    Lanes,
+    address_at,
+    load,
+    no_unrolling,
+    store,
+    where_less,
+)
+from wordkiln.kernels.tiles import SLOT
+
+SLOT_BYTES = 4 * SLOT
+_SLOTS_A_REGISTER = LANES // SLOT
+_IS_WIDE = LANES == 2 * SLOT  # AVX-512 also has twice the registers, which hold two tiles
 
 _LOG2_E = 1.4426950408889634
 _ROUNDER = 1.5 * 2**23  # adding it to a float32 leaves no fraction
@@ -43,51 +57,97 @@ def _loss_and_slope(margin: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def logistic_step(
-    inputs: Any,
+def _score_row(row: Address, outputs: tuple[Address, ...], row_bytes: int) -> Lanes:
+    """The row's products with the outputs, in the first slot."""
+    sums, offset = tiles.zero_tile(), 0
+    while offset < row_bytes:
+        no_unrolling()
+        sums = tiles.add_products(sums, tiles.load_tile(outputs, offset), load(row + offset))
+        offset += LANE_BYTES
+    return tiles.row_totals(sums)
+
+
+@inlined
+def _score_pair(one: Address, other: Address, outputs: tuple[Address, ...], size: int) -> Lanes:
+    first, second, offset = tiles.zero_tile(), tiles.zero_tile(), 0
+    while offset < size:
+        no_unrolling()
+        tile = tiles.load_tile(outputs, offset)
+        first = tiles.add_products(first, tile, load(one + offset))
+        second = tiles.add_products(second, tile, load(other + offset))
+        offset += LANE_BYTES
+    return tiles.paired_row_totals(first, second)
+
+
+@inlined
+def score_rows(
+    inputs: Address, count: int, outputs: tuple[Address, ...], row_bytes: int, scores: Address
+) -> None:
+    """Fill a slot for each of `count` inputs. `inputs` is where their addresses are."""
+    for i in range(0, count, _SLOTS_A_REGISTER):
+        no_unrolling()
+        if _IS_WIDE and i + 1 < count:
+            found = _score_pair(
+                address_at(inputs, i), address_at(inputs, i + 1), outputs, row_bytes
+            )
+        else:
+            found = _score_row(address_at(inputs, i), outputs, row_bytes)
+        store(scores + i * SLOT_BYTES, found)
+
+
+@inlined
+def to_gradients(scores: Address, count: int, signs: Lanes, rate: float) -> Lanes:
+    """Replace each score by its g. Return the losses, which are still to be summed."""
+    losses = simd.splat(0.0)
+    for i in range(0, count, _SLOTS_A_REGISTER):
+        no_unrolling()
+        own = signs * simd.first_lanes((count - i) * SLOT)
+        loss, slope = _loss_and_slope(load(scores + i * SLOT_BYTES) * own)
+        store(scores + i * SLOT_BYTES, slope * (own * rate))
+        losses = simd.multiply_add(loss, own * own, losses)
+    return losses
+
+
+@inlined
+def update(
+    inputs: Address,
     count: int,
     outputs: tuple[Address, ...],
-    signs: Lanes,
     row_bytes: int,
-    rate: float,
-    scratch: Address,
+    gradients: Address,
     upcoming: tuple[Address, ...],
     frozen: bool,
-) -> float:
-    """Take the step above, and return the loss before it.
-
-    inputs: the addresses of `count` rows. row_bytes: how much of a row to use, in whole registers.
-    scratch: room for a register an input. upcoming: rows to fetch meanwhile for later steps.
-    frozen: leave the outputs as they are.
-    """
-    for i in range(count):
-        sums = tiles.zero_tile()
-        offset = 0
-        while offset < row_bytes:
-            tile = tiles.load_tile(outputs, offset)
-            sums = tiles.add_products(sums, tile, load(inputs[i] + offset))
-            offset += LANE_BYTES
-        store(scratch + i * LANE_BYTES, tiles.row_totals(sums))
-
-    losses = simd.splat(0.0)
-    for i in range(count):
-        loss, slope = _loss_and_slope(load(scratch + i * LANE_BYTES) * signs)
-        store(scratch + i * LANE_BYTES, slope * (signs * rate))
-        losses = losses + loss
-
+) -> None:
+    """upcoming: rows to fetch meanwhile for later steps. frozen: leave the outputs as they are."""
     offset = 0
-    while offset < row_bytes:
-        # Prefetches overlap the arithmetic if they are spread out. A burst would stall it.
-        for row in upcoming:
-            simd.prefetch(row + offset)
-        before = tiles.load_tile(outputs, offset)
-        changes = tiles.zero_tile()
+    while _IS_WIDE and offset + LANE_BYTES < row_bytes:  # two registers share each load of a g
+        no_unrolling()
+        beyond = offset + LANE_BYTES
+        tiles.prefetch_rows(upcoming, offset)
+        tiles.prefetch_rows(upcoming, beyond)
+        left, right = tiles.load_tile(outputs, offset), tiles.load_tile(outputs, beyond)
+        to_left, to_right = tiles.zero_tile(), tiles.zero_tile()
         for i in range(count):
-            address, gradients = inputs[i] + offset, scratch + i * LANE_BYTES
-            moved, changes = tiles.add_gradients(gradients, load(address), before, changes)
+            no_unrolling()
+            row, own = address_at(inputs, i), gradients + i * SLOT_BYTES
+            first, to_left = tiles.add_gradients(own, load(row + offset), left, to_left)
+            second, to_right = tiles.add_gradients(own, load(row + beyond), right, to_right)
+            store(row + offset, first)
+            store(row + beyond, second)
+        if not frozen:
+            tiles.add_to_tile(outputs, offset, to_left)
+            tiles.add_to_tile(outputs, beyond, to_right)
+        offset += 2 * LANE_BYTES
+    while offset < row_bytes:
+        no_unrolling()
+        # Prefetches overlap the arithmetic if they are spread out. A burst would stall it.
+        tiles.prefetch_rows(upcoming, offset)
+        before, changes = tiles.load_tile(outputs, offset), tiles.zero_tile()
+        for i in range(count):
+            no_unrolling()
+            address, own = address_at(inputs, i) + offset, gradients + i * SLOT_BYTES
+            moved, changes = tiles.add_gradients(own, load(address), before, changes)
             store(address, moved)
         if not frozen:
             tiles.add_to_tile(outputs, offset, changes)
         offset += LANE_BYTES
-    summed: float = simd.total(losses * signs * signs)
-    return summed

@@ -8,7 +8,16 @@ import numpy as np
 
 from wordkiln.arrays import Bits, Counts, Doubles, Ids
 from wordkiln.kernels.compiler import inlined, kernel
-from wordkiln.kernels.simd import address_of, prefetch
+from wordkiln.kernels.simd import (
+    LANE_BYTES,
+    LANES,
+    Address,
+    address_of,
+    load,
+    no_unrolling,
+    prefetch,
+    store,
+)
 
 _ONE = 1 << 32  # probability 1, in 32-bit fixed point
 _LOW_HALF = _ONE - 1
@@ -34,21 +43,28 @@ def keep_thresholds(counts: Counts, subsample: float) -> Bits:
     return np.asarray(np.minimum(1.0, np.sqrt(ratio) + ratio) * _LOW_HALF, np.uint32)
 
 
-@kernel
+# The kernels below are given their results' arrays. One that allocates takes far longer to compile.
+
+
 def subsample_sentences(offsets: Ids, words: Ids, keep: Bits, seed: int) -> tuple[Ids, Ids]:
     """Drop frequent words at random from the sentences words[offsets[s]:offsets[s + 1]]."""
-    kept_offsets, kept = np.empty(len(offsets), np.int32), np.empty(len(words), np.int32)
-    kept_offsets[0] = size = 0
+    kept_offsets, kept = np.zeros(len(offsets), np.int32), np.empty(len(words), np.int32)
+    _subsample(offsets, words, keep, seed, kept_offsets, kept)
+    return kept_offsets, kept[: kept_offsets[-1]]
+
+
+@kernel
+def _subsample(offsets: Ids, words: Ids, keep: Bits, seed: int, ends: Ids, kept: Ids) -> None:
+    size = 0
     for sentence in range(len(offsets) - 1):
         for position in range(offsets[sentence], offsets[sentence + 1]):
+            no_unrolling()
             word = words[position]
             kept[size] = word
             size += _random_pair(seed, _SUBSAMPLING + position)[0] <= keep[word]
-        kept_offsets[sentence + 1] = size
-    return kept_offsets, kept[:size]
+        ends[sentence + 1] = size
 
 
-@kernel
 def draw_windows(
     offsets: Ids, words: Ids, radius: int, shrink: bool, alone: bool, seed: int
 ) -> tuple[Ids, Ids, Ids]:
@@ -58,14 +74,40 @@ def draw_windows(
     alone: a word alone in its sentence has a window too, without contexts.
     Returns (centres, context_offsets, contexts).
     """
-    capacity = 0
-    for sentence in range(len(offsets) - 1):
-        length = offsets[sentence + 1] - offsets[sentence]
-        capacity += length * min(length, 2 * radius)
-    centres = np.empty(len(words), np.int32)
-    context_offsets = np.empty(len(words) + 1, np.int32)
-    contexts = np.empty(capacity, np.int32)
-    context_offsets[0] = rows = size = 0
+    lengths = np.subtract(offsets[1:], offsets[:-1], dtype=np.int64)
+    # Ids are copied a register at a time, so both ends need room for one more.
+    contexts = np.empty(lengths @ np.minimum(lengths, 2 * radius) + LANES, np.int32)
+    padded = np.concatenate([words, np.zeros(LANES, np.int32)])
+    centres, ends = np.empty(len(words), np.int32), np.zeros(len(words) + 1, np.int32)
+    rows = _list_windows(offsets, padded, radius, shrink, alone, seed, centres, ends, contexts)
+    return centres[:rows], ends[: rows + 1], contexts[: ends[rows]]
+
+
+@inlined
+def _copy_ids(source: Address, destination: Address, count: int) -> None:
+    """The usual window needs one turn, so the processor has no length to guess."""
+    offset = 0
+    while True:
+        no_unrolling()
+        store(destination + offset, load(source + offset))
+        offset += LANE_BYTES
+        if offset >= 4 * count:
+            return
+
+
+@kernel
+def _list_windows(
+    offsets: Ids,
+    words: Ids,
+    radius: int,
+    shrink: bool,
+    alone: bool,
+    seed: int,
+    centres: Ids,
+    ends: Ids,
+    contexts: Ids,
+) -> int:
+    source, destination, rows, size = address_of(words), address_of(contexts), 0, 0
     for sentence in range(len(offsets) - 1):
         start, end = offsets[sentence], offsets[sentence + 1]
         if end - start < 2 and not alone:
@@ -74,13 +116,14 @@ def draw_windows(
             reach = radius
             if shrink:
                 reach = 1 + (_random_pair(seed, _RADII + position)[0] * radius >> 32)
-            for other in range(max(start, position - reach), min(end, position + reach + 1) - 1):
-                contexts[size] = words[other + (other >= position)]
-                size += 1
+            before, after = min(reach, position - start), min(reach, end - position - 1)
+            _copy_ids(source + 4 * (position - before), destination + 4 * size, before)
+            _copy_ids(source + 4 * (position + 1), destination + 4 * (size + before), after)
+            size += before + after
             centres[rows] = words[position]
             rows += 1
-            context_offsets[rows] = size
-    return centres[:rows], context_offsets[: rows + 1], contexts[:size]
+            ends[rows] = size
+    return rows
 
 
 def noise_weights(counts: Counts | Doubles, exponent: float) -> Doubles:
@@ -105,6 +148,7 @@ def _fill_alias_table(mass: Doubles, table: Bits, waiting: Counts) -> None:
     size = len(mass)
     light, heavy = 0, size
     for word in range(size):
+        no_unrolling()
         table[word, 0], table[word, 1] = _LOW_HALF, word
         if mass[word] < 1.0:
             waiting[light] = word
@@ -133,6 +177,7 @@ def draw_noise(table: Bits, rows: int, columns: int, seed: int) -> Ids:
 @kernel
 def _fill_with_noise(table: Bits, drawn: Ids, seed: int) -> None:
     for position in range(len(drawn)):
+        no_unrolling()
         later = _random_pair(seed, _NOISE + position + _DRAWS_AHEAD)[0] * len(table) >> 32
         prefetch(address_of(table) + later * table.strides[0])
         where, coin = _random_pair(seed, _NOISE + position)

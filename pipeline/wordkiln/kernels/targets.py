@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from wordkiln.arrays import Floats, Ids
 from wordkiln.kernels.compiler import kernel
 from wordkiln.kernels.huffman import Tree
+from wordkiln.kernels.simd import no_unrolling
 from wordkiln.kernels.tiles import TILE
 
 
@@ -26,7 +27,7 @@ def negative_targets(words: Ids, noise: Ids, lag: int, uses: int) -> Targets:
     The rows of `noise` are taken in blocks of `lag`, and each block is used `uses` times.
     """
     tiles = noise.shape[1] // TILE + 1
-    targets = _allocate(np.full(len(words), tiles))
+    targets = _allocate(np.arange(0, (len(words) + 1) * tiles, tiles, dtype=np.int32))
     shape = (len(words), tiles * TILE)
     _list_noise(words, noise, lag, uses, targets.rows.reshape(shape), targets.signs.reshape(shape))
     return targets
@@ -37,16 +38,16 @@ def path_targets(words: Ids, tree: Tree, top_every: int = 1) -> Targets:
 
     The first tile of a path is updated in only one of every `top_every` examples.
     """
-    targets = _allocate(-(-tree.depths[words] // TILE))
+    offsets = np.zeros(len(words) + 1, np.int32)
+    np.cumsum(-(-tree.depths[words] // TILE), out=offsets[1:])
+    targets = _allocate(offsets)
     _list_paths(words, tree, targets.offsets, targets.rows.ravel(), targets.signs.ravel())
     targets.learns[targets.offsets[:-1]] = False
     targets.learns[targets.offsets[:-1:top_every]] = True
     return targets
 
 
-def _allocate(tiles: Ids) -> Targets:
-    offsets = np.zeros(len(tiles) + 1, np.int32)
-    np.cumsum(tiles, out=offsets[1:])
+def _allocate(offsets: Ids) -> Targets:
     rows = np.empty((offsets[-1], TILE), np.int32)
     return Targets(offsets, rows, np.empty(rows.shape, np.float32), np.ones(len(rows), np.bool_))
 
@@ -59,6 +60,7 @@ def _list_noise(words: Ids, noise: Ids, lag: int, uses: int, rows: Ids, signs: F
             word, draw = words[example], run + example - first
             rows[example, 0], signs[example, 0] = word, 1.0
             for column in range(1, rows.shape[1]):
+                no_unrolling()
                 other = noise[draw, column - 1] if column <= noise.shape[1] else word
                 rows[example, column] = other
                 signs[example, column] = 0.0 if other == word else -1.0

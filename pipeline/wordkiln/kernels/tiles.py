@@ -14,6 +14,7 @@ from wordkiln.kernels.simd import FLOATS, INT32, LANES, lanes_type
 
 # An update holds each row's value and its change, plus three more registers: 15 of AVX2's 16.
 TILE = 6
+SLOT = 8  # the lanes that hold one number for each row of a tile, with padding
 
 _registers = types.UniTuple(lanes_type, TILE)
 _addresses = types.UniTuple(types.intp, TILE)
@@ -29,10 +30,10 @@ def tile_addresses(builder: Any, row_ids: Any, table: Any, stride: Any) -> Any:
 
 @instruction(lanes_type(types.intp))
 def load_weights(builder: Any, address: Any) -> Any:
-    """One float for each row of a tile in the first lanes, and zero in the rest."""
+    """One float for each row of a tile, and then zeros, in each slot of a register."""
     kind = ir.VectorType(ir.FloatType(), TILE)
     weights = builder.load(builder.inttoptr(address, kind.as_pointer()), align=4)
-    lanes = ir.VectorType(INT32, LANES)([min(lane, TILE) for lane in range(LANES)])
+    lanes = ir.VectorType(INT32, LANES)([min(lane % SLOT, TILE) for lane in range(LANES)])
     return builder.shuffle_vector(weights, kind(None), lanes)
 
 
@@ -52,6 +53,13 @@ def add_to_tile(builder: Any, rows: Any, offset: Any, changes: Any) -> None:
     for start, change in zip(rows, changes, strict=True):
         address = builder.add(start, offset)
         simd.emit_store(builder, address, builder.fadd(simd.emit_load(builder, address), change))
+
+
+@instruction(types.void(types.UniTuple(types.intp, TILE + 1), types.intp))
+def prefetch_rows(builder: Any, rows: Any, offset: Any) -> None:
+    """A tile's rows, and one more."""
+    for start in rows:
+        simd.emit_prefetch(builder, builder.add(start, offset))
 
 
 @instruction(_registers(_registers, _registers, lanes_type))
@@ -77,24 +85,28 @@ def add_gradients(builder: Any, weights: Any, value: Any, tile: Any, changes: An
 @instruction(lanes_type(_registers))
 def row_totals(builder: Any, tile: Any) -> Any:
     """Lane j holds the sum of tile[j]'s lanes. The lanes from TILE on have no meaning."""
+    return _totals(builder, [tile])
+
+
+@instruction(lanes_type(_registers, _registers))
+def paired_row_totals(builder: Any, first: Any, second: Any) -> Any:
+    """The same for two tiles. The second one's totals start at lane SLOT, if there is one."""
+    return _totals(builder, [first, second])
+
+
+def _totals(builder: Any, tiles: list[Any]) -> Any:
+    """Each level adds neighbouring parts of two registers into one, until a lane is a whole row."""
 
     def pick(left: Any, right: Any, lanes: list[int]) -> Any:
         return builder.shuffle_vector(left, right, ir.VectorType(INT32, LANES)(lanes))
 
-    def add_neighbours(left: Any, right: Any) -> Any:
-        # Shuffles that stay inside a group of four lanes are the cheap ones.
-        even = [group + lane for group in groups for lane in (0, 2, LANES, LANES + 2)]
-        odd = [lane + 1 for lane in even]
-        return builder.fadd(pick(left, right, even), pick(left, right, odd))
-
-    groups = range(0, LANES, 4)
-    a, b, c, d, e, f = tile
-    low = add_neighbours(add_neighbours(a, b), add_neighbours(c, d))
-    last_two = add_neighbours(e, f)
-    high = add_neighbours(last_two, last_two)
-    # Each group of `low` now holds partial sums of a, b, c, d, and of `high` those of e, f.
-    lanes = [lane % 4 + (LANES if lane >= 4 else 0) for lane in range(LANES)]
-    result = pick(low, high, lanes)
-    for group in groups[1:]:
-        result = builder.fadd(result, pick(low, high, [group + lane for lane in lanes]))
-    return result
+    # Shuffles that stay inside a group of four lanes, or move whole groups, are the cheap ones.
+    inside = [group + lane for group in range(0, LANES, 4) for lane in (0, 2, LANES, LANES + 2)]
+    across = [group + lane for group in range(0, 2 * LANES, 8) for lane in range(4)]
+    registers = [register for tile in tiles for register in tile]
+    for even, distance in [(inside, 1), (inside, 1), *[(across, 4)] * (LANES // 8)]:
+        odd = [lane + distance for lane in even]
+        pairs = zip(registers[::2], [*registers[1::2], registers[-1]], strict=False)
+        registers = [builder.fadd(pick(*pair, even), pick(*pair, odd)) for pair in pairs]
+    slots = [lane // SLOT * TILE + lane % SLOT for lane in range(LANES)]
+    return pick(registers[0], registers[0], slots if tiles[1:] else [*range(LANES)])

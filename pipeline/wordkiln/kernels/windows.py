@@ -4,16 +4,24 @@ Both update the tables in place, and return the summed loss. Tables are from `al
 windows from `draw_windows`, with radii up to `radius`. Ids are not checked.
 """
 
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
 from wordkiln.arrays import Floats, Ids
-from wordkiln.kernels.bags import add_row, begin_mean, end_mean
+from wordkiln.kernels.bags import add_change, average_rows
 from wordkiln.kernels.compiler import inlined, kernel
-from wordkiln.kernels.logistic import logistic_step
-from wordkiln.kernels.simd import LANE_BYTES, LANES, Address, address_of, stack_registers
+from wordkiln.kernels.logistic import score_rows, to_gradients, update
+from wordkiln.kernels.simd import (
+    LANE_BYTES,
+    LANES,
+    Address,
+    Lanes,
+    address_of,
+    flag_at,
+    id_at,
+    no_unrolling,
+    set_address,
+    splat,
+    stack_registers,
+    total,
+)
 from wordkiln.kernels.subword_cache import SubwordCache, fetch, release
 from wordkiln.kernels.targets import Targets
 from wordkiln.kernels.tiles import TILE, load_weights, tile_addresses
@@ -25,19 +33,22 @@ _TILE_BYTES = 4 * TILE
 
 
 @inlined
-def _group_size(contexts: Ids, start: int, end: int) -> int:
+def _group_size(contexts: Address, start: int, end: int) -> int:
     """End the group before a word's third copy, because copies multiply its step and diverge."""
-    seen = 0  # a bit for each id modulo 64, which spares most words the search
+    once = twice = 0  # a bit for each id modulo 64, which spares most words the search
     for position in range(start, end):
-        word = contexts[position]
+        no_unrolling()
+        word = id_at(contexts, position)
         bit = 1 << (word & 63)
-        if seen & bit:
+        if twice & bit:
             copies = 0
             for earlier in range(start, position):
-                copies += contexts[earlier] == word
+                no_unrolling()
+                copies += id_at(contexts, earlier) == word
             if copies == 2:
                 return position - start
-        seen |= bit
+        twice |= once & bit
+        once |= bit
     return end - start
 
 
@@ -46,34 +57,47 @@ def _layout(outputs: Floats, dim: int, targets: Targets) -> tuple[int, ...]:
     """What `_predict` needs, as plain numbers: arrays would be reference-counted in the loop."""
     row_bytes = -(-dim // LANES) * LANE_BYTES
     rows, signs = address_of(targets.rows), address_of(targets.signs)
-    return row_bytes, outputs.strides[0], address_of(outputs), rows, signs
+    learns = address_of(targets.learns)
+    return (
+        row_bytes,
+        outputs.strides[0],
+        address_of(outputs),
+        rows,
+        signs,
+        learns,
+        len(targets.learns) - 1,
+    )
 
 
 @inlined
 def _predict(
-    inputs: Any,
+    inputs: Address,
     count: int,
     tiles: tuple[int, int],
     layout: tuple[int, ...],
-    learns: NDArray[np.bool_],
     rate: float,
     entering: Address,
-) -> float:
-    """The logistic step of some input rows on a range of tiles. `entering` is a row to prefetch."""
-    row_bytes, stride, table, row_ids, signs = layout
+) -> Lanes:
+    """The logistic step of some input rows on a range of tiles, and its losses.
+
+    inputs: where to find the addresses of `count` rows. entering: a row to prefetch.
+    """
+    row_bytes, stride, table, row_ids, signs, learns, last = layout
     scratch = stack_registers(GROUP)
-    loss = 0.0
+    losses = splat(0.0)
     for tile in range(tiles[0], tiles[1]):
-        later = min(tile + _TILES_AHEAD, len(learns) - 1)
+        no_unrolling()
+        later = min(tile + _TILES_AHEAD, last)
         rows = tile_addresses(row_ids + tile * _TILE_BYTES, table, stride)
         # A write prefetch takes a row from other cores' caches, so read-only rows are skipped.
-        base, step = (table, stride) if learns[later] else (entering, 0)
+        base, step = (table, stride) if flag_at(learns, later) else (entering, 0)
         upcoming = tile_addresses(row_ids + later * _TILE_BYTES, base, step) + (entering,)  # noqa: RUF005
-        tile_signs = load_weights(signs + tile * _TILE_BYTES)
-        loss += logistic_step(
-            inputs, count, rows, tile_signs, row_bytes, rate, scratch, upcoming, not learns[tile]
+        score_rows(inputs, count, rows, row_bytes, scratch)
+        losses = losses + to_gradients(
+            scratch, count, load_weights(signs + tile * _TILE_BYTES), rate
         )
-    return loss
+        update(inputs, count, rows, row_bytes, scratch, upcoming, not flag_at(learns, tile))
+    return losses
 
 
 @inlined
@@ -96,22 +120,28 @@ def train_each(
 ) -> float:
     """If words are bags of input rows, `cache` is an empty cache with at least GROUP slots."""
     centres, offsets, contexts = windows
-    layout, table, tiles = _layout(outputs, dim, targets), address_of(inputs), targets.offsets
-    row_bytes, stride = layout[:2]
-    group = np.empty(GROUP, np.intp)
+    layout, table, tiles = (
+        _layout(outputs, dim, targets),
+        address_of(inputs),
+        address_of(targets.offsets),
+    )
+    row_bytes, stride, ends = layout[0], layout[1], address_of(offsets)
+    group = stack_registers(GROUP)
     loss = 0.0
     for window in range(len(centres)):
         entering = table + _entering(centres, window, radius) * stride
-        start, end = offsets[window], offsets[window + 1]
+        start, end = id_at(ends, window), id_at(ends, window + 1)
         while start < end:
-            count = _group_size(contexts, start, min(end, start + GROUP))
+            count = _group_size(address_of(contexts), start, min(end, start + GROUP))
             for i in range(count):
+                no_unrolling()
                 if cache is None:
-                    group[i] = table + contexts[start + i] * stride
+                    row = table + id_at(address_of(contexts), start + i) * stride
                 else:
-                    group[i] = fetch(cache, contexts[start + i], start + i, table, row_bytes)
-            own = (tiles[window], tiles[window + 1])
-            loss += _predict(group, count, own, layout, targets.learns, rate, entering)
+                    row = fetch(cache, contexts[start + i], start + i, table, row_bytes)
+                set_address(group, i, row)
+            own = (id_at(tiles, window), id_at(tiles, window + 1))
+            loss += total(_predict(group, count, own, layout, rate, entering))
             start += count
     if cache is not None:
         for slot in range(len(cache.words)):
@@ -132,35 +162,35 @@ def train_means(
     documents: tuple[Floats, Ids] | None,
     frozen: bool,
 ) -> float:
-    """Predict each centre from the mean of its contexts. `scratch` is two rows of zeros.
+    """Predict each centre from the mean of its contexts. `scratch` is three rows of zeros.
 
     documents: a table, and for each window a row of it that joins the mean.
     frozen: the other inputs stay as they are.
     """
     centres, offsets, contexts = windows
-    layout, table, tiles = _layout(outputs, dim, targets), address_of(inputs), targets.offsets
-    row_bytes, stride = layout[:2]
-    mean, change = address_of(scratch), address_of(scratch) + stride
-    loss = 0.0
+    layout, table, tiles = (
+        _layout(outputs, dim, targets),
+        address_of(inputs),
+        address_of(targets.offsets),
+    )
+    row_bytes, stride, ends = layout[0], layout[1], address_of(offsets)
+    mean, group, losses = address_of(scratch), stack_registers(1), 0.0
+    set_address(group, 0, mean)
     for window in range(len(centres)):
-        start, end = offsets[window], offsets[window + 1]
-        count = end - start
-        for position in range(start, end):
-            add_row(mean, table + contexts[position] * stride, row_bytes)
-        if documents is not None:
-            document = address_of(documents[0]) + documents[1][window] * stride
-            add_row(mean, document, row_bytes)
-            count += 1
-        begin_mean(mean, change, count, row_bytes)
+        start, count = id_at(ends, window), id_at(ends, window + 1) - id_at(ends, window)
+        bag = (table, stride, address_of(contexts) + 4 * start, count)
+        if documents is None:
+            average_rows(bag, mean + 2 * stride, 1 / count, mean, row_bytes)
+        else:
+            rows, ids = address_of(documents[0]), address_of(documents[1]) + 4 * window
+            average_rows(bag, rows + id_at(ids, 0) * stride, 1 / (count + 1), mean, row_bytes)
 
         entering = table + _entering(centres, window, radius) * stride if radius else mean
-        own = (tiles[window], tiles[window + 1])
-        loss += _predict((mean,), 1, own, layout, targets.learns, rate, entering)
+        own = (id_at(tiles, window), id_at(tiles, window + 1))
+        losses += total(_predict(group, 1, own, layout, rate, entering))
 
-        end_mean(mean, change, row_bytes)
         if documents is not None:
-            add_row(document, change, row_bytes)
+            add_change((rows, stride, ids, 1), mean, row_bytes)
         if not frozen:
-            for position in range(start, end):
-                add_row(table + contexts[position] * stride, change, row_bytes)
-    return loss
+            add_change(bag, mean, row_bytes)
+    return losses

@@ -2,12 +2,14 @@
 
 import io
 import lzma
+import os
 import sys
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import IO, Any
 
 import pyarrow as pa
@@ -46,6 +48,11 @@ def decompressed(stored: pa.NativeFile, codec: str | None) -> pa.NativeFile:
     return pa.CompressedInputStream(stored, codec) if codec else stored
 
 
+def open_local_bzip2(path: str) -> pa.NativeFile:
+    """This decoder is ten times as fast as Arrow's, but it must be able to seek."""
+    return as_arrow_stream(_Bzip2File(path))
+
+
 def as_arrow_stream(stream: IO[bytes] | io.BufferedIOBase, *others: Any) -> pa.NativeFile:
     """`others` are closed with the stream."""
     return pa.PythonFile(_Decoded(stream, others), "r")
@@ -75,6 +82,34 @@ class _XzStreams(io.RawIOBase):
             content = self._decoder.decompress(packed, len(buffer))
         buffer[: len(content)] = content
         return len(content)
+
+
+class _Bzip2File(io.BufferedIOBase):
+    def __init__(self, path: str) -> None:
+        self._stored = open(path, "rb")  # noqa: SIM115 (`close` closes it)
+        self._size = os.fstat(self._stored.fileno()).st_size
+
+    @cached_property
+    def _decoder(self) -> Any:
+        import indexed_bzip2  # imported late because it is large
+
+        return indexed_bzip2.open(self._stored.fileno(), parallelization=1)
+
+    def read(self, size: int | None = -1) -> bytes:
+        try:
+            content: bytes = self._decoder.read(size)
+        except (RuntimeError, ValueError) as error:
+            raise EOFError(error) from None
+        # The decoder stops without an error at a later stream whose header is damaged.
+        if size and not content and self._decoder.tell_compressed() < 8 * self._size:
+            raise EOFError("it goes on after the last whole stream")
+        return content
+
+    def close(self) -> None:
+        if decoder := vars(self).get("_decoder"):
+            decoder.close()
+        self._stored.close()
+        super().close()
 
 
 class _Decoded(io.BufferedIOBase):

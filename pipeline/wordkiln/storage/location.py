@@ -21,7 +21,7 @@ from pyarrow import fs
 
 from wordkiln.addresses import checked_path, parse_remote, without_credentials
 from wordkiln.errors import InputError, WordkilnError
-from wordkiln.storage.compression import CODECS, READ_SIZE, decompressed
+from wordkiln.storage.compression import CODECS, READ_SIZE, decompressed, open_local_bzip2
 from wordkiln.storage.stored_file import StoredFile
 from wordkiln.storage.stores import Store, is_permanent
 from wordkiln.watchdog import heartbeat
@@ -213,6 +213,8 @@ class Location:
     def open_stream(self) -> pa.NativeFile:
         """Open the content as a stream, decompressed according to the file's extension."""
         heartbeat()
+        if self.codec == "bz2" and self.is_local:
+            return open_local_bzip2(self.path)
         buffer_size = READ_SIZE if self.codec else None  # decoders make small reads
         stored = self.filesystem.open_input_stream(self.path, None, buffer_size)
         return decompressed(stored, self.codec)
