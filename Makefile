@@ -46,6 +46,9 @@ run: setup
 movers: setup data/sotu
 	@$(BIN)/wordkiln periods conf/periods.toml --period 1801..1900 --period 1961.. $(if $(OUTPUT),--output "$$OUTPUT") $(ARGS)
 
+# Many tests start Python, which would otherwise compile every module each time.
+test integration: export PYTHONDONTWRITEBYTECODE =
+
 test: java $(TRANSFORMERS)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 

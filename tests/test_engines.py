@@ -89,6 +89,14 @@ def test_worker_processes_end_with_their_stage(engine):
     assert not any(map(psutil.pid_exists, pids))
 
 
+def test_the_driver_warms_up_once_while_worker_processes_run():
+    done, engine = [], LocalEngine(cores=2)
+    engine.start(meanwhile=[lambda: 1 / 0, lambda: done.append(1)])
+    assert not done
+    assert [engine.map_gil_bound(abs, [-1, -2], "test") for _ in range(2)] == [[1, 2]] * 2
+    assert done == [1]
+
+
 def test_a_killed_worker_process_is_an_error_with_advice(engine):
     with pytest.raises(WordkilnError, match="a worker process was killed; it may have run out"):
         engine.map_gil_bound(os._exit, [1, 1], "test")

@@ -158,3 +158,20 @@ def test_a_long_cell_is_cut_between_tokens_and_keeps_its_lines(tmp_path, monkeyp
     assert [word for line in lines for word in line] == ["first", *text.split(), "last"]
     assert max(len(" ".join(line)) for line in lines) <= 110
     assert line_end == " " or len(lines) == 202
+
+
+PACKED = bz2.compress(TEXT.encode())
+DAMAGED_BZIP2 = {
+    "cut short": PACKED[:-8],
+    "a wrong bit": PACKED[:30] + bytes([PACKED[30] ^ 1]) + PACKED[31:],
+    "a second stream without its header": PACKED + b"X" + PACKED[1:],
+    "a second stream cut short": PACKED + PACKED[:3],
+    "plain text": TEXT.encode(),
+}
+
+
+@pytest.mark.parametrize("content", DAMAGED_BZIP2.values(), ids=DAMAGED_BZIP2)
+def test_a_damaged_bzip2_file_is_refused(tmp_path, content):
+    (tmp_path / "a.bz2").write_bytes(content)
+    with pytest.raises(InputError, match=r"a\.bz2.*cut short or damaged"):
+        read(tmp_path / "a.bz2")

@@ -172,3 +172,12 @@ def test_fields_in_bulk_give_the_tokens_of_the_rules(text, lowercase):
     fields = ([field.decode() for field in line.encode().split()] for line in lines)
     expected = [[token for field in line for token in rules(field)] for line in fields]
     assert tokenize("\n".join(lines), lowercase=lowercase) == [*filter(None, expected)]
+
+
+def test_a_block_gives_the_same_tokens_in_runs_of_any_size(monkeypatch):
+    text = "\n".join(f" Café w{n % 7},x{n % 3} " * (n % 4) for n in range(50))
+    whole, counts = block_of(text)
+    monkeypatch.setattr("wordkiln.text.block_tokenizer._BYTES_AT_ONCE", 40)
+    in_runs, same_counts = block_of(text)
+    assert (spelled(in_runs), same_counts) == (spelled(whole), counts)
+    assert spelled(whole)[0] == ["café", "w1", "x1"]

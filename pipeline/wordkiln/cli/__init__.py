@@ -1,10 +1,13 @@
 """The `wordkiln` command. Results go to standard output, and all else to standard error."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, NoReturn
 
 import click
@@ -25,8 +28,20 @@ _HEAVY = ("plan", "inference", "runs", "experiments", "demo")
 _MODULES = [f"wordkiln.cli.{name}" for name in _LIGHT + _HEAVY]
 
 
+def _import_quickly(module: str) -> ModuleType:
+    """Modules live until the end, so searching them for garbage only costs a fifth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return importlib.import_module(module)
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
+
+
 def _commands_in(module: str) -> dict[str, click.Command]:
-    names = vars(importlib.import_module(module))
+    names = vars(sys.modules.get(module) or _import_quickly(module))
     values = names.get("COMMANDS") or names.values()
     return {each.name: each for each in values if isinstance(each, click.Command) and each.name}
 
@@ -56,6 +71,9 @@ def _wordkiln() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    # Arrow's own allocator keeps what it has freed, where NumPy cannot use it.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    atexit.register(gc.freeze)  # the last collection would search all of Numba
     try:
         _wordkiln.main(arguments, prog_name="wordkiln")
     except (WordkilnError, OSError) as error:

@@ -87,11 +87,11 @@ def with_texts(rows: pa.Table, texts: pa.ListArray) -> pa.Table:
 
 def read_lines(split: FileSplit, settings: InputSettings, counts: Counters) -> Iterator[pa.Table]:
     """Read a text file. A line that is cut between two blocks has the same number in both."""
-    for text in splits.read_text(split, settings):
+    for utf8 in splits.read_utf8(split, settings):
         if settings.document == "file":
-            yield pa.table({"text": [text.replace("\n", " ")], "line": [0]})
+            yield pa.table({"text": as_cell(utf8.replace(b"\n", b" ")), "line": [0]})
             continue
-        lines = pc.split_pattern(pa.array([text]), "\n").flatten()
+        lines = pc.split_pattern(as_cell(utf8), "\n").flatten()
         first = counts[split.number, "lines_ended"]
         counts[split.number, "lines_ended"] += len(lines) - 1
         yield pa.table({"text": lines, "line": np.arange(first, first + len(lines))})

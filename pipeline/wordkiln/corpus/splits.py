@@ -26,6 +26,7 @@ from wordkiln.storage.stored_file import StoredFile
 BLOCK_SIZE = 16 << 20  # text that a task holds at once
 LONGEST_LINE = 1 << 20  # a line that extends further past a block is cut between tokens
 _READ_SIZE = 8 << 20  # reads are large because object stores have a high latency
+_PIECE = 1 << 16  # characters that are decoded at once, and stay in the processor's cache
 _COMPRESSION_RATIO = 4
 _BLANKS = " \t"
 _PUNCTUATION = ",;。，、；！？\u3000"  # where text without blanks is cut
@@ -149,6 +150,19 @@ def read_text(split: FileSplit, settings: InputSettings) -> Iterator[str]:
     """The split in blocks of about BLOCK_SIZE characters, which end between tokens."""
     with open_text(split, settings) as stream:
         yield from iter(lambda: reject_nuls(_next_block(stream, split.whole_lines)), "")
+
+
+def read_utf8(split: FileSplit, settings: InputSettings) -> Iterator[bytearray]:
+    """The blocks of `read_text`, in a quarter of the memory if one character is an emoji."""
+    with open_text(split, settings) as stream:
+        while True:
+            block = LongText()
+            while piece := stream.read(min(_PIECE, BLOCK_SIZE - len(block))):
+                block.append(piece)
+            if not block:
+                return
+            block.append(stream.readline() if split.whole_lines else _rest_of_line(stream))
+            yield reject_nuls(block).utf8
 
 
 def cut_line(line: memoryview) -> Iterator[memoryview]:

@@ -78,7 +78,7 @@ class Engine(ExitStack, ABC):
 
     @abstractmethod
     def start(self, meanwhile: Sequence[Callable[[], object]] = ()) -> object:
-        """Start the engine. If that takes time, the driver calls `meanwhile` while it waits."""
+        """Start the engine. The driver may call `meanwhile` when it has to wait anyway."""
 
     @property
     @abstractmethod

@@ -9,11 +9,12 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any
 
+import pyarrow as pa
 from joblib import cpu_count
 
 from wordkiln.blas import one_blas_thread
@@ -36,9 +37,11 @@ class LocalEngine(Engine):
     ) -> None:
         super().__init__(progress, settings)
         self._cores = cores or cpu_count()  # it follows the CPU affinity and a container's quota
+        self._meanwhile: list[Callable[[], object]] = []
 
     def start(self, meanwhile: Sequence[Callable[[], object]] = ()) -> None:
-        """There is nothing to wait for."""
+        """There is nothing to wait for yet. The driver is next idle while worker processes run."""
+        self._meanwhile = [*meanwhile]
 
     @property
     def capacity(self) -> Capacity:
@@ -67,7 +70,11 @@ class LocalEngine(Engine):
             WorkerProcesses(workers, self._stall_seconds) as pool,
             self._job(pool, label, len(items)) as advance,
         ):
-            return [outcome.unwrap() for outcome in _results(pool, task, items, advance)]
+            futures = [pool.submit(task, item) for item in items]
+            while self._meanwhile:
+                with suppress(Exception):  # the work is only done early, and will fail again
+                    self._meanwhile.pop(0)()
+            return [outcome.unwrap() for outcome in _collect(pool, futures, advance)]
 
     def shuffle(
         self,
@@ -101,11 +108,16 @@ class LocalEngine(Engine):
             raise WordkilnError(cause, STALL_ADVICE) from None
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+            if label:
+                pa.default_memory_pool().release_unused()  # the next job's threads may not reuse it
 
 
 def _results(pool: Executor, task: Any, items: Sequence[Any], advance: Advance) -> list[Any]:
+    return _collect(pool, [pool.submit(task, item) for item in items], advance)
+
+
+def _collect(pool: Executor, futures: Sequence[Future[Any]], advance: Advance) -> list[Any]:
     """At the first error, let the running tasks end and start no others."""
-    futures = [pool.submit(task, item) for item in items]
     for future in as_completed(futures):
         if future.exception():
             pool.shutdown(cancel_futures=True)

@@ -22,6 +22,7 @@ from wordkiln.text.tokenizers import Tokenizer, make_tokenizer, mark_sentences
 from wordkiln.text.wordpiece import WordPiece
 
 _FIELDS_AT_ONCE = 1 << 15  # as Python objects, which take many times their text
+_BYTES_AT_ONCE = 1 << 20
 _FEWEST_IN_BULK = 256  # for fewer fields, the calls of Arrow take longer than Python
 
 
@@ -40,8 +41,10 @@ def tokenize_block(
     if is_list := pa.types.is_list(block["text"].type):  # each item is a token already
         kind = "exact" if settings.kind == "exact" else "whitespace"
         settings = settings.model_copy(update={"kind": kind, "pattern": None})
-        fields, tokenizer = contiguous(block["text"]), None
-        with_text = block.drop_columns("text").filter(pc.greater(pc.list_value_length(fields), 0))
+        items, tokenizer = contiguous(block["text"]), None
+        with_text = block.drop_columns("text").filter(pc.greater(pc.list_value_length(items), 0))
+        edges, distinct = items.offsets.to_numpy(), items.flatten().dictionary_encode()
+        del items
     else:
         marked = block  # a line of nothing but tags is a document without tokens
         if settings.markup:
@@ -51,15 +54,13 @@ def tokenize_block(
                 0, "text", pc.replace_substring_regex(block["text"], "[\v\f]", "")
             )
         block = _split_sentences(block) if settings.sentences and len(block) else block
-        fields, has_text = _split_fields(contiguous(block["text"]), bool(settings.pattern))
+        edges, distinct, has_text = _split_fields(contiguous(block["text"]), bool(settings.pattern))
         with_text = block.drop_columns("text").filter(has_text)
         if settings.markup:
             with_text = marked.filter(pc.not_equal(pc.ascii_trim_whitespace(marked["text"]), ""))
         del marked
     finds_words = not (tokenizer or settings.pattern) and settings.kind == "words"
     tokenizer = tokenizer or make_tokenizer(settings)
-    edges, distinct = fields.offsets.to_numpy(), fields.flatten().dictionary_encode()
-    del fields
     if pieces:
         spelled = _split_into_pieces(distinct.dictionary, pieces, is_list)
     elif finds_words and len(distinct.dictionary) >= _FEWEST_IN_BULK:
@@ -98,11 +99,24 @@ def count_replaced(block: pa.Table, counts: Counters) -> None:
     _add_by_split(counts, block, {"characters_replaced": replaced})
 
 
-def _split_fields(texts: pa.StringArray, whole_lines: bool) -> tuple[pa.ListArray, pa.BooleanArray]:
-    """The fields of each line, and which lines are not blank."""
-    lines = pc.ascii_trim_whitespace(texts)
-    whole = pa.ListArray.from_arrays(np.arange(len(lines) + 1, dtype=np.int32), lines)
-    return whole if whole_lines else pc.ascii_split_whitespace(lines), pc.not_equal(lines, "")
+def _split_fields(
+    texts: pa.StringArray, whole_lines: bool
+) -> tuple[Ids, pa.DictionaryArray, pa.BooleanArray]:
+    """Where each line's fields start, all the fields, and which lines are not blank.
+
+    A run of lines at a time is split and encoded, so only its distinct fields are kept as text.
+    """
+    step = max(1, len(texts) * _BYTES_AT_ONCE // max(1, texts.nbytes))
+    runs, lengths, has_text = [], [np.zeros(1, np.int32)], []
+    for start in range(0, max(1, len(texts)), step):
+        lines = pc.ascii_trim_whitespace(texts[start : start + step])
+        whole = pa.ListArray.from_arrays(np.arange(len(lines) + 1, dtype=np.int32), lines)
+        fields = whole if whole_lines else pc.ascii_split_whitespace(lines)
+        runs.append(fields.flatten().dictionary_encode())
+        lengths.append(np.diff(fields.offsets.to_numpy()))
+        has_text.append(pc.not_equal(lines, ""))
+    distinct = pa.chunked_array(runs).combine_chunks() if runs[1:] else runs[0]
+    return np.cumsum(np.concatenate(lengths), dtype=np.int32), distinct, pa.concat_arrays(has_text)
 
 
 def _tokenize_fields(fields: pa.StringArray, tokenizer: Tokenizer) -> pa.ListArray:

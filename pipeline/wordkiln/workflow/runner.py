@@ -1,10 +1,10 @@
 """Runs a stage and whatever it needs, skipping what is finished."""
 
 import logging
+import sys
 import time
 from datetime import UTC, datetime
 from functools import partial
-from importlib import import_module
 
 from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Engine
@@ -129,7 +129,9 @@ def _execute(target: Target, job: Job) -> Artifact:
         fingerprint=target.fingerprint,
         finished=datetime.now(UTC),
         seconds=round(time.monotonic() - started, 3),
-        libraries={name: import_module(name).__version__ for name in _LIBRARIES},
+        libraries={
+            name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules
+        },
         account=outcome.statistics,
         parts=outcome.parts,
         **outcome.result.manifest_fields(),

@@ -24,16 +24,17 @@ from wordkiln.vectors.word_vectors import WordVectors
 
 SUBWORDS_FILE = "subwords.parquet"
 DOCUMENT_SHRINKAGE_FILE = "document_shrinkage.parquet"
-_GROUP_NUMBERS, _ROWS_AT_ONCE = 1 << 23, 1 << 14
+_GROUP_NUMBERS, _ROWS_AT_ONCE = 1 << 21, 1 << 14
 
 
 def write_matrix(file: Location, key: str, names: Any, matrix: Floats | RowBlocks) -> None:
     names, dim = names.array if isinstance(names, WordList) else pa.array(names), matrix.shape[1]
     schema = pa.schema([(key, names.type), ("vector", pa.list_(pa.float32()))])
     rows = max(1, _GROUP_NUMBERS // dim)
+    options = {"use_dictionary": False, "write_page_checksum": True, "write_statistics": [key]}
     with (
         file.create() as stream,
-        pq.ParquetWriter(stream, schema, use_dictionary=False, write_page_checksum=True) as writer,
+        pq.ParquetWriter(stream, schema, **options) as writer,
     ):
         for start in range(0, len(matrix), rows):
             numbers = matrix[start : start + rows].ravel()

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _LIMIT = "word2vec format cannot hold spaces"
 _SEPARATOR = re.compile(r"[ \t\n\r\v\f]")
 _HEADER = re.compile(r"\s*([0-9]{1,30})\s+([0-9]{1,30})\s*")
-_BATCH_NUMBERS, _LARGEST_ROW = 1 << 20, 1 << 28
+_BATCH_NUMBERS, _LARGEST_ROW = 1 << 18, 1 << 28
 
 
 def write_text(record: AnyVectors, file: Location, header: bool = True) -> None:
