@@ -28,6 +28,12 @@ def pytest_make_parametrize_id(val):
     return "bytes" if isinstance(val, bytes) else None
 
 
+def pytest_collection_modifyitems(items):
+    """A worker takes a run of tests. With Spark's tests in one run, only one worker starts a JVM."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        items.sort(key=lambda item: not {"spark"} & {*item.keywords, *item.fixturenames})
+
+
 @pytest.fixture(scope="session")
 def spark():
     """Real Spark, started once. A command that runs in this process finds it and uses it."""

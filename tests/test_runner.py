@@ -47,7 +47,7 @@ def test_one_folder_serves_several_models_and_counts_once(rebuilt):
         assert rebuilt(glove | {"model.kind": kind}) == {"train", "export"}
     assert rebuilt() == {"pairs", "train", "export"}
     assert rebuilt({"model.x_max": 3}, on=None) == set()
-    assert rebuilt(glove | {"model.negatives": 3}, on=None) == set()
+    assert rebuilt(glove | {"model.negatives": 3}) == set()
     assert rebuilt(glove | {"model.x_max": 3}) == {"train", "export"}
 
 

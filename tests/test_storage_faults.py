@@ -11,6 +11,7 @@ import pytest
 
 import wordkiln
 from corpora import write_topics
+from wordkiln.engines.local import LocalEngine
 from wordkiln.storage import location
 from wordkiln.storage.location import Location
 
@@ -105,6 +106,8 @@ def place(request, output, monkeypatch):
     monkeypatch.setattr(location, "_PAUSES_BEFORE_RETRY", (0, 0))
     if request.param == "bucket":
         return Bucket(request.getfixturevalue("store"))
+    # Starting threads is slow, and there are hundreds of trials. The engines' contract covers them.
+    monkeypatch.setattr(LocalEngine, "map", lambda _, task, items, *__: [*map(task, items)])
     return Disk(output, monkeypatch)
 
 
