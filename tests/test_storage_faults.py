@@ -107,7 +107,7 @@ def place(request, output, monkeypatch):
     if request.param == "bucket":
         return Bucket(request.getfixturevalue("store"))
     # Starting threads is slow, and there are hundreds of trials. The engines' contract covers them.
-    monkeypatch.setattr(LocalEngine, "map", lambda _, task, items, *__: [*map(task, items)])
+    monkeypatch.setattr(LocalEngine, "map", lambda _, task, items, *a, **k: [*map(task, items)])
     return Disk(output, monkeypatch)
 
 
