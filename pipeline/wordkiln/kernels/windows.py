@@ -28,7 +28,7 @@ from wordkiln.kernels.tiles import TILE, load_weights, tile_addresses
 
 # Contexts that are updated together. Their gradients add up on a target, so many would overshoot.
 GROUP = 16
-_TILES_AHEAD = 2
+_TILES_AHEAD = 4
 _TILE_BYTES = 4 * TILE
 
 
@@ -103,7 +103,7 @@ def _predict(
 @inlined
 def _entering(centres: Ids, window: int, radius: int) -> int:
     """Windows follow the text, so a later centre is the next word to enter a context."""
-    word: int = centres[min(window + radius + 2, len(centres) - 1)]
+    word: int = centres[min(window + radius + _TILES_AHEAD, len(centres) - 1)]
     return word
 
 
