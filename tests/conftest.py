@@ -29,7 +29,7 @@ def pytest_make_parametrize_id(val):
 
 
 def pytest_collection_modifyitems(items):
-    """A worker takes a run of tests. With Spark's tests in one run, only one worker starts a JVM."""
+    """A worker takes a run of tests. With Spark's in one run, only one worker starts a JVM."""
     if "PYTEST_XDIST_WORKER" in os.environ:
         items.sort(key=lambda item: not {"spark"} & {*item.keywords, *item.fixturenames})
 
