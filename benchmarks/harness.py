@@ -59,11 +59,15 @@ def read_options(options: argparse.Namespace, *defaults: str) -> tuple[Settings,
         sys.exit(error.exit_status)
 
 
-def run_wordkiln(corpus: str | Path, assignments: Sequence[str], output: Path) -> Result:
+def run_wordkiln(
+    corpus: str | Path, assignments: Sequence[str], output: Path, **variables: str
+) -> Result:
     """On all cores. In a new output folder, no stage is done and no kernel compiled."""
     command = [sys.executable, "-m", "wordkiln", "run", "--input", corpus, "--output", output]
     environment = {"MASTER": f"local[{CORES}]", "NUMBA_CACHE_DIR": str(output / "kernels")}
-    job = measure([*command, *(f"--set={each}" for each in assignments)], os.environ | environment)
+    job = measure(
+        [*command, *(f"--set={each}" for each in assignments)], os.environ | environment | variables
+    )
     version = Path(job.text.splitlines()[-1])
     return Result(job, stages_of(version)["train"]["seconds"], version)
 

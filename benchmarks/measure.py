@@ -22,6 +22,7 @@ class Measurement:
     largest_bytes: int  # of one process that it started, other than a JVM
     first_bytes: int  # of the process that was started
     jvm_bytes: int
+    proportional_bytes: int  # like `peak_bytes`, but processes divide a shared page (Linux's PSS)
 
     @property
     def text(self) -> str:
@@ -36,7 +37,7 @@ class Measurement:
 def measure(
     command: Sequence[Any], environment: Mapping[str, str] | None = None, **options: Any
 ) -> Measurement:
-    started, peak, largest, first, jvm = time.perf_counter(), 0, 0, 0, 0
+    started, peak, largest, first, jvm, shared = time.perf_counter(), 0, 0, 0, 0, 0
     options = {"stdout": subprocess.PIPE, **options}
     with (
         ThreadPoolExecutor() as pool,
@@ -49,10 +50,11 @@ def measure(
                 break
             if sizes := _resident_bytes(process.pid):
                 peak, first = max(peak, sum(each[1] for each in sizes)), max(first, sizes[0][2])
-                largest = max([largest, *(own for name, _, own in sizes[1:] if name != "java")])
-                jvm = max([jvm, *(own for name, _, own in sizes if name == "java")])
+                largest = max([largest, *(own for name, _, own, _ in sizes[1:] if name != "java")])
+                jvm = max([jvm, *(own for name, _, own, _ in sizes if name == "java")])
+                shared = max(shared, sum(each[3] for each in sizes))
         result = Measurement(
-            output.result(), time.perf_counter() - started, peak, largest, first, jvm
+            output.result(), time.perf_counter() - started, peak, largest, first, jvm, shared
         )
     if process.returncode:
         raise SystemExit(f"{result.text[-500:]}\n{command[0]} ended with {process.returncode}")
@@ -67,6 +69,7 @@ def in_sequence(steps: Sequence[Measurement]) -> Measurement:
         max(step.largest_bytes for step in steps),
         max(step.first_bytes for step in steps),
         max(step.jvm_bytes for step in steps),
+        max(step.proportional_bytes for step in steps),
     )
 
 
@@ -75,13 +78,14 @@ def _read_timed(stream: IO[bytes] | None, started: float) -> list[tuple[float, b
     return [(time.perf_counter() - started, piece) for piece in pieces]
 
 
-def _resident_bytes(pid: int) -> list[tuple[str, int, int]]:
-    """Each process's name, and its resident bytes with and without mapped files."""
+def _resident_bytes(pid: int) -> list[tuple[str, int, int, int]]:
+    """Each process's name, its resident bytes with and without mapped files, and its PSS."""
     sizes = []
     with contextlib.suppress(psutil.NoSuchProcess):
         root = psutil.Process(pid)
         for process in (root, *root.children(recursive=True)):
             with contextlib.suppress(psutil.NoSuchProcess):
-                used = process.memory_info()
-                sizes.append((process.name(), used.rss, used.rss - getattr(used, "shared", 0)))
+                used = process.memory_full_info()
+                own = used.rss - getattr(used, "shared", 0)
+                sizes.append((process.name(), used.rss, own, getattr(used, "pss", used.rss)))
     return sizes
