@@ -141,6 +141,11 @@ def test_the_embed_job_and_the_tests_of_texts_use_the_context(senses, tmp_path, 
         assert (score["spearman"], score["weighting"]) == (pytest.approx(1), "encoder")
 
 
+def test_projection_says_that_it_reaches_only_the_static_vectors(senses, caplog):
+    wordkiln.debias(senses, [wordkiln.load(senses).words[:2]])
+    assert "only the static vectors are debiased" in caplog.text
+
+
 def test_using_a_model_needs_neither_pytorch_nor_its_folder(senses, tmp_path):
     script = """
 import shutil, sys, wordkiln

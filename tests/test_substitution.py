@@ -171,6 +171,7 @@ def test_projection_hides_a_bias_that_other_dimensions_still_hold(
     before, after = (each["bias"]["gender"] for each in json.loads(printed).values())
 
     assert min(before["clustering"], before["classification"]) > 0.97
+    assert (after["words_a_side"], after["extremes"]) == (300, [[], []])
     assert after["direct"] < 1e-5
     assert (after["clustering"], after["classification"]) == pytest.approx([expected] * 2, abs=0.07)
     asked = {"bias_pairs": tmp_path / "gender.txt", "bias_reference": places[0]}
