@@ -1,7 +1,8 @@
 """The training loops: skip-gram predicts from each context word, and CBOW from their mean.
 
 Both update the tables in place, and return the summed loss. Tables are from `allocate_rows`, and
-windows from `draw_windows`, with radii up to `radius`. Ids are not checked.
+windows from `draw_windows`, with radii up to `radius`. Ids and offsets are read by address,
+so they must be contiguous int32. They are not checked.
 """
 
 from wordkiln.arrays import Floats, Ids
