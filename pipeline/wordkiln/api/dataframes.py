@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import partial
 
 from wordkiln.api.arguments import FRAME_NAME, GivenSettings, read_arguments
-from wordkiln.config.settings import InputSettings, Weighting
+from wordkiln.config.settings import InputSettings
+from wordkiln.config.value_types import Weighting
 from wordkiln.encoders.encoder import Encoder, encoder_or_vectors
 from wordkiln.engines.choice import choose_engine
 from wordkiln.engines.spark import frames

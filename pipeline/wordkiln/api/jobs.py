@@ -5,7 +5,7 @@ from typing import Any
 
 from wordkiln.api.arguments import Data, GivenSettings, read_arguments
 from wordkiln.config.loading import require_sections
-from wordkiln.config.settings import Weighting
+from wordkiln.config.value_types import Weighting
 from wordkiln.encoders.encoder import Encoder, encoder_or_vectors
 from wordkiln.engines.choice import choose_engine
 from wordkiln.errors import InputError

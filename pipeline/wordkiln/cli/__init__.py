@@ -29,7 +29,7 @@ _MODULES = [f"wordkiln.cli.{name}" for name in _LIGHT + _HEAVY]
 
 
 def _import_quickly(module: str) -> ModuleType:
-    """Modules live until the end, so searching them for garbage only costs a fifth of the time."""
+    """Modules live until the end, so it is wasted time to search them for garbage."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -4,7 +4,7 @@ from typing import get_args
 
 import click
 
-from wordkiln.config.settings import Format
+from wordkiln.config.value_types import Format
 from wordkiln.registry.loading import load_from
 from wordkiln.storage.location import Location
 from wordkiln.vectors.formats.destination import USUAL_COLUMNS, open_destination

@@ -1,7 +1,5 @@
 """The settings, with their defaults, ranges and meanings. Each model's module adds its own."""
 
-import codecs
-import io
 import uuid
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
@@ -9,96 +7,32 @@ from typing import Annotated, Any, ClassVar, Literal
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from wordkiln.addresses import checked_path, without_credentials
-from wordkiln.config.declared_columns import check_declaration
 from wordkiln.config.durations import check_duration
-from wordkiln.config.gate_rules import Rule
 from wordkiln.config.patterns import check_pattern
-from wordkiln.config.periods import Period
+from wordkiln.config.value_types import (
+    LARGEST_WINDOW,
+    ColumnNames,
+    Declaration,
+    Formats,
+    InputFormat,
+    Integer,
+    Labels,
+    Number,
+    Path,
+    Paths,
+    PeriodText,
+    RuleText,
+    Text,
+    Weighting,
+    WindowSize,
+    as_list,
+    as_pairs,
+    canonical_encoding,
+    number_or_all,
+)
 from wordkiln.errors import InputError
 
-LARGEST_WINDOW = 1000
 CURRENT = "current"  # in place of a path: the output folder's current version
-
-
-def _not_a_flag(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def as_names(value: Any) -> Any:
-    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
-
-
-def _as_labels(value: Any) -> Any:
-    listed = as_names(value if isinstance(value, list | tuple) else str(value))
-    return [str(each) if isinstance(each, bool) else each for each in listed]
-
-
-def _possible_path(address: str) -> str:
-    checked_path(address)
-    return address
-
-
-def _as_pairs(value: Any) -> Any:
-    if not isinstance(value, str | list | tuple) or not all(isinstance(v, str) for v in value):
-        return value
-    if isinstance(value, str) or len(value) % 2:
-        raise ValueError("should be pairs of files, such as [a.train, a.test]")
-    return list(zip(value[::2], value[1::2], strict=True))
-
-
-def _canonical_encoding(name: str) -> str:
-    try:
-        io.TextIOWrapper(io.BytesIO(), name)
-    except (LookupError, ValueError):
-        raise ValueError("should be a text encoding, such as utf-8 or cp1252") from None
-    return codecs.lookup(name).name.removesuffix("-sig")
-
-
-def _number_or_all(value: Any, validate: pydantic.ValidatorFunctionWrapHandler) -> Any:
-    try:
-        return validate(value)
-    except pydantic.ValidationError:
-        raise ValueError(f"should be a whole number from 1 to {LARGEST_WINDOW}, or all") from None
-
-
-Weighting = Literal["mean", "tfidf", "sif"]
-Integer = Annotated[int, BeforeValidator(_not_a_flag)]
-Number = Annotated[float, BeforeValidator(_not_a_flag)]
-Text = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
-Path = Annotated[
-    str,
-    Field(min_length=1),
-    AfterValidator(_possible_path),
-    pydantic.PlainSerializer(without_credentials, when_used="json"),
-]
-Paths = Annotated[tuple[Path, ...], BeforeValidator(_as_list)]
-ColumnNames = Annotated[tuple[Text, ...], BeforeValidator(as_names)]
-Labels = Annotated[tuple[Text, ...], BeforeValidator(_as_labels), Field(max_length=2)]
-InputFormat = Literal["text", "jsonl", "csv", "tsv", "parquet"]
-Format = Literal[
-    "parquet",
-    "word2vec_text",
-    "word2vec_binary",
-    "glove_text",
-    "fasttext_text",
-    "fasttext_binary",
-    "numpy",
-    "projector",
-    "spark_ml",
-    "model2vec",
-]
-Formats = Annotated[tuple[Format, ...], BeforeValidator(_as_list)]
-RuleText = Annotated[str, AfterValidator(lambda text: Rule.parse(text).text)]
-Declaration = Annotated[str, AfterValidator(check_declaration)]
-PeriodText = Annotated[Text, AfterValidator(lambda text: str(Period.parse(text)))]
-WindowSize = Annotated[Integer, Field(ge=1, le=LARGEST_WINDOW)] | Literal["all"]
 
 
 class Section(pydantic.BaseModel):
@@ -118,7 +52,7 @@ class InputSettings(Section):
     """The format of all files. By default a file's extension decides, and unknown ones are text."""
     document: Literal["line", "file"] = "line"
     """Whether a document is one line of a text file, or the whole file with its lines joined."""
-    encoding: Annotated[str, AfterValidator(_canonical_encoding)] = "utf-8"
+    encoding: Annotated[str, AfterValidator(canonical_encoding)] = "utf-8"
     """The encoding of the files, by its Python name."""
     undecodable: Literal["stop", "replace"] = "stop"
     """Whether invalid bytes stop the run, or are replaced by U+FFFD and counted."""
@@ -256,7 +190,7 @@ class ModelSettings(Section):
     """The model to train."""
     dim: Integer = Field(default=100, ge=1, le=65_536)
     """The number of dimensions of a vector. In a warm start, the default is the base model's."""
-    window: Annotated[WindowSize, pydantic.WrapValidator(_number_or_all)] = 5
+    window: Annotated[WindowSize, pydantic.WrapValidator(number_or_all)] = 5
     """The largest distance between a word and its context. `all` is the whole line or list."""
 
     @property
@@ -336,7 +270,7 @@ class EvaluationSettings(Section):
     """Word-similarity files, with two words and a score on each line."""
     score_column: Integer | None = Field(default=None, ge=1)
     """The score's column, counted from 1, in files that have several columns of numbers."""
-    columns: Annotated[tuple[Declaration, ...], BeforeValidator(_as_list)] = ()
+    columns: Annotated[tuple[Declaration, ...], BeforeValidator(as_list)] = ()
     """A file's own columns, by number or heading: `a.csv=2,3,mean`. Events: item, group, order."""
     analogies: Paths = ()
     """Analogy files in Google's layout, or files and folders in BATS's."""
@@ -352,7 +286,7 @@ class EvaluationSettings(Section):
     """The k of the sequence test: how many items are proposed as the next one."""
     retrieval: Paths = ()
     """Folders in BEIR's layout, or files in their `qrels` folders."""
-    classification: Annotated[tuple[tuple[Path, Path], ...], BeforeValidator(_as_pairs)] = ()
+    classification: Annotated[tuple[tuple[Path, Path], ...], BeforeValidator(as_pairs)] = ()
     """Pairs of a training file and a test file, with a label and a text on each line."""
     activation: Literal["relu", "tanh", "sigmoid"] = "relu"
     """The activation function of the feedforward classifier."""
@@ -373,7 +307,7 @@ class EvaluationSettings(Section):
 
 
 class GateSettings(Section):
-    require: Annotated[tuple[RuleText, ...], BeforeValidator(_as_list)] = ()
+    require: Annotated[tuple[RuleText, ...], BeforeValidator(as_list)] = ()
     """Rules that a version must meet to become current, such as `change.overlap >= 0.55`."""
     refuse_withdrawn: bool = False
     """Refuse a model with a withdrawn version's data and settings, or warm-started from one."""

@@ -10,7 +10,8 @@ from functools import partial
 from urllib.parse import unquote
 
 from wordkiln.config.periods import Period, date_in_path
-from wordkiln.config.settings import InputFormat, InputSettings, Settings
+from wordkiln.config.settings import InputSettings, Settings
+from wordkiln.config.value_types import InputFormat
 from wordkiln.errors import InputError
 from wordkiln.storage import layout
 from wordkiln.storage.archives import Member, as_folder, is_archive, locate

@@ -14,7 +14,7 @@ from wordkiln.corpus.long_text import contiguous
 from wordkiln.corpus.reader import read_lines
 from wordkiln.corpus.record_batches import KEEP_ADVICE, ColumnFilter
 from wordkiln.corpus.records import read_records
-from wordkiln.corpus.splits import Counters, FileSplit, read_text
+from wordkiln.corpus.splits import Counters, FileSplit, read_utf8
 from wordkiln.errors import InputError
 
 _OF_TEXT = pa.schema([("file", pa.string()), ("line", pa.int64()), ("text", pa.string())])
@@ -33,7 +33,8 @@ def read_rows(
             yield _with_partitions(rows, split, keeps), contiguous(records["text"])
         return
     if settings.document == "file":
-        blocks = iter([pa.table({"text": ["".join(read_text(split, settings))], "line": [0]})])
+        whole = b"".join(read_utf8(split, settings)).decode()
+        blocks = iter([pa.table({"text": [whole], "line": [0]})])
     else:
         blocks = read_lines(split, settings, counts)
     for block in blocks:
@@ -52,9 +53,9 @@ def survey_splits(
     for split in splits:
         kind = format_of(split.file, settings)
         if kind == "text":
-            texts = read_text(split, settings) if split.end else ()
+            texts = read_utf8(split, settings) if split.end else ()
             schema = _with_partitions(_OF_TEXT.empty_table(), split, keeps).schema
-            found.append((schema, sum(text.count("\n") for text in texts)))
+            found.append((schema, sum(text.count(b"\n") for text in texts)))
             continue
         schema = pa.schema([])
         for rows, _ in read_rows(split, 0, settings, keeps):

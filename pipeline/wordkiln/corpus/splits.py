@@ -146,14 +146,8 @@ def reject_nuls(text: _Text) -> _Text:
     return text
 
 
-def read_text(split: FileSplit, settings: InputSettings) -> Iterator[str]:
-    """The split in blocks of about BLOCK_SIZE characters, which end between tokens."""
-    with open_text(split, settings) as stream:
-        yield from iter(lambda: reject_nuls(_next_block(stream, split.whole_lines)), "")
-
-
 def read_utf8(split: FileSplit, settings: InputSettings) -> Iterator[bytearray]:
-    """The blocks of `read_text`, in a quarter of the memory if one character is an emoji."""
+    """The split in blocks of about BLOCK_SIZE characters, which end between tokens."""
     with open_text(split, settings) as stream:
         while True:
             block = LongText()
@@ -166,7 +160,7 @@ def read_utf8(split: FileSplit, settings: InputSettings) -> Iterator[bytearray]:
 
 
 def cut_line(line: memoryview) -> Iterator[memoryview]:
-    """A line of UTF-8, cut where `read_text` would cut it, but without a copy."""
+    """A line of UTF-8, cut where `read_utf8` would cut it, but without a copy."""
     stream = io.TextIOWrapper(pa.BufferReader(line), "utf-8")
     steps = [min(LONGEST_LINE, BLOCK_SIZE - done) for done in range(0, BLOCK_SIZE, LONGEST_LINE)]
     while line:
@@ -174,11 +168,6 @@ def cut_line(line: memoryview) -> Iterator[memoryview]:
         end += len(_rest_of_line(stream).encode())
         yield line[:end]
         line = line[end:]
-
-
-def _next_block(stream: TextIO, whole_lines: bool) -> str:
-    text = stream.read(BLOCK_SIZE)
-    return text and text + (stream.readline() if whole_lines else _rest_of_line(stream))
 
 
 def _rest_of_line(stream: TextIO) -> str:

@@ -9,6 +9,7 @@ from wordkiln.errors import InputError
 from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Location
 
+_LETTER = re.compile(r"[^\W\d]")
 _PAIR_HEADING = re.compile(r"word[ _]?[12ab]|source|target", re.IGNORECASE)
 
 
@@ -38,7 +39,7 @@ def read_word_rows(file: Location, columns: int, only: bool = False) -> list[lis
         rows = []
     for where, cells in rows:
         words = cells[:columns]
-        has_more = only and any(re.search(r"[^\W\d]", str(cell)) for cell in cells[columns:])
+        has_more = only and any(_LETTER.search(str(cell)) for cell in cells[columns:])
         if has_more or len(words) < columns or not is_word_list(words) or not all(words):
             raise InputError(
                 f"{file}, {where}: expected {columns} word{'s' * (columns > 1)}, not {cells!r:.200}"
@@ -70,7 +71,7 @@ def read_words(file: Location) -> list[str]:
     cells = (
         cell for row in read_rows(file, 1) for each in row.cells for cell in re.split("[,;]", each)
     )
-    if words := [cell.strip() for cell in cells if re.search(r"[^\W\d]", cell)]:
+    if words := [cell.strip() for cell in cells if _LETTER.search(cell)]:
         return words
     raise InputError(f"{file} holds no list of words")
 

@@ -66,7 +66,7 @@ def stored_suite(vectors: Vectors) -> Suite | None:
         return None
     try:
         return read_suite(
-            vectors, **without_item_names(version.evaluation_settings(version.metrics))
+            vectors, **_without_item_names(version.evaluation_settings(version.metrics))
         )
     except InputError as error:
         message = "the sets of %s cannot be read, so its stored scores are not compared: %s"
@@ -74,7 +74,7 @@ def stored_suite(vectors: Vectors) -> Suite | None:
         return None
 
 
-def without_item_names(settings: dict[str, Any]) -> dict[str, Any]:
+def _without_item_names(settings: dict[str, Any]) -> dict[str, Any]:
     """The tests do not need that file, nor the declaration of its columns."""
     if not (names := settings.get("item_names")):
         return settings

@@ -244,9 +244,7 @@ def _declared_columns(settings: EvaluationSettings) -> dict[Location, Sequence[s
     tests = [test for paths in (*kinds, names) for test in _by_name(paths).items()]
     declared: dict[Location, Sequence[str]] = {}
     for wanted, columns in map(DeclaredColumns.parse, settings.columns):
-        found = [
-            file for name, file in tests if wanted in (name, file.name) or file == locate(wanted)
-        ]
+        found = [file for name, file in tests if _is_named(wanted, name, file)]
         if not found:
             listed = "similarity, sentences or analogies, nor of sequences or item_names"
             raise InputError(f"evaluation.columns: {wanted} is no file of {listed}")
@@ -255,10 +253,12 @@ def _declared_columns(settings: EvaluationSettings) -> dict[Location, Sequence[s
 
 
 def declarations_for(file: Location, declarations: Sequence[str]) -> list[str]:
-    names = (file.name, *_by_name([str(file)]))
-    wanted = (DeclaredColumns.parse(each)[0] for each in declarations)
-    found = zip(declarations, wanted, strict=True)
-    return [each for each, name in found if name in names or locate(name) == file]
+    (test,) = _by_name([str(file)])
+    return [each for each in declarations if _is_named(DeclaredColumns.parse(each)[0], test, file)]
+
+
+def _is_named(wanted: str, test: str, file: Location) -> bool:
+    return wanted in (test, file.name) or file == locate(wanted)
 
 
 def _retrieval_name(name: str, path: Location) -> str:

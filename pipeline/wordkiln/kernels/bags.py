@@ -7,7 +7,8 @@ import numpy as np
 
 from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.kernels.compiler import inlined, kernel
-from wordkiln.kernels.simd import LANE_BYTES, Address, id_at, load, no_unrolling, splat, store
+from wordkiln.kernels.raw_arrays import id_at
+from wordkiln.kernels.simd import LANE_BYTES, Address, load, no_unrolling, splat, store
 
 Bag = tuple[Address, int, Address, int]  # a table, its stride, some int32 rows, and their number
 

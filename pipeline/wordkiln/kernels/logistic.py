@@ -11,12 +11,12 @@ A step is `score_rows`, `to_gradients` and `update`. `row_bytes` is how much of 
 
 from wordkiln.kernels import simd, tiles
 from wordkiln.kernels.compiler import inlined
+from wordkiln.kernels.raw_arrays import address_at
 from wordkiln.kernels.simd import (
     LANE_BYTES,
     LANES,
     Address,
     Lanes,
-    address_at,
     load,
     no_unrolling,
     store,

@@ -165,35 +165,12 @@ prefetch = instruction(types.void(types.intp))(emit_prefetch)
 def no_unrolling(builder: Any) -> None:
     """Keep the enclosing loop as it is written.
 
-    The loops here turn only a few times. Unrolling them adds branches, and doubles the time to
-    compile. LLVM does not unroll a loop of unknown length that holds a convergent call.
+    The loops here turn only a few times. Unrolling them only adds branches and code.
+    LLVM does not unroll a loop of unknown length that holds a convergent call.
     """
     call = builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
     call.attributes.add("convergent")
     call.attributes.add("nounwind")
-
-
-@instruction(types.intp(types.intp, types.intp))
-def id_at(builder: Any, ids: Any, place: Any) -> Any:
-    """An int32 of the array at an address. Indexing would also test for a negative place."""
-    address = builder.gep(builder.inttoptr(ids, INT32.as_pointer()), [place])
-    return builder.sext(builder.load(address), place.type)
-
-
-@instruction(types.boolean(types.intp, types.intp))
-def flag_at(builder: Any, flags: Any, place: Any) -> Any:
-    byte = builder.load(builder.inttoptr(builder.add(flags, place), cgutils.voidptr_t))
-    return builder.icmp_unsigned("!=", byte, byte.type(0))
-
-
-@instruction(types.intp(types.intp, types.intp))
-def address_at(builder: Any, addresses: Any, place: Any) -> Any:
-    return builder.load(builder.gep(builder.inttoptr(addresses, place.type.as_pointer()), [place]))
-
-
-@instruction(types.void(types.intp, types.intp, types.intp))
-def set_address(builder: Any, addresses: Any, place: Any, value: Any) -> None:
-    builder.store(value, builder.gep(builder.inttoptr(addresses, place.type.as_pointer()), [place]))
 
 
 def _define_operator(python_operator: Callable[..., Any], opcode: str) -> None:

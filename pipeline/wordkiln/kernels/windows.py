@@ -9,16 +9,14 @@ from wordkiln.arrays import Floats, Ids
 from wordkiln.kernels.bags import add_change, average_rows
 from wordkiln.kernels.compiler import inlined, kernel
 from wordkiln.kernels.logistic import score_rows, to_gradients, update
+from wordkiln.kernels.raw_arrays import flag_at, id_at, set_address
 from wordkiln.kernels.simd import (
     LANE_BYTES,
     LANES,
     Address,
     Lanes,
     address_of,
-    flag_at,
-    id_at,
     no_unrolling,
-    set_address,
     splat,
     stack_registers,
     total,
@@ -175,7 +173,7 @@ def train_means(
         address_of(targets.offsets),
     )
     row_bytes, stride, ends = layout[0], layout[1], address_of(offsets)
-    mean, group, losses = address_of(scratch), stack_registers(1), 0.0
+    mean, group, loss = address_of(scratch), stack_registers(1), 0.0
     set_address(group, 0, mean)
     for window in range(len(centres)):
         start, count = id_at(ends, window), id_at(ends, window + 1) - id_at(ends, window)
@@ -188,10 +186,10 @@ def train_means(
 
         entering = table + _entering(centres, window, radius) * stride if radius else mean
         own = (id_at(tiles, window), id_at(tiles, window + 1))
-        losses += total(_predict(group, 1, own, layout, rate, entering))
+        loss += total(_predict(group, 1, own, layout, rate, entering))
 
         if documents is not None:
             add_change((rows, stride, ids, 1), mean, row_bytes)
         if not frozen:
             add_change(bag, mean, row_bytes)
-    return losses
+    return loss

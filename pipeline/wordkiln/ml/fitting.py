@@ -14,7 +14,8 @@ from pyspark.sql import functions as sql
 
 from wordkiln.addresses import parse_remote, within
 from wordkiln.api.arguments import FRAME_NAME, read_settings
-from wordkiln.config.settings import LARGEST_WINDOW, Settings
+from wordkiln.config.settings import Settings
+from wordkiln.config.value_types import LARGEST_WINDOW
 from wordkiln.engines.base import Engine
 from wordkiln.engines.choice import choose_engine
 from wordkiln.engines.spark.engine import SparkEngine

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from wordkiln.arrays import Counts, Floats
-from wordkiln.config.settings import Integer, Number
+from wordkiln.config.value_types import Integer, Number
 from wordkiln.examples.text_pairs import TextPairs, hash_texts
 from wordkiln.kernels.bags import average_bags
 from wordkiln.kernels.text_means import descend_texts

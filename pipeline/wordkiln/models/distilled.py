@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from wordkiln.config.settings import Number, Path
+from wordkiln.config.value_types import Number, Path
 from wordkiln.examples.text_targets import TextTargets
 from wordkiln.kernels.text_means import fit_directions
 from wordkiln.models.base import Loss

@@ -14,7 +14,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from wordkiln.arrays import Floats, Ids
-from wordkiln.config.settings import ExportSettings, Integer, ModelSettings, Number, as_names
+from wordkiln.config.settings import ExportSettings, ModelSettings
+from wordkiln.config.value_types import Integer, Number, as_names
 from wordkiln.encoders.torch_threads import torch_threads
 from wordkiln.errors import InputError
 from wordkiln.examples.distinct_ids import NONE, DistinctIds

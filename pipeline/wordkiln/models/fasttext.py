@@ -12,7 +12,8 @@ import pyarrow as pa
 from pydantic import Field
 
 from wordkiln.arrays import Counts, Floats, Ids
-from wordkiln.config.settings import ExportSettings, Integer
+from wordkiln.config.settings import ExportSettings
+from wordkiln.config.value_types import Integer
 from wordkiln.errors import InputError
 from wordkiln.examples.distinct_ids import DistinctIds, distinct, positions
 from wordkiln.kernels.bags import average_bags

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from wordkiln.config.settings import ExportSettings, ModelSettings, Number
+from wordkiln.config.settings import ExportSettings, ModelSettings
+from wordkiln.config.value_types import Number
 from wordkiln.examples.cooccurrence import Cooccurrences
 from wordkiln.examples.distinct_ids import DistinctIds
 from wordkiln.kernels.glove import train_entries

@@ -16,7 +16,7 @@ import numpy as np
 from pydantic import Field
 
 from wordkiln.arrays import Floats, Ids
-from wordkiln.config.settings import Integer, Number
+from wordkiln.config.value_types import Integer, Number
 from wordkiln.examples.sentences import SentenceChunk
 from wordkiln.examples.windows import Windows
 from wordkiln.kernels.bags import add_to_bags

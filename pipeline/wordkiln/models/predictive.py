@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from wordkiln.arrays import Bits, Floats, Ids
-from wordkiln.config.settings import Number
+from wordkiln.config.value_types import Number
 from wordkiln.examples.distinct_ids import DistinctIds
 from wordkiln.examples.example_files import ChunkType
 from wordkiln.examples.sentences import SentenceChunk

@@ -12,7 +12,8 @@ import numpy as np
 from pydantic import Field
 
 from wordkiln.blas import one_blas_thread
-from wordkiln.config.settings import ModelSettings, Number
+from wordkiln.config.settings import ModelSettings
+from wordkiln.config.value_types import Number
 from wordkiln.errors import InputError
 from wordkiln.models.base import Matrix, SolvedModel
 from wordkiln.models.tables import Table, Tables

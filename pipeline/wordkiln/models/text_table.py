@@ -3,7 +3,8 @@
 A row's length is its token's weight, so the plain mean is the vector that was trained.
 """
 
-from wordkiln.config.settings import ExportSettings, ModelSettings, Weighting
+from wordkiln.config.settings import ExportSettings, ModelSettings
+from wordkiln.config.value_types import Weighting
 from wordkiln.errors import InputError
 from wordkiln.models.base import TrainedModel
 from wordkiln.models.tables import State, Table

@@ -42,7 +42,6 @@ def write_report(
     given = read_suite(vectors, **options | settings)
     if target.exists() and not (target.is_file() and _MARK in target.read_bytes()):
         raise InputError(f"{target} exists, and is not a report", "choose another name")
-    stored = stored_suite(vectors)
     subject, decision, earlier = _subject(vectors, version), None, None
     if against is not None:
         earlier = _subject(against, version_of(against))
@@ -54,7 +53,7 @@ def write_report(
     comparison = None
     if earlier:
         comparison = compare_scores(given, earlier.vectors, subject.vectors)
-        if stored:
+        if stored := stored_suite(vectors):
             of_stored = compare_scores(stored.without(given), earlier.vectors, subject.vectors)
             comparison = of_stored.with_tests_of(comparison)
     subject = subject.with_scores(comparison.own[1] if comparison else given.score(subject.vectors))

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Sequence
 
-from wordkiln.config.settings import LARGEST_WINDOW, Settings
+from wordkiln.config.settings import Settings
+from wordkiln.config.value_types import LARGEST_WINDOW
 from wordkiln.encoders.transformer import require_extra
 from wordkiln.engines.base import Engine
 from wordkiln.examples.windows import Windows

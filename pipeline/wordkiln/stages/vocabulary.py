@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Ids
-from wordkiln.config.settings import LARGEST_WINDOW, Settings
+from wordkiln.config.settings import Settings
+from wordkiln.config.value_types import LARGEST_WINDOW
 from wordkiln.errors import NothingToLearnError
 from wordkiln.examples import held_out, sentences
 from wordkiln.examples.example_files import write_examples

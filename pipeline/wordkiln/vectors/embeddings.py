@@ -9,7 +9,7 @@ from typing import cast, overload
 import numpy as np
 
 from wordkiln.arrays import Floats
-from wordkiln.config.settings import Weighting
+from wordkiln.config.value_types import Weighting
 from wordkiln.errors import InputError, UnknownWordError
 from wordkiln.storage.location import Address
 from wordkiln.text.analyser import Text, require_texts

@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Doubles, Floats
-from wordkiln.config.settings import Weighting
+from wordkiln.config.value_types import Weighting
 from wordkiln.errors import InputError
 from wordkiln.text.analyser import Text, to_arrow
 from wordkiln.vectors.neighbours import unit_rows

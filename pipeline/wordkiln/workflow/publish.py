@@ -1,7 +1,7 @@
 """The last step: applies the gates to a version, and makes it current if it passes."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -85,18 +85,21 @@ class Publisher:
         version, earlier = self.version, self._predecessor(pointer)
         before = read_version(earlier) if earlier else None
         scored = self.evaluation.score(version, before, self.engine)
-        gates = self._judge(scored, pointer)
-        state, checks = "refused" if gates.failures else "current", gates.checks
-        gates = gates.model_copy(update={"predecessor": earlier.name if earlier else None})
-        decision = Decision(state, checks, gates.predecessor)
-        if self._is_current(pointer) and gates.failures:
-            decision = replace(decision, state="current", fails_later_rules=True)
-        elif self._is_current(pointer):  # the report keeps the checks that it was published with
-            stored = GateResult.read(version.folder)
-            decision = replace(decision, checks=stored.checks if stored else [])
+        predecessor = earlier.name if earlier else None
+        gates = self._judge(scored, pointer).model_copy(update={"predecessor": predecessor})
+        decision = self._decision(gates, pointer)
         self.lease.confirm()
         self.evaluation.record(version, scored, decision, before, self.engine)
         return gates
+
+    def _decision(self, gates: GateResult, pointer: Current | None) -> Decision:
+        if not self._is_current(pointer):
+            state = "refused" if gates.failures else "current"
+            return Decision(state, gates.checks, gates.predecessor)
+        if gates.failures:
+            return Decision("current", gates.checks, gates.predecessor, fails_later_rules=True)
+        stored = GateResult.read(self.version.folder)  # the checks that it was published with
+        return Decision("current", stored.checks if stored else [], gates.predecessor)
 
     def _predecessor(self, pointer: Current | None) -> Location | None:
         names = [pointer.version, *pointer.earlier] if pointer else []

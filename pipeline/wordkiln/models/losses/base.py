@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from wordkiln.arrays import Counts, Floats, Ids
-from wordkiln.config.settings import ExportSettings, Integer, ModelSettings, Number
+from wordkiln.config.settings import ExportSettings, ModelSettings
+from wordkiln.config.value_types import Integer, Number
 from wordkiln.errors import InputError
 from wordkiln.examples.windows import Windows
 from wordkiln.models.base import NoisePool

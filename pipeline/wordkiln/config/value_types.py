@@ -1,0 +1,95 @@
+"""The kinds of value that settings take, and how each is read and checked."""
+
+import codecs
+import io
+from typing import Annotated, Any, Literal
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from wordkiln.addresses import checked_path, without_credentials
+from wordkiln.config.declared_columns import check_declaration
+from wordkiln.config.gate_rules import Rule
+from wordkiln.config.periods import Period
+
+LARGEST_WINDOW = 1000
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def as_names(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
+def _as_labels(value: Any) -> Any:
+    listed = as_names(value if isinstance(value, list | tuple) else str(value))
+    return [str(each) if isinstance(each, bool) else each for each in listed]
+
+
+def _possible_path(address: str) -> str:
+    checked_path(address)
+    return address
+
+
+def as_pairs(value: Any) -> Any:
+    if not isinstance(value, str | list | tuple) or not all(isinstance(v, str) for v in value):
+        return value
+    if isinstance(value, str) or len(value) % 2:
+        raise ValueError("should be pairs of files, such as [a.train, a.test]")
+    return list(zip(value[::2], value[1::2], strict=True))
+
+
+def canonical_encoding(name: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name)
+    except (LookupError, ValueError):
+        raise ValueError("should be a text encoding, such as utf-8 or cp1252") from None
+    return codecs.lookup(name).name.removesuffix("-sig")
+
+
+def number_or_all(value: Any, validate: pydantic.ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except pydantic.ValidationError:
+        raise ValueError(f"should be a whole number from 1 to {LARGEST_WINDOW}, or all") from None
+
+
+Weighting = Literal["mean", "tfidf", "sif"]
+Integer = Annotated[int, BeforeValidator(_not_a_flag)]
+Number = Annotated[float, BeforeValidator(_not_a_flag)]
+Text = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+Path = Annotated[
+    str,
+    Field(min_length=1),
+    AfterValidator(_possible_path),
+    pydantic.PlainSerializer(without_credentials, when_used="json"),
+]
+Paths = Annotated[tuple[Path, ...], BeforeValidator(as_list)]
+ColumnNames = Annotated[tuple[Text, ...], BeforeValidator(as_names)]
+Labels = Annotated[tuple[Text, ...], BeforeValidator(_as_labels), Field(max_length=2)]
+InputFormat = Literal["text", "jsonl", "csv", "tsv", "parquet"]
+Format = Literal[
+    "parquet",
+    "word2vec_text",
+    "word2vec_binary",
+    "glove_text",
+    "fasttext_text",
+    "fasttext_binary",
+    "numpy",
+    "projector",
+    "spark_ml",
+    "model2vec",
+]
+Formats = Annotated[tuple[Format, ...], BeforeValidator(as_list)]
+RuleText = Annotated[str, AfterValidator(lambda text: Rule.parse(text).text)]
+Declaration = Annotated[str, AfterValidator(check_declaration)]
+PeriodText = Annotated[Text, AfterValidator(lambda text: str(Period.parse(text)))]
+WindowSize = Annotated[Integer, Field(ge=1, le=LARGEST_WINDOW)] | Literal["all"]
