@@ -74,6 +74,11 @@ def test_a_run_of_windows_matches_numpy(dim, negatives):
     assert_matches_numpy(*example(dim + negatives, dim, negatives))
 
 
+def test_the_loss_of_a_long_run_matches_numpy():
+    """The product of its sigmoids is far below the smallest float."""
+    assert_matches_numpy(*example(3, 4, windows=1500), rate=1e-3)
+
+
 def test_windows_larger_than_a_group_match_numpy():
     assert_matches_numpy(*example(0, 20, most_contexts=3 * GROUP))
 

@@ -3,78 +3,83 @@
 word2vec and fastText do the same. The mean then moves as far as a single row would.
 """
 
+from typing import Any
+
 import numpy as np
+from numba import types
 
 from wordkiln.arrays import Counts, Floats, Ids
-from wordkiln.kernels.compiler import inlined, kernel
+from wordkiln.kernels import simd
+from wordkiln.kernels.compiler import inlined, instruction, kernel
 from wordkiln.kernels.raw_arrays import id_at
-from wordkiln.kernels.simd import LANE_BYTES, Address, load, no_unrolling, splat, store
+from wordkiln.kernels.simd import LANE_BYTES, Address, no_unrolling, splat
 
 Bag = tuple[Address, int, Address, int]  # a table, its stride, some int32 rows, and their number
 
+_RUN = 7  # registers of a row that are held together; with AVX-512, a row of 100 dimensions
+_offsets, _registers = types.UniTuple(types.intp, _RUN), types.UniTuple(simd.lanes_type, _RUN)
 
-@inlined
-def add_row(row: Address, other: Address, row_bytes: int) -> None:
-    for offset in range(0, row_bytes, LANE_BYTES):
-        no_unrolling()
-        store(row + offset, load(row + offset) + load(other + offset))
+
+@instruction(_offsets(types.intp, types.intp))
+def _run_offsets(builder: Any, first: Any, last: Any) -> Any:
+    """Where a row ends early, its last register is repeated."""
+    offsets = (builder.add(first, first.type(k * LANE_BYTES)) for k in range(_RUN))
+    return [builder.select(builder.icmp_signed("<", at, last), at, last) for at in offsets]
+
+
+@instruction(_registers())
+def _zero_run(builder: Any) -> Any:
+    return [simd.FLOATS([-0.0] * simd.LANES)] * _RUN  # adding to -0 takes no instruction
+
+
+@instruction(_registers(_registers, types.intp, _offsets))
+def _add_run(builder: Any, sums: Any, row: Any, offsets: Any) -> Any:
+    values = (simd.emit_load(builder, builder.add(row, offset)) for offset in offsets)
+    return [builder.fadd(*two) for two in zip(sums, values, strict=True)]
+
+
+@instruction(_registers(_registers, simd.lanes_type))
+def _scale_run(builder: Any, values: Any, factor: Any) -> Any:
+    return [builder.fmul(value, factor) for value in values]
+
+
+@instruction(types.void(types.intp, _offsets, _registers))
+def _store_run(builder: Any, row: Any, offsets: Any, values: Any) -> None:
+    for offset, value in zip(offsets, values, strict=True):
+        simd.emit_store(builder, builder.add(row, offset), value)
 
 
 @inlined
 def average_rows(bag: Bag, extra: Address, share: float, mean: Address, row_bytes: int) -> None:
-    """Store share * (the bag's sum + the row `extra`) in the row `mean`, and in the row after it.
+    """Store share * (the bag's sum + the row `extra`) in the row `mean`, and its negative after it.
 
-    The sums stay in registers, two at a time. With an odd number of them, the last is done twice.
+    An `extra` of 0 is no row.
     """
     table, stride, ids, count = bag
-    for left in range(0, row_bytes, 2 * LANE_BYTES):
+    for first in range(0, row_bytes, _RUN * LANE_BYTES):
         no_unrolling()
-        right = min(left + LANE_BYTES, row_bytes - LANE_BYTES)
-        first, second = load(extra + left), load(extra + right)
+        offsets, sums = _run_offsets(first, row_bytes - LANE_BYTES), _zero_run()
+        if extra:
+            sums = _add_run(sums, extra, offsets)
         for i in range(count):
             no_unrolling()
-            row = table + id_at(ids, i) * stride
-            first, second = first + load(row + left), second + load(row + right)
-        for row in (mean, mean + stride):
-            store(row + left, first * share)
-            store(row + right, second * share)
+            sums = _add_run(sums, table + id_at(ids, i) * stride, offsets)
+        _store_run(mean, offsets, _scale_run(sums, splat(share)))
+        _store_run(mean + stride, offsets, _scale_run(sums, splat(-share)))
 
 
 @inlined
 def add_change(bag: Bag, mean: Address, row_bytes: int) -> None:
     """Move each row of the bag as far as the mean has moved since `average_rows`."""
     table, stride, ids, count = bag
-    for left in range(0, row_bytes, 2 * LANE_BYTES):
+    for first in range(0, row_bytes, _RUN * LANE_BYTES):
         no_unrolling()
-        right = min(left + LANE_BYTES, row_bytes - LANE_BYTES)
-        to_left = load(mean + left) - load(mean + stride + left)
-        to_right = load(mean + right) - load(mean + stride + right)
+        offsets = _run_offsets(first, row_bytes - LANE_BYTES)
+        change = _add_run(_add_run(_zero_run(), mean + stride, offsets), mean, offsets)
         for i in range(count):
             no_unrolling()
             row = table + id_at(ids, i) * stride
-            first, second = load(row + left) + to_left, load(row + right) + to_right
-            store(row + left, first)
-            store(row + right, second)
-
-
-@inlined
-def begin_mean(mean: Address, copy: Address, count: int, row_bytes: int) -> None:
-    """Turn a sum of `count` rows into their mean, and keep a copy to measure its change from."""
-    share = splat(1.0) / count
-    for offset in range(0, row_bytes, LANE_BYTES):
-        no_unrolling()
-        value = load(mean + offset) * share
-        store(mean + offset, value)
-        store(copy + offset, value)
-
-
-@inlined
-def end_mean(mean: Address, copy: Address, row_bytes: int) -> None:
-    """Replace the copy with the change of the mean, and clear the mean for the next sum."""
-    for offset in range(0, row_bytes, LANE_BYTES):
-        no_unrolling()
-        store(copy + offset, load(mean + offset) - load(copy + offset))
-        store(mean + offset, splat(0.0))
+            _store_run(row, offsets, _add_run(change, row, offsets))
 
 
 @kernel

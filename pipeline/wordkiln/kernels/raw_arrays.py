@@ -16,6 +16,12 @@ def id_at(builder: Any, ids: Any, place: Any) -> Any:
     return builder.sext(builder.load(address), place.type)
 
 
+@instruction(types.void(types.intp, types.intp, types.intp))
+def set_id(builder: Any, ids: Any, place: Any, value: Any) -> None:
+    address = builder.gep(builder.inttoptr(ids, INT32.as_pointer()), [place])
+    builder.store(builder.trunc(value, INT32), address)
+
+
 @instruction(types.boolean(types.intp, types.intp))
 def flag_at(builder: Any, flags: Any, place: Any) -> Any:
     byte = builder.load(builder.inttoptr(builder.add(flags, place), cgutils.voidptr_t))

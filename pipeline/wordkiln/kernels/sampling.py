@@ -8,6 +8,7 @@ import numpy as np
 
 from wordkiln.arrays import Bits, Counts, Doubles, Ids
 from wordkiln.kernels.compiler import inlined, kernel
+from wordkiln.kernels.raw_arrays import id_at, set_id
 from wordkiln.kernels.simd import (
     LANE_BYTES,
     LANES,
@@ -49,19 +50,20 @@ def keep_thresholds(counts: Counts, subsample: float) -> Bits:
 def subsample_sentences(offsets: Ids, words: Ids, keep: Bits, seed: int) -> tuple[Ids, Ids]:
     """Drop frequent words at random from the sentences words[offsets[s]:offsets[s + 1]]."""
     kept_offsets, kept = np.zeros(len(offsets), np.int32), np.empty(len(words), np.int32)
-    _subsample(offsets, words, keep, seed, kept_offsets, kept)
+    _subsample(offsets, np.ascontiguousarray(words, np.int32), keep, seed, kept_offsets, kept)
     return kept_offsets, kept[: kept_offsets[-1]]
 
 
 @kernel
 def _subsample(offsets: Ids, words: Ids, keep: Bits, seed: int, ends: Ids, kept: Ids) -> None:
-    size = 0
+    source, thresholds, destination, size = address_of(words), address_of(keep), address_of(kept), 0
     for sentence in range(len(offsets) - 1):
         for position in range(offsets[sentence], offsets[sentence + 1]):
             no_unrolling()
-            word = words[position]
-            kept[size] = word
-            size += _random_pair(seed, _SUBSAMPLING + position)[0] <= keep[word]
+            word = id_at(source, position)
+            set_id(destination, size, word)
+            threshold = id_at(thresholds, word) & _LOW_HALF
+            size += _random_pair(seed, _SUBSAMPLING + position)[0] <= threshold
         ends[sentence + 1] = size
 
 
@@ -120,9 +122,9 @@ def _list_windows(
             _copy_ids(source + 4 * (position - before), destination + 4 * size, before)
             _copy_ids(source + 4 * (position + 1), destination + 4 * (size + before), after)
             size += before + after
-            centres[rows] = words[position]
+            set_id(address_of(centres), rows, id_at(source, position))
             rows += 1
-            ends[rows] = size
+            set_id(address_of(ends), rows, size)
     return rows
 
 

@@ -31,6 +31,7 @@ def _has_avx512() -> bool:
 # One register on AVX-512 and AVX2, two on NEON. A wider type would spill AVX2's 16 registers.
 LANES = 16 if _has_avx512() else 8
 LANE_BYTES = 4 * LANES
+EXPONENT_ROUNDER = 1.5 * 2**23 + 127  # adding it to a float32 leaves no fraction
 
 INT32 = ir.IntType(32)
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -110,10 +111,32 @@ def first_lanes(builder: Any, count: Any) -> Any:
 
 
 @_lanewise
-def power_of_two(builder: Any, exponent: Any) -> Any:
-    """2ⁿ for whole numbers n in -126..127, by writing n into a float's exponent bits."""
-    biased = builder.add(builder.fptosi(exponent, _INTEGERS), _INTEGERS([127] * LANES))
-    return builder.bitcast(builder.shl(biased, _INTEGERS([23] * LANES)), FLOATS)
+def exponent(builder: Any, value: Any) -> Any:
+    """The n of a positive value = 2ⁿ · mantissa."""
+    biased = builder.lshr(builder.bitcast(value, _INTEGERS), _INTEGERS([23] * LANES))
+    return builder.sitofp(builder.sub(biased, _INTEGERS([127] * LANES)), FLOATS)
+
+
+@_lanewise
+def mantissa(builder: Any, value: Any) -> Any:
+    """From 1 up to 2."""
+    bits = builder.and_(builder.bitcast(value, _INTEGERS), _INTEGERS([2**23 - 1] * LANES))
+    return builder.bitcast(builder.or_(bits, _INTEGERS([127 << 23] * LANES)), FLOATS)
+
+
+@_lanewise
+def power_of_two(builder: Any, rounded: Any) -> Any:
+    """2ⁿ, given n + EXPONENT_ROUNDER for n in -126..127. Its low bits are a float's exponent."""
+    bits = builder.shl(builder.bitcast(rounded, _INTEGERS), _INTEGERS([23] * LANES))
+    return builder.bitcast(bits, FLOATS)
+
+
+@_lanewise
+def log(builder: Any, value: Any) -> Any:
+    """This is slow, as it calls the C library for each lane."""
+    kind = ir.FunctionType(FLOATS, [FLOATS])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.log.v{LANES}f32")
+    return builder.call(function, [value])
 
 
 @generic_instruction
@@ -129,10 +152,11 @@ def address_of(_: Any, array: Any) -> Typed:
 
 @generic_instruction
 def stack_registers(_: Any, count: Any) -> Typed:
-    """Reserve stack space for a constant number of registers, until the kernel returns."""
+    """Reserve stack space for a constant number of registers, until the caller returns."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        memory = cgutils.alloca_once(builder, ir.ArrayType(FLOATS, count.literal_value))
+        with builder.goto_entry_block():  # Numba's `alloca_once` would clear it at every use
+            memory = builder.alloca(FLOATS, count.literal_value)
         return builder.ptrtoint(memory, cgutils.intp_t)
 
     return types.intp(count), generate
@@ -159,6 +183,12 @@ def emit_prefetch(builder: Any, address: Any) -> None:
 
 
 prefetch = instruction(types.void(types.intp))(emit_prefetch)
+
+
+@instruction(types.void(types.boolean))
+def assume(builder: Any, fact: Any) -> None:
+    """Spare the compiled code a test. If the fact is false, anything may happen."""
+    builder.assume(fact)
 
 
 @instruction(types.void())

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from wordkiln.arrays import Counts, Floats, Ids
-from wordkiln.kernels.bags import add_row, begin_mean, end_mean
+from wordkiln.kernels.bags import Bag, add_change, average_rows
 from wordkiln.kernels.compiler import inlined
-from wordkiln.kernels.simd import Address, address_of, prefetch
+from wordkiln.kernels.raw_arrays import id_at
+from wordkiln.kernels.simd import Address, address_of, no_unrolling, prefetch
 from wordkiln.kernels.table_layout import LINE_BYTES, allocate_rows
 
 # Threads do not see each other's caches, and their changes add up, so an entry must expire soon.
@@ -27,13 +28,19 @@ class SubwordCache(NamedTuple):
     words: Ids
     uses: Ids
     last_used: Counts
-    vectors: Floats  # two rows per slot: the mean as it is trained, and its starting value
+    vectors: Floats  # two rows per slot: as `average_rows` fills them
 
 
 def empty_slots(offsets: Counts, rows: Ids, slots: int, columns: int) -> SubwordCache:
     words, uses = np.full(slots, _FREE, np.int32), np.zeros(slots, np.int32)
     last_used = np.full(slots, -1, np.int64)
     return SubwordCache(offsets, rows, words, uses, last_used, allocate_rows(2 * slots, columns))
+
+
+@inlined
+def _bag(cache: SubwordCache, word: int, table: Address) -> Bag:
+    first, stride = cache.offsets[word], cache.vectors.strides[0]
+    return table, stride, address_of(cache.rows) + 4 * first, cache.offsets[word + 1] - first
 
 
 @inlined
@@ -45,15 +52,14 @@ def fetch(cache: SubwordCache, word: int, now: int, table: Address, row_bytes: i
     if slot == _FREE or cache.uses[slot] == MOST_USES:
         if slot == _FREE:
             slot = int(cache.last_used.argmin())
-        bag = range(cache.offsets[word], cache.offsets[word + 1])
-        for place in bag:
+        bag = _bag(cache, word, table)
+        for i in range(bag[3]):
+            row = table + id_at(bag[2], i) * stride
             for offset in range(0, stride, LINE_BYTES):
-                prefetch(table + cache.rows[place] * stride + offset)
+                no_unrolling()
+                prefetch(row + offset)
         release(cache, slot, table, row_bytes)
-        mean = address_of(cache.vectors) + 2 * slot * stride
-        for place in bag:
-            add_row(mean, table + cache.rows[place] * stride, row_bytes)
-        begin_mean(mean, mean + stride, cache.offsets[word + 1] - cache.offsets[word], row_bytes)
+        average_rows(bag, 0, 1 / bag[3], address_of(cache.vectors) + 2 * slot * stride, row_bytes)
         cache.words[slot], cache.uses[slot] = word, 0
     cache.uses[slot] += 1
     cache.last_used[slot] = now
@@ -66,7 +72,5 @@ def release(cache: SubwordCache, slot: int, table: Address, row_bytes: int) -> N
     word, stride = cache.words[slot], cache.vectors.strides[0]
     if word != _FREE:
         mean = address_of(cache.vectors) + 2 * slot * stride
-        end_mean(mean, mean + stride, row_bytes)
-        for place in range(cache.offsets[word], cache.offsets[word + 1]):
-            add_row(table + cache.rows[place] * stride, mean + stride, row_bytes)
+        add_change(_bag(cache, word, table), mean, row_bytes)
         cache.words[slot] = _FREE

@@ -1,15 +1,19 @@
 """Negative sampling and hierarchical softmax, as rows and signs for the logistic step."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats, Ids
-from wordkiln.kernels.compiler import kernel
+from wordkiln.kernels.compiler import instruction, kernel
 from wordkiln.kernels.huffman import Tree
-from wordkiln.kernels.simd import no_unrolling
-from wordkiln.kernels.tiles import TILE
+from wordkiln.kernels.simd import INT32, address_of, no_unrolling
+from wordkiln.kernels.tiles import TILE, TILE_BYTES
+
+_WORD, _PADDING = -1, -2  # placeholders among the noise words of a tile
 
 
 class Targets(NamedTuple):
@@ -28,8 +32,9 @@ def negative_targets(words: Ids, noise: Ids, lag: int, uses: int) -> Targets:
     """
     tiles = noise.shape[1] // TILE + 1
     targets = _allocate(np.arange(0, (len(words) + 1) * tiles, tiles, dtype=np.int32))
-    shape = (len(words), tiles * TILE)
-    _list_noise(words, noise, lag, uses, targets.rows.reshape(shape), targets.signs.reshape(shape))
+    drawn = np.full((len(noise), tiles * TILE), _PADDING, np.int32)
+    drawn[:, 0], drawn[:, 1 : 1 + noise.shape[1]] = _WORD, noise
+    _list_noise(words, drawn, lag, uses, targets.rows, targets.signs)
     return targets
 
 
@@ -52,18 +57,30 @@ def _allocate(offsets: Ids) -> Targets:
     return Targets(offsets, rows, np.empty(rows.shape, np.float32), np.ones(len(rows), np.bool_))
 
 
+@instruction(types.void(types.intp, types.int32, types.intp, types.intp))
+def _fill_tile(builder: Any, drawn: Any, word: Any, rows: Any, signs: Any) -> None:
+    """Put the word in place of each placeholder. All but `word` are addresses of TILE numbers."""
+    ids, floats = ir.VectorType(INT32, TILE), ir.VectorType(ir.FloatType(), TILE)
+    noise = builder.load(builder.inttoptr(drawn, ids.as_pointer()), align=4)
+    first = builder.insert_element(ids(None), word, INT32(0))
+    words = builder.shuffle_vector(first, first, ids(None))
+    chosen = builder.select(builder.icmp_signed("<", noise, ids(None)), words, noise)
+    sign = builder.select(builder.icmp_signed("==", chosen, words), floats(None), floats(-1.0))
+    sign = builder.select(builder.icmp_signed("==", noise, ids(_WORD)), floats(1.0), sign)
+    builder.store(chosen, builder.inttoptr(rows, ids.as_pointer()), align=4)
+    builder.store(sign, builder.inttoptr(signs, floats.as_pointer()), align=4)
+
+
 @kernel
-def _list_noise(words: Ids, noise: Ids, lag: int, uses: int, rows: Ids, signs: Floats) -> None:
+def _list_noise(words: Ids, drawn: Ids, lag: int, uses: int, rows: Ids, signs: Floats) -> None:
+    width, place = 4 * drawn.shape[1], 0
     for first in range(0, len(words), lag):
-        run = first // (lag * uses) * lag
-        for example in range(first, min(first + lag, len(words))):
-            word, draw = words[example], run + example - first
-            rows[example, 0], signs[example, 0] = word, 1.0
-            for column in range(1, rows.shape[1]):
+        source = address_of(drawn) + first // (lag * uses) * lag * width
+        for word in words[first : first + lag]:
+            for _ in range(drawn.shape[1] // TILE):
                 no_unrolling()
-                other = noise[draw, column - 1] if column <= noise.shape[1] else word
-                rows[example, column] = other
-                signs[example, column] = 0.0 if other == word else -1.0
+                _fill_tile(source, word, address_of(rows) + place, address_of(signs) + place)
+                source, place = source + TILE_BYTES, place + TILE_BYTES
 
 
 @kernel

@@ -3,6 +3,7 @@
 A tile's addresses and its registers are both tuples. `offset` is in bytes along the rows.
 """
 
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -10,13 +11,15 @@ from numba import types
 
 from wordkiln.kernels import simd
 from wordkiln.kernels.compiler import instruction
-from wordkiln.kernels.simd import FLOATS, INT32, LANES, lanes_type
+from wordkiln.kernels.simd import FLOATS, INT32, LANE_BYTES, LANES, lanes_type
 
-# An update holds each row's value and its change, plus three more registers: 15 of AVX2's 16.
+# An update holds each row's old and new value, plus three more registers: 15 of AVX2's 16.
 TILE = 6
+TILE_BYTES = 4 * TILE  # of its ids, or of its signs
 SLOT = 8  # the lanes that hold one number for each row of a tile, with padding
 
 _registers = types.UniTuple(lanes_type, TILE)
+_two_tiles = types.UniTuple(_registers, 2)
 _addresses = types.UniTuple(types.intp, TILE)
 
 
@@ -47,12 +50,30 @@ def load_tile(builder: Any, rows: Any, offset: Any) -> Any:
     return [simd.emit_load(builder, builder.add(start, offset)) for start in rows]
 
 
-@instruction(types.void(_addresses, types.intp, _registers))
-def add_to_tile(builder: Any, rows: Any, offset: Any, changes: Any) -> None:
-    """Add to the rows in memory one by one, so that a row listed twice gets both changes."""
-    for start, change in zip(rows, changes, strict=True):
-        address = builder.add(start, offset)
-        simd.emit_store(builder, address, builder.fadd(simd.emit_load(builder, address), change))
+@instruction(types.boolean(types.intp))
+def has_repeats(builder: Any, row_ids: Any) -> Any:
+    """Whether any two of the TILE int32 ids at an address are equal."""
+    kind, found = ir.VectorType(INT32, TILE), []
+    ids = builder.load(builder.inttoptr(row_ids, kind.as_pointer()), align=4)
+    for turn in range(1, TILE // 2 + 1):
+        turned = builder.shuffle_vector(ids, ids, kind([(j + turn) % TILE for j in range(TILE)]))
+        found.append(builder.icmp_signed("==", ids, turned))
+    bits = builder.bitcast(reduce(builder.or_, found), ir.IntType(TILE))
+    return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
+@instruction(types.void(_addresses, types.intp, _registers, types.boolean))
+def store_tile(builder: Any, rows: Any, offset: Any, tile: Any, repeats: Any) -> None:
+    """If rows repeat, add their changes one by one, so that a row listed twice gets both."""
+    places = [(builder.add(start, offset), tile[j]) for j, start in enumerate(rows)]
+    with builder.if_else(repeats, likely=False) as (one_by_one, at_once):
+        with one_by_one:
+            changes = [(at, builder.fsub(new, simd.emit_load(builder, at))) for at, new in places]
+            for at, change in changes:
+                simd.emit_store(builder, at, builder.fadd(simd.emit_load(builder, at), change))
+        with at_once:
+            for at, new in places:
+                simd.emit_store(builder, at, new)
 
 
 @instruction(types.void(types.UniTuple(types.intp, TILE + 1), types.intp))
@@ -68,18 +89,36 @@ def add_products(builder: Any, sums: Any, tile: Any, value: Any) -> Any:
     return [simd.emit_multiply_add(builder, tile[j], value, sums[j]) for j in range(TILE)]
 
 
-@instruction(types.Tuple([lanes_type, _registers])(types.intp, lanes_type, _registers, _registers))
-def add_gradients(builder: Any, weights: Any, value: Any, tile: Any, changes: Any) -> Any:
-    """(value + Σⱼ wⱼ tile[j], and changes[j] + wⱼ value for each j), with w read from an address.
+@instruction(_registers(types.intp, types.intp, _registers, _registers))
+def add_gradients(builder: Any, weights: Any, at: Any, old: Any, new: Any) -> Any:
+    """With the register x and the weights w at these addresses, store x + Σⱼ wⱼ old[j].
 
-    Both uses of a weight are emitted together, so that all the weights share one register.
+    Return new[j] + wⱼ x for each j.
     """
-    first, moved = builder.inttoptr(weights, ir.FloatType().as_pointer()), value
+    return _add_gradients(builder, weights, at, [old], [new])[0]
+
+
+@instruction(_two_tiles(types.intp, types.intp, _registers, _registers, _registers, _registers))
+def add_paired_gradients(
+    builder: Any, weights: Any, at: Any, left: Any, right: Any, new_left: Any, new_right: Any
+) -> Any:
+    """The same for two neighbouring registers, which share each load of a weight."""
+    return _add_gradients(builder, weights, at, [left, right], [new_left, new_right])
+
+
+def _add_gradients(builder: Any, weights: Any, at: Any, old: list[Any], new: list[Any]) -> Any:
+    """All uses of a weight are emitted together, so that the weights share one register."""
+    places = [builder.add(at, at.type(side * LANE_BYTES)) for side in range(len(old))]
+    values = [simd.emit_load(builder, place) for place in places]
+    first, moved = builder.inttoptr(weights, ir.FloatType().as_pointer()), [*values]
     for row in range(TILE):
         weight = simd.emit_splat(builder, builder.load(builder.gep(first, [INT32(row)])))
-        moved = simd.emit_multiply_add(builder, weight, tile[row], moved)
-        changes[row] = simd.emit_multiply_add(builder, weight, value, changes[row])
-    return moved, changes
+        for side, value in enumerate(values):
+            moved[side] = simd.emit_multiply_add(builder, weight, old[side][row], moved[side])
+            new[side][row] = simd.emit_multiply_add(builder, weight, value, new[side][row])
+    for place, value in zip(places, moved, strict=True):
+        simd.emit_store(builder, place, value)
+    return new
 
 
 @instruction(lanes_type(_registers))

@@ -9,26 +9,24 @@ from wordkiln.arrays import Floats, Ids
 from wordkiln.kernels.bags import add_change, average_rows
 from wordkiln.kernels.compiler import inlined, kernel
 from wordkiln.kernels.logistic import score_rows, to_gradients, update
+from wordkiln.kernels.logistic_loss import LOSS_REGISTERS, cleared, total_loss
 from wordkiln.kernels.raw_arrays import flag_at, id_at, set_address
 from wordkiln.kernels.simd import (
     LANE_BYTES,
     LANES,
     Address,
-    Lanes,
     address_of,
+    assume,
     no_unrolling,
-    splat,
     stack_registers,
-    total,
 )
 from wordkiln.kernels.subword_cache import SubwordCache, fetch, release
 from wordkiln.kernels.targets import Targets
-from wordkiln.kernels.tiles import TILE, load_weights, tile_addresses
+from wordkiln.kernels.tiles import TILE_BYTES, has_repeats, load_weights, tile_addresses
 
 # Contexts that are updated together. Their gradients add up on a target, so many would overshoot.
 GROUP = 16
-_TILES_AHEAD = 4
-_TILE_BYTES = 4 * TILE
+_TILES_AHEAD = 3
 
 
 @inlined
@@ -76,27 +74,28 @@ def _predict(
     layout: tuple[int, ...],
     rate: float,
     entering: Address,
-) -> Lanes:
-    """The logistic step of some input rows on a range of tiles, and its losses.
+    loss: Address,
+) -> None:
+    """The logistic step of some input rows on a range of tiles. It adds to the loss.
 
     inputs: where to find the addresses of `count` rows. entering: a row to prefetch.
     """
     row_bytes, stride, table, row_ids, signs, learns, last = layout
     scratch = stack_registers(GROUP)
-    losses = splat(0.0)
+    assume(count > 0)
+    assume(row_bytes > 0)
     for tile in range(tiles[0], tiles[1]):
         no_unrolling()
         later = min(tile + _TILES_AHEAD, last)
-        rows = tile_addresses(row_ids + tile * _TILE_BYTES, table, stride)
+        rows = tile_addresses(row_ids + tile * TILE_BYTES, table, stride)
         # A write prefetch takes a row from other cores' caches, so read-only rows are skipped.
         base, step = (table, stride) if flag_at(learns, later) else (entering, 0)
-        upcoming = tile_addresses(row_ids + later * _TILE_BYTES, base, step) + (entering,)  # noqa: RUF005
-        score_rows(inputs, count, rows, row_bytes, scratch)
-        losses = losses + to_gradients(
-            scratch, count, load_weights(signs + tile * _TILE_BYTES), rate
-        )
-        update(inputs, count, rows, row_bytes, scratch, upcoming, not flag_at(learns, tile))
-    return losses
+        upcoming = tile_addresses(row_ids + later * TILE_BYTES, base, step) + (entering,)  # noqa: RUF005
+        own = load_weights(signs + tile * TILE_BYTES)
+        score_rows(inputs, count, rows, row_bytes, own, scratch)
+        to_gradients(scratch, count, own, rate, loss)
+        frozen, repeats = not flag_at(learns, tile), has_repeats(row_ids + tile * TILE_BYTES)
+        update(inputs, count, rows, row_bytes, scratch, upcoming, frozen, repeats)
 
 
 @inlined
@@ -126,7 +125,7 @@ def train_each(
     )
     row_bytes, stride, ends = layout[0], layout[1], address_of(offsets)
     group = stack_registers(GROUP)
-    loss = 0.0
+    loss = cleared(stack_registers(LOSS_REGISTERS))
     for window in range(len(centres)):
         entering = table + _entering(centres, window, radius) * stride
         start, end = id_at(ends, window), id_at(ends, window + 1)
@@ -140,12 +139,12 @@ def train_each(
                     row = fetch(cache, contexts[start + i], start + i, table, row_bytes)
                 set_address(group, i, row)
             own = (id_at(tiles, window), id_at(tiles, window + 1))
-            loss += total(_predict(group, count, own, layout, rate, entering))
+            _predict(group, count, own, layout, rate, entering, loss)
             start += count
     if cache is not None:
         for slot in range(len(cache.words)):
             release(cache, slot, table, row_bytes)
-    return loss
+    return total_loss(loss)
 
 
 @kernel
@@ -161,7 +160,7 @@ def train_means(
     documents: tuple[Floats, Ids] | None,
     frozen: bool,
 ) -> float:
-    """Predict each centre from the mean of its contexts. `scratch` is three rows of zeros.
+    """Predict each centre from the mean of its contexts. `scratch` is two rows.
 
     documents: a table, and for each window a row of it that joins the mean.
     frozen: the other inputs stay as they are.
@@ -173,23 +172,27 @@ def train_means(
         address_of(targets.offsets),
     )
     row_bytes, stride, ends = layout[0], layout[1], address_of(offsets)
-    mean, group, loss = address_of(scratch), stack_registers(1), 0.0
+    mean, group, loss = (
+        address_of(scratch),
+        stack_registers(1),
+        cleared(stack_registers(LOSS_REGISTERS)),
+    )
     set_address(group, 0, mean)
     for window in range(len(centres)):
         start, count = id_at(ends, window), id_at(ends, window + 1) - id_at(ends, window)
         bag = (table, stride, address_of(contexts) + 4 * start, count)
         if documents is None:
-            average_rows(bag, mean + 2 * stride, 1 / count, mean, row_bytes)
+            average_rows(bag, 0, 1 / count, mean, row_bytes)
         else:
             rows, ids = address_of(documents[0]), address_of(documents[1]) + 4 * window
             average_rows(bag, rows + id_at(ids, 0) * stride, 1 / (count + 1), mean, row_bytes)
 
         entering = table + _entering(centres, window, radius) * stride if radius else mean
         own = (id_at(tiles, window), id_at(tiles, window + 1))
-        loss += total(_predict(group, 1, own, layout, rate, entering))
+        _predict(group, 1, own, layout, rate, entering, loss)
 
         if documents is not None:
             add_change((rows, stride, ids, 1), mean, row_bytes)
         if not frozen:
             add_change(bag, mean, row_bytes)
-    return loss
+    return total_loss(loss)

@@ -44,7 +44,7 @@ class Logistic(Output):
     def from_mean(self, update: Update, windows: Windows) -> float:
         (inputs, outputs, rate, seed, documents, frozen), dim = update, self.columns
         radius = self.settings.radius if len(windows.contexts) else 0
-        targets, scratch = self.targets(windows.centres, seed), allocate_rows(3, dim)
+        targets, scratch = self.targets(windows.centres, seed), allocate_rows(2, dim)
         if frozen:
             targets.learns[:] = False
         return train_means(
