@@ -86,7 +86,18 @@ def test_a_hung_task_logs_its_stack_and_ends_the_job(caplog):
 
 def test_worker_processes_end_with_their_stage(engine):
     pids = engine.map_gil_bound(eval, ["__import__('os').getpid()"] * 2, "test")
-    assert not any(map(psutil.pid_exists, pids))
+    assert [*filter(psutil.pid_exists, pids)] == [os.getpid()]  # the driver is a worker too
+
+
+def in_a_worker_process(code):
+    return f"__import__('os').getpid() != {os.getpid()} and {code}"
+
+
+def test_an_error_in_the_driver_ends_the_worker_processes_at_once(engine):
+    hangs_or_fails = in_a_worker_process("__import__('time').sleep(90)") + " or 1 / 0"
+    with pytest.raises(ZeroDivisionError):
+        engine.map_gil_bound(eval, [hangs_or_fails] * 4, "test")
+    assert not multiprocessing.active_children()
 
 
 def test_the_driver_warms_up_once_while_worker_processes_run():
@@ -99,7 +110,7 @@ def test_the_driver_warms_up_once_while_worker_processes_run():
 
 def test_a_killed_worker_process_is_an_error_with_advice(engine):
     with pytest.raises(WordkilnError, match="a worker process was killed; it may have run out"):
-        engine.map_gil_bound(os._exit, [1, 1], "test")
+        engine.map_gil_bound(eval, [in_a_worker_process("__import__('os')._exit(1)")] * 2, "test")
 
 
 def test_the_tokenizers_workers_import_neither_numba_nor_spark():
@@ -130,12 +141,13 @@ def one_task_a_split(*arguments):
 
 
 SCRIPT_WITHOUT_A_MAIN_GUARD = """
-import sys
+import os
 from wordkiln.engines.local import LocalEngine
 
 print("started", flush=True)
-task = "print(__import__('os').getpid(), flush=True) or __import__('time').sleep(600)"
-LocalEngine(cores=2).map_gil_bound(eval, [task] * 2, "test")
+task = "import os, time; print(os.getpid(), flush=True)"
+task += f"; time.sleep(90 * (os.getpid() != {os.getpid()}))"
+LocalEngine(cores=2).map_gil_bound(exec, [task] * 2, "test")
 """
 
 

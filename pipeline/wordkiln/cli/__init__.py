@@ -14,6 +14,7 @@ import click
 
 import wordkiln
 from wordkiln.addresses import without_credentials
+from wordkiln.cli.allocators import share_freed_memory
 from wordkiln.cli.console import open_console
 from wordkiln.errors import WordkilnError, printable
 from wordkiln.watchdog import has_abandoned_work
@@ -71,8 +72,7 @@ def _wordkiln() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    # Arrow's own allocator keeps what it has freed, where NumPy cannot use it.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    share_freed_memory()
     atexit.register(gc.freeze)  # the last collection would search all of Numba
     try:
         _wordkiln.main(arguments, prog_name="wordkiln")

@@ -92,6 +92,7 @@ def read_lines(split: FileSplit, settings: InputSettings, counts: Counters) -> I
             yield pa.table({"text": as_cell(utf8.replace(b"\n", b" ")), "line": [0]})
             continue
         lines = pc.split_pattern(as_cell(utf8), "\n").flatten()
+        del utf8  # the lines are a copy
         first = counts[split.number, "lines_ended"]
         counts[split.number, "lines_ended"] += len(lines) - 1
         yield pa.table({"text": lines, "line": np.arange(first, first + len(lines))})

@@ -149,14 +149,16 @@ def reject_nuls(text: _Text) -> _Text:
 def read_utf8(split: FileSplit, settings: InputSettings) -> Iterator[bytearray]:
     """The split in blocks of about BLOCK_SIZE characters, which end between tokens."""
     with open_text(split, settings) as stream:
-        while True:
-            block = LongText()
-            while piece := stream.read(min(_PIECE, BLOCK_SIZE - len(block))):
-                block.append(piece)
-            if not block:
-                return
-            block.append(stream.readline() if split.whole_lines else _rest_of_line(stream))
-            yield reject_nuls(block).utf8
+        yield from iter(lambda: _read_block(stream, split.whole_lines), bytearray())
+
+
+def _read_block(stream: TextIO, whole_lines: bool) -> bytearray:
+    block = LongText()
+    while piece := stream.read(min(_PIECE, BLOCK_SIZE - len(block))):
+        block.append(piece)
+    if block:
+        block.append(stream.readline() if whole_lines else _rest_of_line(stream))
+    return reject_nuls(block).utf8
 
 
 def cut_line(line: memoryview) -> Iterator[memoryview]:

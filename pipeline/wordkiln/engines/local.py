@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from functools import partial
+from queue import SimpleQueue
 from typing import IO, Any
 
 import pyarrow as pa
@@ -64,17 +65,37 @@ class LocalEngine(Engine):
     def map_gil_bound(
         self, task: Callable[[Item], Result], items: Sequence[Item], label: str
     ) -> list[Result]:
+        """The driver is one of the workers, once it has done what `start` was given."""
         if (workers := min(self._cores, len(items))) < 2:
             return self.map(task, items, label)
+        pool, idle = ThreadPoolExecutor(workers), SimpleQueue[Callable[[Item], Result]]()
+
+        def in_process(item: Item) -> Any:
+            return processes.submit(task, item).result().unwrap()
+
+        def in_driver(item: Item) -> Result:
+            return watched(partial(task, item), self._stall_seconds, _IDLE_CPU_SHARE)
+
+        def run(item: Item) -> Result:
+            worker = idle.get()
+            try:
+                return worker(item)
+            finally:
+                idle.put(worker)
+
         with (
-            WorkerProcesses(workers, self._stall_seconds) as pool,
+            WorkerProcesses(workers - 1, self._stall_seconds) as processes,
             self._job(pool, label, len(items)) as advance,
+            one_blas_thread(),
         ):
-            futures = [pool.submit(task, item) for item in items]
+            for _ in range(workers - 1):
+                idle.put(in_process)
+            futures = [pool.submit(run, item) for item in items]
             while self._meanwhile:
                 with suppress(Exception):  # the work is only done early, and will fail again
                     self._meanwhile.pop(0)()
-            return [outcome.unwrap() for outcome in _collect(pool, futures, advance)]
+            idle.put(in_driver)
+            return _collect(pool, futures, advance, processes.shutdown)
 
     def shuffle(
         self,
@@ -116,11 +137,18 @@ def _results(pool: Executor, task: Any, items: Sequence[Any], advance: Advance) 
     return _collect(pool, [pool.submit(task, item) for item in items], advance)
 
 
-def _collect(pool: Executor, futures: Sequence[Future[Any]], advance: Advance) -> list[Any]:
-    """At the first error, let the running tasks end and start no others."""
+def _collect(
+    pool: Executor,
+    futures: Sequence[Future[Any]],
+    advance: Advance,
+    end_processes: Callable[[], object] = lambda: None,
+) -> list[Any]:
+    """At the first error, let the running threads end and start no others."""
     for future in as_completed(futures):
         if future.exception():
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)
+            end_processes()
+            pool.shutdown()
         future.result()
         advance()
     return [future.result() for future in futures]

@@ -23,24 +23,26 @@ class WorkerProcesses(ProcessPoolExecutor):
 
     def __init__(self, count: int, stall_seconds: float) -> None:
         super().__init__(count, multiprocessing.get_context("spawn"), _follow_the_driver)
-        self._stall_seconds = stall_seconds
+        self._stall_seconds, self._starting = stall_seconds, threading.Lock()
 
     def submit(self, task: Callable[..., Any], /, *arguments: Any) -> Future[TaskOutcome]:  # type: ignore[override]
-        # A new process imports the main module. The user's script is not needed, and may run a job.
-        main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-        # It also inherits this mask, so that Ctrl-C cannot interrupt its start.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
-            return super().submit(_run, partial(task, *arguments), self._stall_seconds)
-        finally:
-            sys.modules["__main__"] = main
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        with self._starting:
+            # A new process imports the main module. That is the user's script, which may run a job.
+            main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+            # It also inherits this mask, so that Ctrl-C cannot interrupt its start.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            try:
+                return super().submit(_run, partial(task, *arguments), self._stall_seconds)
+            finally:
+                sys.modules["__main__"] = main
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Running tasks are ended too. That is safe, because each attempt writes new files."""
-        for process in list((self._processes or {}).values()):
-            process.kill()
-        super().shutdown(cancel_futures=cancel_futures)
+        with self._starting:
+            for process in list((self._processes or {}).values()):
+                process.kill()
+            super().shutdown(cancel_futures=cancel_futures)
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
         self.shutdown()

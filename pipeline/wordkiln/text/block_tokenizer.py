@@ -154,8 +154,9 @@ def _runs(fields: pa.StringArray) -> Iterator[list[str]]:
 def _by_line(edges: Ids, fields: pa.Array, tokens: pa.ListArray) -> Sentences:
     """Each line's ids among the distinct tokens. `edges` are the lines' offsets in `fields`."""
     by_field = pa.ListArray.from_arrays(tokens.offsets, tokens.values.indices).take(fields)
-    offsets = by_field.offsets.to_numpy()[edges - edges[0]]
-    return Sentences(offsets, by_field.values.to_numpy().copy())
+    offsets, words = by_field.offsets.to_numpy()[edges - edges[0]], by_field.values
+    del by_field
+    return Sentences(offsets, words.to_numpy().copy())
 
 
 def _split_sentences(block: pa.Table) -> pa.Table:

@@ -13,6 +13,7 @@ from wordkiln.storage.parts import open_parquet
 from wordkiln.text.token_ids import Sentences
 
 LONGEST_TOKEN = 256  # characters
+_TOKENS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,16 @@ class TokenBlock:
     def count_words(self) -> pa.Table:
         """How often each word occurs, and in how many documents."""
         size, words = len(self.spellings), self.lines.words
-        keys = np.repeat(self.document_numbers() << 32, self.lines.lengths) | words
-        keys.sort()
-        once = keys[np.diff(keys, prepend=-1) != 0].astype(np.int32)
-        counts, documents = (np.bincount(ids, minlength=size) for ids in (words, once))
+        firsts = np.flatnonzero(np.diff(self.document_numbers(), prepend=-1))
+        texts = Sentences(np.append(self.lines.offsets[firsts], len(words)), words)
+        counts, documents = np.zeros((2, size), np.int64)
+        # Short runs stay in the cache, and their keys usually fit in 32 bits, which sort faster.
+        for run in texts.chunks(_TOKENS_AT_ONCE):
+            kind = np.min_scalar_type(-len(run.offsets) * max(size, 2**16))
+            keys = np.repeat(np.arange(len(run.lengths), dtype=kind) * size, run.lengths)
+            keys = np.sort(keys + run.words)
+            np.add.at(counts, run.words, 1)
+            np.add.at(documents, keys[np.append(True, keys[1:] != keys[:-1])] % size, 1)
         table = pa.table({"word": self.spellings, "count": counts, "documents": documents})
         return table.filter(counts > 0)
 

@@ -7,7 +7,7 @@ import numpy as np
 from wordkiln.arrays import Counts, Floats
 from wordkiln.errors import InputError
 
-_CANDIDATES_AT_ONCE = 4096
+_CANDIDATES_AT_ONCE, _PRODUCTS_AT_ONCE = 4096, 1 << 21
 _FEW_QUERIES = 16  # fewer than these take longer blocks
 
 
@@ -61,7 +61,8 @@ def best_rows(
     sorted, and after the first block there are few. Ties go to the earlier row.
     """
     size = len(queries)
-    step = max(_CANDIDATES_AT_ONCE * max(1, _FEW_QUERIES // size), count + 1)
+    step = min(_CANDIDATES_AT_ONCE * max(1, _FEW_QUERIES // size), _PRODUCTS_AT_ONCE // size)
+    step = max(step, count + 1)
     rows, scores = np.zeros((size, 0), np.int64), np.zeros((size, 0), np.float32)
     for start in range(0, len(matrix), step):
         block = queries @ prepare(matrix[start : start + step]).T

@@ -28,6 +28,8 @@ _LOCAL_DEFAULTS = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
+    # From Spark 4.1. Over TCP, each task waits for a delayed acknowledgement.
+    "spark.python.unix.domain.socket.enabled": "true",
 }
 _HIVE = "org.apache.hadoop.hive.conf.HiveConf"
 

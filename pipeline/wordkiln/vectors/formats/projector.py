@@ -3,7 +3,7 @@
 import re
 
 from wordkiln.storage.location import Location
-from wordkiln.vectors.formats.word2vec import format_numbers, in_batches, without_separators
+from wordkiln.vectors.formats.word2vec import format_rows, in_batches, without_separators
 from wordkiln.vectors.word_vectors import AnyVectors
 
 FILES = ("vectors.tsv", "metadata.tsv", "projector_config.pbtxt")
@@ -22,6 +22,6 @@ embeddings {{
 def write(record: AnyVectors, folder: Location) -> None:
     with (folder / FILES[0]).create() as stream, (folder / FILES[1]).create() as labels:
         for words, vectors in in_batches(record, without_separators(record, _LIMIT, _UNFIT)):
-            stream.write("".join(f"{row}\n" for row in format_numbers(vectors, "\t")).encode())
+            stream.write(format_rows(vectors, "\t"))
             labels.write("".join(f"{word}\n" for word in words).encode())
     (folder / FILES[2]).write_text(_CONFIG)

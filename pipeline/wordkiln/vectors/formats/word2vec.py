@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Floats
+from wordkiln.corpus.long_text import bytes_of
 from wordkiln.errors import InputError
 from wordkiln.storage.compression import READ_SIZE
 from wordkiln.storage.location import Location
@@ -33,14 +34,18 @@ def write_text(record: AnyVectors, file: Location, header: bool = True) -> None:
     with file.create() as stream:
         stream.write(_header(record) if header else b"")
         for words, vectors in in_batches(record, without_separators(record)):
-            rows = format_numbers(vectors, " ")
-            stream.write("".join(map("{} {}\n".format, words, rows)).encode())
+            stream.write(format_rows(vectors, " ", words))
 
 
-def format_numbers(vectors: Floats, separator: str) -> list[str]:
+def format_rows(vectors: Floats, separator: str, words: list[str] | None = None) -> memoryview:
+    """A line for each vector. Arrow does all the work, so other threads can run meanwhile."""
     numbers = pa.array(vectors.ravel()).cast(pa.string())
     offsets = np.arange(0, vectors.size + 1, vectors.shape[1])
-    return list(pc.binary_join(pa.ListArray.from_arrays(offsets, numbers), separator).to_pylist())
+    rows = pc.binary_join(pa.ListArray.from_arrays(offsets, numbers), separator)
+    lines = pc.binary_join_element_wise(
+        *([pa.array(words), separator] if words else []), rows, "\n", ""
+    )
+    return bytes_of(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), ""))
 
 
 def write_binary(record: AnyVectors, file: Location) -> None:
