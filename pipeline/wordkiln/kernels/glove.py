@@ -19,12 +19,18 @@ import numpy as np
 from wordkiln.arrays import Floats, Ids
 from wordkiln.kernels import simd
 from wordkiln.kernels.compiler import inlined, kernel
-from wordkiln.kernels.simd import LANE_BYTES, LANES, load, multiply_add, store
+from wordkiln.kernels.simd import LANE_BYTES, LANES, Address, load, multiply_add, store
 from wordkiln.kernels.table_layout import LINE_BYTES
 
 BIAS, VECTOR_SQUARES, BIAS_SQUARES = range(3)  # the columns after the vector
-_ENTRIES_AHEAD = 6
+_ENTRIES_AHEAD = 14
 _ONE = np.float32(1)
+
+
+@inlined
+def _prefetch(rows: tuple[Address, Address], offset: int) -> None:
+    simd.prefetch(rows[0] + offset)
+    simd.prefetch(rows[1] + offset)
 
 
 @inlined
@@ -55,18 +61,21 @@ def train_entries(
     last, mask = dim // LANES * LANE_BYTES, simd.first_lanes(dim % LANES)
     step_size, per_dimension = np.float32(rate), np.float32(1 / dim)
     loss = 0.0
+    simd.assume(dim > 0)
     for entry in range(len(words)):
+        simd.assume(entry >= 0)
         later = min(entry + _ENTRIES_AHEAD, len(words) - 1)
-        next_word, next_context = words[later] * stride, contexts[later] * stride
-        for offset in range(0, stride, LINE_BYTES):
-            simd.prefetch(word_table + next_word + offset)
-            simd.prefetch(context_table + next_context + offset)
+        upcoming = word_table + words[later] * stride, context_table + contexts[later] * stride
+        _prefetch(upcoming, last)
+        _prefetch(upcoming, stride - LINE_BYTES)
 
         i, j = np.uint32(words[entry]), np.uint32(contexts[entry])
         word, context = word_table + np.intp(i) * stride, context_table + np.intp(j) * stride
         w_end, c_end = load(word + last) * mask, load(context + last) * mask
         products, w_squares, c_squares = w_end * c_end, w_end * w_end, c_end * c_end
         for offset in range(0, last, LANE_BYTES):
+            simd.no_unrolling()
+            _prefetch(upcoming, offset)
             w, c = load(word + offset), load(context + offset)
             products = multiply_add(w, c, products)
             w_squares, c_squares = multiply_add(w, w, w_squares), multiply_add(c, c, c_squares)
@@ -85,6 +94,7 @@ def train_entries(
         descent = -slope / max(gain, _ONE)
         w_step, c_step = simd.splat(descent * w_rate), simd.splat(descent * c_rate)
         for offset in range(0, last, LANE_BYTES):
+            simd.no_unrolling()
             w, c = load(word + offset), load(context + offset)
             store(word + offset, multiply_add(w_step, c, w))
             store(context + offset, multiply_add(c_step, w, c))

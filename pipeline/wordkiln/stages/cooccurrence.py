@@ -2,10 +2,11 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 
-from wordkiln.arrays import Counts
+from wordkiln.arrays import Counts, Ids
 from wordkiln.config.settings import Settings
 from wordkiln.errors import InputError
 from wordkiln.examples import cooccurrence
@@ -125,9 +126,14 @@ class _Counter:
     held_out_share: float
 
     def count(self, rows: _Rows) -> Iterator[tuple[int, Entries]]:
-        reader = ChunkReader(self.encoded)
-        text = cooccurrence.join_lines(reader.read_column(part, "words") for part in rows.parts)
+        text = self._text(tuple(rows.parts))
         return self.sharding.split(self.window.count(text, self.words, rows.first, rows.step))
+
+    @cached_property
+    def _text(self) -> Callable[[tuple[Part, ...]], Ids]:
+        """Consecutive tasks read the same text. On the embedded engine, they share this cache."""
+        read = partial(ChunkReader(self.encoded).read_column, name="words")
+        return lru_cache(1)(lambda parts: cooccurrence.join_lines(map(read, parts)))
 
     def write(self, shard: int, pieces: Iterable[Entries]) -> list[Part]:
         summed = cooccurrence.add_up(pieces, self.most_waiting)

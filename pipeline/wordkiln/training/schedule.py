@@ -104,12 +104,12 @@ def rounds(
 def _choose_chunks(
     parts: Sequence[Part], is_mostly_new: Callable[[Part], bool], random: np.random.Generator
 ) -> list[tuple[str, int, int]]:
-    """List the chunks. Favoured ones come twice, in place of up to a quarter of the others."""
+    """List the chunks. Favoured ones come three times, in place of up to 2/3 of the others."""
     chunks = [(part.path, j, i) for i, part in enumerate(parts) for j in range(part.chunks)]
     favoured = np.repeat([*map(is_mostly_new, parts)], [part.chunks for part in parts])
     if favoured.any():
-        twice, others = (random.permutation(np.flatnonzero(each)) for each in (favoured, ~favoured))
-        for chunk, other in zip(twice, others[: len(others) // 4], strict=False):
+        own, others = (random.permutation(np.flatnonzero(each)) for each in (favoured, ~favoured))
+        for chunk, other in zip(np.tile(own, 2), others[: 2 * len(others) // 3], strict=False):
             chunks[other] = chunks[chunk]
     return chunks
 
