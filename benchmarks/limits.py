@@ -27,7 +27,6 @@ from wordkiln.kernels.simd import (
 )
 from wordkiln.kernels.table_layout import LINE_BYTES, allocate_rows
 from wordkiln.kernels.windows import train_each
-from wordkiln.models.losses.logistic import NOISE_USES
 from wordkiln.storage.location import Location
 
 _CHUNKS, _REPEATS = 256, 7
@@ -94,7 +93,7 @@ def _row(stage: Location, dim: int) -> list[str]:
     # A pair takes three multiply-adds for each output and dimension; padding does not count.
     flops, peak = 6 * outputs * dim * pairs, 2 * LANES * _CHAINS * _TURNS / adding
     # A window brings in its centre, the word that enters it, and its share of the noise words.
-    fetches, most = (2 + (outputs - 1) / NOISE_USES) * windows, _FETCHES / fetching
+    fetches, most = (2 + (outputs - 1) / settings.noise_uses) * windows, _FETCHES / fetching
     return [
         f"{32 * LANES}-bit, {dim} dimensions",
         f"{pairs / 1e6:.1f}",

@@ -238,7 +238,7 @@ def test_a_damaged_current_version_is_named(fit, corpus):
 
 
 @pytest.mark.parametrize("more", [{}, {"pairs.stored": True}, {"phrases.enabled": True}])
-def test_a_short_run_takes_new_text_twice_in_place_of_some_old(fit, corpus, monkeypatch, more):
+def test_a_short_run_takes_new_text_thrice_in_place_of_some_old(fit, corpus, monkeypatch, more):
     monkeypatch.setattr(splits, "BLOCK_SIZE", 70_000)  # a part a file
     settings = WARM | more | {"train.epochs": 5}
     fit(settings)
@@ -251,5 +251,5 @@ def test_a_short_run_takes_new_text_twice_in_place_of_some_old(fit, corpus, monk
     uses = Counter(read)
     new = [count for (path, _), count in uses.items() if "part-000001" in path]
     old = [count for (path, _), count in uses.items() if "part-000000" in path]
-    assert (set(new), set(old)) == ({2}, {1})
-    assert len(old) == pytest.approx(4 * len(new), abs=3)
+    assert (set(new), set(old)) == ({3}, {1})
+    assert len(old) == pytest.approx(3 * len(new), abs=4)

@@ -19,7 +19,7 @@ from wordkiln.examples.sentences import SentenceChunk, to_table
 from wordkiln.kernels.table_layout import padded
 from wordkiln.models import MODELS, build_model, build_settings
 from wordkiln.models.base import Loss, NoisePool, TrainedModel
-from wordkiln.models.losses.logistic import NOISE_USES
+from wordkiln.models.losses.base import LossSettings
 from wordkiln.models.tables import State, Table
 from wordkiln.storage.parts import Part
 from wordkiln.text.token_ids import Sentences
@@ -108,7 +108,7 @@ def test_in_each_round_the_words_of_a_share_keep_their_noise_probability(words):
     rows = working.model.output.targets(np.zeros(400_000, np.int32), 1).rows.reshape(400_000, -1)
     drawn = np.bincount(working.rows["context"][rows[:, 1:6]].ravel(), minlength=400)[ids.words]
     expected = (COUNTS**0.75 / (COUNTS**0.75).sum())[ids.words] * 5 * 400_000
-    assert (abs(drawn - expected) <= 4.5 * np.sqrt(expected * NOISE_USES)).all()
+    assert (abs(drawn - expected) <= 4.5 * np.sqrt(expected * LossSettings.noise_uses)).all()
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,12 @@ def reject_nuls(text: _Text) -> _Text:
 def read_utf8(split: FileSplit, settings: InputSettings) -> Iterator[bytearray]:
     """The split in blocks of about BLOCK_SIZE characters, which end between tokens."""
     with open_text(split, settings) as stream:
-        yield from iter(lambda: _read_block(stream, split.whole_lines), bytearray())
+        waiting = [_read_block(stream, split.whole_lines)]
+        while len(waiting[0]) >= BLOCK_SIZE:
+            yield waiting.pop()  # so that the caller can free it
+            waiting.append(_read_block(stream, split.whole_lines))
+    if waiting[0]:  # the decoder's memory is free by now
+        yield waiting.pop()
 
 
 def _read_block(stream: TextIO, whole_lines: bool) -> bytearray:

@@ -31,6 +31,7 @@ class FastTextSettings(WindowSettings):
         "export.formats": ("parquet", "word2vec_binary", "fasttext_text", "fasttext_binary")
     }
     takes_softmax = False
+    noise_uses = 2  # more lower the accuracy on analogies
     has_subwords = can_post_process = True
 
     min_n: Integer = Field(default=3, ge=1, le=32)

@@ -22,7 +22,7 @@ from wordkiln.text.tokenizers import Tokenizer, make_tokenizer, mark_sentences
 from wordkiln.text.wordpiece import WordPiece
 
 _FIELDS_AT_ONCE = 1 << 15  # as Python objects, which take many times their text
-_BYTES_AT_ONCE = 1 << 20
+_BYTES_AT_ONCE, _FIELDS_TAKEN_AT_ONCE = 1 << 20, 1 << 17
 _FEWEST_IN_BULK = 256  # for fewer fields, the calls of Arrow take longer than Python
 
 
@@ -153,10 +153,16 @@ def _runs(fields: pa.StringArray) -> Iterator[list[str]]:
 
 def _by_line(edges: Ids, fields: pa.Array, tokens: pa.ListArray) -> Sentences:
     """Each line's ids among the distinct tokens. `edges` are the lines' offsets in `fields`."""
-    by_field = pa.ListArray.from_arrays(tokens.offsets, tokens.values.indices).take(fields)
-    offsets, words = by_field.offsets.to_numpy()[edges - edges[0]], by_field.values
-    del by_field
-    return Sentences(offsets, words.to_numpy().copy())
+    by_field = pa.ListArray.from_arrays(tokens.offsets, tokens.values.indices)
+    lengths, words = [np.zeros(1, np.int32)], [np.zeros(0, np.int32)]
+    lines = Sentences(edges - edges[0], fields.to_numpy())
+    step = max(1, len(edges) * _FIELDS_TAKEN_AT_ONCE // max(1, len(fields)))
+    for start in range(0, len(edges) - 1, step):
+        run = lines.cut_out(slice(start, start + step))
+        found = by_field.take(run.words)
+        lengths.append(np.diff(found.offsets.to_numpy()[run.offsets]))
+        words.append(found.values.to_numpy())
+    return Sentences(np.cumsum(np.concatenate(lengths), dtype=np.int32), np.concatenate(words))
 
 
 def _split_sentences(block: pa.Table) -> pa.Table:

@@ -19,6 +19,8 @@ Bags = tuple[Counts, Ids]  # (offsets, rows), where a word's input is the mean o
 
 class LossSettings(ModelSettings):
     takes_softmax: ClassVar[bool] = True
+    # This many windows use each set of noise words, whose rows then enter the cache only once.
+    noise_uses: ClassVar[int] = 8
 
     loss: Literal["negative", "hierarchical", "softmax"] = "negative"
     """The loss of a predictive model: negative sampling, hierarchical softmax or exact softmax."""

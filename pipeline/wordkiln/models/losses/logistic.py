@@ -20,9 +20,8 @@ from wordkiln.models.base import POOL_DRAWS_A_WORD, NoisePool
 from wordkiln.models.losses.base import Bags, Output, Update, log_softmax
 from wordkiln.models.losses.noise import NoiseDistribution
 
-# Several windows reuse a set of noise words, so its rows are fetched into the cache only once.
-# Those windows are far apart, because neighbouring windows have almost the same inputs.
-NOISE_USES, _NOISE_LAG = 8, 128
+# The windows that share noise words are this far apart, as neighbours have almost the same inputs.
+_NOISE_LAG = 128
 # Every path starts with the same few inner nodes, which all threads would contend for. In a large
 # tree they see more examples than they need, so only a fraction of the examples updates them.
 _WORDS_A_SKIP, _MOST_SKIPS = 2048, 16
@@ -74,9 +73,10 @@ class NegativeSampling(Logistic):
         return words * (1 + POOL_DRAWS_A_WORD)
 
     def targets(self, words: Ids, seed: int) -> Targets:
-        draws = min(len(words), _NOISE_LAG * -(-len(words) // (_NOISE_LAG * NOISE_USES)))
+        uses = self.settings.noise_uses
+        draws = min(len(words), _NOISE_LAG * -(-len(words) // (_NOISE_LAG * uses)))
         noise = draw_noise(self._noise, draws, self.settings.negatives, seed)
-        return negative_targets(words, noise, _NOISE_LAG, NOISE_USES)
+        return negative_targets(words, noise, _NOISE_LAG, uses)
 
     def log_probabilities(self, inputs: Floats, outputs: Floats) -> Floats:
         """The optimal score is ln P(word | input) - ln P(word as noise), up to a constant."""
