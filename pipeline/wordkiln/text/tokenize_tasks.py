@@ -98,6 +98,7 @@ class TokenWriter:
                 count_replaced(block, counts)
             if self.settings.markup is None and pa.types.is_string(block["text"].type):
                 made.markup += sample_markup(block["text"])
+            pa.default_memory_pool().release_unused()  # the reader's, which lies in fragments
             yield tokenize_block(block, self.settings, counts, pieces)
 
     def _write(self, blocks: Iterable[TokenBlock], number: int, made: Tokenized) -> None:
