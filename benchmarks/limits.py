@@ -5,9 +5,13 @@ writing random rows of tables of the same size, fetched well ahead.
 """
 
 import argparse
-import statistics
+import importlib
+import sys
 import time
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from unittest import mock
 
 import numba
 import numpy as np
@@ -29,9 +33,10 @@ from wordkiln.kernels.table_layout import LINE_BYTES, allocate_rows
 from wordkiln.kernels.windows import train_each
 from wordkiln.storage.location import Location
 
-_CHUNKS, _REPEATS = 256, 7
-_TURNS, _CHAINS = 50_000_000, 10  # two units of four cycles need eight chains
-_FETCHES, _ROWS_AHEAD = 4_000_000, 8
+# Many short turns, so that the machine's speed changes little within one.
+_CHUNKS, _REPEATS = 32, 100
+_TURNS, _CHAINS = 5_000_000, 10  # two units of four cycles need eight chains
+_FETCHES, _ROWS_AHEAD = 500_000, 8
 
 
 @numba.njit
@@ -58,17 +63,28 @@ def _touch_rows(table, rows):
             store(address, load(address) + 1.0)
 
 
-def _median_seconds(*calls: Callable[[], object]) -> list[float]:
+def _seconds(*calls: Callable[[], object]) -> np.ndarray:
+    """A row for each call, and a column for each turn."""
+
     def seconds(call: Callable[[], object]) -> float:
         started = time.perf_counter()
         call()
         return time.perf_counter() - started
 
     _compiling, *runs = ([seconds(call) for call in calls] for _ in range(1 + _REPEATS))
-    return [statistics.median(each) for each in zip(*runs, strict=True)]
+    return np.transpose(runs)
 
 
-def _row(stage: Location, dim: int) -> list[str]:
+def _kernel_of(checkout: Path) -> Callable[..., float]:
+    """Import another release's kernel beside this one's."""
+    own = {name: sys.modules.pop(name) for name in [*sys.modules] if name.startswith("wordkiln")}
+    with mock.patch("sys.path", [str(checkout / "pipeline"), *sys.path]):
+        kernel = importlib.import_module("wordkiln.kernels.windows").train_each
+    sys.modules.update(own)
+    return kernel
+
+
+def _row(stage: Location, dim: int, earlier: list[Callable[..., float]]) -> list[str]:
     model, tables, rate = untrained(stage, [f"model.dim={dim}"])
     settings, random, chunks = model.settings, np.random.default_rng(0), read_chunks(stage)
     batches = [
@@ -77,16 +93,16 @@ def _row(stage: Location, dim: int) -> list[str]:
         for _, windows in model.batches(tables, chunks[seed], 0.0, int(seed))
     ]
 
-    def train() -> None:
+    def train(kernel: Callable[..., float]) -> None:
         inputs, outputs = tables["word"], tables["context"]
         for windows, targets in batches:
-            train_each(inputs, outputs, dim, windows, settings.radius, targets, rate, None)
+            kernel(inputs, outputs, dim, windows, settings.radius, targets, rate, None)
 
     both = allocate_rows(2 * len(model.vocabulary), dim)
     rows = random.integers(len(both), size=_FETCHES)
-    training, adding, fetching = _median_seconds(
-        train, lambda: _multiply_adds(_TURNS, 0.5), lambda: _touch_rows(both, rows)
-    )
+    limits = lambda: _multiply_adds(_TURNS, 0.5), lambda: _touch_rows(both, rows)
+    times = _seconds(*limits, *(partial(train, kernel) for kernel in (train_each, *earlier)))
+    adding, fetching, training = np.median(times[:3], axis=1)
     outputs = 1 + settings.negatives
     pairs = sum(len(windows.contexts) for windows, _ in batches) / training
     windows = sum(len(windows.centres) for windows, _ in batches) / training
@@ -99,6 +115,7 @@ def _row(stage: Location, dim: int) -> list[str]:
         f"{pairs / 1e6:.1f}",
         f"{flops / 1e9:.0f} of {peak / 1e9:.0f} ({flops / peak:.0%})",
         f"{fetches / 1e6:.0f} of {most / 1e6:.0f} ({fetches / most:.0%})",
+        *(f"{np.median(theirs / times[2]):.2f}×" for theirs in times[3:]),
     ]
 
 
@@ -106,6 +123,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("stage", type=Location.parse, help=STAGE_HELP)
     parser.add_argument("--dim", type=int, nargs="+", default=[100, 300])
+    parser.add_argument("--earlier", type=Path, metavar="FOLDER", help="a checkout of a release")
     options = parser.parse_args()
+    earlier = [_kernel_of(options.earlier)] if options.earlier else []
     heading = ["Kernel", "Million pairs/s", "GFLOP/s", "Million rows/s"]
-    print_rows(heading, (_row(options.stage, dim) for dim in options.dim))
+    heading += ["Against the earlier release"] * len(earlier)
+    print_rows(heading, (_row(options.stage, dim, earlier) for dim in options.dim))

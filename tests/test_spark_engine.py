@@ -62,11 +62,12 @@ def test_a_refusal_in_a_task_arrives_as_it_is_and_stops_the_others(cluster, tmp_
     assert not (tmp_path / "finished-1").exists()
 
 
-def test_the_driver_does_its_other_work_while_the_jvm_starts(cluster, monkeypatch):
+def test_the_driver_does_its_other_work_until_the_first_job_ends(cluster, monkeypatch):
     monkeypatch.setattr("wordkiln.engines.spark.classic.needs_jvm", lambda: True)
     done = []
     with ClassicEngine() as borrowed:
         borrowed.start(meanwhile=[lambda: done.append(1), lambda: done.append(2)])
+        borrowed.map(abs, [0])
         assert done == [1, 2]
 
 

@@ -14,6 +14,7 @@ from wordkiln.storage.location import Location
 from wordkiln.text import tokenizers
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.block_tokenizer import tokenize_block
+from wordkiln.text.plain_fields import is_plain, split_plain
 from wordkiln.text.token_block import LONGEST_TOKEN, TokenBlock
 from wordkiln.text.tokenizers import make_tokenizer
 
@@ -164,7 +165,10 @@ def test_each_edition_of_the_rules_keeps_its_tokens(text, tokens, first_edition)
     assert Analyser(TokenizeSettings(rules=1)).tokens(text) == first_edition
 
 
-@given(st.text(st.sampled_from([*map(chr, range(128)), *"  aB7é東İ"]), max_size=60), st.booleans())
+@given(
+    st.text(st.sampled_from([*map(chr, range(128)), *"  aB7é東İÉЖ’–\u0301"]), max_size=60),
+    st.booleans(),
+)
 @settings(derandomize=True, deadline=None)
 def test_fields_in_bulk_give_the_tokens_of_the_rules(text, lowercase):
     lines = [" ".join(f"W{number}-x" for number in range(300)), *text.split("\n")]
@@ -174,10 +178,22 @@ def test_fields_in_bulk_give_the_tokens_of_the_rules(text, lowercase):
     assert tokenize("\n".join(lines), lowercase=lowercase) == [*filter(None, expected)]
 
 
+@pytest.mark.parametrize("rules", [1, 2])
+@pytest.mark.parametrize("lowercase", [True, False])
+def test_each_character_that_counts_as_plain_gives_the_tokens_of_the_rules(rules, lowercase):
+    everything = pa.array(chr(code) for code in range(0x10000) if not 0xD800 <= code < 0xE000)
+    plain = everything.filter(is_plain(everything)).to_pylist()
+    fields = [field for each in plain for field in (each, f"Ai{each}1", f"{each}É{each}{each}#")]
+    singly = make_tokenizer(TokenizeSettings(lowercase=lowercase, rules=rules))
+    assert {"ß", "Ж", "—"} < {*plain}
+    assert split_plain(pa.array(fields), lowercase).to_pylist() == [*map(singly, fields)]
+
+
 def test_a_block_gives_the_same_tokens_in_runs_of_any_size(monkeypatch):
     text = "\n".join(f" Café w{n % 7},x{n % 3} " * (n % 4) for n in range(50))
     whole, counts = block_of(text)
     monkeypatch.setattr("wordkiln.text.block_tokenizer._BYTES_AT_ONCE", 40)
+    monkeypatch.setattr("wordkiln.text.block_tokenizer._FIELDS_TAKEN_AT_ONCE", 7)
     in_runs, same_counts = block_of(text)
     assert (spelled(in_runs), same_counts) == (spelled(whole), counts)
     assert spelled(whole)[0] == ["café", "w1", "x1"]

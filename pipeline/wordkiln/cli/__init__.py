@@ -14,8 +14,8 @@ import click
 
 import wordkiln
 from wordkiln.addresses import without_credentials
-from wordkiln.cli.allocators import share_freed_memory
 from wordkiln.cli.console import open_console
+from wordkiln.cli.process import tune_process
 from wordkiln.errors import WordkilnError, printable
 from wordkiln.watchdog import has_abandoned_work
 
@@ -72,7 +72,7 @@ def _wordkiln() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    share_freed_memory()
+    tune_process()
     atexit.register(gc.freeze)  # the last collection would search all of Numba
     try:
         _wordkiln.main(arguments, prog_name="wordkiln")

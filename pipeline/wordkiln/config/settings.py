@@ -37,7 +37,11 @@ CURRENT = "current"  # in place of a path: the output folder's current version
 
 class Section(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+        defer_build=True,  # a run uses few of the classes, and each takes a while to build
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
     )
 
 

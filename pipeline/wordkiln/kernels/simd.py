@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from wordkiln.kernels.compiler import generic_instruction, instruction
 
@@ -74,7 +74,11 @@ def emit_multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
     """Like `instruction`, for an operation on registers that also takes numbers as operands."""
+    generate = _generator(emit)
+    return generic_instruction(wraps(emit)(lambda _, *kinds: (lanes_type(*kinds), generate)))
 
+
+def _generator(emit: Callable[..., Any]) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def as_lanes(value: Any, kind: Any) -> Any:
             if kind == lanes_type:
@@ -83,7 +87,7 @@ def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
 
         return emit(builder, *map(as_lanes, arguments, signature.args))
 
-    return generic_instruction(wraps(emit)(lambda _, *kinds: (lanes_type(*kinds), generate)))
+    return generate
 
 
 load = instruction(lanes_type(types.intp))(emit_load)
@@ -204,11 +208,14 @@ def no_unrolling(builder: Any) -> None:
 
 
 def _define_operator(python_operator: Callable[..., Any], opcode: str) -> None:
-    apply = _lanewise(lambda builder, left, right: getattr(builder, opcode)(left, right))
+    """Numba's `overload` would compile a function for each pair of types."""
 
-    @overload(python_operator, jit_options={"forceinline": True})
-    def resolve(left, right):  # type: ignore[no-untyped-def]  # Numba compares the annotations
-        return (lambda left, right: apply(left, right)) if left == lanes_type else None
+    @type_callable(python_operator)  # type: ignore[untyped-decorator]
+    def result_type(_: Any) -> Callable[..., Any]:
+        return lambda left, right: lanes_type if left == lanes_type else None
+
+    emit = _generator(lambda builder, left, right: getattr(builder, opcode)(left, right))
+    lower_builtin(python_operator, _LanesType, types.Any)(emit)
 
 
 _define_operator(operator.add, "fadd")

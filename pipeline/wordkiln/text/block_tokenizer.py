@@ -14,8 +14,8 @@ from wordkiln.corpus.columns import TOKEN_LISTS
 from wordkiln.corpus.long_text import contiguous
 from wordkiln.corpus.reader import with_texts
 from wordkiln.corpus.splits import Counters
-from wordkiln.text.ascii_fields import is_plain, split_plain
 from wordkiln.text.markup import strip_markup
+from wordkiln.text.plain_fields import is_plain, split_plain
 from wordkiln.text.token_block import LONGEST_TOKEN, TokenBlock
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.tokenizers import Tokenizer, make_tokenizer, mark_sentences

@@ -19,7 +19,13 @@ from wordkiln.engines.progress import Advance, Progress
 from wordkiln.engines.spark import frames
 from wordkiln.engines.spark.engine import MOST_TASKS, Job, SparkEngine
 from wordkiln.engines.spark.failures import failure
-from wordkiln.engines.spark.session import executor_cores, needs_jvm, spark_context, sql_session
+from wordkiln.engines.spark.session import (
+    ensure_jvm,
+    executor_cores,
+    needs_jvm,
+    spark_context,
+    sql_session,
+)
 from wordkiln.engines.spark.worker import Worker
 from wordkiln.engines.tasks import TaskOutcome
 
@@ -39,6 +45,7 @@ class ClassicEngine(SparkEngine):
         super().__init__(progress, settings, frame)
         self._verbose = verbose
         self._context: SparkContext | None = None
+        self._meanwhile = self.enter_context(ThreadPoolExecutor(1))
 
     def __enter__(self) -> Self:
         if "SPARK_YARN_STAGING_DIR" in os.environ:  # YARN fails a driver that starts no context
@@ -48,10 +55,11 @@ class ClassicEngine(SparkEngine):
     def start(self, meanwhile: Sequence[Callable[[], object]] = ()) -> SparkContext:
         if self._context is None:
             try:
-                with ThreadPoolExecutor(1) as idle:
-                    for work in meanwhile if needs_jvm() else ():
-                        idle.submit(work)
-                    self._context = self.enter_context(spark_context(self._verbose))
+                if needs_jvm():  # its launch keeps the cores busy, but the steps after it do not
+                    ensure_jvm(self._verbose)
+                    for work in meanwhile:
+                        self._meanwhile.submit(work)
+                self._context = self.enter_context(spark_context(self._verbose))
             except Py4JError as error:
                 raise failure("Spark did not start", error) from error
         return self._context
@@ -120,11 +128,13 @@ class ClassicEngine(SparkEngine):
         listener = _Listener(advance, cancel)
         task_ends = self.start().accumulator(listener, _TaskEnds())
         try:
-            return list(job(Worker(self._stall_seconds, self._cluster.variables, task_ends)))
+            outcomes = list(job(Worker(self._stall_seconds, self._cluster.variables, task_ends)))
         except self.errors:
             if listener.failed:
                 return [listener.failed]
             raise
+        self._meanwhile.shutdown()  # later jobs find the kernels in the cache
+        return outcomes
 
 
 class _Listener:

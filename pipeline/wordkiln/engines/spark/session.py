@@ -28,9 +28,9 @@ _LOCAL_DEFAULTS = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
-    # From Spark 4.1. Over TCP, each task waits for a delayed acknowledgement.
-    "spark.python.unix.domain.socket.enabled": "true",
 }
+_SOCKETS = "spark.python.unix.domain.socket"
+_LONGEST_SOCKET_FOLDER = 60  # a socket's path has at most 103 bytes, and Spark's names take 43
 _HIVE = "org.apache.hadoop.hive.conf.HiveConf"
 
 
@@ -40,19 +40,35 @@ def spark_context(verbose: bool) -> Iterator[SparkContext]:
     if running := running_context():
         yield running
         return
-    ignore_pandas_notice()
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    SparkContext._ensure_initialized(gateway=SparkContext._gateway or _connect(verbose))
+    ensure_jvm(verbose)
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as sockets,
+        _new_context(_properties(verbose, sockets)) as context,
+    ):
+        yield context
+
+
+def _properties(verbose: bool, sockets: str) -> SparkConf:
     conf = SparkConf()  # holds spark-defaults.conf and what spark-submit was given
     if conf.get("spark.app.name", "pyspark-shell") == "pyspark-shell":
         conf.setAppName("wordkiln")
     if conf.get("spark.master", "local").startswith("local"):
         for name, value in _LOCAL_DEFAULTS.items():
             conf.setIfMissing(name, value)
+        # From Spark 4.1. Over TCP, each task waits for a delayed acknowledgement.
+        if len(os.fsencode(sockets)) <= _LONGEST_SOCKET_FOLDER:
+            conf.setIfMissing(f"{_SOCKETS}.enabled", "true").setIfMissing(
+                f"{_SOCKETS}.dir", sockets
+            )
         if _workers_can_preload():
             conf.setIfMissing("spark.python.daemon.module", "wordkiln.spark.daemon")
     if not verbose:
         conf.setIfMissing("spark.log.level", "ERROR")
+    return conf
+
+
+@contextmanager
+def _new_context(conf: SparkConf) -> Iterator[SparkContext]:
     on_interrupt = signal.getsignal(signal.SIGINT)
     context = SparkContext(conf=conf)
     if threading.current_thread() is threading.main_thread():
@@ -65,6 +81,12 @@ def spark_context(verbose: bool) -> Iterator[SparkContext]:
         server, context._accumulatorServer = context._accumulatorServer, None  # type: ignore[assignment]
         context.stop()
         threading.Thread(target=server.shutdown, daemon=True).start()
+
+
+def ensure_jvm(verbose: bool) -> None:
+    ignore_pandas_notice()
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    SparkContext._ensure_initialized(gateway=SparkContext._gateway or _connect(verbose))
 
 
 def running_context() -> SparkContext | None:

@@ -1,13 +1,20 @@
-"""Makes the command's processes reuse the memory that they free."""
+"""Settings of the whole process, which only a command may change."""
 
 import ctypes
 import os
 import platform
+import sys
 
 _M_ARENA_MAX = -8  # from malloc.h
 
 
-def share_freed_memory() -> None:
+def tune_process() -> None:
+    # While one thread compiles, another waits this long for the GIL after each call that it makes.
+    sys.setswitchinterval(0.0005)
+    _share_freed_memory()
+
+
+def _share_freed_memory() -> None:
     # Arrow's own allocator keeps what it has freed, where NumPy cannot use it.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # glibc gives threads up to eight heaps a core, and each keeps up to 64 MB that it has freed.
