@@ -17,12 +17,11 @@ _SECONDS_BETWEEN_SAMPLES = 0.2
 class Measurement:
     output: list[tuple[float, bytes]]  # each piece, with the seconds after which it came
     seconds: float
-    peak_bytes: int  # resident memory summed over the processes, so shared pages count twice
+    peak_bytes: int  # of all processes, which divide each page that they share (Linux's PSS)
     # The others leave out mapped files, which the system can drop from memory at any time.
     largest_bytes: int  # of one process that it started, other than a JVM
     first_bytes: int  # of the process that was started
     jvm_bytes: int
-    proportional_bytes: int  # like `peak_bytes`, but processes divide a shared page (Linux's PSS)
 
     @property
     def text(self) -> str:
@@ -37,7 +36,7 @@ class Measurement:
 def measure(
     command: Sequence[Any], environment: Mapping[str, str] | None = None, **options: Any
 ) -> Measurement:
-    started, peak, largest, first, jvm, shared = time.perf_counter(), 0, 0, 0, 0, 0
+    started, peak, largest, first, jvm = time.perf_counter(), 0, 0, 0, 0
     options = {"stdout": subprocess.PIPE, **options}
     with (
         ThreadPoolExecutor() as pool,
@@ -50,11 +49,10 @@ def measure(
                 break
             if sizes := _resident_bytes(process.pid):
                 peak, first = max(peak, sum(each[1] for each in sizes)), max(first, sizes[0][2])
-                largest = max([largest, *(own for name, _, own, _ in sizes[1:] if name != "java")])
-                jvm = max([jvm, *(own for name, _, own, _ in sizes if name == "java")])
-                shared = max(shared, sum(each[3] for each in sizes))
+                largest = max([largest, *(own for name, _, own in sizes[1:] if name != "java")])
+                jvm = max([jvm, *(own for name, _, own in sizes if name == "java")])
         result = Measurement(
-            output.result(), time.perf_counter() - started, peak, largest, first, jvm, shared
+            output.result(), time.perf_counter() - started, peak, largest, first, jvm
         )
     if process.returncode:
         raise SystemExit(f"{result.text[-500:]}\n{command[0]} ended with {process.returncode}")
@@ -69,7 +67,6 @@ def in_sequence(steps: Sequence[Measurement]) -> Measurement:
         max(step.largest_bytes for step in steps),
         max(step.first_bytes for step in steps),
         max(step.jvm_bytes for step in steps),
-        max(step.proportional_bytes for step in steps),
     )
 
 
@@ -78,8 +75,8 @@ def _read_timed(stream: IO[bytes] | None, started: float) -> list[tuple[float, b
     return [(time.perf_counter() - started, piece) for piece in pieces]
 
 
-def _resident_bytes(pid: int) -> list[tuple[str, int, int, int]]:
-    """Each process's name, its resident bytes with and without mapped files, and its PSS."""
+def _resident_bytes(pid: int) -> list[tuple[str, int, int]]:
+    """Each process's name, its PSS, and its resident bytes without mapped files."""
     sizes = []
     with contextlib.suppress(psutil.NoSuchProcess):
         root = psutil.Process(pid)
@@ -87,5 +84,5 @@ def _resident_bytes(pid: int) -> list[tuple[str, int, int, int]]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 used = process.memory_full_info()
                 own = used.rss - getattr(used, "shared", 0)
-                sizes.append((process.name(), used.rss, own, getattr(used, "pss", used.rss)))
+                sizes.append((process.name(), getattr(used, "pss", used.rss), own))
     return sizes

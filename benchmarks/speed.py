@@ -35,7 +35,7 @@ def _figures(results: list[Result], suite: Suite) -> dict[str, Any]:
         {
             "Training, s": result.training_seconds,
             "Whole job, s": result.job.seconds,
-            "Peak PSS, MB": result.job.proportional_bytes / 1e6,
+            "Peak PSS, MB": result.job.peak_bytes / 1e6,
             **scores_of(wordkiln.load(result.vectors), suite),
         }
         for result in results

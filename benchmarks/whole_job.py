@@ -54,7 +54,7 @@ def main(options: argparse.Namespace, scratch: Path) -> None:
         return {
             "Training, s": f"{training:.1f} ({peer.training_seconds / training:.1f}×)",
             "Whole job, s": f"{whole:.1f} ({peer.job.seconds / whole:.1f}×)",
-            "Peak PSS, MB": f"{max(each.job.proportional_bytes for each in runs) / 1e6:,.0f}",
+            "Peak PSS, MB": f"{max(each.job.peak_bytes for each in runs) / 1e6:,.0f}",
             **{name: f"{statistics.fmean(own[name] for own in scores):.3f}" for name in scores[0]},
         }
 

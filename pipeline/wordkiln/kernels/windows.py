@@ -2,7 +2,7 @@
 
 Both update the tables in place, and return the summed loss. Tables are from `allocate_rows`, and
 windows from `draw_windows`, with radii up to `radius`. Ids and offsets are read by address,
-so they must be contiguous int32. They are not checked.
+so they must be contiguous int32. They are not checked. Each window has at least one tile.
 """
 
 from wordkiln.arrays import Floats, Ids
@@ -28,6 +28,8 @@ from wordkiln.kernels.tiles import TILE_BYTES, has_repeats, load_weights, tile_a
 GROUP = 16
 _TILES_AHEAD = 3
 
+Group = tuple[Address, int]  # where the addresses of some input rows are, and their number
+
 
 @inlined
 def _group_size(contexts: Address, start: int, end: int) -> int:
@@ -51,7 +53,7 @@ def _group_size(contexts: Address, start: int, end: int) -> int:
 
 @inlined
 def _layout(outputs: Floats, dim: int, targets: Targets) -> tuple[int, ...]:
-    """What `_predict` needs, as plain numbers: arrays would be reference-counted in the loop."""
+    """What a step needs, as plain numbers: arrays would be reference-counted in the loop."""
     row_bytes = -(-dim // LANES) * LANE_BYTES
     rows, signs = address_of(targets.rows), address_of(targets.signs)
     learns = address_of(targets.learns)
@@ -67,42 +69,55 @@ def _layout(outputs: Floats, dim: int, targets: Targets) -> tuple[int, ...]:
 
 
 @inlined
-def _predict(
-    inputs: Address,
-    count: int,
-    tiles: tuple[int, int],
-    layout: tuple[int, ...],
-    rate: float,
-    entering: Address,
-    loss: Address,
+def _find_gradients(
+    group: Group, tile: int, layout: tuple[int, ...], rate: float, gradients: Address, loss: Address
 ) -> None:
-    """The logistic step of some input rows on a range of tiles. It adds to the loss.
-
-    inputs: where to find the addresses of `count` rows. entering: a row to prefetch.
-    """
-    row_bytes, stride, table, row_ids, signs, learns, last = layout
-    scratch = stack_registers(GROUP)
+    (inputs, count), (row_bytes, stride, table, row_ids, signs, _, _) = group, layout
     assume(count > 0)
     assume(row_bytes > 0)
-    for tile in range(tiles[0], tiles[1]):
-        no_unrolling()
-        later = min(tile + _TILES_AHEAD, last)
-        rows = tile_addresses(row_ids + tile * TILE_BYTES, table, stride)
-        # A write prefetch takes a row from other cores' caches, so read-only rows are skipped.
-        base, step = (table, stride) if flag_at(learns, later) else (entering, 0)
-        upcoming = tile_addresses(row_ids + later * TILE_BYTES, base, step) + (entering,)  # noqa: RUF005
-        own = load_weights(signs + tile * TILE_BYTES)
-        score_rows(inputs, count, rows, row_bytes, own, scratch)
-        to_gradients(scratch, count, own, rate, loss)
-        frozen, repeats = not flag_at(learns, tile), has_repeats(row_ids + tile * TILE_BYTES)
-        update(inputs, count, rows, row_bytes, scratch, upcoming, frozen, repeats)
+    own = load_weights(signs + tile * TILE_BYTES)
+    rows = tile_addresses(row_ids + tile * TILE_BYTES, table, stride)
+    score_rows(inputs, count, rows, row_bytes, own, gradients)
+    to_gradients(gradients, count, own, rate, loss)
+
+
+@inlined
+def _descend(
+    group: Group, tile: int, layout: tuple[int, ...], gradients: Address, entering: Address
+) -> None:
+    """`entering` is an input row to prefetch."""
+    (inputs, count), (row_bytes, stride, table, row_ids, _, learns, last) = group, layout
+    own, later = row_ids + tile * TILE_BYTES, min(tile + _TILES_AHEAD, last)
+    # A write prefetch takes a row from other cores' caches, so read-only rows are skipped.
+    base, step = (table, stride) if flag_at(learns, later) else (entering, 0)
+    upcoming = tile_addresses(row_ids + later * TILE_BYTES, base, step) + (entering,)  # noqa: RUF005
+    rows, frozen = tile_addresses(own, table, stride), not flag_at(learns, tile)
+    update(inputs, count, rows, row_bytes, gradients, upcoming, frozen, has_repeats(own))
 
 
 @inlined
 def _entering(centres: Ids, window: int, radius: int) -> int:
     """Windows follow the text, so a later centre is the next word to enter a context."""
-    word: int = centres[min(window + radius + _TILES_AHEAD, len(centres) - 1)]
+    word: int = id_at(address_of(centres), min(window + radius + _TILES_AHEAD, len(centres) - 1))
     return word
+
+
+@inlined
+def _next_group(
+    windows: tuple[Ids, Ids, Ids], window: int, start: int, table: Address, stride: int, to: Address
+) -> tuple[int, int]:
+    """List the rows of the group from context `start`. Return its window and size, or size 0."""
+    ends, contexts = address_of(windows[1]), address_of(windows[2])
+    if start == id_at(ends, len(windows[0])):
+        return window, 0
+    while id_at(ends, window + 1) <= start:
+        no_unrolling()
+        window += 1
+    count = _group_size(contexts, start, min(id_at(ends, window + 1), start + GROUP))
+    for i in range(count):
+        no_unrolling()
+        set_address(to, i, table + id_at(contexts, start + i) * stride)
+    return window, count
 
 
 @kernel
@@ -118,29 +133,31 @@ def train_each(
 ) -> float:
     """If words are bags of input rows, `cache` is an empty cache with at least GROUP slots."""
     centres, offsets, contexts = windows
-    layout, table, tiles = (
-        _layout(outputs, dim, targets),
-        address_of(inputs),
-        address_of(targets.offsets),
-    )
-    row_bytes, stride, ends = layout[0], layout[1], address_of(offsets)
-    group = stack_registers(GROUP)
-    loss = cleared(stack_registers(LOSS_REGISTERS))
-    for window in range(len(centres)):
-        entering = table + _entering(centres, window, radius) * stride
-        start, end = id_at(ends, window), id_at(ends, window + 1)
-        while start < end:
-            count = _group_size(address_of(contexts), start, min(end, start + GROUP))
+    layout = _layout(outputs, dim, targets)
+    table, tiles = address_of(inputs), address_of(targets.offsets)
+    row_bytes, stride = layout[0], layout[1]
+    rows, next_rows = stack_registers(GROUP), stack_registers(GROUP)
+    gradients, loss = stack_registers(GROUP), cleared(stack_registers(LOSS_REGISTERS))
+    start = offsets[0]
+    next_window, next_count = _next_group(windows, 0, start, table, stride, next_rows)
+    while next_count:
+        window, count, rows, next_rows = next_window, next_count, next_rows, rows
+        if cache is not None:
             for i in range(count):
-                no_unrolling()
-                if cache is None:
-                    row = table + id_at(address_of(contexts), start + i) * stride
-                else:
-                    row = fetch(cache, contexts[start + i], start + i, table, row_bytes)
-                set_address(group, i, row)
-            own = (id_at(tiles, window), id_at(tiles, window + 1))
-            _predict(group, count, own, layout, rate, entering, loss)
-            start += count
+                set_address(rows, i, fetch(cache, contexts[start + i], start + i, table, row_bytes))
+        start += count
+        tile, last = id_at(tiles, window), id_at(tiles, window + 1) - 1
+        entering = table + _entering(centres, window, radius) * stride
+        while True:
+            _find_gradients((rows, count), tile, layout, rate, gradients, loss)
+            if tile == last:  # this scalar work runs while the sigmoids are on their way
+                next_window, next_count = _next_group(
+                    windows, window, start, table, stride, next_rows
+                )
+            _descend((rows, count), tile, layout, gradients, entering)
+            if tile == last:
+                break
+            tile += 1
     if cache is not None:
         for slot in range(len(cache.words)):
             release(cache, slot, table, row_bytes)
@@ -166,17 +183,11 @@ def train_means(
     frozen: the other inputs stay as they are.
     """
     centres, offsets, contexts = windows
-    layout, table, tiles = (
-        _layout(outputs, dim, targets),
-        address_of(inputs),
-        address_of(targets.offsets),
-    )
+    layout = _layout(outputs, dim, targets)
+    table, tiles = address_of(inputs), address_of(targets.offsets)
     row_bytes, stride, ends = layout[0], layout[1], address_of(offsets)
-    mean, group, loss = (
-        address_of(scratch),
-        stack_registers(1),
-        cleared(stack_registers(LOSS_REGISTERS)),
-    )
+    mean, group = address_of(scratch), stack_registers(1)
+    gradients, loss = stack_registers(1), cleared(stack_registers(LOSS_REGISTERS))
     set_address(group, 0, mean)
     for window in range(len(centres)):
         start, count = id_at(ends, window), id_at(ends, window + 1) - id_at(ends, window)
@@ -188,8 +199,10 @@ def train_means(
             average_rows(bag, rows + id_at(ids, 0) * stride, 1 / (count + 1), mean, row_bytes)
 
         entering = table + _entering(centres, window, radius) * stride if radius else mean
-        own = (id_at(tiles, window), id_at(tiles, window + 1))
-        _predict(group, 1, own, layout, rate, entering, loss)
+        for tile in range(id_at(tiles, window), id_at(tiles, window + 1)):
+            no_unrolling()
+            _find_gradients((group, 1), tile, layout, rate, gradients, loss)
+            _descend((group, 1), tile, layout, gradients, entering)
 
         if documents is not None:
             add_change((rows, stride, ids, 1), mean, row_bytes)
