@@ -101,7 +101,8 @@ def names(*paths):
 def embedded(small_run, command, output, tmp_path):
     small_run(output)
     result = tmp_path / "corpus" / "embedded"
-    assert command("embed", output, "--input", result.parent, "--output", result)[0] == 0
+    status, _, error = command("embed", output, "--input", result.parent, "--output", result)
+    assert status == 0, error
     return result
 
 

@@ -3,6 +3,7 @@
 Every use of a private name of PySpark is here. None of them has a public equivalent.
 """
 
+import atexit
 import importlib.metadata
 import os
 import shutil
@@ -13,6 +14,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 from pyspark import SparkConf, SparkContext, __version__
@@ -41,14 +43,6 @@ def spark_context(verbose: bool) -> Iterator[SparkContext]:
         yield running
         return
     ensure_jvm(verbose)
-    with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as sockets,
-        _new_context(_properties(verbose, sockets)) as context,
-    ):
-        yield context
-
-
-def _properties(verbose: bool, sockets: str) -> SparkConf:
     conf = SparkConf()  # holds spark-defaults.conf and what spark-submit was given
     if conf.get("spark.app.name", "pyspark-shell") == "pyspark-shell":
         conf.setAppName("wordkiln")
@@ -56,7 +50,7 @@ def _properties(verbose: bool, sockets: str) -> SparkConf:
         for name, value in _LOCAL_DEFAULTS.items():
             conf.setIfMissing(name, value)
         # From Spark 4.1. Over TCP, each task waits for a delayed acknowledgement.
-        if len(os.fsencode(sockets)) <= _LONGEST_SOCKET_FOLDER:
+        if len(os.fsencode(sockets := _socket_folder())) <= _LONGEST_SOCKET_FOLDER:
             conf.setIfMissing(f"{_SOCKETS}.enabled", "true").setIfMissing(
                 f"{_SOCKETS}.dir", sockets
             )
@@ -64,11 +58,6 @@ def _properties(verbose: bool, sockets: str) -> SparkConf:
             conf.setIfMissing("spark.python.daemon.module", "wordkiln.spark.daemon")
     if not verbose:
         conf.setIfMissing("spark.log.level", "ERROR")
-    return conf
-
-
-@contextmanager
-def _new_context(conf: SparkConf) -> Iterator[SparkContext]:
     on_interrupt = signal.getsignal(signal.SIGINT)
     context = SparkContext(conf=conf)
     if threading.current_thread() is threading.main_thread():
@@ -118,6 +107,14 @@ def executor_cores(context: SparkContext) -> list[int]:
 def needs_jvm() -> bool:
     """Whether a JVM must be launched: there is none yet, and spark-submit did not provide one."""
     return SparkContext._gateway is None and "PYSPARK_GATEWAY_PORT" not in os.environ
+
+
+@cache
+def _socket_folder() -> str:
+    """It lasts until the process ends, because the JVM goes on using its first context's folder."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def _workers_can_preload() -> bool:
