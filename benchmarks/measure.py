@@ -36,7 +36,7 @@ class Measurement:
 def measure(
     command: Sequence[Any], environment: Mapping[str, str] | None = None, **options: Any
 ) -> Measurement:
-    started, peak, largest, first, jvm = time.perf_counter(), 0, 0, 0, 0
+    peaks, started = _Peaks(), time.perf_counter()
     options = {"stdout": subprocess.PIPE, **options}
     with (
         ThreadPoolExecutor() as pool,
@@ -47,13 +47,10 @@ def measure(
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_SECONDS_BETWEEN_SAMPLES)
                 break
-            if sizes := _resident_bytes(process.pid):
-                peak, first = max(peak, sum(each[1] for each in sizes)), max(first, sizes[0][2])
-                largest = max([largest, *(own for name, _, own in sizes[1:] if name != "java")])
-                jvm = max([jvm, *(own for name, _, own in sizes if name == "java")])
-        result = Measurement(
-            output.result(), time.perf_counter() - started, peak, largest, first, jvm
-        )
+            with contextlib.suppress(psutil.NoSuchProcess):
+                peaks.sample(psutil.Process(process.pid))
+        sizes = (peaks.total, peaks.largest, peaks.first, peaks.jvm)
+        result = Measurement(output.result(), time.perf_counter() - started, *sizes)
     if process.returncode:
         raise SystemExit(f"{result.text[-500:]}\n{command[0]} ended with {process.returncode}")
     return result
@@ -75,14 +72,31 @@ def _read_timed(stream: IO[bytes] | None, started: float) -> list[tuple[float, b
     return [(time.perf_counter() - started, piece) for piece in pieces]
 
 
-def _resident_bytes(pid: int) -> list[tuple[str, int, int]]:
-    """Each process's name, its PSS, and its resident bytes without mapped files."""
-    sizes = []
-    with contextlib.suppress(psutil.NoSuchProcess):
-        root = psutil.Process(pid)
-        for process in (root, *root.children(recursive=True)):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                used = process.memory_full_info()
-                own = used.rss - getattr(used, "shared", 0)
-                sizes.append((process.name(), getattr(used, "pss", used.rss), own))
-    return sizes
+class _Peaks:
+    def __init__(self) -> None:
+        self.total = self.largest = self.first = self.jvm = 0
+        self._overlaps: dict[int, int] = {}  # resident bytes less PSS, by the number of processes
+        self._own_at_start = _proportional_bytes(psutil.Process())
+
+    def sample(self, root: psutil.Process) -> None:
+        processes = [root, *root.children(recursive=True)]
+        used = [each.memory_info() for each in processes]
+        first, *others = (each.rss - getattr(each, "shared", 0) for each in used)
+        self.first = max(self.first, first)
+        for process, size in zip(processes[1:], others, strict=True):
+            if process.name() == "java":
+                self.jvm = max(self.jvm, size)
+            else:
+                self.largest = max(self.largest, size)
+        # Reading PSS takes time from the job, so it is done only when it may be at its peak.
+        resident = sum(each.rss for each in used)
+        if resident - self._overlaps.get(len(processes), 0) > self.total:
+            # This process has some of the same libraries. Its share of them counts for the job.
+            given_up = max(0, self._own_at_start - _proportional_bytes(psutil.Process()))
+            total = sum(map(_proportional_bytes, processes)) + given_up
+            self.total, self._overlaps[len(processes)] = max(self.total, total), resident - total
+
+
+def _proportional_bytes(process: psutil.Process) -> int:
+    used = process.memory_full_info()
+    return getattr(used, "pss", used.rss)

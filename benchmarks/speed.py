@@ -60,7 +60,7 @@ def _parse() -> argparse.Namespace:
         parser.error(f"--program must be the path of {peer.program}")
     options.set = [f"model.kind={peer.kinds[0]}", *peer.defaults, *options.set]
     model = read_options(options)[0].model
-    if model.kind not in peer.kinds or model.loss not in peer.losses:
+    if model.kind not in peer.kinds or getattr(model, "loss", "negative") not in peer.losses:
         kinds, losses = ", ".join(peer.kinds), " or ".join(peer.losses)
         parser.error(f"{options.peer} is compared on {kinds}, with model.loss {losses}")
     return options

@@ -1,4 +1,5 @@
 import importlib
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -19,6 +20,19 @@ def script(monkeypatch):
 @pytest.mark.parametrize("name", sorted(file.stem for file in FOLDER.glob("*.py")))
 def test_every_script_imports(script, name):
     assert Path(script(name).__file__).parent == FOLDER
+
+
+@pytest.mark.parametrize("peer", ["gensim", "pword2vec", "mllib", "glove", "fasttext"])
+def test_each_peer_is_accepted_with_its_own_model(script, monkeypatch, peer):
+    monkeypatch.setattr("sys.argv", ["speed", "corpus", f"--peer={peer}", f"--program={FOLDER}"])
+    assert script("speed")._parse().set[0] == f"model.kind={script('peers').PEERS[peer].kinds[0]}"
+
+
+def test_the_peak_memory_is_that_of_all_processes(script):
+    hold = "import os, time; os.fork(); kept = b'x' * 10**8; time.sleep(1.5)"
+    found = script("measure").measure([sys.executable, "-c", hold])
+    assert 2e8 < found.peak_bytes < 2.5e8
+    assert 1e8 < found.largest_bytes < 1.3e8
 
 
 def test_generated_text_follows_zipf_and_holds_the_planted_words(script, tmp_path):
