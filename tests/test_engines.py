@@ -100,6 +100,16 @@ def test_an_error_in_the_driver_ends_the_worker_processes_at_once(engine):
     assert not multiprocessing.active_children()
 
 
+def test_an_error_in_a_worker_process_ends_the_drivers_reading(engine):
+    pieces = "(__import__('time').sleep(0.01) for _ in range(9000))"
+    join = "__import__('importlib').import_module('wordkiln.corpus.coalescing').join_pieces"
+    finish = "__import__('os').environ.update(READ_TO_THE_END='1')"
+    task = f"{in_a_worker_process('1 / 0')} or [*{join}({pieces}, type, bool), {finish}]"
+    with pytest.raises(ZeroDivisionError):
+        engine.map_gil_bound(eval, [task] * 2, "test")
+    assert "READ_TO_THE_END" not in os.environ
+
+
 def test_the_driver_warms_up_once_while_worker_processes_run():
     done, engine = [], LocalEngine(cores=2)
     engine.start(meanwhile=[lambda: 1 / 0, lambda: done.append(1)])

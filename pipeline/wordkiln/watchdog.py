@@ -11,7 +11,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import CancelledError, Future, wait
 from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
@@ -46,6 +46,17 @@ def heartbeat() -> None:
 def ignore_this_thread() -> None:
     """Its storage operations go on while a task hangs, so they are no sign of progress."""
     _this_thread.is_ignored = True
+
+
+def cancellable(work: Callable[[], Result], cancelled: threading.Event) -> Result:
+    """For a thread's only work. Once the event is set, `stop_if_cancelled` ends it."""
+    _this_thread.cancelled = cancelled
+    return work()
+
+
+def stop_if_cancelled() -> None:
+    if hasattr(_this_thread, "cancelled") and _this_thread.cancelled.is_set():
+        raise CancelledError
 
 
 def has_abandoned_work() -> bool:

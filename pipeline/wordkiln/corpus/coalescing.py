@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import TypeVar
 
+from wordkiln.watchdog import stop_if_cancelled
+
 Piece = TypeVar("Piece")
 
 
@@ -14,6 +16,7 @@ def join_pieces(
     for _, alike in groupby(pieces, kind):
         batch, filled = [], 0.0
         for piece in alike:
+            stop_if_cancelled()  # one task may read a whole archive
             batch.append(piece)
             filled += share(piece)
             if filled >= 1:

@@ -113,6 +113,7 @@ def load_once(source: Pretrained) -> Transformer:
 
 
 _cached = lru_cache(maxsize=1)(Transformer)
+unload = _cached.cache_clear
 
 
 def _load(name: str, folder: Path) -> Any:

@@ -10,7 +10,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import IO, Any
@@ -24,7 +24,7 @@ from wordkiln.engines.base import Capacity, Engine, Item, Piece, Result, SourceT
 from wordkiln.engines.progress import Advance, Progress
 from wordkiln.engines.worker_processes import WorkerProcesses
 from wordkiln.errors import InputError, WordkilnError
-from wordkiln.watchdog import STALL_ADVICE, StalledError, log_stall, watched
+from wordkiln.watchdog import STALL_ADVICE, StalledError, cancellable, log_stall, watched
 
 _IDLE_CPU_SHARE = 0.01  # the driver's own threads, such as the lease's, use less
 
@@ -69,12 +69,18 @@ class LocalEngine(Engine):
         if (workers := min(self._cores, len(items))) < 2:
             return self.map(task, items, label)
         pool, idle = ThreadPoolExecutor(workers), SimpleQueue[Callable[[Item], Result]]()
+        cancelled = threading.Event()
 
         def in_process(item: Item) -> Any:
             return processes.submit(task, item).result().unwrap()
 
         def in_driver(item: Item) -> Result:
-            return watched(partial(task, item), self._stall_seconds, _IDLE_CPU_SHARE)
+            work = partial(cancellable, partial(task, item), cancelled)
+            return watched(work, self._stall_seconds, _IDLE_CPU_SHARE)
+
+        def end_workers() -> None:
+            cancelled.set()
+            processes.shutdown()
 
         def run(item: Item) -> Result:
             worker = idle.get()
@@ -87,7 +93,9 @@ class LocalEngine(Engine):
             WorkerProcesses(workers - 1, self._stall_seconds) as processes,
             self._job(pool, label, len(items)) as advance,
             one_blas_thread(),
+            ExitStack() as on_exit,
         ):
+            on_exit.callback(cancelled.set)
             for _ in range(workers - 1):
                 idle.put(in_process)
             futures = [pool.submit(run, item) for item in items]
@@ -95,7 +103,7 @@ class LocalEngine(Engine):
                 with suppress(Exception):  # the work is only done early, and will fail again
                     self._meanwhile.pop(0)()
             idle.put(in_driver)
-            return _collect(pool, futures, advance, processes.shutdown)
+            return _collect(pool, futures, advance, end_workers)
 
     def shuffle(
         self,
@@ -141,13 +149,13 @@ def _collect(
     pool: Executor,
     futures: Sequence[Future[Any]],
     advance: Advance,
-    end_processes: Callable[[], object] = lambda: None,
+    end_workers: Callable[[], object] = lambda: None,
 ) -> list[Any]:
     """At the first error, let the running threads end and start no others."""
     for future in as_completed(futures):
         if future.exception():
             pool.shutdown(wait=False, cancel_futures=True)
-            end_processes()
+            end_workers()
             pool.shutdown()
         future.result()
         advance()

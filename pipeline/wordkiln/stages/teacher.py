@@ -76,6 +76,7 @@ def _run_teacher(job: Job) -> Outcome:
             tasks.append(_Task(use, number, run, [*files]))
     log.info("teacher: %s reads %s texts", job.pretrained, f"{len(texts) - reused:,}")
     results = job.engine.map_gil_bound(_Teacher(job.pretrained, job.folder), tasks, "teacher")
+    transformer.unload()  # on the embedded engine, the driver has run tasks too
     result = TeacherResult(
         teacher=str(job.pretrained), texts=len(texts), texts_reused=reused, dimensions=results[0][1]
     )

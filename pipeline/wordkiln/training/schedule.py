@@ -104,7 +104,7 @@ def rounds(
 def _choose_chunks(
     parts: Sequence[Part], is_mostly_new: Callable[[Part], bool], random: np.random.Generator
 ) -> list[tuple[str, int, int]]:
-    """List the chunks. Favoured ones come three times, in place of up to 2/3 of the others."""
+    """List the chunks. Favoured ones come up to thrice, in place of up to 2/3 of the others."""
     chunks = [(part.path, j, i) for i, part in enumerate(parts) for j in range(part.chunks)]
     favoured = np.repeat([*map(is_mostly_new, parts)], [part.chunks for part in parts])
     if favoured.any():
