@@ -1,6 +1,5 @@
 """The sigmoid and the logistic loss of a register of scores, in few vector instructions.
 
-A processor does about two of those a cycle, whatever they are, so their number sets the speed.
 With the margin m = sign · score,
 
     log(1 + exp(-m)) = max(0, -m) - log(max(sigmoid(m), sigmoid(-m)))
