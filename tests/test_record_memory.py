@@ -1,25 +1,20 @@
 """What one long record costs a worker, measured in a process of its own."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from peak_memory import needs_linux, printed_numbers
+
 # Blocks are made small, so that a record that is quick to read dwarfs them.
 MEASURE = """
-import re, sys
+import sys
 from collections import Counter
-from pathlib import Path
 from wordkiln.config.settings import InputSettings, TokenizeSettings
 from wordkiln.corpus import files, reader, splits
 from wordkiln.text import block_tokenizer
-
-def peak():
-    return 1024 * int(re.search(r"VmHWM:\\s+(\\d+)", Path("/proc/self/status").read_text())[1])
 
 def count_tokens(path):
     counts, settings = Counter(), InputSettings()
@@ -43,12 +38,11 @@ SAVED = {
 }
 
 
-@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads Linux's peak memory")
+@needs_linux
 @pytest.mark.parametrize("name", SAVED)
 def test_a_long_record_takes_a_few_times_its_size(tmp_path, name):
     pq.write_table(pa.table({"text": [SENTENCE] * 1000}), tmp_path / "warm_up.parquet")
     size = (tmp_path / name).write_bytes(SAVED[name]().encode())
-    command = [sys.executable, "-c", MEASURE, tmp_path / "warm_up.parquet", tmp_path / name]
-    tokens, memory = map(int, subprocess.check_output(command).split())
+    tokens, memory = printed_numbers(MEASURE, tmp_path / "warm_up.parquet", tmp_path / name)
     assert tokens == (9 if name == "other.jsonl" else 9 * TIMES + 1)
     assert memory < (7 if name == "other.jsonl" else 5) * size  # a list is copied once more

@@ -1,15 +1,13 @@
 """An object store that refuses a write, and the memory that an upload takes."""
 
 import json
-import os
-import subprocess
-import sys
 import zlib
 
 import numpy as np
 import pytest
 
 import wordkiln
+from peak_memory import needs_linux, printed_numbers
 from wordkiln.storage import location
 from wordkiln.storage.location import Location
 
@@ -87,25 +85,22 @@ def test_a_file_too_large_for_the_store_to_copy_is_streamed(store, monkeypatch):
 
 
 UPLOAD = """
-import re, sys
+import sys
 from wordkiln.storage.location import Location
 
 def upload(megabytes):
     with Location.parse(sys.argv[1]).create() as stream:
         for number in range(megabytes):
             stream.write(bytes([number % 256]) * 2**20)
-    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) >> 10
+    return peak() >> 20
 
 print(upload(100), upload(400))
 """
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="reads Linux's memory counts")
+@needs_linux
 def test_the_memory_of_an_upload_does_not_grow_with_the_file(store):
     store.keep = lambda part: b"%d " % zlib.crc32(part)
-    done = subprocess.run(
-        [sys.executable, "-c", UPLOAD, store.address("large")], capture_output=True, check=True
-    )
-    small, large = map(int, done.stdout.split())
-    assert large < small + 100
+    small, large = printed_numbers(UPLOAD, store.address("large"))
+    assert large < small + 20
     assert len(set(store.objects["large"][0].split())) == 40  # parts of 10 MB, all different
