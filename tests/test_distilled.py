@@ -1,7 +1,9 @@
 """A table that is fitted to a tiny teacher."""
 
+import gc
 import json
 import shutil
+import weakref
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -138,6 +140,16 @@ def test_the_teacher_reads_no_text_twice(distil, topics, cluster, texts_read, mo
     flip_a_bit(damaged := next(folder(first).glob("texts/*")))
     distil("teacher")
     assert 1 < len(texts_read[501:]) <= 1 + pq.read_metadata(damaged).num_rows
+
+
+def test_the_teacher_is_freed_before_training(distil, monkeypatch):
+    loaded, embed = [], transformer.Transformer.embed
+    spy = lambda self, texts: loaded.append(weakref.ref(self)) or embed(self, texts)  # noqa: E731
+    monkeypatch.setattr(transformer.Transformer, "embed", spy)
+    distil("teacher")
+    gc.collect()
+    assert loaded
+    assert not any(teacher() for teacher in loaded)
 
 
 def test_other_weights_in_the_same_folder_are_another_teacher(distil, tmp_path):

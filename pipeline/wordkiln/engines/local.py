@@ -10,7 +10,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import IO, Any
@@ -68,42 +68,19 @@ class LocalEngine(Engine):
         """The driver is one of the workers, once it has done what `start` was given."""
         if (workers := min(self._cores, len(items))) < 2:
             return self.map(task, items, label)
-        pool, idle = ThreadPoolExecutor(workers), SimpleQueue[Callable[[Item], Result]]()
-        cancelled = threading.Event()
-
-        def in_process(item: Item) -> Any:
-            return processes.submit(task, item).result().unwrap()
-
-        def in_driver(item: Item) -> Result:
-            work = partial(cancellable, partial(task, item), cancelled)
-            return watched(work, self._stall_seconds, _IDLE_CPU_SHARE)
-
-        def end_workers() -> None:
-            cancelled.set()
-            processes.shutdown()
-
-        def run(item: Item) -> Result:
-            worker = idle.get()
-            try:
-                return worker(item)
-            finally:
-                idle.put(worker)
-
+        pool = ThreadPoolExecutor(workers)
         with (
             WorkerProcesses(workers - 1, self._stall_seconds) as processes,
             self._job(pool, label, len(items)) as advance,
             one_blas_thread(),
-            ExitStack() as on_exit,
+            closing(_Workers(processes, workers - 1, self._stall_seconds)) as free,
         ):
-            on_exit.callback(cancelled.set)
-            for _ in range(workers - 1):
-                idle.put(in_process)
-            futures = [pool.submit(run, item) for item in items]
+            futures = [pool.submit(free.run, task, item) for item in items]
             while self._meanwhile:
                 with suppress(Exception):  # the work is only done early, and will fail again
                     self._meanwhile.pop(0)()
-            idle.put(in_driver)
-            return _collect(pool, futures, advance, end_workers)
+            free.add_driver()
+            return _collect(pool, futures, advance, free.close)
 
     def shuffle(
         self,
@@ -160,6 +137,39 @@ def _collect(
         future.result()
         advance()
     return [future.result() for future in futures]
+
+
+class _Workers:
+    """Gives each task to whichever is free: a worker process, or later the driver."""
+
+    def __init__(self, processes: WorkerProcesses, count: int, stall_seconds: float) -> None:
+        self._processes, self._stall_seconds = processes, stall_seconds
+        self._idle, self._cancelled = SimpleQueue[Callable[..., Any]](), threading.Event()
+        for _ in range(count):
+            self._idle.put(self._in_process)
+
+    def add_driver(self) -> None:
+        self._idle.put(self._in_driver)
+
+    def run(self, task: Callable[[Any], Any], item: Any) -> Any:
+        worker = self._idle.get()
+        try:
+            return worker(partial(task, item))
+        finally:
+            self._idle.put(worker)
+
+    def close(self) -> None:
+        """End the running tasks."""
+        self._cancelled.set()
+        self._processes.shutdown()
+
+    def _in_process(self, work: Callable[[], Any]) -> Any:
+        return self._processes.submit(work).result().unwrap()
+
+    def _in_driver(self, work: Callable[[], Any]) -> Any:
+        return watched(
+            partial(cancellable, work, self._cancelled), self._stall_seconds, _IDLE_CPU_SHARE
+        )
 
 
 class _Spill:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from wordkiln.arrays import Ids
 from wordkiln.storage.parts import bit_packed
+from wordkiln.text.token_ids import distinct
 
 SCHEMA = pa.schema([("words", pa.list_(pa.int32())), ("contexts", pa.list_(pa.int32()))])
 ENCODING = bit_packed(f"{name}.list.element" for name in SCHEMA.names)
@@ -37,12 +38,6 @@ class DistinctIds(NamedTuple):
         return pa.table(
             [pa.ListArray.from_arrays([0, len(ids)], ids) for ids in self], SCHEMA.names
         )
-
-
-def distinct(ids: Ids) -> Ids:
-    """`np.unique` hashes integers, which is several times as slow as this sort."""
-    ids = np.sort(ids)
-    return np.concatenate([ids[:1], ids[1:][ids[1:] != ids[:-1]]])
 
 
 def positions(ids: Ids) -> Ids:

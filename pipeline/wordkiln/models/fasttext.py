@@ -15,13 +15,14 @@ from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.config.settings import ExportSettings
 from wordkiln.config.value_types import Integer
 from wordkiln.errors import InputError
-from wordkiln.examples.distinct_ids import DistinctIds, distinct, positions
+from wordkiln.examples.distinct_ids import DistinctIds, positions
 from wordkiln.kernels.bags import average_bags
 from wordkiln.models.base import Batches, NoisePool, WorkingSet
 from wordkiln.models.predictive import WindowSettings
 from wordkiln.models.skipgram import SkipGram
 from wordkiln.models.tables import Table, Tables
 from wordkiln.text.subwords import Ngrams
+from wordkiln.text.token_ids import distinct
 
 _WORDS_AT_ONCE = 1 << 16
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from wordkiln.arrays import Counts, Ids
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import open_parquet
-from wordkiln.text.token_ids import Sentences
+from wordkiln.text.token_ids import Sentences, distinct
 
 LONGEST_TOKEN = 256  # characters
 _TOKENS_AT_ONCE = 1 << 16
@@ -34,9 +34,8 @@ class TokenBlock:
         for run in texts.chunks(_TOKENS_AT_ONCE):
             kind = np.min_scalar_type(-len(run.offsets) * max(size, 2**16))
             keys = np.repeat(np.arange(len(run.lengths), dtype=kind) * size, run.lengths)
-            keys = np.sort(keys + run.words)
             np.add.at(counts, run.words, 1)
-            np.add.at(documents, keys[np.append(True, keys[1:] != keys[:-1])] % size, 1)
+            np.add.at(documents, distinct(keys + run.words) % size, 1)
         table = pa.table({"word": self.spellings, "count": counts, "documents": documents})
         return table.filter(counts > 0)
 

@@ -90,3 +90,9 @@ class Sentences(NamedTuple):
 
     def chunks(self, tokens: int) -> list["Sentences"]:
         return [self.cut_out(run) for run in self.runs(tokens)]
+
+
+def distinct(ids: Ids) -> Ids:
+    """`np.unique` hashes integers, which is several times as slow as this sort."""
+    ids = np.sort(ids)
+    return np.concatenate([ids[:1], ids[1:][ids[1:] != ids[:-1]]])

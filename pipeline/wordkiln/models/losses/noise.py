@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from wordkiln.arrays import Counts, Doubles, Ids
-from wordkiln.examples.distinct_ids import distinct, positions
+from wordkiln.examples.distinct_ids import positions
 from wordkiln.kernels.sampling import noise_weights
 from wordkiln.models.base import NoisePool
+from wordkiln.text.token_ids import distinct
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from wordkiln.arrays import Counts, Doubles, Floats, Ids
-from wordkiln.examples.distinct_ids import distinct
 from wordkiln.kernels.sampling import noise_weights
 from wordkiln.models.base import NoisePool
 from wordkiln.models.losses.noise import NoiseDistribution
+from wordkiln.text.token_ids import distinct
 
 _EXPONENT = 0.75
 
