@@ -62,7 +62,8 @@ def render():
     for kind, model in MODELS.items():
         own = build_settings({"model.kind": kind}).select(*sections) | {"model.kind": "skipgram"}
         changed = [f"`{name}` = {_show(own[name])}" for name in usual if own[name] != usual[name]]
-        keys = [f"`{key}`" for key in model.settings_class.model_fields if key != "kind"]
+        unused = ("kind", "window") if model.settings_class.embeds_texts else ("kind",)
+        keys = [f"`{key}`" for key in model.settings_class.model_fields if key not in unused]
         rows.append([f"`{kind}`", ", ".join(keys), "; ".join(changed)])
     text += "\n## Defaults by model\n\n"
     text += _table(["Model", "Its keys in `model`", "Defaults that differ"], rows)

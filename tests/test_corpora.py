@@ -16,7 +16,7 @@ import pytest
 
 import wordkiln
 from corpora import folder, read_vocabulary
-from wordkiln.corpus import records, splits
+from wordkiln.corpus import splits
 
 TEXTS = ["un café noir\nun thé", 'le "thé" vert', "привет мир мир", "हिन्दी café"]
 WORDS = {"café": 2, "thé": 2, "un": 2, "мир": 2}
@@ -184,7 +184,8 @@ def test_a_row_of_data_is_not_taken_for_the_headings(count, name, row):
 
 
 def test_a_record_past_the_limit_is_refused(count, monkeypatch):
-    monkeypatch.setattr(records, "LARGEST_RECORD", 100)
+    for module in ("record_lines", "csv_records"):
+        monkeypatch.setattr(f"wordkiln.corpus.{module}.LARGEST_RECORD", 100)
     with pytest.raises(wordkiln.InputError, match=r"a\.jsonl, line 2: a record may have 100 char"):
         count({"a.jsonl": json_lines([{"text": "a"}, {"text": "b " * 60}])})
 

@@ -12,7 +12,7 @@ from wordkiln import InputError
 from wordkiln.config.settings import InputSettings, TokenizeSettings
 from wordkiln.corpus import splits
 from wordkiln.corpus.files import find_files
-from wordkiln.corpus.raw_rows import read_rows
+from wordkiln.corpus.raw_rows import read_raw_rows
 from wordkiln.corpus.reader import read_blocks
 from wordkiln.text.block_tokenizer import tokenize_block
 
@@ -64,7 +64,7 @@ def as_corpus(split, settings):
 
 
 def to_embed(split, settings):
-    pieces = read_rows(split, 0, settings, lambda name: True)
+    pieces = read_raw_rows(split, 0, settings, lambda name: True)
     return [(rows.to_string(preview_cols=9), texts.to_pylist()) for rows, texts in pieces]
 
 

@@ -11,7 +11,7 @@ from wordkiln.config.settings import EvaluationSettings
 from wordkiln.corpus import small_tables, word_lists
 from wordkiln.evaluation.datasets import classification, sequences
 from wordkiln.evaluation.datasets.analogy import read_analogies
-from wordkiln.evaluation.datasets.similarity import read_sentences, read_similarity
+from wordkiln.evaluation.datasets.similarity import read_similarity
 from wordkiln.evaluation.datasets.synonyms import read_synonyms
 from wordkiln.evaluation.suite import Suite
 from wordkiln.storage.location import Location
@@ -171,7 +171,9 @@ def test_a_broken_row_is_refused_wherever_it_is(saved, broken, whole, line):
 
 def test_sentences_are_not_taken_for_headings(saved):
     with pytest.raises(InputError, match="line 1: expected two sentences"):
-        read_sentences(saved("A man is singing.,A man sings.,high\n" + "A cat.,A dog.,1\n" * 3))
+        read_similarity(
+            saved("A man is singing.,A man sings.,high\n" + "A cat.,A dog.,1\n" * 3), sentences=True
+        )
 
 
 @pytest.mark.parametrize(

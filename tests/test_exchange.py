@@ -8,7 +8,7 @@ from wordkiln.kernels.exchange import quantise_rows, unpack_levels
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.models.tables import State, Table
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import DamagedError
+from wordkiln.storage.parquet import DamagedError
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.storage.segments import read_segments, write_segments
 from wordkiln.training.exchange import Deltas, Download, route, row_bytes

@@ -12,7 +12,7 @@ import wordkiln
 from corpora import folder, topic_agreement
 from wordkiln.config.settings import ModelSettings
 from wordkiln.corpus.files import find_corpus
-from wordkiln.corpus.raw_rows import read_rows
+from wordkiln.corpus.raw_rows import read_raw_rows
 from wordkiln.corpus.splits import plan_splits
 from wordkiln.examples.sentences import SentenceChunk
 from wordkiln.models import MODELS
@@ -20,7 +20,8 @@ from wordkiln.models.base import Loss, TrainedModel
 from wordkiln.models.tables import Table
 from wordkiln.stages import Outcome, Stage
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts, StageResult
-from wordkiln.storage.parts import Part, attempt_path, write_parquet
+from wordkiln.storage.parquet import write_parquet
+from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.workflow import STAGES
 
 
@@ -88,7 +89,7 @@ def copy_pairs(job):
 
     def task(splits):
         (split,), path = splits, attempt_path("pairs", ".parquet")
-        ((rows, _),) = read_rows(split, 0, source, lambda name: name in ("query", "answer"))
+        ((rows, _),) = read_raw_rows(split, 0, source, lambda name: name in ("query", "answer"))
         write_parquet(folder / path, rows)
         return Part.written(folder, path, examples=len(rows))
 

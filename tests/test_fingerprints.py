@@ -106,3 +106,9 @@ def test_every_setting_is_in_some_fingerprint():
     limits = {"cooccurrence.memory_mb", "run.stall_minutes", "run.engine", "run.lone_words"}
     publishing = set(build_settings({}).select("gates", "evaluation", "output"))
     assert EVERY_SETTING - covered == indirect | limits | publishing
+
+
+@pytest.mark.parametrize("kind", ["distilled", "contrastive"])
+def test_a_window_has_no_effect_on_a_table_for_texts(kind):
+    usual = build_settings({"model.kind": kind})
+    assert build_settings({"model.kind": kind, "model.window": 7}) == usual

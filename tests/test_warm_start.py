@@ -15,7 +15,7 @@ from corpora import folder, topic_agreement, write_topics
 from faults import DiesAfter, DiesInRound, Killed
 from wordkiln.corpus import splits
 from wordkiln.evaluation.change import measure_change
-from wordkiln.storage.parts import ChunkReader
+from wordkiln.storage.chunks import ChunkReader
 from wordkiln.vectors.alignment import best_rotation, unit_rows
 from wordkiln.vectors.embeddings import as_record
 

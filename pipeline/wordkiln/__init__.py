@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from wordkiln.api.folder import OutputFolder
     from wordkiln.api.jobs import embed_all, knn, recommend_all
     from wordkiln.encoders.encoder import Encoder, load_encoder
-    from wordkiln.evaluation.api import align, compare, debias, evaluate
+    from wordkiln.evaluation.api import compare, evaluate
+    from wordkiln.evaluation.transforms import align, debias
     from wordkiln.inference.documents import Documents, load_documents
     from wordkiln.inference.language_model import LanguageModel, load_language_model
     from wordkiln.registry.loading import load
@@ -55,7 +56,8 @@ _LAZY = {
     "api.folder": ("OutputFolder",),
     "api.jobs": ("embed_all", "knn", "recommend_all"),
     "encoders.encoder": ("Encoder", "load_encoder"),
-    "evaluation.api": ("align", "compare", "debias", "evaluate"),
+    "evaluation.api": ("compare", "evaluate"),
+    "evaluation.transforms": ("align", "debias"),
     "inference.documents": ("Documents", "load_documents"),
     "inference.language_model": ("LanguageModel", "load_language_model"),
     "registry.loading": ("load",),

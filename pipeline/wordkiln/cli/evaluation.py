@@ -11,7 +11,7 @@ from wordkiln.cli.convert import overwrite_option, to_option
 from wordkiln.cli.options import encoder_option, evaluation_options, json_option
 from wordkiln.encoders.encoder import find_encoder
 from wordkiln.errors import InputError
-from wordkiln.evaluation import api
+from wordkiln.evaluation import api, transforms
 from wordkiln.registry.loading import load
 from wordkiln.report.api import write_report
 from wordkiln.storage.location import Location
@@ -64,9 +64,9 @@ def align(
 ) -> None:
     """Write SOURCE, rotated onto TARGET by the words that they share, or by --pairs."""
     write, own, other = open_destination(destination, to, overwrite), load(source), load(target)
-    written = write(as_record(api.align(own, other, pairs)))
+    written = write(as_record(transforms.align(own, other, pairs)))
     if pairs:
-        found = api.translation_accuracy(own, other, pairs)
+        found = transforms.translation_accuracy(own, other, pairs)
         first, five = (formatting.number(found[name]) for name in ("accuracy", "accuracy_at_5"))
         click.echo(
             f"accuracy {first}, among five {five}, on {found['held_out']:,} held-out words; "
@@ -105,7 +105,9 @@ def debias(
         api.read_suite(vectors, **{"bias_reference": vectors} | evaluation),
     )
     before, exempt = load(vectors), evaluation.get("bias_exempt", ())
-    after = api.debias(before, evaluation["bias_pairs"][0], equalize=equalize or (), exempt=exempt)
+    after = transforms.debias(
+        before, evaluation["bias_pairs"][0], equalize=equalize or (), exempt=exempt
+    )
     scores = {"before": suite.score(as_record(before)), "after": suite.score(as_record(after))}
     written = write(as_record(after))
     table = formatting.format_side_by_side(list(scores), list(scores.values()))

@@ -16,7 +16,7 @@ from wordkiln.cli.runs import open_engine
 from wordkiln.config.loading import read_assignments
 from wordkiln.corpus.files import find_corpus
 from wordkiln.errors import InputError
-from wordkiln.evaluation import api
+from wordkiln.evaluation import api, transforms
 from wordkiln.models import build_settings
 from wordkiln.registry.loading import load_from
 from wordkiln.registry.registry import Registry
@@ -107,7 +107,7 @@ def periods(
     sets = [*map(as_embeddings, records)]
     for name, vectors in zip(runs, sets, strict=True):
         file = within(first.output.folder or "", f"aligned/{_folder_name(name)}.parquet")
-        api.align(vectors, sets[-1]).save(file, overwrite=True)
+        transforms.align(vectors, sets[-1]).save(file, overwrite=True)
     found = api.compare(sets[0], sets[-1], topn=top, **first.evaluation.model_dump())
     found |= {"neighbors": api.neighbours_in_each(records, words), "periods": list(runs)}
     found["scores"] = [api.stored_scores(version) for version in versions]

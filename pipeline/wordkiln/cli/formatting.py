@@ -20,7 +20,8 @@ _CHANGES = {
 def format_scores(metrics: Mapping[str, Any], sections: bool = False) -> str:
     rows, notes = [], []
     if held_out := metrics.get("held_out"):
-        covered = f"coverage {held_out['coverage']:.0%} of {held_out['total']:,} {held_out['unit']}"
+        unit = "entries" if held_out["unit"] == "cells" else held_out["unit"]  # its stored name
+        covered = f"coverage {held_out['coverage']:.0%} of {held_out['total']:,} {unit}"
         measures = (name for name in ("loss", "perplexity") if name in held_out)
         rows += [("held-out", name, number(held_out[name]), covered) for name in measures]
     for kind in KINDS:

@@ -20,7 +20,7 @@ from wordkiln.errors import InputError
 _OF_TEXT = pa.schema([("file", pa.string()), ("line", pa.int64()), ("text", pa.string())])
 
 
-def read_rows(
+def read_raw_rows(
     split: FileSplit, lines_before: int, settings: InputSettings, keeps: ColumnFilter
 ) -> Iterator[tuple[pa.Table, pa.Array]]:
     """Yield batches of the columns that `keeps` accepts, each with the text of `input.column`.
@@ -58,7 +58,7 @@ def survey_splits(
             found.append((schema, sum(text.count(b"\n") for text in texts)))
             continue
         schema = pa.schema([])
-        for rows, _ in read_rows(split, 0, settings, keeps):
+        for rows, _ in read_raw_rows(split, 0, settings, keeps):
             schema = unify(schema, rows.schema, split)
             if kind != "jsonl":  # in JSON Lines, any record may add a field
                 break

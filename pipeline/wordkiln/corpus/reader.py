@@ -22,12 +22,13 @@ from wordkiln.arrays import Counts
 from wordkiln.config.periods import Period, date_at_start
 from wordkiln.config.settings import InputSettings, PairInput
 from wordkiln.corpus import splits
+from wordkiln.corpus.arrow_records import from_batches
 from wordkiln.corpus.coalescing import join_pieces
 from wordkiln.corpus.columns import Columns, Source, choose_typed_columns, filters_by_date
 from wordkiln.corpus.files import format_of
 from wordkiln.corpus.long_text import as_cell, bytes_of, contiguous
 from wordkiln.corpus.record_batches import KEEP_ADVICE, ColumnFilter, Records
-from wordkiln.corpus.records import from_batches, read_records
+from wordkiln.corpus.records import read_records
 from wordkiln.corpus.splits import Counters, FileSplit
 from wordkiln.corpus.text_pairs import PairColumns
 from wordkiln.errors import InputError

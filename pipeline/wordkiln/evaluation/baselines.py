@@ -8,7 +8,7 @@ from wordkiln.arrays import Counts
 from wordkiln.examples.example_files import Examples
 from wordkiln.examples.sentences import SentenceChunk
 from wordkiln.storage.manifest import Manifest
-from wordkiln.storage.parts import DamagedError
+from wordkiln.storage.parquet import DamagedError
 from wordkiln.text.token_ids import Sentences
 from wordkiln.vectors.word_vectors import WordVectors
 

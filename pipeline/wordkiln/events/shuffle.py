@@ -16,16 +16,18 @@ import pyarrow as pa
 
 from wordkiln.arrays import Counts
 from wordkiln.config.settings import InputSettings
+from wordkiln.corpus.arrow_records import from_batches
 from wordkiln.corpus.coalescing import join_pieces
 from wordkiln.corpus.columns import Columns, choose_typed_columns
-from wordkiln.corpus.records import from_batches
 from wordkiln.corpus.splits import FileSplit, plan_splits
 from wordkiln.engines.base import Engine
+from wordkiln.engines.buckets import by_bucket
 from wordkiln.errors import InputError
 from wordkiln.events.rows import EventReader, Findings, sort_columns
 from wordkiln.events.sequences import sort_order, to_sequences
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import attempt_path, open_parquet, write_parquet
+from wordkiln.storage.parquet import open_parquet, write_parquet
+from wordkiln.storage.parts import attempt_path
 from wordkiln.storage.stored_file import StoredFile, unchanged
 
 log = logging.getLogger(__name__)
@@ -129,10 +131,7 @@ class _Buckets:
     def scatter(self, file: Location) -> Iterator[tuple[int, pa.Table]]:
         with open_parquet(file) as reader:
             events = reader.read(use_threads=False)
-        bucket_of = self._bucket_of(events)
-        order = np.argsort(bucket_of, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(bucket_of[order])) + 1):
-            yield int(bucket_of[rows[0]]), events.take(rows)
+        yield from by_bucket(events, self._bucket_of(events))
 
     def gather(
         self, task: Callable[[int, pa.Table], Result], bucket: int, pieces: Iterable[pa.Table]

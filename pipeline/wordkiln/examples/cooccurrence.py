@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.examples.distinct_ids import DistinctIds
 from wordkiln.kernels.cooccurrence import LINE_END, count_rows
-from wordkiln.storage.parts import bit_packed
+from wordkiln.storage.parquet import bit_packed
 from wordkiln.text.token_ids import Sentences
 
 SCHEMA = pa.schema([("word", pa.int32()), ("context", pa.int32()), ("count", pa.float32())])

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.arrays import Ids
-from wordkiln.storage.parts import bit_packed
+from wordkiln.storage.parquet import bit_packed
 from wordkiln.text.token_ids import distinct
 
 SCHEMA = pa.schema([("words", pa.list_(pa.int32())), ("contexts", pa.list_(pa.int32()))])

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from wordkiln.arrays import Ids
 from wordkiln.examples.distinct_ids import DistinctIds
-from wordkiln.storage.parts import COMPRESSED
+from wordkiln.storage.parquet import COMPRESSED
 from wordkiln.text.token_ids import Sentences
 
 SCHEMA = pa.schema([("id", pa.string()), ("lines", pa.list_(pa.list_(pa.int32())))])

@@ -15,8 +15,10 @@ import pyarrow as pa
 from wordkiln.arrays import Ids
 from wordkiln.examples import distinct_ids
 from wordkiln.examples.distinct_ids import DistinctIds
+from wordkiln.storage.chunks import ChunkReader, write_chunks
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import ChunkReader, Part, write_chunks, write_row_groups
+from wordkiln.storage.parquet import write_row_groups
+from wordkiln.storage.parts import Part
 from wordkiln.storage.read_ahead import read_ahead
 
 _IDS = "_ids"

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from wordkiln.arrays import Ids
 from wordkiln.examples.distinct_ids import DistinctIds
-from wordkiln.storage.parts import bit_packed
+from wordkiln.storage.parquet import bit_packed
 from wordkiln.text.token_ids import Sentences
 
 # `gaps` has, for each word outside the vocabulary, how many of `words` come before it.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Ids
 from wordkiln.examples.distinct_ids import DistinctIds
-from wordkiln.storage.parts import COMPRESSED
+from wordkiln.storage.parquet import COMPRESSED
 from wordkiln.text.hashing import mix
 from wordkiln.text.token_ids import Sentences
 

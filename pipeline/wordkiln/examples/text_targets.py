@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.examples.distinct_ids import DistinctIds
-from wordkiln.storage.parts import bit_packed
+from wordkiln.storage.parquet import bit_packed
 from wordkiln.text.token_ids import Sentences
 
 SCHEMA = pa.schema([("words", pa.list_(pa.int32())), ("target", pa.list_(pa.float32()))])

@@ -9,7 +9,7 @@ from wordkiln.arrays import Bits, Ids
 from wordkiln.config.settings import ModelSettings
 from wordkiln.examples.distinct_ids import DistinctIds
 from wordkiln.kernels.sampling import draw_windows, subsample_sentences
-from wordkiln.storage.parts import COMPRESSED
+from wordkiln.storage.parquet import COMPRESSED
 from wordkiln.text.token_ids import Sentences
 
 SCHEMA = pa.schema([("center", pa.int32()), ("contexts", pa.list_(pa.int32()))])

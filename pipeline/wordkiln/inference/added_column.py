@@ -15,12 +15,12 @@ from wordkiln.corpus.coalescing import join_pieces
 from wordkiln.corpus.columns import as_text, cells_of, choose_typed_columns, dotted, fold_name
 from wordkiln.corpus.files import find_corpus
 from wordkiln.corpus.nested import FieldPath
-from wordkiln.corpus.raw_rows import conform, read_rows, survey_splits, unify
+from wordkiln.corpus.raw_rows import conform, read_raw_rows, survey_splits, unify
 from wordkiln.corpus.record_batches import KEEP_ADVICE
 from wordkiln.corpus.splits import FileSplit, plan_splits
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
-from wordkiln.inference.results import Outcome, part_path
+from wordkiln.inference.results import JobOutput, part_path
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part
 from wordkiln.storage.stored_file import StoredFile, unchanged
@@ -61,11 +61,11 @@ def find_input(source: InputSettings, result: Location) -> list[StoredFile]:
     return [] if source.table else find_corpus(source, excluded)
 
 
-def outcome_of(results: Sequence[Written], source: str, nulls_as: str) -> Outcome:
+def outcome_of(results: Sequence[Written], source: str, nulls_as: str) -> JobOutput:
     rows, nulls = (sum(counts[name] for _, counts in results) for name in ("rows", "nulls"))
     if not rows:
         raise InputError(f"there is no row in {source}")
-    return Outcome(
+    return JobOutput(
         [part for parts, _ in results for part in parts], {"rows": rows, nulls_as: nulls}
     )
 
@@ -102,7 +102,7 @@ class RowWriter:
         pieces = (
             piece
             for split, before in splits
-            for piece in read_rows(split, before, self.source, self.keeps)
+            for piece in read_raw_rows(split, before, self.source, self.keeps)
         )
         return self.write(number, ((conform(rows, schema), texts) for rows, texts in pieces))
 

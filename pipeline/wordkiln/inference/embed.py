@@ -17,7 +17,7 @@ from wordkiln.encoders.encoder import Encoder, encode_batch, origin_of, require_
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.inference.added_column import RowWriter, find_input, outcome_of
-from wordkiln.inference.results import Outcome, Result, load_once, write_result
+from wordkiln.inference.results import JobOutput, Result, load_once, write_result
 from wordkiln.registry.loading import pin
 from wordkiln.storage.location import Location
 from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Pooling, embed_batch
@@ -78,7 +78,7 @@ def embed(
         origin, layer = (pinned := pin(model)), None
         added = VectorColumn(column, partial(load_once, pinned), pooling)
 
-    def work(staged: Location) -> Outcome:
+    def work(staged: Location) -> JobOutput:
         advice = "choose another with --vector-column"
         written = RowWriter("embed", added, source, staged, keep, advice).copy(files, engine)
         return outcome_of(written, source.name, "rows_without_vector")

@@ -12,7 +12,14 @@ from wordkiln.blas import one_blas_thread
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.inference.approximate import FEWEST_WORDS, Index
-from wordkiln.inference.results import Outcome, Result, load_once, part_path, write_result
+from wordkiln.inference.results import (
+    TASK_PRODUCTS,
+    JobOutput,
+    Result,
+    load_once,
+    part_path,
+    write_result,
+)
 from wordkiln.registry.loading import Pinned, pin
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part
@@ -23,7 +30,6 @@ MOST_NEIGHBOURS = 1000
 SCHEMA = pa.schema({"word": "string", "rank": "int32", "neighbor": "string", "cosine": "float32"})
 _QUERIES_AT_ONCE = 512
 _FILE_ROWS = 4 << 20
-_TASK_PRODUCTS = 1 << 34  # so that a lost task costs minutes at most
 
 
 def knn(
@@ -46,11 +52,11 @@ def knn(
         index = Index.build(matrix, staged, probes, count)
         return len(matrix), index, index.recall(matrix, count)
 
-    def work(staged: Location) -> Outcome:
+    def work(staged: Location) -> JobOutput:
         size, index, recall = engine.run_alone(partial(prepare, staged))
         if size < 2:
             raise InputError(f"{vectors} has only one word")
-        products = size if index else _TASK_PRODUCTS // size
+        products = size if index else TASK_PRODUCTS // size
         most = max(1, min(_FILE_ROWS // count, products, size / engine.capacity.executors))
         step = _QUERIES_AT_ONCE * math.ceil(most / _QUERIES_AT_ONCE)
         tasks = list(enumerate(range(at, min(at + step, size)) for at in range(0, size, step)))
@@ -58,7 +64,9 @@ def knn(
         threads = 1 if engine.capacity.local and len(tasks) > 1 else engine.capacity.replica_cores
         task = partial(_write_neighbours, pinned, index, staged, min(count, size - 1), threads)
         parts = engine.map(task, tasks, "knn", threads)
-        return Outcome(parts, {"words": size, "rows": sum(part.examples for part in parts)}, recall)
+        return JobOutput(
+            parts, {"words": size, "rows": sum(part.examples for part in parts)}, recall
+        )
 
     return write_result("knn", folder, pinned, settings, [], engine, work)
 

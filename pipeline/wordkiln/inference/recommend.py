@@ -19,7 +19,7 @@ from wordkiln.events.rows import group_columns
 from wordkiln.events.shuffle import map_sequences
 from wordkiln.inference.added_column import RowWriter, Written, find_input, outcome_of
 from wordkiln.inference.knn import require_count
-from wordkiln.inference.results import Outcome, Result, load_once, write_result
+from wordkiln.inference.results import TASK_PRODUCTS, JobOutput, Result, load_once, write_result
 from wordkiln.registry.loading import Pinned, is_standalone, pin
 from wordkiln.registry.versions import find_version
 from wordkiln.storage.location import Location
@@ -31,7 +31,7 @@ from wordkiln.vectors.queries import make_filter
 from wordkiln.vectors.ranking import Filter
 
 _EVENT_SETTINGS = ("column", "group_by", "order_by", "session_gap", "time_format")
-_TASK_PRODUCTS, _FEWEST_ITEMS = 1 << 34, 4096  # so that a lost task costs minutes at most
+_FEWEST_ITEMS = 4096
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def recommend_all(
         require_output_rows(find_version(pinned.location).settings["model"])
     files = find_input(source, folder) if has_input else []
 
-    def work(staged: Location) -> Outcome:
+    def work(staged: Location) -> JobOutput:
         size, allowed = engine.run_alone(partial(_prepare, pinned, request))
         column = _Recommendations(pinned, request.topn, allowed, request.decay)
         writer = RowWriter("recommend", column, source, staged, keep)
@@ -158,7 +158,7 @@ def _for_items(writer: RowWriter, pinned: Pinned, size: int, engine: Engine) -> 
         items = pa.DictionaryArray.from_arrays(rows, WordList.of(words).array)
         return writer.write(number, [(pa.table({"item": items.dictionary_decode()}), items)])
 
-    step = max(_FEWEST_ITEMS, min(_TASK_PRODUCTS // size, math.ceil(size / engine.capacity.cores)))
+    step = max(_FEWEST_ITEMS, min(TASK_PRODUCTS // size, math.ceil(size / engine.capacity.cores)))
     return engine.map(write, [*enumerate(range(0, size, step))], "recommend")
 
 

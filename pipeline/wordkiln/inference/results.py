@@ -17,6 +17,7 @@ from wordkiln.storage.staging import STAGING, commit_parts, staging_folder
 from wordkiln.vectors.word_vectors import WordVectors
 from wordkiln.workflow.preflight import require_same_view
 
+TASK_PRODUCTS = 1 << 34  # inner products, so that a lost task costs minutes at most
 _SUCCESS = "_SUCCESS"
 # This includes the temporary files that a killed driver leaves behind.
 _OWN_FILE = re.compile(rf"\.?({RESULT_FILE}|{_SUCCESS})(\.[0-9a-f]{{32}})?|{LEASES}|{STAGING}")
@@ -34,7 +35,7 @@ class Result(Record):
     recall: float | None = None  # of an approximate search
 
 
-class Outcome(NamedTuple):
+class JobOutput(NamedTuple):
     parts: list[Part]
     counts: dict[str, int]
     recall: float | None = None
@@ -57,7 +58,7 @@ def write_result(
     settings: dict[str, Any],
     inputs: Sequence[Location],
     engine: Engine,
-    work: Callable[[Location], Outcome],
+    work: Callable[[Location], JobOutput],
 ) -> Result:
     """Run a job, and replace the earlier result only once the new one is complete.
 

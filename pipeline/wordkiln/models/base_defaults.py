@@ -9,7 +9,7 @@ from wordkiln.registry.loading import analyser_at, is_standalone, load_from
 from wordkiln.registry.versions import ExportResult, find_version
 from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import DamagedError
+from wordkiln.storage.parquet import DamagedError
 
 
 def base_defaults(settings: Settings, needs_dim: bool) -> dict[str, Any]:

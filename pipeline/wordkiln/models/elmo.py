@@ -52,7 +52,7 @@ class ElmoSettings(ModelSettings):
     follows_base = Shape._fields
 
     cells: Integer = Field(default=256, ge=1, le=16_384)
-    """In `elmo`, the memory cells of an LSTM layer. Its output is projected to `model.dim`."""
+    """In `elmo`, the memory cells of an LSTM layer. There must be more than `model.dim`."""
     layers: Integer = Field(default=1, ge=1, le=8)
     """In `elmo`, the LSTM layers in each direction."""
     token_layer: Literal["characters", "words"] = "characters"

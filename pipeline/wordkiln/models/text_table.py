@@ -3,6 +3,8 @@
 A row's length is its token's weight, so the plain mean is the vector that was trained.
 """
 
+import pydantic
+
 from wordkiln.config.settings import ExportSettings, ModelSettings
 from wordkiln.config.value_types import Weighting
 from wordkiln.errors import InputError
@@ -17,6 +19,12 @@ class TextTableSettings(ModelSettings):
 
     base_weighting: Weighting | None = None
     """The weights that a warm start gives the base rows. Default: `sif`, unless they have some."""
+
+    @pydantic.field_validator("window")
+    @classmethod
+    def _ignore_window(cls, _: object) -> object:
+        """A text has no windows, so the value must not reach the fingerprint."""
+        return ModelSettings.model_fields["window"].default
 
     def check(self, export: ExportSettings) -> None:
         super().check(export)

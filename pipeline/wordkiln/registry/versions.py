@@ -16,7 +16,7 @@ from wordkiln.registry.publications import CHOOSE_VERSION, read_pointer
 from wordkiln.storage.layout import VERSION_NAME, VERSIONS
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import FORMAT_VERSION, Artifact, Manifest, Record, StageResult
-from wordkiln.storage.parts import DamagedError
+from wordkiln.storage.parquet import DamagedError
 from wordkiln.text import phrases, wordpiece
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.wordpiece import WordPiece

@@ -15,8 +15,9 @@ from wordkiln.examples.example_files import write_examples
 from wordkiln.examples.held_out import HeldOut, WithHeldOut
 from wordkiln.stages import Job, Outcome, Sizes, Stage
 from wordkiln.stages.vocabulary import VOCABULARY
+from wordkiln.storage.chunks import ChunkReader
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import ChunkReader, Part, pack
+from wordkiln.storage.parts import Part, pack
 from wordkiln.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)

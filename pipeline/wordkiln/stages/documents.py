@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Bits
+from wordkiln.engines.buckets import by_bucket
 from wordkiln.examples import documents, held_out
 from wordkiln.examples.documents import DocumentLines
 from wordkiln.examples.example_files import write_examples
@@ -92,10 +93,7 @@ class _Partitioner:
         words = Sentences(pieces, ids).mask_words(ids >= 0).to_arrow()
         columns = [hashes[line_of], names.take(line_of), (number << 32) + np.arange(len(line_of))]
         lines = pa.table([*columns, words], ["hash", "id", "order", "words"])
-        bucket_of = self._shard_of(hashes[line_of]) // _SHARDS_A_TASK
-        order = np.argsort(bucket_of, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(bucket_of[order])) + 1):
-            yield int(bucket_of[rows[0]]), lines.take(rows)
+        yield from by_bucket(lines, self._shard_of(hashes[line_of]) // _SHARDS_A_TASK)
 
     def write(self, _: int, pieces: Iterable[pa.Table]) -> tuple[list[Part], Counter[str]]:
         parts: list[Part] = []

@@ -18,9 +18,10 @@ from wordkiln.examples.windows import Windows
 from wordkiln.kernels.sampling import keep_thresholds
 from wordkiln.stages import Job, Outcome, Sizes, Stage
 from wordkiln.stages.vocabulary import VOCABULARY
+from wordkiln.storage.chunks import ChunkReader
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import StageResult
-from wordkiln.storage.parts import ChunkReader, Part
+from wordkiln.storage.parts import Part
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.vocabulary import Vocabulary
 

@@ -37,6 +37,7 @@ from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.wordpiece import WordPiece
 from wordkiln.training.warm_start import require_dimensions
 from wordkiln.training.weighted_rows import base_vectors
+from wordkiln.vectors.alignment import procrustes
 from wordkiln.vectors.formats.parquet import write_matrix
 from wordkiln.vectors.neighbours import row_norms, unit_rows
 from wordkiln.vectors.text_vectors import Pooling, embed_batch, sif_weights
@@ -112,7 +113,7 @@ class _Writer:
         rows -= rows.mean(axis=0)
         with one_blas_thread():
             if base:
-                matrix = _procrustes(vectors - mean, self._base_texts(base, texts))
+                matrix = procrustes((vectors - mean).T @ self._base_texts(base, texts))
             else:
                 matrix = _principal_axes(vectors - mean, rows, self.settings.model.dim)
             table = (
@@ -178,11 +179,6 @@ def _offset(vectors: Floats) -> Doubles:
 def _principal_axes(texts: Doubles, tokens: Floats, dim: int) -> Floats:
     spread = texts.T @ texts / len(texts) + _WEIGHT_OF_TOKENS * tokens.T @ tokens / len(tokens)
     return np.asarray(np.linalg.eigh(spread)[1][:, ::-1][:, :dim], np.float32)
-
-
-def _procrustes(texts: Doubles, wanted: Floats) -> Floats:
-    left, _, right = np.linalg.svd(texts.T @ wanted, full_matrices=False)
-    return np.asarray(left @ right, np.float32)
 
 
 def _builds_on(settings: Settings) -> list[str]:

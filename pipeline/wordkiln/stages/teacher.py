@@ -25,7 +25,8 @@ from wordkiln.stages import Job, Outcome, Stage
 from wordkiln.stages.wordpiece import WORDPIECE, pieces_folder
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts, StageResult, newest_artifacts
-from wordkiln.storage.parts import DamagedError, Part, Use, attempt_path, open_parquet, pack
+from wordkiln.storage.parquet import DamagedError, open_parquet
+from wordkiln.storage.parts import Part, Use, attempt_path, pack
 from wordkiln.storage.pretrained import Pretrained
 from wordkiln.storage.stored_file import StoredFile
 from wordkiln.text.sample import sample_lines

@@ -17,6 +17,7 @@ import pyarrow as pa
 from wordkiln.arrays import Counts
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.text_pairs import Role
+from wordkiln.engines.buckets import by_bucket
 from wordkiln.errors import InputError, NothingToLearnError
 from wordkiln.examples.example_files import write_examples
 from wordkiln.examples.held_out import HeldOut, WithHeldOut
@@ -106,10 +107,7 @@ class _Shuffle:
             "text": texts.take(own).to_arrow(),
             "unknown": (block.lines.lengths - texts.lengths)[[own, anchors[own]]].sum(axis=0),
         }
-        table, bucket_of = pa.table(columns), groups % self.buckets
-        order = np.argsort(bucket_of, kind="stable")
-        for run in np.split(order, np.flatnonzero(np.diff(bucket_of[order])) + 1):
-            yield int(bucket_of[run[0]]), table.take(run)
+        yield from by_bucket(pa.table(columns), groups % self.buckets)
 
     def write(self, bucket: int, pieces: Iterable[pa.Table]) -> tuple[list[Part], Counter[str]]:
         parts, counts, random = list[Part](), Counter[str](), np.random.default_rng(bucket)

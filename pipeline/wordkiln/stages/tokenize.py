@@ -16,7 +16,8 @@ from wordkiln.events.rows import Findings
 from wordkiln.events.shuffle import map_sequences
 from wordkiln.stages import Job, Outcome, Stage
 from wordkiln.stages.wordpiece import pieces_folder, tokenizer_stages
-from wordkiln.storage.parts import Part, discard, write_parquet
+from wordkiln.storage.parquet import write_parquet
+from wordkiln.storage.parts import Part, discard
 from wordkiln.text import token_cache
 from wordkiln.text.token_block import LONGEST_TOKEN
 from wordkiln.text.token_cache import SPLITS_FILE, TokenizeResult
@@ -70,7 +71,8 @@ def _tokenize(job: Job) -> Outcome:
             f"the corpus is empty: tokenize found no token in {job.settings.input.name}"
             + ("; if it has text, check the tokenize settings" if counts["documents"] else "")
         )
-    write_parquet(job.folder / SPLITS_FILE, pa.Table.from_pylist(splits))
+    schema = pa.schema((name, pa.int64()) for name in empty)  # or an `end` of nulls has no type
+    write_parquet(job.folder / SPLITS_FILE, pa.Table.from_pylist(splits, schema))
     located = list(locate(splits))
     splits_of_parts = [splits for each in results for splits in each.splits_of_parts]
     written = zip((part for each in results for part in each.parts), splits_of_parts, strict=True)

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import DamagedError, Part, Use
+from wordkiln.storage.parquet import DamagedError
+from wordkiln.storage.parts import Part, Use
 from wordkiln.storage.stored_file import Identity
 
 RESULT_FILE = "_manifest.json"  # of a batch job; Parquet readers skip names that start with _

@@ -1,42 +1,24 @@
-"""The files that tasks write, and Parquet files that are read back a chunk at a time."""
+"""The files that tasks write, as a manifest lists them."""
 
 import logging
 import uuid
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Literal, Self, TypeVar
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from wordkiln.errors import WordkilnError, printable
 from wordkiln.storage.location import Location
-from wordkiln.storage.stores import is_corruption
-from wordkiln.watchdog import heartbeat
+from wordkiln.storage.parquet import (
+    DamagedError,
+    open_parquet,
+)
 
 log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Use = Literal["tokens", "examples", "held_out", "ids", "start"]
 
-_ROWS_AT_ONCE, _FILES_KEPT_OPEN = 1 << 12, 256
-VERIFIED_READS = {"pre_buffer": False, "page_checksum_verification": True}
-COMPRESSED = {"compression": "zstd", "use_dictionary": False}
-
-
-class DamagedError(WordkilnError):
-    """A file that a stage wrote is missing or corrupt. The only argument is its location."""
-
-    @property
-    def file(self) -> Location:
-        file: Location = self.args[0]
-        return file
-
-    def __str__(self) -> str:
-        return printable(f"{self.file} is missing or damaged")
+_ROWS_AT_ONCE = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -120,103 +102,3 @@ def pack(items: Sequence[Item], sizes: Sequence[int], capacity: int) -> list[lis
         runs[-1].append(item)
         left -= size
     return runs
-
-
-def write_parquet(file: Location, table: pa.Table) -> None:
-    with file.create() as stream:
-        pq.write_table(table, stream, write_page_checksum=True, **COMPRESSED)
-
-
-def bit_packed(ids: Iterable[str], repetitive: Iterable[str] = ()) -> dict[str, Any]:
-    """An encoding for columns that every epoch reads: twice as fast as zstd, and a fifth larger."""
-    return {
-        "compression": "none",
-        "column_encoding": dict.fromkeys(ids, "DELTA_BINARY_PACKED"),
-        "use_dictionary": list(repetitive),
-    }
-
-
-def write_chunks(
-    folder: Location,
-    stem: str,
-    schema: pa.Schema,
-    chunks: Iterable[pa.Table],
-    encoding: Mapping[str, Any] = COMPRESSED,
-    **contents: Any,
-) -> list[Part]:
-    """Write one Parquet file with a row group per chunk, or no file if every chunk is empty."""
-    path = attempt_path(stem, ".parquet")
-    if sizes := write_row_groups(folder / path, schema, filter(len, chunks), encoding):
-        return [Part.written(folder, path, chunks=len(sizes), examples=sum(sizes), **contents)]
-    (folder / path).remove()
-    return []
-
-
-def write_row_groups(
-    file: Location, schema: pa.Schema, groups: Iterable[pa.Table], encoding: Mapping[str, Any]
-) -> list[int]:
-    """Return the number of rows in each group."""
-    sizes = []
-    # The kernels index memory with these ids unchecked, so every page carries a checksum.
-    options = {"write_statistics": False, "write_page_checksum": True, **encoding}
-    with file.create() as stream, pq.ParquetWriter(stream, schema, **options) as writer:
-        for group in groups:
-            writer.write_table(group, row_group_size=len(group))
-            sizes.append(len(group))
-    return sizes
-
-
-@contextmanager
-def noticing_damage(file: Location) -> Iterator[None]:
-    """Raise DamagedError for a corrupt file. Other errors pass through, so that tasks retry."""
-    try:
-        yield
-    except (OSError, pa.ArrowInvalid) as error:
-        if is_corruption(error):
-            raise DamagedError(file) from error
-        raise
-
-
-@contextmanager
-def open_parquet(file: Location, **options: Any) -> Iterator[pq.ParquetFile]:
-    """Open a Parquet file that a stage wrote. Its checksums are verified as it is read."""
-    with noticing_damage(file), file.open() as source:
-        yield pq.ParquetFile(source, **VERIFIED_READS, **options)
-
-
-class ChunkReader:
-    """Reads chunks of an artifact's parts in any order. Threads may share one."""
-
-    def __init__(self, folder: Location) -> None:
-        self._folder = folder
-
-    def read(self, path: str, *chunks: int) -> pa.Table:
-        heartbeat()
-        file = self._folder / path
-        try:
-            with noticing_damage(file):
-                source, footer = _opened(file)
-                with nullcontext(source) if source else file.open() as stream:
-                    reader = pq.ParquetFile(stream, metadata=footer, **VERIFIED_READS)
-                    return reader.read_row_groups(chunks, use_threads=False)
-        except BaseException:
-            _opened.cache_clear()  # its credentials may have expired
-            raise
-
-    def read_all(self, parts: Sequence[Part]) -> Iterable[pa.Table]:
-        return (self.read(part.path, chunk) for part in parts for chunk in range(part.chunks))
-
-    def read_column(self, part: Part, name: str) -> pa.ChunkedArray:
-        """Read one column from all the chunks of a part."""
-        with open_parquet(self._folder / part.path) as file:
-            return file.read([name], use_threads=False)[name]
-
-
-@lru_cache(maxsize=_FILES_KEPT_OPEN)
-def _opened(file: Location) -> tuple[pa.NativeFile | None, pq.FileMetaData]:
-    """A part never changes, so a worker keeps its footer.
-
-    A remote file also stays open, which saves two requests. On NFS, that would block its deletion.
-    """
-    source = file.open()
-    return None if file.is_local else source, pq.ParquetFile(source, **VERIFIED_READS).metadata

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64
 
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import DamagedError, Part, noticing_damage
+from wordkiln.storage.parquet import DamagedError, noticing_damage
+from wordkiln.storage.parts import Part
 
 Bytes = NDArray[np.uint8]
 _ALIGNMENT = 8

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from wordkiln.arrays import Counts, Doubles
 from wordkiln.config.settings import PhraseSettings
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import open_parquet, write_parquet
+from wordkiln.storage.parquet import open_parquet, write_parquet
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.token_ids import Sentences
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from wordkiln.arrays import Counts, Ids
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import open_parquet
+from wordkiln.storage.parquet import open_parquet
 from wordkiln.text.token_ids import Sentences, distinct
 
 LONGEST_TOKEN = 256  # characters

@@ -10,7 +10,8 @@ import pyarrow as pa
 from wordkiln.corpus.splits import FileSplit
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Artifact, StageResult, newest_artifacts
-from wordkiln.storage.parts import DamagedError, Part, open_parquet
+from wordkiln.storage.parquet import DamagedError, open_parquet
+from wordkiln.storage.parts import Part
 from wordkiln.storage.stored_file import StoredFile
 from wordkiln.text.token_block import TokenBlock
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from wordkiln.arrays import Counts, Ids
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import open_parquet, write_parquet
+from wordkiln.storage.parquet import open_parquet, write_parquet
 from wordkiln.text.word_list import WordList
 
 FILE_NAME = "vocabulary.parquet"

@@ -13,7 +13,8 @@ import pyarrow as pa
 from wordkiln.arrays import Floats
 from wordkiln.registry.loading import Pinned
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import Part, attempt_path, open_parquet, write_parquet
+from wordkiln.storage.parquet import open_parquet, write_parquet
+from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.storage.segments import write_arrays
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.word_list import WordList

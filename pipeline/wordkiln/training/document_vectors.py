@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.engines.base import Engine
+from wordkiln.storage.chunks import ChunkReader
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import ChunkReader, Part, attempt_path, pack
+from wordkiln.storage.parts import Part, attempt_path, pack
 from wordkiln.training.fitted import FittedModel
 from wordkiln.training.stored_model import Shard
 from wordkiln.vectors.formats.parquet import DOCUMENT_SHRINKAGE_FILE, write_matrix

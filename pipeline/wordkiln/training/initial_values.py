@@ -10,7 +10,7 @@ from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import DamagedError
+from wordkiln.storage.parquet import DamagedError
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.stored_model import (
     Shard,

@@ -18,7 +18,8 @@ from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.models import base
 from wordkiln.models.base import Loss, NoisePool, TrainedModel, WorkingSet
 from wordkiln.models.tables import Table, Tables
-from wordkiln.storage.parts import ChunkReader, Part, attempt_path
+from wordkiln.storage.chunks import ChunkReader
+from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.storage.read_ahead import read_ahead
 from wordkiln.storage.segments import read_arrays, read_segments, write_arrays, write_segments
 from wordkiln.training.base_rate import BaseRate, SlowedRows

@@ -12,7 +12,8 @@ from wordkiln.models.tables import Table
 from wordkiln.models.weight_files import write_weights
 from wordkiln.storage.layout import weights_path
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import Part, attempt_path, open_parquet, write_parquet
+from wordkiln.storage.parquet import open_parquet, write_parquet
+from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.storage.segments import write_arrays
 from wordkiln.text import phrases, vocabulary, wordpiece
 from wordkiln.training.base_words import StagedWords

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wordkiln.arrays import Counts, Floats
+from wordkiln.arrays import Counts, Doubles, Floats
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.word_list import WordDict, WordList
 from wordkiln.vectors.neighbours import unit_rows
@@ -47,8 +47,12 @@ def _first_shared(
 def best_rotation(vectors: Floats, targets: Floats, dim: int) -> Floats:
     """A (dim, dim) rotation. A wider row holds several vectors, which are all rotated alike."""
     own, wanted = (unit_rows(each).reshape(-1, dim) for each in (vectors, targets))
-    product = own.T.astype(np.float64) @ wanted + _PULL_TO_IDENTITY * np.eye(dim)
-    left, _, right = np.linalg.svd(product)
+    return procrustes(own.T.astype(np.float64) @ wanted + _PULL_TO_IDENTITY * np.eye(dim))
+
+
+def procrustes(product: Doubles) -> Floats:
+    """Given XᵀY, the map R with orthonormal columns that brings XR nearest to Y."""
+    left, _, right = np.linalg.svd(product, full_matrices=False)
     return np.asarray(left @ right, np.float32)
 
 

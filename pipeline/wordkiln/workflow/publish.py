@@ -27,7 +27,7 @@ from wordkiln.registry.versions import (
 from wordkiln.report.subject import Decision
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import DamagedError
+from wordkiln.storage.parquet import DamagedError
 from wordkiln.workflow import STAGES
 from wordkiln.workflow.evaluate import Evaluation, Scored
 from wordkiln.workflow.fingerprints import Targets

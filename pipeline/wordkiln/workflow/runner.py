@@ -18,7 +18,8 @@ from wordkiln.stages.train import TRAIN
 from wordkiln.storage.layout import WORK
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.manifest import Artifact, Manifest
-from wordkiln.storage.parts import DamagedError, discard, remove_all_but
+from wordkiln.storage.parquet import DamagedError
+from wordkiln.storage.parts import discard, remove_all_but
 from wordkiln.training.checkpoint import Checkpoint
 from wordkiln.training.fitters import FitResult
 from wordkiln.workflow import STAGES

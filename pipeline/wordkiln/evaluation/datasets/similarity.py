@@ -54,9 +54,6 @@ def read_similarity(
     return kind(pairs, np.array(ratings), skipped, untagged)
 
 
-read_sentences = partial(read_similarity, sentences=True)
-
-
 def _as_declared(file: Location, rows: list[Row], declared: Sequence[str]) -> _Table:
     columns, rows = resolve_columns(file, rows, declared, _MEANINGS)
     if not all(map(str.isdecimal, declared)):

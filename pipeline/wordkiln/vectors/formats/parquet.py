@@ -14,7 +14,7 @@ from wordkiln.arrays import Floats
 from wordkiln.errors import InputError
 from wordkiln.kernels.table_layout import LINE_FLOATS
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import VERIFIED_READS
+from wordkiln.storage.parquet import VERIFIED_READS
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.subwords import Ngrams
 from wordkiln.text.word_list import WordList
