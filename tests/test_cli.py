@@ -180,3 +180,4 @@ def test_the_demo_ends_with_scores_neighbours_and_files(command, output):
     assert status == 0
     assert "replicas 2" in err
     assert all(piece in out for piece in ("wordsim353", "questions-words", "senate", "vectors.bin"))
+    assert Path(out.splitlines()[-1].partition(": ")[2]).read_text().lower().startswith("<!doctype")

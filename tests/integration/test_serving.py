@@ -34,12 +34,14 @@ def test_faiss_finds_documents(run, tmp_path, monkeypatch):
     exec(SEARCH, names := {})
     found = names["search"]("T1w5, t1w6")
     assert (len(found), found[0][0], 0.5 < found[0][1] <= 1) == (3, "t1w1 t1w2", True)
+    assert names["search"]("unknown") == []
 
 
 def test_faiss_recommends_as_wordkiln_does(vectors):
     exec(RECOMMEND, names := {})
     for history in (["i7"], ["i20", "new", "i7", "i8"]):
         assert names["recommend"](history) == items_of(vectors.recommend(history))
+    assert names["recommend"](["new"]) == names["recommend"]([]) == []
 
 
 @pytest.mark.full

@@ -11,6 +11,7 @@ from wordkiln.cli.runs import print_scores, run_stage
 from wordkiln.config.loading import read_assignments
 from wordkiln.errors import InputError
 from wordkiln.registry.loading import load_from
+from wordkiln.registry.versions import REPORT
 from wordkiln.vectors.embeddings import as_embeddings
 
 _WORDS = ("war", "senate", "tax", "france", "school", "oil", "january")
@@ -53,3 +54,4 @@ def demo(output: str, assignments: Sequence[str], verbose: bool) -> None:
         click.echo(f"{word:<9} {', '.join(other for other, _ in vectors.most_similar(word, 6))}")
     click.echo(f"\nFiles in {version.folder}")
     click.echo(", ".join(part.path for part in version.manifest.parts))
+    click.echo(f"\nOpen the report in a browser: {version.folder / REPORT}")

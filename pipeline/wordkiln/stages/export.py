@@ -91,7 +91,7 @@ def _export(job: Job) -> Outcome:
     result = ExportResult(words=metrics["words"], dimensions=metrics["dimensions"], metrics=metrics)
     if base_words:
         result.base_words = base_words.size
-        summary += f", with {base_words.size:,} words from the base model"
+        summary += f", words that only the base model has {base_words.size:,}"
     return Outcome(summary, parts, job.inputs[TRAIN].manifest.account, result)
 
 
