@@ -18,7 +18,7 @@ from wordkiln.models import build_settings
 from wordkiln.storage.manifest import FORMAT_VERSION
 from wordkiln.workflow import runner
 
-LAST_RELEASED_FORMAT = 1
+LAST_RELEASED_FORMAT = 2
 TEXT = "T0w1 t0w2 t1w3 unheard"
 MODELS = {
     "skipgram": {"phrases.enabled": True, "phrases.min_count": 2, "phrases.threshold": 0.01},

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from wordkiln.report.api import write_report
     from wordkiln.vectors.embeddings import Embeddings
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Documents",
     "Embeddings",
