@@ -118,7 +118,7 @@ def test_a_result_is_replaced_only_by_a_whole_one_and_nothing_else_ever(embed_fi
 def test_knn_equals_a_full_sort(cluster, tmp_path, monkeypatch, count):
     monkeypatch.setattr(neighbours, "_CANDIDATES_AT_ONCE", 32)
     monkeypatch.setattr(knn_job, "_QUERIES_AT_ONCE", 16)
-    monkeypatch.setattr(knn_job, "_TASK_PRODUCTS", 150 * 40)
+    monkeypatch.setattr(knn_job, "TASK_PRODUCTS", 150 * 40)
     matrix = np.random.default_rng(0).standard_normal((150, 5)).astype(np.float32)
     matrix[9] = 0
     np.save(tmp_path / "v.npy", matrix)

@@ -111,4 +111,4 @@ def test_every_setting_is_in_some_fingerprint():
 @pytest.mark.parametrize("kind", ["distilled", "contrastive"])
 def test_a_window_has_no_effect_on_a_table_for_texts(kind):
     usual = build_settings({"model.kind": kind})
-    assert build_settings({"model.kind": kind, "model.window": 7}) == usual
+    assert build_settings({"model.kind": kind, "model.window": 7}).sections() == usual.sections()
