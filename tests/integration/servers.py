@@ -104,6 +104,11 @@ class Standalone(ExitStack):
             "SPARK_HOME": str(home),
             "SPARK_LOCAL_IP": LOOPBACK,
             "SPARK_LOCAL_DIRS": str(self.folder / "scratch"),
+            # Each executor leaves its unpacked archive behind, which is over 1 GB.
+            "SPARK_WORKER_OPTS": " ".join(
+                f"-Dspark.worker.cleanup.{each}"
+                for each in ("enabled=true", "interval=15", "appDataTtl=15")
+            ),
             "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
