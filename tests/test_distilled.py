@@ -67,12 +67,8 @@ class TestDistilled(ModelContract):
 
 
 def test_the_stage_holds_the_teachers_vectors_of_a_bounded_sample_and_of_each_token(distil, topics):
-    from sentence_transformers import SentenceTransformer
-
-    stage, teacher = (
-        folder(distil("teacher", {"model.sample_mb": 0.01})),
-        SentenceTransformer(tiny_teacher()),
-    )
+    teacher = pytest.importorskip("sentence_transformers").SentenceTransformer(tiny_teacher())
+    stage = folder(distil("teacher", {"model.sample_mb": 0.01}))
     texts, tokens = (pq.read_table(stage / name).to_pydict() for name in ("texts", "tokens"))
 
     assert 10_300 < sum(map(len, texts["text"])) <= 0.01 * 2**20
