@@ -148,7 +148,7 @@ class Location:
             raise InputError(f"{self} does not exist")
         if not info.is_file:
             raise InputError(f"{self} is not a regular file")
-        return StoredFile(self, info.size, _modified_ns(info, self))
+        return StoredFile(self, info.size, _modified_ns(info, self), self._changed_ns())
 
     def size(self) -> int:
         """The size of a file that was just written. If it is missing, the storage has failed."""
@@ -360,8 +360,15 @@ class Location:
 
     def _entry(self, info: fs.FileInfo) -> Entry:
         child = self / info.base_name
-        file = StoredFile(child, info.size, _modified_ns(info, child)) if info.is_file else None
-        return Entry(child, info.type == fs.FileType.Directory, file)
+        if not info.is_file:
+            return Entry(child, info.type == fs.FileType.Directory, None)
+        file = StoredFile(child, info.size, _modified_ns(info, child), child._changed_ns())
+        return Entry(child, False, file)
+
+    def _changed_ns(self) -> int:
+        if archive := self.stored_as:
+            return archive.changed_ns
+        return os.stat(self.path).st_ctime_ns if self.is_local else 0
 
     def _scan(self) -> list[Entry]:
         """Arrow's listing leaves out broken links, and fails on a name that is not UTF-8."""
@@ -380,8 +387,8 @@ class Location:
                     raise
             else:
                 is_file, is_folder = stat.S_ISREG(info.st_mode), stat.S_ISDIR(info.st_mode)
-                file = StoredFile(child, info.st_size, info.st_mtime_ns) if is_file else None
-                entries.append(Entry(child, is_folder, file))
+                file = StoredFile(child, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
+                entries.append(Entry(child, is_folder, file if is_file else None))
         return entries
 
     def _list(self, recursive: bool) -> list[fs.FileInfo]:

@@ -17,15 +17,22 @@ Identity = tuple[str, int, int]  # of a user's file: its path, size and modifica
 
 @dataclass(frozen=True)
 class StoredFile:
-    """A user's file. It counts as unchanged while its path, size and time stay the same."""
+    """A user's file, as a listing describes it."""
 
     location: "Location"
     size: int
     modified_ns: int
+    # On a disk, the time of the last change to the file or its attributes. No program can set it.
+    changed_ns: int = 0
 
     @property
     def identity(self) -> Identity:
         return str(self.location), self.size, self.modified_ns
+
+    @property
+    def stamp(self) -> str:
+        """A key for caches. It also changes if a build keeps the file's size and time."""
+        return repr((*self.identity, self.changed_ns))
 
 
 @contextmanager
