@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Floats, Ids
@@ -19,6 +20,7 @@ ENCODING = bit_packed(["word", "context"], repetitive=["count"])
 
 # Counts are fixed-point, and this is 1. Distances up to 16 divide it, and 8e11 fits in 64 bits.
 _UNIT = 720_720 * 16
+_SHUFFLED_TOGETHER = 8  # entries
 
 
 class Cooccurrences(NamedTuple):
@@ -35,6 +37,24 @@ class Cooccurrences(NamedTuple):
     @staticmethod
     def from_table(chunk: pa.Table) -> "Cooccurrences":
         return Cooccurrences(*(chunk[name].to_numpy() for name in SCHEMA.names))
+
+    @staticmethod
+    def shuffled(
+        chunks: Sequence["Cooccurrences"], word_counts: Counts, random: Generator
+    ) -> list["Cooccurrences"]:
+        """Exchange the counts of entries for which word frequencies predict about the same.
+
+        In shuffled text, an entry's expected count follows the product of its words' counts.
+        """
+        words, contexts, counts = map(np.concatenate, zip(*chunks, strict=True))
+        ranked = np.argsort(word_counts[words].astype(np.float64) * word_counts[contexts])
+        groups = np.arange(len(ranked)) // _SHUFFLED_TOGETHER
+        partners = ranked[np.argsort(groups + random.random(len(ranked)))]
+        mixed = np.empty_like(counts)
+        mixed[ranked] = counts[partners]
+        ends = np.cumsum([len(chunk.counts) for chunk in chunks])
+        dealt = np.split(mixed, ends[:-1])
+        return [chunk._replace(counts=own) for chunk, own in zip(chunks, dealt, strict=True)]
 
     def distinct_ids(self) -> DistinctIds:
         return DistinctIds.of(self.words, self.contexts)

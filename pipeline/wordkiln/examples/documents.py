@@ -1,15 +1,17 @@
 """The examples of doc2vec: one row per document, with its id and its lines of word ids."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.random import Generator
 
-from wordkiln.arrays import Ids
+from wordkiln.arrays import Counts, Ids
 from wordkiln.examples.distinct_ids import DistinctIds
 from wordkiln.storage.parquet import COMPRESSED
-from wordkiln.text.token_ids import Sentences
+from wordkiln.text.token_ids import Sentences, shuffle_words
 
 SCHEMA = pa.schema([("id", pa.string()), ("lines", pa.list_(pa.list_(pa.int32())))])
 TAIL = 0.1  # the fraction at the end of each line that `split_tails` holds out
@@ -37,6 +39,13 @@ class DocumentLines(NamedTuple):
         names = pc.run_end_encode(lines["id"].combine_chunks())
         offsets = np.concatenate([[0], names.run_ends.to_numpy()]).astype(np.int32)
         return names.values, DocumentLines(offsets, Sentences.from_arrow(lines["words"]))
+
+    @staticmethod
+    def shuffled(
+        chunks: Sequence["DocumentLines"], word_counts: Counts, random: Generator
+    ) -> list["DocumentLines"]:
+        mixed = shuffle_words([chunk.lines for chunk in chunks], random)
+        return [chunk._replace(lines=own) for chunk, own in zip(chunks, mixed, strict=True)]
 
     def distinct_ids(self) -> DistinctIds:
         return DistinctIds.of(self.lines.words)

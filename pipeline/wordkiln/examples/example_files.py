@@ -11,8 +11,9 @@ from itertools import groupby
 from typing import Any, Protocol, Self
 
 import pyarrow as pa
+from numpy.random import Generator
 
-from wordkiln.arrays import Ids
+from wordkiln.arrays import Counts, Ids
 from wordkiln.examples import distinct_ids
 from wordkiln.examples.distinct_ids import DistinctIds
 from wordkiln.storage.chunks import ChunkReader, write_chunks
@@ -38,6 +39,14 @@ class Chunk(Protocol):
 
     def renumbered(self, words: Ids, contexts: Ids) -> Self:
         """Replace each word w by words[w]. If contexts have their own ids, replace those too."""
+
+
+class HeldOutChunk(Chunk, Protocol):
+    """A kind of examples that a model is also scored on."""
+
+    @staticmethod
+    def shuffled(chunks: Sequence[Any], word_counts: Counts, random: Generator, /) -> list[Any]:
+        """Mix these chunks, so that only the frequencies of their words are left to predict."""
 
 
 ChunkType = type[Chunk]

@@ -9,7 +9,6 @@ from pydantic import BaseModel
 
 from wordkiln.arrays import Bits, Counts
 from wordkiln.storage.manifest import StageResult
-from wordkiln.text.hashing import mix
 from wordkiln.text.token_ids import Sentences
 
 MOST_TOKENS = 50_000  # the expected number to hold out of a large corpus
@@ -26,13 +25,10 @@ class WithHeldOut(StageResult):
 
 
 def choose_held_out(
-    sentences: Sentences, word_hashes: Bits, corpus_counts: Counts, share: float, longest: float
+    sentences: Sentences, hashes: Bits, corpus_counts: Counts, share: float, longest: float
 ) -> NDArray[np.bool_]:
-    """Flag the held-out sentences. `word_hashes` and `corpus_counts` are indexed by word id."""
+    """Flag the held-out sentences. Each has a hash, and `corpus_counts` is indexed by word id."""
     starts, lengths = sentences.offsets[:-1], sentences.lengths
-    places = np.arange(len(sentences.words), dtype=np.int32) - np.repeat(starts, lengths)
-    mixed = mix(word_hashes[sentences.words] + places.astype(np.uint32))
-    hashes = mix(np.add.reduceat(mixed, starts, dtype=np.uint32))
     chosen = (hashes < share * 2.0**32) & (lengths <= longest)
 
     # Duplicates have the same hash and could far exceed the share, so none of them is held out.

@@ -1,14 +1,16 @@
 """The corpus as word ids, with one row per line."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.random import Generator
 
-from wordkiln.arrays import Ids
+from wordkiln.arrays import Counts, Ids
 from wordkiln.examples.distinct_ids import DistinctIds
 from wordkiln.storage.parquet import bit_packed
-from wordkiln.text.token_ids import Sentences
+from wordkiln.text.token_ids import Sentences, shuffle_words
 
 # `gaps` has, for each word outside the vocabulary, how many of `words` come before it.
 SCHEMA = pa.schema([("words", pa.list_(pa.int32())), ("gaps", pa.list_(pa.int32()))])
@@ -30,6 +32,13 @@ class SentenceChunk(NamedTuple):
     @staticmethod
     def from_table(table: pa.Table) -> "SentenceChunk":
         return SentenceChunk(table)
+
+    @staticmethod
+    def shuffled(
+        chunks: Sequence["SentenceChunk"], word_counts: Counts, random: Generator
+    ) -> list["SentenceChunk"]:
+        texts = shuffle_words([chunk.all_words(unknown=-1) for chunk in chunks], random)
+        return [SentenceChunk(to_table(text)) for text in texts]
 
     def known_words(self) -> Sentences:
         offsets, words = Sentences.from_arrow(self.table["words"])

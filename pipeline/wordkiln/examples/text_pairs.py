@@ -1,16 +1,18 @@
 """The examples of a contrastive model: one row per pair, with the token ids of its texts."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Ids
 from wordkiln.examples.distinct_ids import DistinctIds
 from wordkiln.storage.parquet import COMPRESSED
 from wordkiln.text.hashing import mix
-from wordkiln.text.token_ids import Sentences
+from wordkiln.text.token_ids import Sentences, shuffle_words
 
 # `texts` has the anchor, the positive, and then any hard negatives. None is empty.
 SCHEMA = pa.schema([("texts", pa.list_(pa.list_(pa.int32())))])
@@ -31,6 +33,13 @@ class TextPairs(NamedTuple):
         pairs = chunk["texts"].combine_chunks()
         offsets = pairs.offsets.to_numpy()
         return TextPairs(offsets - offsets[0], Sentences.from_arrow(pairs.flatten()))
+
+    @staticmethod
+    def shuffled(
+        chunks: Sequence["TextPairs"], word_counts: Counts, random: Generator
+    ) -> list["TextPairs"]:
+        mixed = shuffle_words([chunk.texts for chunk in chunks], random)
+        return [chunk._replace(texts=own) for chunk, own in zip(chunks, mixed, strict=True)]
 
     def distinct_ids(self) -> DistinctIds:
         return DistinctIds.of(self.texts.words)

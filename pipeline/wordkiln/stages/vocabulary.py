@@ -24,7 +24,7 @@ from wordkiln.stages.wordpiece import pieces_folder, tokenizer_stages
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part
 from wordkiln.text import vocabulary, wordpiece
-from wordkiln.text.hashing import hash_words
+from wordkiln.text.hashing import hash_sentences, hash_words, mix
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.token_cache import TokensResult
 from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
@@ -44,6 +44,7 @@ class VocabularyResult(WithHeldOut):
     tokens_outside_vocabulary: int
     words_without_context: int = 0  # they never share a line with another word
     lines_over_largest_window: int = 0
+    text_checksum: int = 0  # the sum of the lines' hashes, so files and their order do not matter
 
 
 def _build_vocabulary(job: Job) -> Outcome:
@@ -70,6 +71,7 @@ def _build_vocabulary(job: Job) -> Outcome:
     counts = Counter(distinct_words=distinct, words=len(words), tokens=tokens)
     if job.settings.model.embeds_texts:  # its examples are not lines
         counts["tokens_outside_vocabulary"] = tokens - known
+        counts["text_checksum"] = sum(job.engine.map(_checksum_of_texts, files))
         statistics = statistics.without_tokens(outside_vocabulary=tokens - known)
         result = VocabularyResult(held_out=HeldOut(unit="tokens", known=0, unknown=0), **counts)
         summary = (
@@ -149,6 +151,16 @@ def _require_words(job: Job, words: Vocabulary, distinct: int, tokens: int) -> N
         )
 
 
+def _checksum_of_texts(file: Location) -> int:
+    """Add up the hashes of a file's lines. In pairs, a hash covers the text's anchor too."""
+    block = TokenBlock.read(file)
+    hashes = hash_sentences(block.lines, hash_words(block.spellings))
+    if "role" in block.positions.schema.names:
+        _, anchors, rows = np.unique(block.document_numbers(), True, True)
+        hashes = hashes * (mix(hashes[anchors])[rows] | 1)
+    return int(hashes.sum(dtype=np.uint64))
+
+
 @dataclass(frozen=True)
 class _Encoder:
     """The task that turns one file of tokens into chunks of ids."""
@@ -170,7 +182,7 @@ class _Encoder:
         ids = words.ids_of(block.spellings)
         lines = block.lines.cut(LONGEST_SENTENCE)
         corpus_counts = np.where(ids >= 0, words.counts[ids], np.iinfo(np.int64).max)
-        hashes = hash_words(block.spellings)
+        hashes = hash_sentences(lines, hash_words(block.spellings))
         whole_share = self.held_out_share * self.corpus_tokens
         held = held_out.choose_held_out(
             lines, hashes, corpus_counts, self.held_out_share, longest=whole_share
@@ -188,6 +200,7 @@ class _Encoder:
                 stored = (self.folder, f"{use}/part-{number:06d}", sentences.SentenceChunk, chunks)
                 parts += write_examples(*stored, use=use, tokens=kept[use], files=source.files)
         counts = Counter(
+            text_checksum=int(hashes.sum(dtype=np.uint64)),
             lines_over_largest_window=int((block.lines.lengths > LARGEST_WINDOW + 1).sum()),
             tokens_to_train=kept["examples"],
             tokens_held_out=kept["held_out"],
@@ -210,7 +223,7 @@ VOCABULARY = Stage(
     name="vocabulary",
     summary="Count the words and encode the corpus as ids.",
     run=_build_vocabulary,
-    revision=4,
+    revision=5,
     chunks=sentences.SentenceChunk,
     settings=lambda settings: ["vocabulary"] + ["model.kind"] * settings.model.embeds_texts,
     reads=lambda settings: (*tokenizer_stages(settings), tokens_stage(settings)),

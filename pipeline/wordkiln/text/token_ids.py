@@ -92,6 +92,14 @@ class Sentences(NamedTuple):
         return [self.cut_out(run) for run in self.runs(tokens)]
 
 
+def shuffle_words(texts: Sequence[Sentences], random: np.random.Generator) -> list[Sentences]:
+    """Deal the words of all these texts out again at random. Each sentence keeps its length."""
+    words = random.permutation(np.concatenate([text.words for text in texts]))
+    ends = np.cumsum([len(text.words) for text in texts])
+    dealt = np.split(words, ends[:-1])
+    return [Sentences(text.offsets, own) for text, own in zip(texts, dealt, strict=True)]
+
+
 def distinct(ids: Ids) -> Ids:
     """`np.unique` hashes integers, which is several times as slow as this sort."""
     ids = np.sort(ids)

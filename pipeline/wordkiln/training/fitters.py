@@ -1,31 +1,27 @@
 """The ways to fit a model, and what each needs. A model names its own in `Model.fitter`."""
 
-import itertools
 import logging
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from pydantic import Field
 
 from wordkiln.config.settings import Settings, TrainSettings
 from wordkiln.engines.base import Engine
 from wordkiln.errors import NothingToLearnError
-from wordkiln.evaluation.vectors_under_test import coverage
-from wordkiln.examples.distinct_ids import DistinctIds
 from wordkiln.examples.example_files import Examples
 from wordkiln.examples.windows import NO_WINDOWS
-from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.models import MODELS
-from wordkiln.models.base import Loss, NoisePool, SolvedModel, TrainedModel
-from wordkiln.models.tables import Tables
+from wordkiln.models.base import SolvedModel, TrainedModel
 from wordkiln.registry.loading import Pinned
 from wordkiln.registry.versions import Lineage
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import StageResult
 from wordkiln.storage.parts import Part
+from wordkiln.training import held_out_loss
 from wordkiln.training.checkpoint import RoundRecord
 from wordkiln.training.fitted import FittedModel
 from wordkiln.training.footprint import Footprint
@@ -38,8 +34,6 @@ from wordkiln.training.trainer import Trainer
 from wordkiln.training.warm_start import WarmStart
 
 log = logging.getLogger(__name__)
-
-_HELD_OUT_NOISE = NoisePool(draws=1 << 16, offset=0.5)
 
 
 class FitResult(StageResult):
@@ -145,32 +139,10 @@ class RoundFitter(Fitter):
             compile_exchange()
 
     def held_out_names(self, model: type[TrainedModel]) -> list[str]:
-        return ["loss", "coverage", *model.own_metric_names]
+        return ["loss", "gain", "coverage", *model.own_metric_names]
 
     def measure_held_out(self, fitted: FittedModel) -> dict[str, Any]:
-        """Measure the held-out loss with fixed seeds, for the model and for all-zero weights."""
-        model, examples, size = cast(TrainedModel, fitted.model), fitted.examples, fitted.held_out
-        chunks = [list(examples.read([part])) for part in examples.held_out]
-        flat = [chunk for own in chunks for chunk in own]
-        ids = DistinctIds.union((each.distinct_ids() for each in flat), len(model.vocabulary))
-        seeds, loss, untrained = itertools.count(), Loss(), Loss()
-        if len(ids.words):
-            working = model.working_set(ids, _HELD_OUT_NOISE)
-            tables, step = fitted.stored.gather(working.rows), working.model.step
-            zeros = _zeros_like(tables)
-            for number, own in enumerate(chunks):
-                owned = fitted.stored.load_owned(number)
-                for chunk, seed in zip(map(working.renumber, own), seeds, strict=False):
-                    loss += step({**tables, **owned}, chunk, 0.0, seed)
-                    untrained += step({**zeros, **_zeros_like(owned)}, chunk, 0.0, seed)
-        return {
-            "loss": loss.mean,
-            "untrained_loss": untrained.mean,
-            **model.own_metrics(partial(fitted.stored.load, pageable=True), flat),
-            **coverage(size.known, size.known + size.unknown),
-            "unit": size.unit,
-            "examples": loss.examples,
-        }
+        return held_out_loss.measure_held_out(fitted)
 
 
 class SolverFitter(Fitter):
@@ -207,7 +179,3 @@ def _solve(source: ModelSource, matrix: Examples, seed: int, folder: Location) -
     model: SolvedModel = source.open()
     tables = model.solve(partial(matrix.read, [*matrix.passes[0], *matrix.held_out]), seed)
     return list(write_shards(folder, 0, cut_into_shards(model.tables()), tables).values())
-
-
-def _zeros_like(tables: Tables) -> Tables:
-    return {name: allocate_rows(*table.shape) for name, table in tables.items()}
