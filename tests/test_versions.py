@@ -1,6 +1,7 @@
 """Publishing, rollback, retention, `status` and `plan`."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -131,7 +132,7 @@ def test_a_version_records_what_it_was_made_from(run, topics):
 
 
 def test_status_shows_scores_and_problems(publish, command, output, tmp_path):
-    (tmp_path / "rated.txt").write_text("t0w0 t0w1 9\nt0w0 t1w0 1\n")
+    (tmp_path / "rated.txt").write_text("t0w0 t0w1 9\nt0w0 t1w0 1\nt0w0 absent 5\n")
     (tmp_path / "job.toml").write_text(f"[output]\nfolder = '{output}'\n")
     first = publish(1)
     publish(2, {"evaluation.similarity": str(tmp_path / "rated.txt")})
@@ -141,8 +142,8 @@ def test_status_shows_scores_and_problems(publish, command, output, tmp_path):
     headings, newest, oldest = out.splitlines()
 
     assert status == 0
-    cells = dict(zip(headings.split(), newest.split(), strict=True))
-    assert [cells[name] for name in ("state", "words", "rated")] == ["current", "80", "1.000"]
+    cells = dict(zip(headings.split(), re.split("  +", newest.strip()), strict=True))
+    assert [cells[name] for name in ("state", "words", "rated")] == ["current", "80", "1.000 (67%)"]
     assert oldest.endswith("vectors.txt is missing or damaged")
     assert command("status", tmp_path / "nothing")[0] == 2
 

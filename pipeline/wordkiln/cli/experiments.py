@@ -63,11 +63,12 @@ def sweep(
             *(str(each["settings"][name]) for name in grid),
             number(each["score"]),
             "" if each["coverage"] is None else f"{each['coverage']:.0%}",
+            number(each["overall"]),
             "failed" if each["seconds"] is None else f"{each['seconds']:.1f}",
         ]
         for each in trials
     ]
-    click.echo(format_table([[*grid, metric, "coverage", "training, s"], *rows]))
+    click.echo(format_table([[*grid, metric, "coverage", "overall", "training, s"], *rows]))
 
 
 @click.command(short_help="Train a model for each period, and find the words that moved.")

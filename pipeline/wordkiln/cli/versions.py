@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from wordkiln.cli.formatting import format_table
+from wordkiln.cli.formatting import format_table, number
 from wordkiln.cli.options import json_option, output_option
 from wordkiln.config.loading import read_file
 from wordkiln.errors import InputError
-from wordkiln.evaluation.suite import headline_scores
+from wordkiln.evaluation.suite import headlines
 from wordkiln.registry.publications import Current
 from wordkiln.registry.registry import Registry
 from wordkiln.registry.status import UNFINISHED, list_versions
@@ -86,12 +86,13 @@ def _figures(version: dict[str, Any]) -> dict[str, str]:
     scores = {
         "loss": (metrics["held_out"] or {}).get("loss"),
         "overlap": (version["gates"] or {}).get("change", {}).get("overlap"),
-        **headline_scores(metrics | {"weat": {}}),  # WEAT has too many scores for one line
     }
+    tests = headlines(metrics | {"weat": {}})  # WEAT has too many scores for one line
     return {
         "model": version["kind"],
         **{name: f"{metrics[name]:,}" for name in ("tokens", "words")},
         **{name: f"{score:.3f}" for name, score in scores.items() if score is not None},
+        **{name: f"{number(score)} ({share:.0%})" for name, (score, share) in tests.items()},
     }
 
 

@@ -215,16 +215,20 @@ def warn_of_low_coverage(metrics: Mapping[str, Any]) -> None:
 
 
 def headline_scores(metrics: Mapping[str, Any]) -> dict[str, float | None]:
-    """The headline score of each test. The kind is added to a name that two tests share."""
+    return {label: score for label, (score, _) in headlines(metrics).items()}
+
+
+def headlines(metrics: Mapping[str, Any]) -> dict[str, tuple[float | None, float]]:
+    """The main score and the coverage of each test. A name that two tests share gets its kind."""
     tests = [(kind, name, score) for kind in KINDS for name, score in metrics.get(kind, {}).items()]
     uses = Counter(name for _, name, _ in tests)
     found = {}
     for kind, name, score in tests:
         label = name if uses[name] == 1 else f"{kind}.{name}"
         if score.get("from_events"):
-            found[label] = score["next_item"]["recall"]
+            found[label] = score["next_item"]["recall"], score["next_item"]["coverage"]
         else:
-            found[label] = score[KINDS[kind].headline]
+            found[label] = score[KINDS[kind].headline], score["coverage"]
     return found
 
 

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import product
-from math import inf, prod
+from math import prod
 from typing import Any
 
 from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
-from wordkiln.evaluation.suite import KINDS, Suite, flatten
+from wordkiln.evaluation.suite import Suite, flatten
 from wordkiln.models import build_settings
 from wordkiln.registry.loading import Pinned
 from wordkiln.stages.export import EXPORT, fitted_model, keeps_base_words, prepare_export
@@ -21,12 +21,16 @@ from wordkiln.training.stored_model import DivergenceError
 from wordkiln.workflow import runner
 from wordkiln.workflow.evaluate import Evaluation, require_metric
 from wordkiln.workflow.fingerprints import survey
+from wordkiln.workflow.trial_ranking import (
+    best_first,
+    held_out_task,
+    overall_score,
+    require_one_task,
+)
 
 log = logging.getLogger(__name__)
 
 MOST_TRIALS = 1000
-# These are compared by their size.
-_LOWER_IS_BETTER = ("loss", "perplexity", "zero_vectors", "effect_size", *KINDS["bias"].measures)
 
 
 def engine_settings(values: Mapping[str, Any]) -> Settings:
@@ -58,28 +62,27 @@ def sweep(
         require_metric(metric, Evaluation(settings).metric_names, "--metric")
 
     results: list[dict[str, Any]] = []
-    last_error = None
+    last_error, held_out_tasks = None, []
     for number, (point, settings) in enumerate(zip(points, trials, strict=True), 1):
         shown = ", ".join(f"{name}={value}" for name, value in point.items())
         log.info("sweep: trial %d/%d: %s", number, size, shown)
         trial: dict[str, Any] = {"settings": settings.select(*point)}
-        trial |= dict.fromkeys(("score", "coverage", "seconds", "metrics"))
+        trial |= dict.fromkeys(("score", "coverage", "overall", "seconds", "metrics"))
         try:
             trial["seconds"], trial["metrics"] = _train_and_measure(settings, engine)
             flat, test = flatten(trial["metrics"]), metric.rpartition(".")[0]
             trial["score"], trial["coverage"] = flat[metric], flat.get(f"{test}.coverage")
+            trial["overall"] = overall_score(metric, trial["score"], trial["coverage"])
         except (DivergenceError, InputError) as error:  # such as a min_count that no word has
             log.warning("sweep: %s", error)
             last_error = error
         results.append(trial)
+        if metric.startswith("held_out.") and trial["metrics"]:
+            held_out_tasks.append(held_out_task(metric, trial["metrics"]["held_out"], settings))
+            require_one_task(metric, held_out_tasks)
     if last_error and not any(each["metrics"] for each in results):
         raise last_error
-    # Logged last, so that it appears next to the ranking.
-    if metric.startswith("held_out.") and not all(name.startswith("train.") for name in grid):
-        log.warning("sweep: these settings may change what %s measures; rank by a test", metric)
-    cost = abs if metric.endswith(_LOWER_IS_BETTER) else lambda score: -score
-    results.sort(key=lambda each: inf if each["score"] is None else cost(each["score"]))
-    return metric, results
+    return metric, best_first(results, metric)
 
 
 def _train_and_measure(settings: Settings, engine: Engine) -> tuple[float, dict[str, Any]]:
