@@ -23,6 +23,15 @@ def write_topics(file, lines=3000):
     return file
 
 
+def write_ring(file, seed, shuffled=False, lines=4000):
+    """200 words on a ring. A line stays near one place, so each word has its own neighbours."""
+    random = np.random.default_rng(seed)
+    words = (random.integers(200, size=(lines, 1)) + random.integers(8, size=(lines, 10))) % 200
+    words = random.permutation(words.ravel()).reshape(words.shape) if shuffled else words
+    file.write_text("".join(" ".join(f"w{word}" for word in line) + "\n" for line in words))
+    return file
+
+
 def topic_agreement(vectors):
     """The share of each word's five nearest neighbours that are of its own topic."""
     return np.mean(

@@ -103,12 +103,17 @@ def test_a_second_adapted_version_has_its_report(adapt):
     assert (adapt(KEEP | {"train.seed": 2}) / "report.html").exists()
 
 
-def test_the_next_run_starts_from_the_kept_words_too(adapt, topics, caplog):
+def test_the_next_run_starts_from_the_kept_words_too(adapt, topics):
     first = wordkiln.load(adapt(KEEP))
     idle = {"train.learning_rate": 1e-9, "export.level": False, "vocabulary.held_out": 0}
     second = adapt(idle | {"train.warm_start": "current", "input.paths": str(topics)})
     assert moved(wordkiln.load(second), first, first).max() < 1e-4
-    assert "kept 40 pretrained words, which this run drops" in caplog.text
+
+
+def test_a_retraining_keeps_the_pretrained_words_unless_told_otherwise(adapt):
+    first, warm = wordkiln.load(adapt(KEEP)), {"train.warm_start": "current", "train.seed": 2}
+    assert set(wordkiln.load(adapt(warm))) == set(first)
+    assert len(wordkiln.load(adapt(warm | {"train.keep_base_words": False}))) == len(first) - 40
 
 
 def test_a_sweep_scores_the_kept_words_as_the_export_does(adapt, pretrained, output, tmp_path):

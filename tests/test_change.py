@@ -127,15 +127,13 @@ def test_a_sweep_shares_stages_ranks_and_publishes_nothing(command, topics, outp
     assert [row[0] for row in rows[1:]] == ["0.05", "1e-09", "5.0"]
     assert rows[-1][-1] == "failed"
     assert err.count("tokenize: files") == 1
-    assert sorted(each.name for each in output.iterdir()) == ["_turns", "stages"]
+    assert sorted(each.name for each in output.iterdir()) == ["_checksums.json", "_turns", "stages"]
     for arguments, message in [
         (["--grid", "model.window=2,5"], "nothing to rank by"),
         (["--grid", "model.window=2,0", "--metric", "words"], "model.window should be"),
         ([*grid, "--metric", "similarity.dev.rho"], "has no metric"),
     ]:
         assert message in command("sweep", *places, *arguments)[2]
-    unlike = ["--grid", "model.negatives=1,5", "--metric", "held_out.loss"]
-    assert "may change what held_out.loss" in command("sweep", *places, *unlike)[2].splitlines()[-1]
 
 
 def test_a_word_that_neither_set_has_costs_only_a_warning(caplog):

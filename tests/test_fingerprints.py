@@ -51,7 +51,7 @@ OTHER_VALUES = {
     **{"model.cells": 20, "model.layers": 2, "model.token_layer": "words", "model.filters": [4]},
     **{"model.highways": 2, "model.samples": 9, "model.batch_tokens": 99, "model.dropout": 0.3},
     **{"substitution.pairs": [["t0w1", "t1w1"]], "substitution.seed": 2},
-    **{"gates.require": "words >= 2", "gates.refuse_withdrawn": True},
+    **{"gates.require": "words >= 2", "gates.refuse_withdrawn": False},
 }
 # Each of these names files. The test changes the output folder and adds a similarity set itself.
 PLACES = {"input.paths", "output.folder", "tokenize.model", "model.teacher"} | {

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import wordkiln
-from corpora import folder
+from corpora import folder, write_ring
 from faults import FaultyCluster
 from wordkiln.config.gate_rules import Rule
 from wordkiln.config.loading import read_file
@@ -26,15 +26,6 @@ def current(output):
 def gate_result(output):
     newest = max((output / "versions").iterdir())
     return json.loads((newest / "gates.json").read_text())
-
-
-def write_ring(file, seed, shuffled=False):
-    """200 words on a ring. A line stays near one place, so each word has its own neighbours."""
-    random = np.random.default_rng(seed)
-    words = (random.integers(200, size=(4000, 1)) + random.integers(8, size=(4000, 10))) % 200
-    words = random.permutation(words.ravel()).reshape(words.shape) if shuffled else words
-    file.write_text("".join(" ".join(f"w{word}" for word in line) + "\n" for line in words))
-    return file
 
 
 @pytest.mark.usefixtures("spark")

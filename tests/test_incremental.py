@@ -1,7 +1,6 @@
 """Only new files are tokenized, and the result is that of tokenizing them all."""
 
 import itertools
-import os
 import shutil
 
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 
 from corpora import folder
 from wordkiln.corpus import splits
+from wordkiln.storage.location import Location
 
 
 def write_words(file, seed):
@@ -62,13 +62,22 @@ def test_any_history_gives_the_tokens_of_a_fresh_run(
         assert content(reused) == content(fresh)
 
 
-def test_a_reused_file_is_not_opened(tokenize, corpus):
-    before = tokenize().manifest.counts["tokens"]
-    file, stat = corpus / "0.txt", (corpus / "0.txt").stat()
-    file.write_bytes(b"\xff" * stat.st_size)  # would not decode
-    os.utime(file, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+def test_a_reused_file_is_not_opened(tokenize, corpus, monkeypatch):
+    monkeypatch.setattr("wordkiln.storage.checksums._CLOCK_TICK_NS", -(10**9))
+    before, opened = tokenize().manifest.counts["tokens"], []
+    for method in ("open", "open_stream"):
+        monkeypatch.setattr(Location, method, recording(getattr(Location, method), opened))
     (corpus / "new.txt").write_text("two more")
     assert tokenize().manifest.counts["tokens"] == before + 2
+    assert {file.name for file in opened if file.suffix == ".txt"} == {"new.txt"}
+
+
+def recording(method, files):
+    def recorded(file):
+        files.append(file)
+        return method(file)
+
+    return recorded
 
 
 def test_tokens_of_other_settings_are_not_reused(tokenize):

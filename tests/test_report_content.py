@@ -47,6 +47,7 @@ def test_the_verdict_follows_the_gates(run, output, command, tmp_path):
     wordkiln.write_report(second, tmp_path / "now.html")
     assert text_of(tmp_path / "now.html", "verdict").startswith("Withdrawn")
 
+    rules["gates.refuse_withdrawn"] = False
     run("export", rules | {"gates.require": ["words >= 80", "words <= 80"]})
     assert text_of(second, "verdict").startswith("Published This version passed all 2 rules")
     run("export", rules | {"gates.require": []} | write_ratings(tmp_path / "rated.txt"))

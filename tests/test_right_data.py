@@ -238,10 +238,14 @@ def test_gloves_untrained_loss_is_that_of_predicting_zero(run):
     assert metrics["held_out"]["untrained_loss"] == pytest.approx(expected, rel=1e-4)
 
 
-def test_but_not_on_too_little_held_out_text_or_after_a_warm_start(run, output):
-    frozen = {"train.learning_rate": 1e-9}
-    first = run("export", frozen | {"vocabulary.held_out": 0.002})
+def test_too_little_held_out_text_is_no_evidence_against_a_model(run):
+    first = run("export", {"train.learning_rate": 1e-9, "vocabulary.held_out": 0.002})
     held_out = json.loads((folder(first) / "metrics.json").read_text())["held_out"]
     assert held_out["untrained_loss"] == pytest.approx(6 * np.log(2), rel=0.02)
-    warm = run("export", frozen | {"vocabulary.held_out": 0.3, "train.warm_start": "current"})
-    assert json.loads((output / "current.json").read_text())["version"] == warm.folder.name
+
+
+def test_a_warm_run_that_learned_nothing_is_refused(run):
+    frozen = {"train.learning_rate": 1e-9}
+    run("export", frozen | {"vocabulary.held_out": 0})
+    with pytest.raises(RefusedError, match=r"held_out\.loss < the untrained loss"):
+        run("export", frozen | {"vocabulary.held_out": 0.3, "train.warm_start": "current"})

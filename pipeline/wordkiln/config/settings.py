@@ -31,6 +31,7 @@ from wordkiln.config.value_types import (
     number_or_all,
 )
 from wordkiln.errors import InputError
+from wordkiln.storage.manifest import absolute_address
 
 CURRENT = "current"  # in place of a path: the output folder's current version
 
@@ -94,6 +95,11 @@ class InputSettings(Section):
         """The name of the input, for messages."""
         return self.table or ", ".join(self.paths)
 
+    @property
+    def addresses(self) -> list[str]:
+        """The table, or the paths in a form that holds in any working directory."""
+        return [f"table://{self.table}"] if self.table else [*map(absolute_address, self.paths)]
+
 
 class PairInput(InputSettings):
     """The input of a model that reads each row as a pair of texts."""
@@ -103,7 +109,7 @@ class OutputSettings(Section):
     folder: Path | None = None
     """The folder that stages and versions are written to. `--output` replaces it."""
     keep_versions: Integer | None = Field(default=None, ge=1)
-    """Keep this many published versions, as many others, and the stages in use. Default: all."""
+    """Keep this many published versions, as many others, and only the stages in use."""
     wait_minutes: Number = Field(default=60, ge=0)
     """How long to wait for another run on the same folder to end."""
 
@@ -244,7 +250,7 @@ class TrainSettings(Section):
     warm_epochs: Integer | None = Field(default=None, ge=1, le=10_000)
     """Epochs after a warm start. The default is `train.epochs` times the fraction that changed."""
     keep_base_words: bool = False
-    """In a warm start, also export the base model's words that the corpus lacks."""
+    """Also export the base model's words that the corpus lacks. On if the base model did so."""
     base_rate: Number = Field(default=1, ge=0, le=1)
     """In a warm start, a factor on the learning rate of the pretrained words. 0 freezes them."""
 
@@ -312,8 +318,8 @@ class EvaluationSettings(Section):
 
 class GateSettings(Section):
     require: Annotated[tuple[RuleText, ...], BeforeValidator(as_list)] = ()
-    """Rules that a version must meet to become current, such as `change.overlap >= 0.55`."""
-    refuse_withdrawn: bool = False
+    """Rules such as `words >= 10000`. One replaces a retraining's default rule on its metric."""
+    refuse_withdrawn: bool = True
     """Refuse a model with a withdrawn version's data and settings, or warm-started from one."""
 
 

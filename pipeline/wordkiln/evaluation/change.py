@@ -6,6 +6,7 @@ import numpy as np
 
 from wordkiln.arrays import Counts, Floats
 from wordkiln.text.hashing import WORDS_AT_ONCE
+from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.vectors.alignment import ANCHORS, best_rotation, mean_cosine, shared_rows, widen
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.word_vectors import AnyVectors
@@ -17,7 +18,9 @@ _MOST_RANKED, _FEWEST_RANKED, _NEIGHBOURS_SHOWN = 5000, 100, 5
 _LEAST_COUNT = 30  # the vector of a rarer word moves by chance
 
 
-def measure_change(new: AnyVectors, old: AnyVectors) -> dict[str, float | None]:
+def measure_change(
+    new: AnyVectors, old: AnyVectors, with_drift: bool = True
+) -> dict[str, float | None]:
     """Measures over the old set's most frequent words. A measure is None where it is undefined.
 
     overlap   the share of a word's nearest neighbours that it keeps
@@ -35,10 +38,18 @@ def measure_change(new: AnyVectors, old: AnyVectors) -> dict[str, float | None]:
         kept = _neighbours(after, count)[:, :, None] == _neighbours(before, count)[:, None, :]
         change["overlap"] = float(kept.any(axis=2).mean())
     if len(after) and after.shape == before.shape:
-        rotated = after @ best_rotation(after, before, after.shape[1])
         change["cosine"] = mean_cosine(after, before)
-        change["drift"] = max(0.0, 1 - mean_cosine(rotated, before))
+        if with_drift:
+            rotated = after @ best_rotation(after, before, after.shape[1])
+            change["drift"] = max(0.0, 1 - mean_cosine(rotated, before))
     return change
+
+
+def token_coverage(new: AnyVectors, old: Vocabulary) -> float:
+    """Like `coverage`, but each word weighs by its count. Rare words come and go by chance."""
+    counts = old.counts[:ANCHORS]
+    is_kept = new.rows_of(old.words[:ANCHORS].to_pylist()) >= 0
+    return float(counts[is_kept].sum() / counts.sum())
 
 
 def _neighbours(vectors: Floats, count: int) -> Counts:

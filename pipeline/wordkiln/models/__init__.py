@@ -46,7 +46,7 @@ def settings_classes() -> list[tuple[str, type[ModelSettings]]]:
 def build_settings(values: Mapping[str, Any]) -> Settings:
     """Validate settings given by dotted name. The `model` section gets its model's own class.
 
-    A warm start takes its sizes and the tokenizer from its base model, unless they are given.
+    A warm start takes its sizes, its tokenizer and its kept words from its base model by default.
     """
     if pairs := values.get("substitution.pairs"):
         values = {**values, "substitution.pairs": with_pairs_of_files(pairs)}
@@ -56,7 +56,9 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
     given = {name: value for name, value in values.items() if value is not None}
     inherited = base_defaults(settings, needs_dim="model.dim" not in given)
     if "tokenize.kind" in given and given["tokenize.kind"] != inherited.get("tokenize.kind"):
-        inherited = {name: value for name, value in inherited.items() if name.startswith("model.")}
+        inherited = {
+            name: value for name, value in inherited.items() if not name.startswith("tokenize.")
+        }
     return validate_settings(inherited | given, *settings_classes()) if inherited else settings
 
 

@@ -20,7 +20,7 @@ def base_defaults(settings: Settings, needs_dim: bool) -> dict[str, Any]:
             if (place := locate(path)).exists():
                 needs_dim &= settings.model.adopts_vectors
                 dim = {"model.dim": _dimensions(place, settings)} if needs_dim else {}
-                return dim | _sizes(place, settings) | _tokenizer(place, settings)
+                return dim | _sizes(place, settings) | _kept(place) | _tokenizer(place, settings)
     return {}
 
 
@@ -41,6 +41,13 @@ def _sizes(place: Location, settings: Settings) -> dict[str, Any]:
     if (version := find_version(place)).setting("model", "kind") != settings.model.kind:
         return {}
     return {f"model.{key}": version.setting("model", key) for key in settings.model.follows_base}
+
+
+def _kept(place: Location) -> dict[str, Any]:
+    """The pretrained words that a version kept would otherwise be lost in its successor."""
+    if is_standalone(place) or not ExportResult.of(find_version(place).manifest).base_words:
+        return {}
+    return {"train.keep_base_words": True}
 
 
 def _tokenizer(place: Location, settings: Settings) -> dict[str, Any]:

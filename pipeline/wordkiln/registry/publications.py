@@ -37,6 +37,7 @@ class Current(Record):
     """The whole state of an output folder, so that no record needs an earlier one."""
 
     file_name = POINTER
+    is_durable = True
 
     version: Name
     earlier: list[Name] = Field(default=[])  # rollback targets, newest first
@@ -71,6 +72,7 @@ class _Start(Record):
     """Record 0. It says that the log is complete: nothing was published before it."""
 
     file_name = f"{0:08d}.json"
+    is_durable = True
 
 
 def read_pointer(output: Location) -> Current | None:

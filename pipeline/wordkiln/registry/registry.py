@@ -94,11 +94,13 @@ class Registry:
 
         Returns False, with nothing done, if the state is no longer the one that the gates saw.
         """
+        is_current = seen and seen.version == new.name
+        if not is_current and not gates.failures:
+            new.flush()  # or a power cut could leave the pointer, and no version behind it
         with self._lease() as lease:
             if read_pointer(self.location) != seen:
                 return False
             run.confirm()
-            is_current = seen and seen.version == new.name
             if not is_current and (gates.checks or GateResult.read(new)):
                 gates.write(new)
             if seen:
@@ -120,6 +122,7 @@ class Registry:
                     raise
                 before = None
             name = self._intact(name or self._previous(before, kept))
+            (output / VERSIONS / name).flush()
             if before and name in before.earlier:
                 place = before.earlier.index(name)
                 names = (before.version, *before.earlier[:place])

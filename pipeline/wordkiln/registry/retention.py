@@ -1,23 +1,25 @@
-"""Chooses the versions and stages that `output.keep_versions` deletes."""
+"""Chooses the versions and stages that a run deletes."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from wordkiln.registry.outdated_stages import outdated_stages, stage_folders
 from wordkiln.registry.publications import Current
 from wordkiln.registry.versions import Lineage, read_version, version_folders
-from wordkiln.storage.layout import FINGERPRINT, VERSIONS, WORK
+from wordkiln.storage.layout import VERSIONS
 from wordkiln.storage.location import Location
 
 
 class Retention(NamedTuple):
-    keep: int
+    keep: int | None  # without it, all versions stay, and the stages that a run could still use
     needed: Sequence[Location]  # a version that contains one of these paths is kept
-    stages: Collection[str]  # the stages' names; any other folder belongs to the user
+    revisions: Mapping[str, int]  # of each stage, by name, in the order in which they run
     used: Collection[str]  # the fingerprints of this run's stages
 
     def surplus_versions(self, output: Location, pointer: Current | None) -> list[Location]:
         """Refused versions are counted separately, so they never displace a rollback target."""
+        if not self.keep:
+            return []
         folders = version_folders(output)
         names = [pointer.version, *pointer.earlier] if pointer else []
         published = [each for name in names if (each := output / VERSIONS / name) in folders]
@@ -28,9 +30,10 @@ class Retention(NamedTuple):
     def surplus_stages(self, output: Location, pointer: Current | None) -> list[Location]:
         lineage = Lineage.read(output / VERSIONS / pointer.version) if pointer else None
         behind_current = [each.fingerprint for each in lineage.stages.values()] if lineage else []
-        folders = (each for name in self.stages for each in (output / WORK / name).children())
-        own = (each for each in folders if re.fullmatch(FINGERPRINT, each.name))
-        return [each for each in own if each.name not in (*self.used, *behind_current)]
+        if not self.keep:
+            return outdated_stages(output, self.revisions, self.used, behind_current)
+        folders = stage_folders(output, self.revisions)
+        return [each for each in folders if each.name not in (*self.used, *behind_current)]
 
 
 def _after_intact(folders: list[Location], count: int) -> list[Location]:

@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field
 
-from wordkiln.config.settings import Section, TokenizeSettings
+from wordkiln.config.settings import InputSettings, Section, TokenizeSettings
 from wordkiln.errors import InputError, WordkilnError
 from wordkiln.registry.publications import CHOOSE_VERSION, read_pointer
 from wordkiln.storage.layout import VERSION_NAME, VERSIONS
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import FORMAT_VERSION, Artifact, Manifest, Record, StageResult
 from wordkiln.storage.parquet import DamagedError
+from wordkiln.storage.stored_file import Listing
 from wordkiln.text import phrases, wordpiece
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.wordpiece import WordPiece
@@ -55,7 +56,12 @@ class Lineage(Record):
     recipe: str  # a hash of the stages behind the model; it changes when a release revises one
     stages: dict[str, StageRecord]
     corpus: list[tuple[str, int, int]]  # path, size, modification time in ns
+    checksums: dict[str, str] = Field(default={})  # of those files, by path
     non_default: list[str] = Field(default=[])  # the settings that the report highlights
+
+    @property
+    def listing(self) -> Listing:
+        return Listing(self.corpus, self.checksums)
 
     @property
     def pretrained(self) -> set[str]:
@@ -110,6 +116,11 @@ class Version(Artifact):
         return Analyser(self.section("tokenize", TokenizeSettings), passes, joins_lines, pieces)
 
     @property
+    def input(self) -> list[str]:
+        """The run's table or paths. Older manifests lack them, and the settings stand in."""
+        return self.manifest.input or self.section("input", InputSettings).addresses
+
+    @property
     def export_metrics(self) -> dict[str, Any]:
         """The export's metrics from the manifest, which is never replaced. Empty in format 1."""
         return ExportResult.of(self.manifest).metrics
@@ -151,7 +162,7 @@ def read_json(file: Location) -> dict[str, Any]:
 
 def write_json(file: Location, content: dict[str, Any]) -> None:
     stamped = {"format_version": FORMAT_VERSION, **content}
-    file.write_text(json.dumps(stamped, indent=2, allow_nan=False) + "\n")
+    file.write_text(json.dumps(stamped, indent=2, allow_nan=False) + "\n", durable=True)
 
 
 def fingerprint_of(name: str) -> str:

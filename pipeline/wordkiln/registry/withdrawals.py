@@ -11,11 +11,16 @@ from wordkiln.storage.layout import PUBLICATIONS, VERSIONS
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Record
 
+_LABELS_OF_TABLE = ("input.table", "input.version")
+
 
 class Recipe(Record):
     """The data and the settings behind a version. Unlike a fingerprint, it survives an upgrade."""
 
+    is_durable = True
+
     corpus: list[tuple[str, int, int]]
+    text_checksum: int | None = None  # of the tokens; older versions lack it
     settings: dict[str, Any]  # by dotted name
 
     @staticmethod
@@ -28,12 +33,24 @@ class Recipe(Record):
                     if isinstance(values, dict)
                     for key, value in values.items()
                 }
-                return Recipe(corpus=lineage.corpus, settings=settings)
+                checksum = lineage.stages["vocabulary"].counts.get("text_checksum")
+                return Recipe(corpus=lineage.corpus, text_checksum=checksum, settings=settings)
         return None
 
     def matches(self, other: "Recipe", defaults: Mapping[str, Any]) -> bool:
+        named = {name: value for name, value in defaults.items() if name not in _LABELS_OF_TABLE}
+        return self.has_data_of(other) and self.has_settings_of(other, named)
+
+    def has_data_of(self, other: "Recipe") -> bool:
+        """The same text is the same data, even if its files were touched, moved or merged."""
+        if self.text_checksum is not None and other.text_checksum is not None:
+            return self.text_checksum == other.text_checksum
+        labels = dict.fromkeys(_LABELS_OF_TABLE)
+        return self.corpus == other.corpus and self.has_settings_of(other, labels)
+
+    def has_settings_of(self, other: "Recipe", defaults: Mapping[str, Any]) -> bool:
         """Compare the settings named in `defaults`. An older release may lack some of them."""
-        return self.corpus == other.corpus and all(
+        return all(
             self.settings.get(name, default) == other.settings.get(name, default)
             for name, default in defaults.items()
         )

@@ -1,13 +1,15 @@
 """The manifest marks a folder as a finished artifact. It is written last."""
 
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
+from wordkiln.addresses import checked_path, parse_remote
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import DamagedError
@@ -24,6 +26,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     file_name: ClassVar[str]
+    is_durable: ClassVar[bool] = False  # it is flushed to the disk, as no run could make it again
     format_version: int = FORMAT_VERSION
 
     @classmethod
@@ -48,7 +51,7 @@ class Record(BaseModel):
         self.write_file(folder / self.file_name)
 
     def write_file(self, file: Location) -> None:
-        file.write_text(self.model_dump_json(indent=2) + "\n")
+        file.write_text(self.model_dump_json(indent=2) + "\n", self.is_durable)
 
 
 class DropCounts(BaseModel):
@@ -108,6 +111,8 @@ class Manifest(Record):
     settings: dict[str, Any]
     inputs: dict[str, str]  # stage name: its fingerprint
     sources: list[Identity]  # the user's files
+    checksums: dict[str, str] = Field(default={})  # of those files, by path
+    input: list[str] = Field(default=[])  # the run's table, or its paths made absolute
     basis: str | None  # the base model: the vectors that it started from, or was aligned to
     account: CorpusStatistics  # `account` is the stored name of the corpus statistics
     counts: dict[str, int]
@@ -134,6 +139,22 @@ class Artifact:
 
     def files_for(self, use: Use) -> list[Location]:
         return [self.folder / part.path for part in self.parts_for(use)]
+
+
+def absolute_address(address: str) -> str:
+    """The address without credentials or options. Unlike `Location.parse`, it opens no store."""
+    if remote := parse_remote(path := checked_path(address)):
+        return f"{remote.shown}/{remote.path}"
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def is_same_input(one: Sequence[str], other: Sequence[str]) -> bool:
+    """Whether two runs named the same input, whatever it held at the time."""
+
+    def resolved(addresses: Sequence[str]) -> set[str]:
+        return {each if parse_remote(each) else os.path.realpath(each) for each in addresses}
+
+    return resolved(one) == resolved(other)
 
 
 def newest_artifacts(stage_folder: Location, most: int) -> Iterator[Artifact]:

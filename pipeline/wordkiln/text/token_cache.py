@@ -18,7 +18,8 @@ from wordkiln.text.token_block import TokenBlock
 SPLITS_FILE = "spans.parquet"  # one row per split, with its range and its statistics
 _ARTIFACTS_SEARCHED = 4
 
-Key = tuple[str, int, int, int, int | None]  # the file's path, size and time; start and end
+# The file's path, size, time and checksum, and the split's start and end.
+Key = tuple[str, int, int, str | None, int, int | None]
 
 
 class TokensResult(StageResult):
@@ -52,7 +53,7 @@ def find_cached(
     splits: Sequence[FileSplit],
 ) -> dict[int, CachedSplit]:
     """Find cached splits, by number. Their manifest must match `required_fields`."""
-    by_location = {file.location: file.identity for file in files}
+    by_location = {file.location: (*file.identity, file.checksum) for file in files}
     wanted = {(*by_location[split.file], split.start, split.end): split.number for split in splits}
     found: dict[int, CachedSplit] = {}
     for artifact in newest_artifacts(stage_folder, _ARTIFACTS_SEARCHED):
@@ -84,7 +85,8 @@ def _intact_splits(artifact: Artifact) -> Iterator[tuple[Key, CachedSplit]]:
         if all(sizes.get(part.path) == part.size for part in parts):
             source = manifest.sources[result.spans[number][0]]
             cached = CachedSplit(folder, number, tuple(part.path for part in parts), statistics)
-            yield (*source, statistics["start"], statistics["end"]), cached
+            checksum = manifest.checksums.get(source[0])
+            yield (*source, checksum, statistics["start"], statistics["end"]), cached
 
 
 def read_cached(splits: Mapping[int, CachedSplit]) -> Iterator[TokenBlock]:

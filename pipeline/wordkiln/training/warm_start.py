@@ -22,7 +22,7 @@ from wordkiln.registry.versions import ExportResult, Lineage, Version, read_vers
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, pack
 from wordkiln.storage.row_blocks import LARGEST_IN_MEMORY
-from wordkiln.storage.stored_file import Identity
+from wordkiln.storage.stored_file import Listing
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.base_rate import BaseRate
@@ -95,14 +95,15 @@ def _has_same_objective(settings: Settings, model: TrainedModel, base: Version) 
 
 
 def _changed_share(
-    settings: Settings, vocabulary: Vocabulary, corpus: Sequence[Identity], base: Version
+    settings: Settings, vocabulary: Vocabulary, corpus: Listing, base: Version
 ) -> float:
     """How much of the corpus was added or removed. Removed text has to be unlearned."""
     earlier, source = base.section("input", InputSettings), settings.input
     reads_alike = earlier.model_copy(update={"paths": source.paths}) == source
-    if corpus and base.lineage.corpus and reads_alike:
-        changed = sum(size for _, size, _ in set(corpus) ^ set(base.lineage.corpus))
-        return changed / sum(size for _, size, _ in corpus)
+    seen = base.lineage.listing
+    if corpus.files and seen.files and reads_alike:
+        changed = sum(size for _, size, _ in [*corpus.not_in(seen), *seen.not_in(corpus)])
+        return changed / sum(size for _, size, _ in corpus.files)
     # A table has no files. Each word's count is compared, so that replaced rows show too.
     before = Vocabulary.read(base.folder)
     rows = before.ids_of(vocabulary.words)
@@ -129,19 +130,12 @@ class WarmStart:
     ) -> Self:
         """Choose the number of epochs. The more the base model has done, the fewer are needed."""
         full = needed = settings.train.epochs
-        version, corpus = read_version(source.location), lineage.corpus
+        version, corpus = read_version(source.location), lineage.listing
         if version and version.analyser.settings.rules != settings.tokenize.rules:
             log.warning(
                 "train: the base model has tokenize.rules = %d, so the words that are now spelled "
                 "differently start anew, and all epochs run",
                 version.analyser.settings.rules,
-            )
-        kept = ExportResult.of(version.manifest).base_words if version else 0
-        if kept and not settings.train.keep_base_words:
-            log.warning(
-                "train: the base model kept %d pretrained words, which this run drops unless the "
-                "corpus has them; set train.keep_base_words to keep them",
-                kept,
             )
         did_as_much = version and version.section("train", TrainSettings).epochs >= full
         inherits = inherits_tables(settings, version)
@@ -152,8 +146,8 @@ class WarmStart:
             needed = min(full, max(1, round(full * changed)))
         epochs = settings.train.warm_epochs or needed
         share = 1 - math.sqrt(min(1, max(needed, epochs) / full))
-        seen = set(version.lineage.corpus) if version else set()
-        is_new = tuple(file not in seen for file in corpus) if share else ()
+        new_files = set(corpus.not_in(version.lineage.listing) if version else corpus.files)
+        is_new = tuple(file in new_files for file in corpus.files) if share else ()
         return cls(source, inherits, settings.export, epochs, share, is_new)
 
     def is_mostly_new(self, part: Part) -> bool:

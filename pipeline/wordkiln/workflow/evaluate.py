@@ -31,7 +31,8 @@ log = logging.getLogger(__name__)
 _REVISION = 3  # raise it when the same vectors and sets would get other scores
 _MOST_NAMES_LISTED = 20
 _SCORES = [name for kind in KINDS.values() for name in kind.measures]
-_AT_MOST_ONE = (*MEASURES, *(name for name in _SCORES if name != "effect_size"))
+_CHANGES = [f"change.{name}" for name in (*MEASURES, "token_coverage")]
+_AT_MOST_ONE = ("held_out.gain", *MEASURES, *(name for name in _SCORES if name != "effect_size"))
 
 
 class Scored(NamedTuple):
@@ -52,6 +53,7 @@ class Evaluation:
             "settings": settings.sections()["evaluation"],
             "rules": list(settings.gates.require),  # the report shows their results
             "sources": [list(file.identity) for file in files],
+            "changed": [file.changed_ns for file in files],  # a build may keep size and time
         }
         # The names of the metrics that this run will have.
         names = fitter_for(settings).held_out_names(MODELS[settings.model.kind])
@@ -86,7 +88,7 @@ class Evaluation:
         metrics = scored.metrics | {"evaluation": self._stamp(scored.metrics)}
         task = partial(_report, version, scored._replace(metrics=metrics), self.suite, decision)
         if page := engine.run_alone(partial(task, before)):
-            (version.folder / REPORT).write_text(page)
+            (version.folder / REPORT).write_text(page, durable=True)
         else:
             (version.folder / REPORT).remove()  # an earlier one may give another verdict
         write_json(version.folder / METRICS, metrics)
@@ -107,7 +109,7 @@ def require_metric(name: str, known: Sequence[str], setting: str) -> None:
 
 
 def _require_applicable(rule: Rule, known: list[str]) -> None:
-    require_metric(rule.metric, known + [f"change.{name}" for name in MEASURES], "gates.require")
+    require_metric(rule.metric, known + _CHANGES, "gates.require")
     if rule.metric.endswith(_AT_MOST_ONE) and rule.factor is None and rule.offset > 1:
         raise InputError(f"gates.require: {rule.metric} is at most 1", "write 55% as 0.55")
     if rule.metric.startswith("change.") and rule.factor is not None:

@@ -15,6 +15,7 @@ from wordkiln.registry.registry import Registry
 from wordkiln.registry.versions import Lineage, fingerprint_of, read_version, version_folders
 from wordkiln.stages import Stage
 from wordkiln.storage.archives import locate
+from wordkiln.storage.checksums import Checksums, checksums_by_path
 from wordkiln.storage.layout import VERSIONS, WORK
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Artifact, Manifest
@@ -55,11 +56,14 @@ def upstream(stage: Stage, settings: Settings) -> list[Stage]:
     return [*dict.fromkeys(earlier), stage]
 
 
-def survey(stage: Stage, settings: Settings) -> Targets:
+def survey(stage: Stage, settings: Settings, checksums: Checksums | None = None) -> Targets:
     """A target for each stage of `upstream`. Nothing is written."""
     output, damage = Registry.of(settings).location, cache(_damage)  # a version is read once
+    checksums = checksums or Checksums(output)
+    stages = upstream(stage, settings)
+    sources = {each: checksums.add_to(each.sources(settings)) for each in stages}
     for repeats in (True, False):
-        targets = _Survey(settings, output, repeats, damage).of(stage)
+        targets = _Survey(settings, output, sources, repeats, damage).of(stage)
         running = (each for each in targets.values() if each.runs)
         bases = {each.stage.name: each.base_model for each in running if each.base_model}
         if not (stuck := [name for name, base in bases.items() if damage(base.location)]):
@@ -90,13 +94,14 @@ class _Survey:
 
     settings: Settings
     output: Location
+    sources: Mapping[Stage, Sequence[StoredFile]]
     repeats: bool
     damage: Callable[[Location], Location | None]
 
     def _identified(self, last: Stage, afresh: Collection[Stage] = ()) -> dict[Stage, Target]:
         targets: dict[Stage, Target] = {}
         for stage in upstream(last, self.settings):
-            inputs, sources = stage.reads(self.settings), stage.sources(self.settings)
+            inputs, sources = stage.reads(self.settings), self.sources[stage]
             pretrained = stage.pretrained(self.settings)
             revision = {"pretrained.revision": pretrained.revision} if pretrained else {}
             identity = {
@@ -105,6 +110,7 @@ class _Survey:
                 "settings": stage.select(self.settings) | revision,
                 "inputs": {each.name: targets[each].fingerprint for each in inputs},
                 "sources": [file.identity for file in sources],
+                "checksums": checksums_by_path(sources),
                 "basis": None,
             }
             target = Target(stage, sources, None, inputs, identity, pretrained=pretrained)

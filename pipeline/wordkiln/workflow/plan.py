@@ -19,9 +19,11 @@ from wordkiln.stages.export import EXPORT
 from wordkiln.stages.tokenize import TOKENIZE
 from wordkiln.stages.train import TRAIN, examples_stage
 from wordkiln.stages.vocabulary import VOCABULARY, VocabularyResult
+from wordkiln.storage.checksums import Checksums
 from wordkiln.storage.layout import VERSIONS, WORK
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Manifest, newest_artifacts
+from wordkiln.storage.stored_file import Listing
 from wordkiln.text.token_cache import TokenizeResult
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.checkpoint import Checkpoint
@@ -65,7 +67,9 @@ class Forecast:
 def forecast(settings: Settings) -> Forecast:
     evaluation, folder = Evaluation(settings), Registry.of(settings)
     folder.state()  # refuses what `run` would
-    output, targets = folder.location, survey(EXPORT, settings.with_table_version())
+    output = folder.location
+    checksums = Checksums(output, reads_new_files=False)
+    targets = survey(EXPORT, settings.with_table_version(), checksums)
     vocabulary, counted = _vocabulary(settings, targets, output)
     model = build_model(settings.model, vocabulary)
     if counted:
@@ -115,14 +119,10 @@ def _last_result(target: Target, output: Location) -> Manifest | None:
 
 
 def _differences(last: Manifest, now: Mapping[str, Any]) -> list[str]:
-    before = {path: rest for path, *rest in last.sources}
-    after = {path: rest for path, *rest in now["sources"]}
-    files = {
-        "added": len(after.keys() - before.keys()),
-        "removed": len(before.keys() - after.keys()),
-        "changed": sum(before[path] != after[path] for path in before.keys() & after.keys()),
-    }
-    reasons = [f"{n:,} file{'s' * (n > 1)} {what}" for what, n in files.items() if n]
+    before = Listing(last.sources, last.checksums)
+    files = Listing(now["sources"], now["checksums"]).changes_since(before)
+    counts = {how: len(paths) for how, paths in files.items()}
+    reasons = [f"{n:,} file{'s' * (n > 1)} {how}" for how, n in counts.items() if n]
     changed = [
         f"{name} was {_brief(last.settings[name])}"
         for name, value in now["settings"].items()
@@ -131,7 +131,7 @@ def _differences(last: Manifest, now: Mapping[str, Any]) -> list[str]:
     reasons += changed[:_MOST_NAMED] + ["more settings differ"] * (len(changed) > _MOST_NAMED)
     # Which settings `train` records depends on the model. Other stages gain them only by upgrades.
     has_new_settings = last.stage != "train" and now["settings"].keys() > last.settings.keys()
-    is_revised = last.revision != now["revision"] or has_new_settings
+    is_revised = last.revision != now["revision"] or has_new_settings or not last.input
     if inputs := [name for name, key in now["inputs"].items() if last.inputs.get(name) != key]:
         reasons.append(f"reads another result of {', '.join(inputs)}")
     return reasons + ["wordkiln changed it"] * is_revised

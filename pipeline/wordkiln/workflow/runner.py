@@ -15,6 +15,7 @@ from wordkiln.registry.run_result import RunResult
 from wordkiln.registry.versions import Lineage, StageRecord, Version
 from wordkiln.stages import Artifacts, Job, Stage
 from wordkiln.stages.train import TRAIN
+from wordkiln.storage.checksums import Checksums, checksums_by_path
 from wordkiln.storage.layout import WORK
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.manifest import Artifact, Manifest
@@ -54,10 +55,11 @@ def _run(stage_name: str, settings: Settings, engine: Engine) -> tuple[Artifact,
     for each in upstream(stage, settings):
         each.sources(settings)
     with output.writing(60 * settings.output.wait_minutes) as lease:
+        checksums = Checksums(output.location)
         for _ in range(_TRIES):
-            targets = survey(stage, settings)
+            targets = survey(stage, settings, checksums)
             try:
-                artifact = _build(targets, settings, engine, lease)[stage]
+                artifact = _build(targets, settings, engine, lease, checksums)[stage]
                 break
             except DamagedError as error:
                 # Corruption shows only when a file is read. Deleting the file reruns its stage.
@@ -68,13 +70,16 @@ def _run(stage_name: str, settings: Settings, engine: Engine) -> tuple[Artifact,
                 last = error
         else:
             raise WordkilnError(f"{last}, as were others", "check the storage, and try again")
+        checksums.save()
         if not evaluation:
             return artifact, None
         version = Version(artifact.folder, artifact.manifest)
         return artifact, Publisher(version, output, targets, evaluation, engine, lease).run()
 
 
-def _build(targets: Targets, settings: Settings, engine: Engine, lease: Lease) -> Artifacts:
+def _build(
+    targets: Targets, settings: Settings, engine: Engine, lease: Lease, checksums: Checksums
+) -> Artifacts:
     output, artifacts = Registry.of(settings), dict[Stage, Artifact]()
     if pending := [target for target in targets.values() if target.runs]:
         engine.start(meanwhile=[partial(each.stage.warm_up, settings) for each in pending])
@@ -100,7 +105,7 @@ def _build(targets: Targets, settings: Settings, engine: Engine, lease: Lease) -
             origin = (target.sources, target.base_model, _lineage(settings, targets, artifacts))
             job = Job(settings, folder, inputs, *origin, engine, lease, target.pretrained)
             try:
-                artifacts[stage] = _execute(target, job)
+                artifacts[stage] = _execute(target, job, checksums)
             except BaseException:
                 if stage.makes_version:  # other stages resume
                     discard(folder)
@@ -117,15 +122,24 @@ def _lineage(settings: Settings, targets: Targets, artifacts: Artifacts) -> Line
             record.counts, record.seconds = artifact.manifest.counts, artifact.manifest.seconds
             record.losses = [each.loss for each in FitResult.of(artifact.manifest).history]
         stages[stage.name] = record
-    corpus = dict.fromkeys(file.identity for each in targets.values() for file in each.sources)
+    files = [file for target in targets.values() for file in target.sources]
     usual = build_settings({}).select("model")
     changed = [name for name, value in settings.select("model").items() if value != usual[name]]
-    return Lineage(recipe=recipe_of(targets), stages=stages, corpus=[*corpus], non_default=changed)
+    return Lineage(
+        recipe=recipe_of(targets),
+        stages=stages,
+        corpus=list(dict.fromkeys(file.identity for file in files)),
+        checksums=checksums_by_path(files),
+        non_default=changed,
+    )
 
 
-def _execute(target: Target, job: Job) -> Artifact:
+def _execute(target: Target, job: Job, checksums: Checksums) -> Artifact:
     started = time.monotonic()
     outcome = target.stage.run(job)
+    if target.sources:
+        checksums.require_unchanged(target.sources)
+        checksums.save()
     manifest = Manifest(
         fingerprint=target.fingerprint,
         finished=datetime.now(UTC),
@@ -135,6 +149,7 @@ def _execute(target: Target, job: Job) -> Artifact:
         },
         account=outcome.statistics,
         parts=outcome.parts,
+        input=job.settings.input.addresses,
         **outcome.result.manifest_fields(),
         **target.identity,
     )
