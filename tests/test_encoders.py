@@ -103,7 +103,7 @@ def test_what_is_no_model_is_explained(copy, tmp_path, command):
     with pytest.raises(wordkiln.InputError, match=r"cannot load .* as a transformer"):
         wordkiln.load_encoder(copy)
     assert "holds a transformer" in command("neighbors", copy, "cat")[2]
-    assert "give --encoder" in command("evaluate", "owner/model", "--sentences", "a.csv")[2]
+    assert "write hf://owner/model" in command("evaluate", "owner/model", "--sentences", "a.csv")[2]
 
 
 def test_evaluate_scores_texts_and_words_and_gives_the_speed(library, tmp_path, command):
@@ -148,7 +148,7 @@ settings = {"model.kind": "contrastive", "tokenize.kind": "wordpiece", "run.engi
 version = wordkiln.OutputFolder("out").run("pairs.csv", settings).version
 print(wordkiln.load(f"out/versions/{version}/model2vec").embed(["t0w0"]).shape)
 try:
-    wordkiln.load_encoder("sentence-transformers/all-MiniLM-L6-v2")
+    wordkiln.load_encoder(f"out/versions/{version}/model2vec")
 except wordkiln.InputError as error:
     print(error)
 """

@@ -15,9 +15,10 @@ from wordkiln.encoders.trained import Trained
 from wordkiln.errors import InputError
 from wordkiln.registry.loading import Pinned, pin
 from wordkiln.registry.versions import read_version
+from wordkiln.storage.hub import hub_advice, hub_model
 from wordkiln.storage.layout import VERSIONS
 from wordkiln.storage.location import Address, Location
-from wordkiln.storage.pretrained import Pretrained, may_be_on_hub
+from wordkiln.storage.pretrained import Pretrained
 from wordkiln.text.analyser import Text, require_texts, to_arrow
 from wordkiln.vectors.formats.model2vec import is_transformer
 from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Embedded, Pooling
@@ -83,15 +84,16 @@ def load_encoder(model: Address, *, layer: int | None = None) -> Encoder:
     """Load an `elmo` model, or a transformer. Only the latter needs the extra `transformers`.
 
     Args:
-        model: An output folder or a version of `elmo`. Or a transformer's folder, or its name on
-            the Hugging Face hub, with `@REVISION` if it should be fixed. A transformer's weights
-            must be safetensors, and code that comes with it is never run. It uses a GPU if
-            PyTorch finds one.
+        model: An output folder or a version of `elmo`. Or a transformer's folder, or
+            `hf://owner/model` for one on the Hugging Face hub, with `@REVISION` if it should be
+            fixed. A transformer's weights must be safetensors, and code that comes with it is
+            never run. It uses a GPU if PyTorch finds one.
         layer: Of `elmo`: 0 for the token layer, 1 for the first LSTM, and so on. By default, the
             mean of all layers.
 
     Raises:
         InputError: The extra is not installed, or the model cannot be found or loaded.
+        WordkilnError: The hub is down, and the model has not been downloaded before.
     """
     encoder = find_encoder(model, layer)
     _ = encoder.dim  # so that errors come now
@@ -100,21 +102,21 @@ def load_encoder(model: Address, *, layer: int | None = None) -> Encoder:
 
 def find_encoder(model: Address, layer: int | None = None) -> Encoder:
     """The model is loaded when it is first used."""
-    if read_version(place := Location.parse(model)) or (place / VERSIONS).is_folder():
+    place = None if hub_model(model) else Location.parse(model)
+    if place and (read_version(place) or (place / VERSIONS).is_folder()):
         return Encoder(Trained(pin(place), layer))
     if layer is not None:
-        cause = "holds no elmo model" if place.exists() else "does not exist"
-        raise InputError(f"{place} {cause}", "only an elmo model's folder takes a layer")
+        cause = "does not exist" if place and not place.exists() else "holds no elmo model"
+        raise InputError(f"{place or model} {cause}", "only an elmo model's folder takes a layer")
     return Encoder(Pretrained.find(model))
 
 
 def encoder_or_vectors(model: Static | Encoder) -> Static | Encoder:
-    """A transformer's folder stands for its encoder, which is loaded when it is first used."""
+    """A transformer's name or folder stands for its encoder, which is loaded on first use."""
     if isinstance(model, str | os.PathLike):
-        if is_transformer(place := Location.parse(model)):
+        if hub_model(model) or is_transformer(place := Location.parse(model)):
             return Encoder(Pretrained.find(model))
-        if isinstance(model, str) and may_be_on_hub(model) and not place.parent.exists():
-            advice = "for a model on the hub, give --encoder, or call wordkiln.load_encoder"
+        if (advice := hub_advice(model)) and not place.suffix and not place.parent.exists():
             raise InputError(f"{place} does not exist", advice)
     return model
 
