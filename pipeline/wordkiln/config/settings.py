@@ -344,6 +344,7 @@ class Settings(Section):
 
     # The keys of other models are accepted and recorded here, but the model never sees them.
     _all_model_keys: dict[str, Any] = {}
+    _word_files: tuple[str, ...] = ()
 
     @property
     def source(self) -> InputSettings:
@@ -353,6 +354,16 @@ class Settings(Section):
     @property
     def tokenizer_model(self) -> str | None:
         return self.model.tokenizer_model or self.tokenize.model
+
+    @property
+    def word_files(self) -> tuple[str, ...]:
+        """The files of stop words and of pairs, whose content stands in these settings."""
+        return self._word_files
+
+    def with_word_files(self, paths: tuple[str, ...]) -> "Settings":
+        settings = self.model_copy()
+        settings._word_files = paths
+        return settings
 
     def with_table_version(self) -> "Settings":
         """A table counts as changed in every run, unless the user gives it a version."""

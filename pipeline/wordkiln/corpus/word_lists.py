@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from wordkiln.corpus.small_tables import LARGEST_FILE, read_rows
@@ -62,6 +63,15 @@ def with_pairs_of_files(given: object) -> list[Any]:
             advice = 'name a file, several as ["a.txt", "b.txt"], or pairs as [["she", "he"]]'
             raise InputError(f"substitution.pairs: {file} is not a file", advice)
     return pairs
+
+
+def word_files_in(values: Mapping[str, Any]) -> tuple[str, ...]:
+    """The files that these settings, by dotted name, give in place of lists of words."""
+    pairs, stop_words = values.get("substitution.pairs"), values.get("tokenize.stop_words")
+    given = list(pairs) if isinstance(pairs, list | tuple) else [pairs]
+    if str(stop_words).lower() != "english":
+        given.append(stop_words)
+    return tuple(item for item in given if item and isinstance(item, str))
 
 
 def read_words(file: Location) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from wordkiln.config.loading import validate_settings
 from wordkiln.config.settings import ModelSettings, Settings
-from wordkiln.corpus.word_lists import with_pairs_of_files
+from wordkiln.corpus.word_lists import with_pairs_of_files, word_files_in
 from wordkiln.models import (
     base,
     cbow,
@@ -48,6 +48,10 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
 
     A warm start takes its sizes and the tokenizer from its base model, unless they are given.
     """
+    return _validated(values).with_word_files(word_files_in(values))
+
+
+def _validated(values: Mapping[str, Any]) -> Settings:
     if pairs := values.get("substitution.pairs"):
         values = {**values, "substitution.pairs": with_pairs_of_files(pairs)}
     settings = validate_settings(values, *settings_classes())
