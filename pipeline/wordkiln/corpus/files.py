@@ -43,7 +43,11 @@ def format_of(file: Location, settings: InputSettings) -> InputFormat:
 
 def find_corpus(settings: InputSettings, excluded: Sequence[Location] = ()) -> list[StoredFile]:
     """Find the input files, and check that the settings suit every one."""
-    files = find_files(settings.paths, excluded)
+    return checked_corpus(find_files(settings.paths, excluded), settings)
+
+
+def checked_corpus(files: list[StoredFile], settings: InputSettings) -> list[StoredFile]:
+    """Keep the files of `input.period`, and check that the settings suit every one."""
     if settings.period and not settings.date_column:
         files = [file for file in files if _is_of_period(file.location, settings.period)]
         if not files:
@@ -200,12 +204,7 @@ class _Search:
         ]
 
 
-def corpus_files(settings: Settings) -> list[StoredFile]:
-    """A run's files. It has none if it reads a table."""
-    return [] if settings.input.table else find_corpus(settings.input)
-
-
 def input_settings(settings: Settings) -> list[str]:
-    """The names of the settings that decide what is read from those files."""
+    """The names of the settings that decide what is read from a run's files."""
     names = [f"input.{key}" for key in InputSettings.model_fields if key != "paths"]
     return names + ["model.kind"] * settings.model.reads_pairs

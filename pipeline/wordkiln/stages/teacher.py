@@ -15,13 +15,14 @@ import pyarrow as pa
 
 from wordkiln.arrays import Floats
 from wordkiln.config.settings import Settings
-from wordkiln.corpus.files import corpus_files, input_settings
+from wordkiln.corpus.files import input_settings
 from wordkiln.encoders import transformer
 from wordkiln.encoders.torch_threads import torch_threads
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.models.distilled import DistilledSettings
 from wordkiln.stages import Job, Outcome, Stage
+from wordkiln.stages.training_files import corpus_files
 from wordkiln.stages.wordpiece import WORDPIECE, pieces_folder
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts, StageResult, newest_artifacts

@@ -7,7 +7,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from wordkiln.corpus.files import corpus_files, input_settings
+from wordkiln.corpus.files import input_settings
 from wordkiln.corpus.reader import TableReader
 from wordkiln.corpus.splits import plan_splits
 from wordkiln.corpus.statistics import add_up, locate, statistics_of
@@ -15,6 +15,7 @@ from wordkiln.errors import InputError, WordkilnError
 from wordkiln.events.rows import Findings
 from wordkiln.events.shuffle import map_sequences
 from wordkiln.stages import Job, Outcome, Stage
+from wordkiln.stages.training_files import corpus_files
 from wordkiln.stages.wordpiece import pieces_folder, tokenizer_stages
 from wordkiln.storage.parquet import write_parquet
 from wordkiln.storage.parts import Part, discard

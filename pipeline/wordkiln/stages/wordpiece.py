@@ -3,10 +3,11 @@
 import logging
 
 from wordkiln.config.settings import Settings
-from wordkiln.corpus.files import corpus_files, input_settings
+from wordkiln.corpus.files import input_settings
 from wordkiln.errors import InputError
 from wordkiln.registry.loading import analyser_at
 from wordkiln.stages import Job, Outcome, Stage
+from wordkiln.stages.training_files import corpus_files
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts, StageResult
 from wordkiln.storage.parts import Part
