@@ -46,7 +46,7 @@ def from_batches(
         for name, path in zip(key_names(settings), keys, strict=True):
             records[name] = as_keys(source, dotted(path), cells_of(batch, path), settings)
         kept = batch.select([*filter(keeps, batch.schema.names)] if keeps else [])
-        yield Records(pa.table(records), pa.Table.from_batches([kept]))
+        yield Records(pa.table(records), pa.Table.from_batches([kept]), dotted(text))
         first += len(batch)
 
 

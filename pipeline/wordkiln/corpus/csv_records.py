@@ -71,7 +71,7 @@ def parse_csv(
                 row = keeps and dict(zip(fields, cells, strict=False))
                 cells[len(names) :] = constants
                 keys = [cells[at] for at in keys_at] if keys_at else ()
-                yield Record(line, cells[text_at], name, cells[date_at], keys, row)
+                yield Record(line, cells[text_at], name, cells[date_at], keys, row, names[text_at])
         except ParseError as error:
             raise InputError(
                 f"{split.file}, line {following + 1}: broken quoting ({error})",

@@ -5,19 +5,17 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
-from wordkiln.config.settings import InputSettings
-from wordkiln.corpus.columns import (
-    Columns,
-    choose_columns,
-)
+from wordkiln.config.settings import InputSettings, PairInput
+from wordkiln.corpus.columns import Columns, choose_columns, dotted
 from wordkiln.corpus.long_json import as_python, parse_long
 from wordkiln.corpus.long_text import LongText
 from wordkiln.corpus.nested import FieldPath, from_value, paths_in_value
 from wordkiln.corpus.partition_keys import keys_in_path
 from wordkiln.corpus.record_batches import ColumnFilter, Record
 from wordkiln.corpus.record_lines import Line, first_lines, record_lines
+from wordkiln.corpus.renamed_fields import NeededField, Shape
 from wordkiln.corpus.splits import Counters, FileSplit, is_within_a_line, open_text
 from wordkiln.errors import InputError
 
@@ -27,15 +25,17 @@ def parse_json(
 ) -> Iterator[Record]:
     if is_within_a_line(split):  # or every split of a long first record would parse it
         return
-    paths, columns = [], None
+    paths: list[FieldPath] = []
+    shapes: set[Shape] = set()
     if split.end is not None:
         with open_text(whole := FileSplit(split.number, split.file), settings) as stream:
-            paths = _fields_in(first_lines(record_lines(whole, stream), skip_blank=True))
+            paths, shapes = _fields_in(first_lines(record_lines(whole, stream), skip_blank=True))
+    layout = None
     with open_text(split, settings) as stream:
         lines, top = record_lines(split, stream), deque[Line]()
         if split.end is None:  # it is opened only once, because a tar archive cannot go back
             top += first_lines(lines, skip_blank=True)
-            paths = _fields_in(top)
+            paths, shapes = _fields_in(top)
         in_path = keys_in_path(split, (path[0] for path in paths), settings)
         paths += [(name,) for name in in_path]
         for line, content in enumerate(chain((top.popleft() for _ in range(len(top))), lines)):
@@ -47,26 +47,60 @@ def parse_json(
             except (ValueError, RecursionError) as error:
                 where, reason = split.describe_line(line), getattr(error, "msg", error)
                 raise InputError(f"{where}: expected one JSON object a line ({reason})") from None
-            columns = columns or choose_columns(split.file, paths, settings)
+            layout = layout or _Layout.of(split, paths, shapes, settings, keeps)
+            record |= in_path
+            for field in layout.needed:
+                field.note(record, line)
+            for key in layout.of_pairs:  # or a split without labels would take all rows for matches
+                record.setdefault(key, None)
             if isinstance(content, LongText):
                 content.utf8 = bytearray()  # free the line before its text is tokenized
-                record = _needed_fields(record, columns, keeps)
-            record |= in_path
-            text, name, date, *keys = (path and from_value(record, path) for path in columns.paths)
-            yield Record(line, text, name, date, keys, record)
+                record = _needed_fields(record, layout.columns, keeps)
+            values = (path and from_value(record, path) for path in layout.columns.paths)
+            text, name, date, *keys = values
+            yield Record(line, text, name, date, keys, record, layout.text_name)
+    for field in layout.needed if layout else ():
+        field.require_not_renamed(split, are_events=bool(settings.group_by))
 
 
-def _fields_in(lines: Iterable[Line]) -> list[FieldPath]:
+class _Layout(NamedTuple):
+    """What is read from each record of a split."""
+
+    columns: Columns
+    text_name: str
+    of_pairs: list[str]  # the fields of positives, negatives and labels
+    needed: list[NeededField]
+
+    @staticmethod
+    def of(
+        split: FileSplit,
+        paths: list[FieldPath],
+        shapes: set[Shape],
+        settings: InputSettings,
+        keeps: ColumnFilter | None,
+    ) -> "_Layout":
+        columns = choose_columns(split.file, paths, settings)
+        of_pairs = []
+        if keeps and isinstance(settings, PairInput):  # a batch job only copies what it keeps
+            of_pairs = [path[0] for path in paths if len(path) == 1 and keeps(path[0])]
+        needed = [*filter(None, columns.paths), *((name,) for name in of_pairs)]
+        fields = [NeededField(path, shapes) for path in needed]
+        return _Layout(columns, dotted(columns.text), of_pairs, fields)
+
+
+def _fields_in(lines: Iterable[Line]) -> tuple[list[FieldPath], set[Shape]]:
     """The file's first records decide the columns: writers leave out the fields that are null."""
-    paths, holds_text = dict[FieldPath, None](), dict[str, bool]()
+    paths, shapes, holds_text = dict[FieldPath, None](), set[Shape](), dict[str, bool]()
     for line in lines:
         with suppress(ValueError, RecursionError):  # reported later, with its line number
             record = _parse_object(line)
-            paths |= dict.fromkeys(paths_in_value(record))
+            own = dict.fromkeys(paths_in_value(record))
+            paths |= own
+            shapes.add(frozenset(own))
             for name in (name for name, value in record.items() if value):
                 holds_text.setdefault(name, isinstance(record[name], str | LongText))
     # A stray object in a column of text is an error in its own line, and makes no fields.
-    return [path for path in paths if len(path) == 1 or not holds_text.get(path[0])]
+    return [path for path in paths if len(path) == 1 or not holds_text.get(path[0])], shapes
 
 
 def _needed_fields(

@@ -29,7 +29,7 @@ def read_raw_rows(
     """
     counts: Counters = Counter()
     if format_of(split.file, settings) != "text":
-        for records, rows in read_records(split, settings, counts, keeps):
+        for records, rows, _ in read_records(split, settings, counts, keeps):
             yield _with_partitions(rows, split, keeps), contiguous(records["text"])
         return
     if settings.document == "file":

@@ -10,6 +10,7 @@ A block is a table with these columns:
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,18 +20,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Counts
-from wordkiln.config.periods import Period, date_at_start
 from wordkiln.config.settings import InputSettings, PairInput
 from wordkiln.corpus import splits
 from wordkiln.corpus.arrow_records import from_batches
 from wordkiln.corpus.coalescing import join_pieces
-from wordkiln.corpus.columns import Columns, Source, choose_typed_columns, filters_by_date
+from wordkiln.corpus.columns import Columns, Source, choose_typed_columns
 from wordkiln.corpus.files import format_of
+from wordkiln.corpus.gaps import GapsBySplit, Origin, SplitGaps
 from wordkiln.corpus.long_text import as_cell, bytes_of, contiguous
 from wordkiln.corpus.record_batches import KEEP_ADVICE, ColumnFilter, Records
 from wordkiln.corpus.records import read_records
 from wordkiln.corpus.splits import Counters, FileSplit
 from wordkiln.corpus.text_pairs import PairColumns
+from wordkiln.corpus.usable_rows import UsableRows
 from wordkiln.errors import InputError
 from wordkiln.storage.parts import pack
 
@@ -39,11 +41,17 @@ _TO_LAST_LINE_END = re.compile(rb".*[\r\n]", re.DOTALL)
 
 
 def read_blocks(
-    file_splits: Sequence[FileSplit], settings: InputSettings, counts: Counters
+    file_splits: Sequence[FileSplit],
+    settings: InputSettings,
+    counts: Counters,
+    gaps: GapsBySplit | None = None,
 ) -> Iterator[pa.Table]:
-    """Blank lines are kept, and empty rows are added to `counts`."""
+    """Blank lines are kept. Empty rows are added to `counts`, and their stretches to `gaps`."""
+    gaps = defaultdict(SplitGaps) if gaps is None else gaps
     return _gather(
-        (split.number, lines) for split in file_splits for lines in _read(split, settings, counts)
+        (split.number, lines)
+        for split in file_splits
+        for lines in _read(split, settings, counts, gaps[split.number])
     )
 
 
@@ -67,12 +75,12 @@ class TableReader:
         return TableReader(settings, columns, list(dict.fromkeys(columns.names + names)))
 
     def blocks(
-        self, number: int, batches: Iterable[pa.RecordBatch], counts: Counters
+        self, number: int, batches: Iterable[pa.RecordBatch], counts: Counters, gaps: SplitGaps
     ) -> Iterator[pa.Table]:
         settings, name = self.settings, self.settings.name
         read = partial(from_batches, name, batches, self.columns, settings, 0)
-        lines = _of_records(read, name, number, lambda _: f"{name}, a row", settings, counts)
-        return _gather((number, each) for each in lines)
+        rows = UsableRows(number, Origin(name).describe_line, settings, counts, gaps)
+        return _gather((number, lines) for lines in _of_records(read, name, rows))
 
 
 def split_lines(texts: pa.Array) -> pa.ListArray:
@@ -111,38 +119,35 @@ def _gather(pieces: Iterable[tuple[int, pa.Table]]) -> Iterator[pa.Table]:
     return map(pa.concat_tables, batches)
 
 
-def _read(split: FileSplit, settings: InputSettings, counts: Counters) -> Iterator[pa.Table]:
+def _read(
+    split: FileSplit, settings: InputSettings, counts: Counters, gaps: SplitGaps
+) -> Iterator[pa.Table]:
     if format_of(split.file, settings) == "text":
         if isinstance(settings, PairInput):
             advice = "give CSV or TSV with headings, JSON Lines or Parquet, or set input.format"
             raise InputError(f"{split.file} is plain text, and holds no pairs", advice)
-        return read_lines(split, settings, counts)
+        yield from read_lines(split, settings, counts)
+        return
+    rows = UsableRows(split.number, split.describer(settings), settings, counts, gaps)
     read = partial(read_records, split, settings, counts)
-    where = (split.file, split.number, split.describer(settings))
-    return _of_records(read, *where, settings, counts, is_first_split=not split.start)
+    yield from _of_records(read, split.file, rows, is_first_split=not split.start)
+    gaps.lines = counts[split.number, "lines_ended"]
 
 
 def _of_records(
     read: Callable[[ColumnFilter | None], Iterable[Records]],
     source: Source,
-    number: int,
-    describe_line: Callable[[int], str],
-    settings: InputSettings,
-    counts: Counters,
+    rows: UsableRows,
     is_first_split: bool = False,
 ) -> Iterator[pa.Table]:
-    if not isinstance(settings, PairInput):
-        yield from lines_of_records(read(None), number, describe_line, settings, counts)
+    if not isinstance(rows.settings, PairInput):
+        yield from lines_of_records(read(None), rows)
         return
-    pairs = PairColumns(source, settings)
-    for records, kept in _without_keep_advice(read(pairs.keeps)):
-        if filters_by_date(settings):
-            numbered = records.append_column("row", [np.arange(len(records))])
-            records = _of_period(numbered, describe_line, settings)
-            counts[number, "rows_outside_period"] += len(numbered) - len(records)
-            kept = kept.take(records["row"]) if kept.num_columns else kept
-        lines, unlabelled = pairs.lines(records, kept, describe_line)
-        counts[number, "rows_with_other_label"] += unlabelled
+    pairs = PairColumns(source, rows.settings)
+    for batch in _without_keep_advice(read(pairs.keeps)):
+        records, kept = rows.of_pairs(batch)
+        lines, unlabelled = pairs.lines(records, kept, rows.describe_line, rows.gaps)
+        rows.counts[rows.number, "rows_with_other_label"] += unlabelled
         yield lines
     if is_first_split:
         pairs.require_named()
@@ -158,35 +163,16 @@ def _without_keep_advice(batches: Iterable[Records]) -> Iterator[Records]:
         raise InputError(error.cause) from None
 
 
-def lines_of_records(
-    batches: Iterable[Records],
-    number: int,
-    describe_line: Callable[[int], str],
-    settings: InputSettings,
-    counts: Counters,
-) -> Iterator[pa.Table]:
+def lines_of_records(batches: Iterable[Records], rows: UsableRows) -> Iterator[pa.Table]:
     """Drop the records that are empty or of another period, and split texts into lines."""
-    for whole, _ in batches:
-        texts, is_text = whole["text"], pa.types.is_string(whole["text"].type)
-        sizes = pc.binary_length(texts) if is_text else pc.list_value_length(texts)
-        filled = pc.greater(sizes, 0)
-        filled = pc.and_not(filled, pc.ascii_is_space(texts)) if is_text else filled
-        # Row numbers stand in for the texts, which each filter would copy.
-        records = whole.set_column(0, "text", [np.arange(len(whole))]).filter(filled)
-        counts[number, "rows_without_text"] += len(whole) - len(records)
-        if filters_by_date(settings):
-            dated, records = len(records), _of_period(records, describe_line, settings)
-            counts[number, "rows_outside_period"] += dated - len(records)
-        if settings.id_column:
-            nameless = records["line"].filter(pc.equal(records["id"], "").fill_null(True))
-            if len(nameless):
-                raise InputError(
-                    f"{describe_line(nameless[0].as_py())}: no {settings.id_column}",
-                    "give every document an id, or unset input.id_column",
-                )
-        if len(records):
-            records = records.set_column(0, "text", _take(texts, records["text"].to_numpy()))
-            yield from _bounded_lines(records) if is_text else [records]
+    for batch in batches:
+        texts, usable = batch.table["text"], rows.with_text(batch)
+        if len(usable):
+            # The texts are taken apart from the other columns, so that they are not copied.
+            names = [name for name in batch.table.schema.names if name not in ("text", "date")]
+            others = batch.table.select(names)
+            records = others.take(usable).add_column(0, "text", _take(texts, usable))
+            yield from _bounded_lines(records) if pa.types.is_string(texts.type) else [records]
 
 
 def _take(texts: pa.ChunkedArray, rows: Counts) -> pa.ChunkedArray:
@@ -197,23 +183,6 @@ def _take(texts: pa.ChunkedArray, rows: Counts) -> pa.ChunkedArray:
         return texts.take(rows)
     runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
     return pa.chunked_array([each for run in runs for each in texts.slice(run[0], len(run)).chunks])
-
-
-def _of_period(
-    records: pa.Table, describe_line: Callable[[int], str], settings: InputSettings
-) -> pa.Table:
-    period, inside = Period.parse(settings.period or ""), []
-    stored = records["date"].cast(pa.binary()).to_pylist()  # Parquet's strings are not checked
-    for line, utf8 in zip(records["line"].to_pylist(), stored, strict=True):
-        cell = (utf8 or b"").decode(errors="replace")
-        date = date_at_start(cell)
-        if cell and not date:
-            raise InputError(
-                f"{describe_line(line)}: {settings.date_column} should start with the year, as in "
-                f"2024-03-17, not {cell!r}"
-            )
-        inside.append(date is not None and period.contains(date))
-    return records.filter(pa.array(inside, pa.bool_())).drop_columns("date")
 
 
 def _bounded_lines(records: pa.Table) -> Iterator[pa.Table]:

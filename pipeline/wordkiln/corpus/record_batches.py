@@ -36,6 +36,7 @@ class Record(NamedTuple):
     date: Any
     keys: Sequence[Any]
     row: Any  # every column, by name
+    text_name: str
 
 
 class Records(NamedTuple):
@@ -50,6 +51,7 @@ class Records(NamedTuple):
 
     table: pa.Table
     kept: pa.Table  # the source's own columns, if a `ColumnFilter` asked for any
+    text_name: str  # what the source calls the column of text
 
 
 def in_batches(
@@ -60,7 +62,7 @@ def in_batches(
 
     def finish() -> Records:
         """Empties the batch, so that its Python objects are freed before the table is used."""
-        lines, texts, names, dates, keys, rows = zip(*batch, strict=True)
+        lines, texts, names, dates, keys, rows, text_names = zip(*batch, strict=True)
         batch.clear()
         kind = TOKEN_LISTS if lists else pa.string()
         columns = {"text": _to_arrow(texts, kind), "line": np.array(lines)}
@@ -74,9 +76,9 @@ def in_batches(
         table, where = pa.table(columns), f"{split.describe_line(lines[0])} and on"
         fields = filter(keeps, dict.fromkeys(chain(*rows))) if keeps else ()
         kept = {name: _column(where, name, rows, settings) for name in fields}
-        return Records(table, pa.table(kept) if kept else table.select([]))
+        return Records(table, pa.table(kept) if kept else table.select([]), text_names[0])
 
-    for line, text, name, date, keys, row in records:
+    for line, text, name, date, keys, row, text_name in records:
         if keeps:  # the other columns count towards the batch's size
             others = (each for each in row.values() if each is not text)
             size += sum(len(each) for each in others if isinstance(each, (str, *_LONG)))
@@ -92,7 +94,7 @@ def in_batches(
             keys = keys and [_key(each, settings) for each in keys]
         except InputError as error:
             raise InputError(f"{split.describe_line(line)}: {error.cause}", error.advice) from None
-        batch.append(Record(line, text, name, date, keys, row if keeps else None))
+        batch.append(Record(line, text, name, date, keys, row if keeps else None, text_name))
         if len(batch) == BATCH_SIZE or size > splits.BLOCK_SIZE:
             size = 0
             yield finish()

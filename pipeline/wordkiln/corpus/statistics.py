@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import pyarrow as pa
+
+from wordkiln.corpus.gaps import SplitGaps
 from wordkiln.corpus.splits import Counters
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts
 
@@ -20,10 +23,22 @@ _SUMMED = (
 _DOCUMENTS = ("documents", "documents_kept")
 
 
-def statistics_of(number: int, start: int, end: int | None, counts: Counters) -> SplitStatistics:
+def statistics_of(
+    number: int, start: int, end: int | None, counts: Counters, gaps: SplitGaps
+) -> SplitStatistics:
     edges = (f"{name}{edge}" for name in _DOCUMENTS for edge in ("", "_from", "_to"))
     counted = {name: counts[number, name] for name in (*_SUMMED, *edges, "lines_ended")}
-    return {"start": start, "end": end, **counted}
+    return {"start": start, "end": end, **counted, "gaps": gaps.to_json()}
+
+
+def gaps_of(split: SplitStatistics) -> SplitGaps:
+    return SplitGaps.from_json(split["gaps"])
+
+
+def as_table(splits: Sequence[SplitStatistics]) -> pa.Table:
+    """The types are given, because a column `end` of nulls would have none."""
+    schema = pa.schema((name, pa.string() if name == "gaps" else pa.int64()) for name in splits[0])
+    return pa.Table.from_pylist(splits, schema)
 
 
 def locate(splits: Sequence[SplitStatistics]) -> Iterator[tuple[int, int]]:

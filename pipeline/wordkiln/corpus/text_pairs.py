@@ -15,8 +15,10 @@ from numpy.typing import NDArray
 
 from wordkiln.config.settings import PairInput
 from wordkiln.corpus.columns import ANCHOR_COLUMNS, Source, as_text, dotted, fold_name
+from wordkiln.corpus.gaps import SplitGaps
 from wordkiln.corpus.long_text import contiguous
 from wordkiln.corpus.nested import FieldPath, from_array, paths_in_schema
+from wordkiln.corpus.usable_rows import has_content
 from wordkiln.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -53,7 +55,8 @@ class PairColumns:
         self._wanted = {
             key: [fold_name(name)] if name else _OBVIOUS[key] for key, name in given.items()
         }
-        self._expected = {key for key, name in given.items() if name}
+        self._names = {key: name for key, name in given.items() if name}
+        self._expected = set(self._names)
         self._numbered = [] if settings.negative_column else _NUMBERED_NEGATIVES
         anchors = [fold_name(settings.column)] if settings.column else ANCHOR_COLUMNS
         for key in (key for key, name in given.items() if not name):
@@ -68,14 +71,21 @@ class PairColumns:
         )
 
     def lines(
-        self, records: pa.Table, kept: pa.Table, describe_line: Callable[[int], str]
+        self,
+        records: pa.Table,
+        kept: pa.Table,
+        describe_line: Callable[[int], str],
+        gaps: SplitGaps,
     ) -> tuple[pa.Table, int]:
         """Also count the rows that are left out for their label."""
         if pa.types.is_list(records["text"].type):
             cause = f"{self._source}: an anchor should be a text, not a list"
             raise InputError(cause, "join its tokens with spaces")
         self.check(kept.schema)
-        paths = (self._path(kept.schema, key) for key in _OBVIOUS)
+        paths = [self._path(kept.schema, key) for key in _OBVIOUS]
+        self._names |= {
+            key: dotted(path) for key, path in zip(_OBVIOUS, paths, strict=True) if path
+        }
         positives, negatives, labels = (
             from_array(contiguous(kept[path[0]]), path[1:]) if path else None for path in paths
         )
@@ -83,13 +93,19 @@ class PairColumns:
         if labels is None and "label_column" in self._expected:  # JSON leaves out null fields
             labels = pa.nulls(len(records))
         if labels is not None:
-            roles = self._roles(labels, lambda row: describe_line(records["line"][row].as_py()))
+            cells = [_plain(each) for each in labels.to_pylist()]
+            roles = self._roles(cells, lambda row: describe_line(records["line"][row].as_py()))
+            is_labelled = np.array([*map(bool, cells)], np.bool_)
+            gaps.note("label", self._names["label_column"], is_labelled, records["line"])
         anchor = Role.ANCHOR if labels is None else Role.LABELLED_ANCHOR
         texts = [pa.table([records["text"], rows, np.full(len(rows), anchor)], _NAMES)]
-        texts.append(self._texts("positive_column", positives, roles))
+        partners = self._texts("positive_column", positives, roles)
+        has_partner = np.isin(rows, partners["row"].to_numpy()[has_content(partners["text"])])
+        gaps.note("positive", self._names["positive_column"], has_partner, records["line"])
+        texts.append(partners)
         numbered = (name for name in kept.schema.names if fold_name(name) in self._numbered)
-        for cells in (negatives, *(contiguous(kept[name]) for name in numbered)):
-            texts.append(self._texts("negative_column", cells, np.full(len(rows), Role.NEGATIVE)))
+        for column in (negatives, *(contiguous(kept[name]) for name in numbered)):
+            texts.append(self._texts("negative_column", column, np.full(len(rows), Role.NEGATIVE)))
         found = pa.concat_tables(texts).drop_null()
         found = found.filter(roles[found["row"].to_numpy()] >= 0).sort_by("row")
         columns = {
@@ -144,13 +160,12 @@ class PairColumns:
             texts, rows = texts.flatten(), np.asarray(pc.list_parent_indices(texts), np.int64)
         return pa.table([texts, rows, roles[rows]], _NAMES)
 
-    def _roles(self, labels: pa.Array, describe: Callable[[int], str]) -> NDArray[np.int64]:
+    def _roles(self, cells: Sequence[str], describe: Callable[[int], str]) -> NDArray[np.int64]:
         """The role of each row's second text, or -1 if the row says nothing."""
         given = [_plain(each) for each in self._settings.labels]
         matches, mismatches = (given[:1], given[1:]) if given else (_MATCHES, _MISMATCHES)
         known = dict.fromkeys(_NEITHER, -1) | dict.fromkeys(mismatches, Role.NEGATIVE)
         known |= dict.fromkeys(matches, Role.POSITIVE)
-        cells = [_plain(each) for each in labels.to_pylist()]
         if not given and (odd := _first_outside(cells, known)) is not None:
             raise InputError(
                 f"{describe(odd)}: the label {cells[odd]!r:.40} has no obvious meaning",

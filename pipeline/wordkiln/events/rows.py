@@ -14,10 +14,12 @@ from wordkiln.config.durations import seconds_in
 from wordkiln.config.settings import InputSettings
 from wordkiln.corpus.coalescing import join_pieces
 from wordkiln.corpus.columns import key_names
+from wordkiln.corpus.gaps import Origin, SplitGaps
 from wordkiln.corpus.reader import lines_of_records
 from wordkiln.corpus.record_batches import Records
 from wordkiln.corpus.records import read_records
 from wordkiln.corpus.splits import Counters, FileSplit
+from wordkiln.corpus.usable_rows import UsableRows
 from wordkiln.errors import InputError
 from wordkiln.events import order_values as values
 from wordkiln.events.order_values import CellError, Kind, order_values
@@ -53,10 +55,12 @@ class Findings:
     counts: Counter[str] = field(default_factory=Counter)
     # By ordering column, the place and the cell of the first value of each kind.
     examples: dict[tuple[str, Kind], tuple[str, str]] = field(default_factory=dict)
+    gaps: list[tuple[Origin, SplitGaps]] = field(default_factory=list)  # in the order of the splits
 
     def add(self, other: "Findings") -> None:
         self.counts.update(other.counts)
         self.examples = other.examples | self.examples
+        self.gaps += other.gaps
 
     @property
     def skipped(self) -> dict[str, int]:
@@ -103,31 +107,41 @@ class EventReader:
     def of_splits(self, splits: Sequence[FileSplit]) -> Iterator[pa.Table]:
         for split in splits:
             counts: Counters = Counter()
-            records = read_records(split, self.source, counts)
-            yield from self.of_records(records, split.describer(self.source))
+            gaps, records = SplitGaps(), read_records(split, self.source, counts)
+            yield from self._of_records(records, split.describer(self.source), gaps)
+            gaps.lines = counts[split.number, "lines_ended"]
+            self.findings.gaps.append((Origin.of(split.file, self.source), gaps))
             self.findings.counts["above_headings"] += counts[split.number, "rows_above_headings"]
 
-    def of_records(
-        self, batches: Iterable[Records], describe: Callable[[int], str]
+    def of_partition(self, batches: Iterable[Records]) -> Iterator[pa.Table]:
+        table, gaps = Origin(self.source.name), SplitGaps()
+        yield from self._of_records(batches, table.describe_line, gaps)
+        self.findings.gaps.append((table, gaps))
+
+    def _of_records(
+        self, batches: Iterable[Records], describe: Callable[[int], str], gaps: SplitGaps
     ) -> Iterator[pa.Table]:
         counts: Counters = Counter()
-        tables = (each.table for each in batches)
         joined = join_pieces(
-            tables, lambda table: table.schema, lambda table: table.nbytes / _BATCH_BYTES
+            batches,
+            lambda batch: batch.table.schema,
+            lambda batch: batch.table.nbytes / _BATCH_BYTES,
         )
-        listed = (
-            Records(_with_item_lists(pa.concat_tables(each)), pa.table({})) for each in joined
-        )
-        for records in lines_of_records(listed, 0, describe, self.source, counts):
-            if len(events := self._events(records, describe)):
+        rows = UsableRows(0, describe, self.source, counts, gaps)
+        for records in lines_of_records(map(_as_one_batch, joined), rows):
+            if len(events := self._events(records, describe, gaps)):
                 yield events
         self.findings.counts.update(
             no_item=counts[0, "rows_without_text"], outside_period=counts[0, "rows_outside_period"]
         )
 
-    def _events(self, records: pa.Table, describe: Callable[[int], str]) -> pa.Table:
+    def _events(
+        self, records: pa.Table, describe: Callable[[int], str], gaps: SplitGaps
+    ) -> pa.Table:
         source, counts, groups = self.source, self.findings.counts, len(self.source.group_by)
         keys = [_cleaned(records[name].combine_chunks()) for name in key_names(source)]
+        for name, cells in zip(source.group_by + source.order_by[:1], keys, strict=False):
+            gaps.note(f"key {name}", name, np.asarray(cells.is_valid()), records["line"])
         usable = np.ones(len(records), np.bool_)
         for reason, required in (("no_group", keys[:groups]), ("no_order", keys[groups:][:1])):
             for cells in required:
@@ -168,6 +182,11 @@ class EventReader:
         if source.session_gap:
             self.findings.counts["times_of_day"] += int(np.count_nonzero(columns["time"] % _DAY))
         return dict(sorted(columns.items()))
+
+
+def _as_one_batch(batches: Sequence[Records]) -> Records:
+    records = pa.concat_tables(batch.table for batch in batches)
+    return Records(_with_item_lists(records), pa.table({}), batches[0].text_name)
 
 
 def _with_item_lists(records: pa.Table) -> pa.Table:

@@ -19,6 +19,7 @@ from wordkiln.config.settings import InputSettings
 from wordkiln.corpus.arrow_records import from_batches
 from wordkiln.corpus.coalescing import join_pieces
 from wordkiln.corpus.columns import Columns, choose_typed_columns
+from wordkiln.corpus.gaps import require_filled
 from wordkiln.corpus.splits import FileSplit, plan_splits
 from wordkiln.engines.base import Engine
 from wordkiln.engines.buckets import by_bucket
@@ -59,6 +60,7 @@ def map_sequences(
     skipped = list(findings.warnings(source))
     if not findings.counts["events"]:
         raise InputError("; ".join([f"there is no event in {source.name}", *skipped]))
+    require_filled(findings.gaps)
     for warning in skipped:
         log.warning("events: %s", warning)
     sample = pa.concat_tables(table for each in stored for table in each.samples)
@@ -99,7 +101,7 @@ class _Store:
     ) -> _Stored:
         reader, name = EventReader(self.source, number), self.source.name
         records = from_batches(name, batches, columns, self.source)
-        return self._write(reader, reader.of_records(records, lambda _: f"{name}, a row"))
+        return self._write(reader, reader.of_partition(records))
 
     def _write(self, reader: EventReader, batches: Iterable[pa.Table]) -> _Stored:
         stored, random = _Stored([], [], reader.findings), np.random.default_rng(reader.task)

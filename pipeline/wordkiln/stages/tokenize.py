@@ -5,12 +5,18 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
-import pyarrow as pa
-
 from wordkiln.corpus.files import input_settings
+from wordkiln.corpus.gaps import Origin, SplitGaps, require_filled
 from wordkiln.corpus.reader import TableReader
 from wordkiln.corpus.splits import plan_splits
-from wordkiln.corpus.statistics import add_up, locate, statistics_of
+from wordkiln.corpus.statistics import (
+    SplitStatistics,
+    add_up,
+    as_table,
+    gaps_of,
+    locate,
+    statistics_of,
+)
 from wordkiln.errors import InputError, WordkilnError
 from wordkiln.events.rows import Findings
 from wordkiln.events.shuffle import map_sequences
@@ -43,15 +49,13 @@ def _tokenize(job: Job) -> Outcome:
             results, events = map_sequences(_writer(job).of_sequences, source, *where)
         else:
             results = _from_table(job) if source.table else _from_files(job)
+        splits = _statistics_by_split(results)
+        if not source.group_by:
+            _require_filled(splits, job)
     except WordkilnError:
         if job.lease.is_held:
             discard(job.folder)  # no later run can use tokens without their manifest
         raise
-    by_split = {
-        split: statistics for each in results for split, statistics in each.statistics.items()
-    }
-    empty = statistics_of(0, 0, None, Counter())  # Spark may skip a partition without rows
-    splits = [by_split.get(split, empty) for split in range(max(by_split, default=0) + 1)]
     counts, statistics = add_up(splits)
     counts["files"], counts["bytes"] = len(job.sources), sum(file.size for file in job.sources)
     counts["files_tokenized"] = len({file for each in results for file in each.files_read})
@@ -72,8 +76,7 @@ def _tokenize(job: Job) -> Outcome:
             f"the corpus is empty: tokenize found no token in {job.settings.input.name}"
             + ("; if it has text, check the tokenize settings" if counts["documents"] else "")
         )
-    schema = pa.schema((name, pa.int64()) for name in empty)  # or an `end` of nulls has no type
-    write_parquet(job.folder / SPLITS_FILE, pa.Table.from_pylist(splits, schema))
+    write_parquet(job.folder / SPLITS_FILE, as_table(splits))
     located = list(locate(splits))
     splits_of_parts = [splits for each in results for splits in each.splits_of_parts]
     written = zip((part for each in results for part in each.parts), splits_of_parts, strict=True)
@@ -91,6 +94,23 @@ def _tokenize(job: Job) -> Outcome:
     units = ("sequences", "events") if source.group_by else ("documents", "tokens")
     summary = f"{origin}, {units[0]} {counts['documents']:,}, {units[1]} {counts['tokens']:,}"
     return Outcome(summary, parts, statistics, result)
+
+
+def _statistics_by_split(results: list[Tokenized]) -> list[SplitStatistics]:
+    by_split = {
+        split: statistics for each in results for split, statistics in each.statistics.items()
+    }
+    empty = statistics_of(0, 0, None, Counter(), SplitGaps())  # Spark may skip an empty partition
+    return [by_split.get(split, empty) for split in range(max(by_split, default=0) + 1)]
+
+
+def _require_filled(splits: list[SplitStatistics], job: Job) -> None:
+    source = job.settings.input
+    if source.table:
+        origins = [Origin(source.table)] * len(splits)
+    else:
+        origins = [Origin.of(job.sources[file].location, source) for file, _ in locate(splits)]
+    require_filled(list(zip(origins, map(gaps_of, splits), strict=True)))
 
 
 def _from_files(job: Job) -> list[Tokenized]:
@@ -133,7 +153,7 @@ TOKENIZE = Stage(
     name="tokenize",
     summary="Split the corpus into tokens.",
     run=_tokenize,
-    revision=3,
+    revision=4,
     settings=lambda settings: (*input_settings(settings), "tokenize"),
     reads=tokenizer_stages,
     sources=corpus_files,

@@ -17,6 +17,7 @@ from xxhash import xxh3_64_intdigest
 
 from wordkiln.arrays import Doubles
 from wordkiln.config.settings import InputSettings
+from wordkiln.corpus.gaps import SplitGaps
 from wordkiln.corpus.long_text import contiguous
 from wordkiln.corpus.reader import TableReader, read_blocks
 from wordkiln.corpus.splits import Counters, FileSplit, plan_splits
@@ -122,4 +123,4 @@ def _of_partition(
     number: int,
     batches: Iterable[pa.RecordBatch],
 ) -> Result:
-    return task(reader.blocks(number, batches, Counters()))
+    return task(reader.blocks(number, batches, Counters(), SplitGaps()))

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from wordkiln.config.settings import InputSettings, TokenizeSettings
 from wordkiln.corpus import splits as cutting
+from wordkiln.corpus.gaps import GapsBySplit, SplitGaps
 from wordkiln.corpus.reader import TableReader, read_blocks
 from wordkiln.corpus.splits import Counters, FileSplit
 from wordkiln.corpus.statistics import SplitStatistics, statistics_of
@@ -52,20 +53,22 @@ class TokenWriter:
 
     def of_splits(self, group: SplitGroup) -> Tokenized:
         counts: Counters = Counter()
-        made = Tokenized()
+        made, gaps = Tokenized(), GapsBySplit(SplitGaps)
 
         def blocks() -> Iterator[TokenBlock]:
             for origin, run in groupby(group.splits, lambda pair: pair[1] and pair[1].folder):
                 if origin:
                     yield from read_cached({split.number: own for split, own in run if own})
                 else:
-                    lines = read_blocks([split for split, _ in run], self.source, counts)
+                    lines = read_blocks([split for split, _ in run], self.source, counts, gaps)
                     yield from self._tokenize(lines, counts, made)
 
         with unchanged(group.files_to_read):
             self._write(blocks(), group.number, made)
         for split, cached in group.splits:
-            counted = statistics_of(split.number, split.start, split.end, counts)
+            counted = statistics_of(
+                split.number, split.start, split.end, counts, gaps[split.number]
+            )
             made.statistics[split.number] = cached.statistics if cached else counted
         made.files_read = {file.location for file in group.files_to_read}
         return made
@@ -74,19 +77,22 @@ class TokenWriter:
         self, reader: TableReader, number: int, batches: Iterable[pa.RecordBatch]
     ) -> Tokenized:
         counts: Counters = Counter()
-        return self._of_lines(number, reader.blocks(number, batches, counts), counts)
+        gaps = SplitGaps()
+        return self._of_lines(number, reader.blocks(number, batches, counts, gaps), counts, gaps)
 
     def of_sequences(self, number: int, sequences: pa.Table) -> Tokenized:
         """A bucket of sequences that were built from events counts as one split."""
         lines = np.arange(len(sequences))
         columns = {"text": sequences["items"], "line": lines, "id": sequences["id"]}
         block = pa.table(columns | {"span": np.full(len(lines), number, np.int32)})
-        return self._of_lines(number, [block], Counter())
+        return self._of_lines(number, [block], Counter(), SplitGaps())
 
-    def _of_lines(self, number: int, lines: Iterable[pa.Table], counts: Counters) -> Tokenized:
+    def _of_lines(
+        self, number: int, lines: Iterable[pa.Table], counts: Counters, gaps: SplitGaps
+    ) -> Tokenized:
         made = Tokenized()
         self._write(self._tokenize(lines, counts, made), number, made)
-        made.statistics[number] = statistics_of(number, 0, None, counts)
+        made.statistics[number] = statistics_of(number, 0, None, counts, gaps)
         return made
 
     def _tokenize(

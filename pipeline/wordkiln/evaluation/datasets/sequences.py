@@ -11,6 +11,7 @@ import pyarrow as pa
 from wordkiln.config.settings import InputSettings
 from wordkiln.corpus.columns import ColumnError
 from wordkiln.corpus.files import find_files_at, format_of
+from wordkiln.corpus.gaps import GapsBySplit, Origin, SplitGaps, require_filled
 from wordkiln.corpus.reader import read_blocks
 from wordkiln.corpus.small_tables import LARGEST_FILE
 from wordkiln.corpus.splits import FileSplit
@@ -64,12 +65,14 @@ def _read_events(path: Location, splits: Sequence[FileSplit], source: InputSetti
         log.warning("%s: %s", path, warning)
     if not batches:
         raise InputError(f"{path} has no event")
+    require_filled(reader.findings.gaps)
     sequences = to_sequences(pa.concat_tables(batches), source)
     return SequenceSet([sequences["items"].combine_chunks()], is_event_table=True)
 
 
 def _read_lists(path: Location, splits: Sequence[FileSplit]) -> SequenceSet:
-    blocks = read_blocks(splits, InputSettings(), Counter())
+    source, gaps = InputSettings(), GapsBySplit(SplitGaps)
+    blocks = read_blocks(splits, source, Counter(), gaps)
     try:
         found = [block["text"].combine_chunks() for block in blocks]
     except InputError as error:
@@ -79,6 +82,7 @@ def _read_lists(path: Location, splits: Sequence[FileSplit]) -> SequenceSet:
         advice = "save it as UTF-8 text with spaces between items, or with a column `items`"
         advice += f"; for a row an event, {_DECLARE.format(path.name)}"
         raise InputError(error.cause, advice) from None
+    require_filled([(Origin.of(split.file, source), gaps[split.number]) for split in splits])
     if found:
         return SequenceSet(found)
     raise InputError(f"{path} has no sequence")
