@@ -12,7 +12,7 @@ import wordkiln
 from wordkiln import ml
 from wordkiln.cli import _wordkiln, run_job
 from wordkiln.config.loading import settings_schema
-from wordkiln.ml.fitting import FOLDER_PROPERTY
+from wordkiln.ml.work_folder import FOLDER_PROPERTY
 from wordkiln.models import settings_classes
 from wordkiln.workflow.plan import Forecast, Step
 

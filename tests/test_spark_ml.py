@@ -4,6 +4,9 @@ import doctest
 import inspect
 import json
 import re
+import stat
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,14 +15,16 @@ from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.evaluation import BinaryClassificationEvaluator
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.tuning import CrossValidator, CrossValidatorModel, ParamGridBuilder
+from pyspark.ml.util import JavaMLReader
 
 import wordkiln
 from corpora import topic_agreement
 from wordkiln.ml import Word2Vec, Word2VecModel
-from wordkiln.ml.fitting import FOLDER_PROPERTY
+from wordkiln.workflow import runner
 
 pytestmark = pytest.mark.spark
 
+FOLDER_PROPERTY = "spark.wordkiln.folder"
 COLUMNS = {"inputCol": "words", "outputCol": "features"}
 
 
@@ -155,3 +160,73 @@ def test_a_mistake_is_named_in_the_terms_of_the_estimator(session, params, messa
     data = session.createDataFrame([("a b", ["a", "b"])], "text string, words array<string>")
     with pytest.raises(wordkiln.InputError, match=message):
         Word2Vec(**COLUMNS | params).fit(data)
+
+
+@pytest.fixture
+def tiny_fit(session):
+    data = lists(session, ["a", "b"], ["b", "c"]).coalesce(1)
+    return lambda: Word2Vec(vectorSize=2, minCount=1, maxIter=1, **COLUMNS).fit(data)
+
+
+@pytest.fixture
+def set_folder(session):
+    yield lambda address: session.conf.set(FOLDER_PROPERTY, str(address))
+    session.conf.unset(FOLDER_PROPERTY)
+
+
+def test_a_folder_that_spark_cannot_read_is_refused_before_training(
+    tiny_fit, set_folder, store, monkeypatch
+):
+    """PySpark comes without the classes for s3a://."""
+    monkeypatch.setattr(runner, "run", lambda *_: pytest.fail("it trained"))
+    set_folder("s3a://bucket/tmp")
+    with pytest.raises(wordkiln.InputError, match=r"Spark cannot read .*S3AFileSystem"):
+        tiny_fit()
+    assert [key for key in store.objects if not key.endswith("/")] == []
+
+
+def test_a_folder_with_an_endpoint_that_spark_would_drop_is_refused(tiny_fit, set_folder, store):
+    set_folder(store.address("tmp"))
+    with pytest.raises(wordkiln.InputError, match="Spark ignores the options"):
+        tiny_fit()
+    assert store.traffic == []
+
+
+def test_a_model_that_spark_fails_to_load_is_kept_without_the_text(
+    tiny_fit, set_folder, tmp_path, monkeypatch
+):
+    load = JavaMLReader.load
+    set_folder(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(JavaMLReader, "load", lambda reader, path: load(reader, f"{path}-gone"))
+        with pytest.raises(wordkiln.WordkilnError, match="is kept in") as raised:
+            tiny_fit()
+
+    (kept,) = tmp_path.glob("wordkiln-*/*")
+    assert str(kept) in str(raised.value)
+    assert sorted(vectors_of(Word2VecModel.load(str(kept)))) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_other_users_cannot_enter_the_folder_that_holds_the_text(
+    tiny_fit, set_folder, tmp_path, monkeypatch, is_named
+):
+    def stop_at_training(_, settings, __):
+        Path(settings.output.folder).mkdir(parents=True, exist_ok=True)
+        raise InterruptedError(stat.S_IMODE(Path(settings.output.folder).parent.stat().st_mode))
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(runner, "run", stop_at_training)
+    if is_named:
+        set_folder(tmp_path / "new")
+    with pytest.raises(InterruptedError) as raised:
+        tiny_fit()
+    assert raised.value.args == (0o700,)
+    assert list(tmp_path.glob("**/wordkiln-*")) == []
+
+
+def test_a_fit_publishes_no_version_whose_words_mostly_learned_nothing(session, output):
+    data = lists(session, ["a", "b"], *([word] for word in "cdefg")).coalesce(1)
+    with pytest.raises(wordkiln.InputError, match="never stand beside"):
+        Word2Vec(minCount=1, settings={"output.folder": output}, **COLUMNS).fit(data)
+    assert not list(output.glob("versions/*"))

@@ -1,10 +1,8 @@
 """Runs wordkiln for the estimator, and hands the vectors to Spark."""
 
 import logging
-import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,28 +10,21 @@ from pyspark.ml.feature import Word2VecModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
-from wordkiln.addresses import parse_remote, within
 from wordkiln.api.arguments import FRAME_NAME, read_settings
 from wordkiln.config.settings import Settings
 from wordkiln.config.value_types import LARGEST_WINDOW
 from wordkiln.engines.base import Engine
 from wordkiln.engines.choice import choose_engine
-from wordkiln.engines.spark.engine import SparkEngine
-from wordkiln.engines.spark.failures import failure
 from wordkiln.errors import InputError, NothingToLearnError
+from wordkiln.ml.work_folder import work_folder
 from wordkiln.models import build_settings
 from wordkiln.registry.loading import open_plain
-from wordkiln.storage.location import Location
-from wordkiln.storage.parts import discard
 from wordkiln.text.token_cache import TokensResult
 from wordkiln.training.stored_model import DivergenceError
-from wordkiln.vectors.formats import spark_ml
 from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
 from wordkiln.workflow import runner
 
 log = logging.getLogger(__name__)
-
-FOLDER_PROPERTY = "spark.wordkiln.folder"
 
 _SETTING_OF = {
     "vectorSize": "model.dim",
@@ -47,7 +38,6 @@ _SETTING_OF = {
 _LIKE_SPARK = {
     "tokenize.lowercase": False,
     "vocabulary.held_out": 0,
-    "run.lone_words": "allow",
     "export.formats": "parquet",
 }
 # By the corpus's tokens. Subsampling would leave a small corpus with too few examples.
@@ -61,19 +51,18 @@ def fit_model(
     tokens, values = _token_lists(data, given), _settings_of(given)
     try:
         settings = build_settings(values)
-        with choose_engine(settings, frame=tokens) as engine, _work_folder(data, engine) as work:
-            values = {"output.folder": within(work, "run")} | values
+        with (
+            choose_engine(settings, frame=tokens) as engine,
+            work_folder(data.sparkSession, engine) as work,
+        ):
+            values = {"output.folder": work.run_address} | values
             try:
                 vectors = _train(values, engine) if given.get("maxIter") != 0 else None
             except NothingToLearnError as error:
                 vectors = None
                 log.warning("Word2Vec: the vectors are random, because %s", error.cause)
             vectors = _untrained(tokens, settings) if vectors is None else vectors
-            params = [
-                {k: v for k, v in each.items() if k != "settings"} for each in (given, defaults)
-            ]
-            spark_ml.write_model(vectors, Location.parse(work) / "model", uid, *params)
-            return _load(data, within(work, "model"), engine)
+            return work.hand_over(vectors, uid, _of_sparks_model(given), _of_sparks_model(defaults))
     except (InputError, DivergenceError) as error:
         raise type(error)(*map(_with_param_names, (error.cause, error.advice))) from None
 
@@ -137,6 +126,8 @@ def _settings_of(given: Mapping[str, Any]) -> dict[str, Any]:
         params["model.window"] = LARGEST_WINDOW
     if "seed" in given:  # threads race, so only one gives the same vectors again
         params["train.seed"], own = given["seed"] % 2**63, {"train.threads": 1} | own
+    if not own.get("output.folder"):  # MLlib fits anything, but a version must have learned
+        own = {"run.lone_words": "allow"} | own
     source = {"input.table": FRAME_NAME, "input.version": uuid.uuid4().hex}
     return _LIKE_SPARK | own | params | source | {"tokenize.kind": "exact"}
 
@@ -147,31 +138,8 @@ def _subsample_for(values: Mapping[str, Any], engine: Engine) -> float | None:
     return next((threshold for most, threshold in _SUBSAMPLE_BELOW if tokens < most), None)
 
 
-@contextmanager
-def _work_folder(data: DataFrame, engine: Engine) -> Iterator[str]:
-    """Each fit has a folder of its own, so that fits can run at the same time."""
-    if not (parent := data.sparkSession.conf.get(FOLDER_PROPERTY, None)):
-        if not engine.capacity.local:
-            advice = f"set the Spark property {FOLDER_PROPERTY} to one, such as s3a://bucket/tmp"
-            raise InputError(
-                "Word2Vec needs a folder that the driver and the executors share", advice
-            )
-        parent = tempfile.gettempdir()
-    folder = within(parent, f"wordkiln-{uuid.uuid4().hex}")
-    try:
-        yield folder
-    finally:
-        discard(Location.parse(folder))
-
-
-def _load(data: DataFrame, folder: str, engine: Engine) -> Word2VecModel:
-    """Spark reads all of the model, so its files may be deleted afterwards."""
-    assert isinstance(engine, SparkEngine)
-    address = folder if parse_remote(folder) else f"file:{Location.parse(folder).path}"
-    try:
-        return Word2VecModel.read().session(data.sparkSession).load(address)
-    except engine.errors as error:
-        raise failure(f"Spark cannot read the model in {FOLDER_PROPERTY}", error) from error
+def _of_sparks_model(params: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in params.items() if name != "settings"}
 
 
 def _with_param_names(text: object) -> str:
