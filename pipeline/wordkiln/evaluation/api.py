@@ -1,6 +1,7 @@
 """The public functions `wordkiln.evaluate` and `compare`."""
 
 import logging
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,8 @@ from wordkiln.errors import InputError
 from wordkiln.evaluation.change import find_movers, measure_change, vocabulary_change
 from wordkiln.evaluation.comparison import compare_scores
 from wordkiln.evaluation.encoder_under_test import EncoderUnderTest
-from wordkiln.evaluation.suite import KINDS, Suite, declarations_for, warn_of_low_coverage
+from wordkiln.evaluation.stored_settings import stored_tests
+from wordkiln.evaluation.suite import KINDS, Suite, warn_of_low_coverage
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
 from wordkiln.registry.loading import is_standalone, load_from
 from wordkiln.registry.versions import Version, find_version
@@ -51,25 +53,14 @@ def read_suite(*vectors: Vectors, **settings: Any) -> Suite:
 
 def stored_suite(vectors: Vectors) -> Suite | None:
     """The sets that a version was last scored on, as their files are today."""
-    if not (version := version_of(vectors)):
+    if isinstance(vectors, Embeddings) or not (version := version_of(vectors)):
         return None
     try:
-        return read_suite(
-            vectors, **_without_item_names(version.evaluation_settings(version.metrics))
-        )
+        return read_suite(vectors, **stored_tests(version, os.fspath(vectors)))
     except InputError as error:
         message = "the sets of %s cannot be read, so its stored scores are not compared: %s"
         log.warning(message, version.folder.name, error.cause)
         return None
-
-
-def _without_item_names(settings: dict[str, Any]) -> dict[str, Any]:
-    """The tests do not need that file, nor the declaration of its columns."""
-    if not (names := settings.get("item_names")):
-        return settings
-    own = declarations_for(locate(names), settings.get("columns", ()))
-    others = [each for each in settings.get("columns", ()) if each not in own]
-    return settings | {"item_names": None, "columns": others}
 
 
 def _trained_on(vectors: Vectors) -> InputSettings | None:

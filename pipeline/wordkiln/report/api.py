@@ -1,6 +1,7 @@
 """The public function `wordkiln.write_report`."""
 
 import logging
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import Any
 from wordkiln.errors import InputError
 from wordkiln.evaluation.api import Vectors, open_record, read_suite, stored_suite, version_of
 from wordkiln.evaluation.comparison import compare_scores
-from wordkiln.evaluation.suite import declarations_for
+from wordkiln.evaluation.stored_settings import stored_item_names
 from wordkiln.registry.gates import GateResult
 from wordkiln.registry.loading import load_from
 from wordkiln.registry.publications import read_pointer
@@ -17,7 +18,6 @@ from wordkiln.registry.status import state_of
 from wordkiln.registry.versions import Version, read_version
 from wordkiln.report.page import render
 from wordkiln.report.subject import Decision, Report, Subject
-from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings
 
@@ -57,16 +57,15 @@ def write_report(
             of_stored = compare_scores(stored.without(given), earlier.vectors, subject.vectors)
             comparison = of_stored.with_tests_of(comparison)
     subject = subject.with_scores(comparison.own[1] if comparison else given.score(subject.vectors))
-    if not given.item_names and recorded.get("item_names"):
-        given = replace(given, item_names=_stored_names(vectors, recorded))
+    if version and not given.item_names and recorded.get("item_names"):
+        given = replace(given, item_names=_stored_names(vectors, version))
     target.write_text(render(Report(subject, given, decision, earlier, comparison)))
 
 
-def _stored_names(vectors: Vectors, recorded: Mapping[str, Any]) -> Mapping[str, str]:
-    file = recorded["item_names"]
-    columns = declarations_for(locate(file), recorded["columns"])
+def _stored_names(vectors: Vectors, version: Version) -> Mapping[str, str]:
+    assert not isinstance(vectors, Embeddings)  # they have no version
     try:
-        return read_suite(vectors, item_names=file, columns=columns).item_names
+        return read_suite(vectors, **stored_item_names(version, os.fspath(vectors))).item_names
     except InputError as error:
         log.warning("the report shows ids, because the names cannot be read: %s", error.cause)
         return {}
