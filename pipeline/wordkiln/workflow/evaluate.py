@@ -17,6 +17,7 @@ from wordkiln.errors import InputError, WordkilnError
 from wordkiln.evaluation.change import MEASURES
 from wordkiln.evaluation.comparison import Comparison, compare_scores
 from wordkiln.evaluation.hidden_bias import HIDDEN_MEASURES
+from wordkiln.evaluation.stored_settings import servers_to_store
 from wordkiln.evaluation.suite import KINDS, Suite, files_of, warn_of_low_coverage
 from wordkiln.models import MODELS
 from wordkiln.registry.loading import load_from, open_plain, vocabulary_for
@@ -49,6 +50,7 @@ class Evaluation:
             self.suite = Suite.read(settings.evaluation, settings.input)  # sent with the tasks
         self._origin = {
             "revision": _REVISION,
+            **servers_to_store(settings.evaluation),
             "settings": settings.sections()["evaluation"],
             "rules": list(settings.gates.require),  # the report shows their results
             "sources": [list(file.identity) for file in files],
