@@ -140,6 +140,12 @@ def test_held_out_sequences_that_lost_their_column_are_refused(tmp_path, declare
         wordkiln.evaluate(vectors, sequences=write(tmp_path / "a.csv", rows), columns=declared)
 
 
+def test_a_corpus_whose_tokens_are_mostly_too_long_is_refused(tokenize, tmp_path):
+    (tmp_path / "a.txt").write_text("a b\n" * 40 + f"{'sku,' * 100}\n" * 120)
+    with pytest.raises(InputError, match=r"120 of the 200 tokens .* would be dropped"):
+        tokenize(tmp_path / "a.txt", {"tokenize.kind": "whitespace"})
+
+
 @pytest.mark.spark
 def test_a_data_frame_that_lost_its_column_is_refused(session):
     data = session.range(0, 300, numPartitions=2).selectExpr("if(id < 110, 'a b', null) AS text")

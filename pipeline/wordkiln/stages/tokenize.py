@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from wordkiln.corpus.files import input_settings
-from wordkiln.corpus.gaps import Origin, SplitGaps, require_filled
+from wordkiln.corpus.gaps import Origin, SplitGaps, is_most, require_filled
 from wordkiln.corpus.reader import TableReader
 from wordkiln.corpus.splits import plan_splits
 from wordkiln.corpus.statistics import (
@@ -52,6 +52,7 @@ def _tokenize(job: Job) -> Outcome:
         splits = _statistics_by_split(results)
         if not source.group_by:
             _require_filled(splits, job)
+        _require_usual_lengths(splits, job)
     except WordkilnError:
         if job.lease.is_held:
             discard(job.folder)  # no later run can use tokens without their manifest
@@ -111,6 +112,17 @@ def _require_filled(splits: list[SplitStatistics], job: Job) -> None:
     else:
         origins = [Origin.of(job.sources[file].location, source) for file, _ in locate(splits)]
     require_filled(list(zip(origins, map(gaps_of, splits), strict=True)))
+
+
+def _require_usual_lengths(splits: list[SplitStatistics], job: Job) -> None:
+    too_long = sum(split["tokens_too_long"] for split in splits)
+    found = too_long + sum(split["tokens"] for split in splits)
+    if is_most(too_long, found):
+        raise InputError(
+            f"{too_long:,} of the {found:,} tokens in {job.settings.input.name} have over "
+            f"{LONGEST_TOKEN} characters, and would be dropped",
+            "check input.column and the tokenize settings",
+        )
 
 
 def _from_files(job: Job) -> list[Tokenized]:
