@@ -6,6 +6,7 @@ import pytest
 
 import wordkiln
 from s3_stand_in import serving
+from wordkiln.models import build_settings
 
 RATINGS = b"t0w0,t0w1,9\nt0w0,t1w1,2\nt1w0,t1w1,8\nt2w0,t3w1,1\n"
 NAMES = b"nr,titel,year\nt0w0,The First Title,1999\nt0w1,The Second Title,2001\n"
@@ -89,3 +90,9 @@ def test_a_version_that_recorded_no_server_asks_none(
 
     assert what_is_read(output, tmp_path / "report.html") == (False, False)
     assert (own_server.traffic, other_server.traffic) == ([], [])
+
+
+def test_a_declaration_of_columns_is_stored_without_its_credentials():
+    declared = "s3://key:secret@bucket/rated.csv?endpoint_override=127.0.0.1:9=1,2,3"
+    stored = build_settings({"evaluation.columns": declared}).select("evaluation.columns")
+    assert stored == {"evaluation.columns": ["s3://bucket/rated.csv=1,2,3"]}

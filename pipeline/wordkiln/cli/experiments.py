@@ -14,12 +14,12 @@ from wordkiln.cli.formatting import format_comparison, format_table, number
 from wordkiln.cli.options import json_option, read_options, settings_options, verbose_option
 from wordkiln.cli.runs import open_engine
 from wordkiln.config.loading import read_assignments
-from wordkiln.corpus.files import find_corpus
 from wordkiln.errors import InputError
 from wordkiln.evaluation import api, transforms
 from wordkiln.models import build_settings
 from wordkiln.registry.loading import load_from
 from wordkiln.registry.registry import Registry
+from wordkiln.stages.training_files import corpus_files
 from wordkiln.storage.location import Location
 from wordkiln.vectors.embeddings import as_embeddings
 from wordkiln.workflow import runner, sweeps
@@ -94,10 +94,10 @@ def periods(
         raise InputError("give --period at least twice")
     first = next(iter(runs.values()))
     output, versions = Registry.of(first).location, []
-    for settings in runs.values() if not first.input.table else ():
-        find_corpus(settings.input, [output])  # rejects an empty period before any training
     if any(Location.parse(path).contains(output) for path in first.input.paths):
         raise InputError(f"{output} lies inside the corpus", "choose another --output")
+    for settings in runs.values():
+        corpus_files(settings)  # rejects an empty period before any training
     with open_engine(verbose, first) as engine:
         for name, settings in runs.items():
             log.info("periods: %s", name)

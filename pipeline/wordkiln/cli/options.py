@@ -29,7 +29,9 @@ set_option = set_option_with("model.dim=300")
 verbose_option = click.option("--verbose", is_flag=True, help="Show Spark's log and stack traces.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 encoder_option = click.option(
-    "--encoder", is_flag=True, help="VECTORS is an encoder, such as a name on the Hugging Face hub."
+    "--encoder",
+    is_flag=True,
+    help="VECTORS is an encoder. A name such as hf://OWNER/MODEL always is.",
 )
 output_option = click.option("--output", metavar="DIR", help="The folder for stages and versions.")
 input_option = _repeated_option(

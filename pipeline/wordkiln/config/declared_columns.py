@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from wordkiln.addresses import without_credentials
+
 
 class DeclaredColumns(NamedTuple):
     file: str
@@ -14,6 +16,12 @@ class DeclaredColumns(NamedTuple):
         if not file.strip() or len(set(columns) - {"", "0"}) != len(columns):
             raise ValueError("should be a file and its different columns, such as a.csv=1,2,5")
         return cls(file.strip(), columns)
+
+
+def declaration_to_store(text: str) -> str:
+    """Remove the credentials from the file's address."""
+    file, _, columns = text.rpartition("=")
+    return f"{without_credentials(file)}={columns}"
 
 
 def check_declaration(text: str) -> str:

@@ -8,7 +8,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from wordkiln.addresses import checked_path, without_credentials
-from wordkiln.config.declared_columns import check_declaration
+from wordkiln.config.declared_columns import check_declaration, declaration_to_store
 from wordkiln.config.gate_rules import Rule
 from wordkiln.config.periods import Period
 
@@ -90,6 +90,10 @@ Format = Literal[
 ]
 Formats = Annotated[tuple[Format, ...], BeforeValidator(as_list)]
 RuleText = Annotated[str, AfterValidator(lambda text: Rule.parse(text).text)]
-Declaration = Annotated[str, AfterValidator(check_declaration)]
+Declaration = Annotated[
+    str,
+    AfterValidator(check_declaration),
+    pydantic.PlainSerializer(declaration_to_store, when_used="json"),
+]
 PeriodText = Annotated[Text, AfterValidator(lambda text: str(Period.parse(text)))]
 WindowSize = Annotated[Integer, Field(ge=1, le=LARGEST_WINDOW)] | Literal["all"]

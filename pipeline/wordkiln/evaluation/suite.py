@@ -256,11 +256,6 @@ def _declared_columns(settings: EvaluationSettings) -> dict[Location, Sequence[s
     return declared
 
 
-def declarations_for(file: Location, declarations: Sequence[str]) -> list[str]:
-    (test,) = _by_name([str(file)])
-    return [each for each in declarations if _is_named(DeclaredColumns.parse(each)[0], test, file)]
-
-
 def _is_named(wanted: str, test: str, file: Location) -> bool:
     return wanted in (test, file.name) or file == locate(wanted)
 

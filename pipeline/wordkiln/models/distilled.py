@@ -27,7 +27,7 @@ class DistilledSettings(TextTableSettings):
     keeps_words_of = "tokenizer"
 
     teacher: Path = "sentence-transformers/all-MiniLM-L6-v2"
-    """The transformer to distil: a folder, or a name on the hub, which may end in `@REVISION`."""
+    """The transformer to distil: a folder, or `hf://OWNER/MODEL`, which may end in `@REVISION`."""
     sample_mb: Number = Field(default=20, ge=0.001, le=1000)
     """How much of the corpus the teacher reads. It takes nearly all of a run's time."""
     sample_unit: Literal["line", "sentence"] | None = None

@@ -20,13 +20,8 @@ def changed_settings(old: Origin, new: Origin) -> list[tuple[str, Any, Any]]:
 
 
 def changed_files(old: Origin, new: Origin) -> dict[str, list[str]]:
-    """A file has changed if its size or its modification time has."""
-    before, after = ({path: rest for path, *rest in each.lineage.corpus} for each in (old, new))
-    found = {
-        "added": [path for path in after if path not in before],
-        "changed": [path for path in after if before.get(path, after[path]) != after[path]],
-        "removed": [path for path in before if path not in after],
-    }
+    changes = new.lineage.listing.changes_since(old.lineage.listing)
+    found = {how: changes[how] for how in ("added", "changed", "removed")}
     return {how: paths for how, paths in found.items() if paths}
 
 
