@@ -31,7 +31,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 encoder_option = click.option(
     "--encoder",
     is_flag=True,
-    help="VECTORS is an encoder. A name such as hf://OWNER/MODEL always is.",
+    help="VECTORS is an encoder, as hf://OWNER/MODEL always is.",
 )
 output_option = click.option("--output", metavar="DIR", help="The folder for stages and versions.")
 input_option = _repeated_option(

@@ -118,7 +118,7 @@ class TokenizeSettings(Section):
     kind: Literal["words", "whitespace", "exact", "wordpiece"] = "words"
     """Find `words` or their pieces, or only split. Unlike `exact`, the others compose accents."""
     model: Path | None = None
-    """With `wordpiece`, take the tokenizer of `hf://OWNER/MODEL`, a folder or a `tokenizer.json`."""
+    """With `wordpiece`, the tokenizer of `hf://OWNER/MODEL`, a folder or a `tokenizer.json`."""
     pieces: Integer = Field(default=30_000, ge=16, le=1_000_000)
     """With `wordpiece`, the most tokens of a tokenizer that is trained."""
     lowercase: bool = True
