@@ -9,7 +9,7 @@ from wordkiln.config.settings import InputSettings
 from wordkiln.errors import InputError
 from wordkiln.registry.versions import Lineage, Version, find_version, following_pointer
 from wordkiln.storage.archives import locate
-from wordkiln.storage.layout import WORK, weights_path
+from wordkiln.storage.layout import WORK, is_own_folder, weights_path
 from wordkiln.storage.location import Address, Location
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.storage.stored_file import StoredFile, unchanged
@@ -94,9 +94,11 @@ def is_standalone(location: Location) -> bool:
     """Whether this is a file or another tool's folder, and not a version or an output folder."""
     location = locate(location)
     with location.reporting_read_errors():
-        return (
-            not location.is_folder() or spark_ml.is_model(location) or model2vec.is_model(location)
-        )
+        if not location.is_folder():
+            return True
+        if is_own_folder(location):
+            return False
+        return spark_ml.is_model(location) or model2vec.is_model(location)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from wordkiln.config.settings import ExportSettings
 from wordkiln.errors import InputError
 from wordkiln.storage.archives import is_archive
+from wordkiln.storage.layout import require_outside_results
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.formats.catalog import writers
 from wordkiln.vectors.formats.fasttext import Arguments
@@ -39,6 +40,7 @@ def open_destination(
         raise InputError(f"name a {name} file {suffix}, not {target.name}")
     if not suffix and target.suffix in _BINARY_FORMATS:
         raise InputError(f"{target.name} would not be read as {name}", "choose another extension")
+    require_outside_results(target)
     files = formats[name].files(target)
     inside = (target / path for path in target.file_sizes()) if target.is_folder() else ()
     if other := next((file for file in inside if file not in files), None):

@@ -9,6 +9,7 @@ from safetensors.numpy import load, save
 
 from wordkiln.config.settings import TokenizeSettings
 from wordkiln.errors import InputError
+from wordkiln.storage.layout import is_own_folder
 from wordkiln.storage.location import Location
 from wordkiln.text import wordpiece
 from wordkiln.text.analyser import Analyser
@@ -49,11 +50,15 @@ def is_model(folder: Location) -> bool:
     """Whether the folder holds a static model."""
     if (folder / _NESTED / _WEIGHTS).is_file():
         return True
-    return (folder / _WEIGHTS).is_file() and not is_transformer(folder)
+    return (folder / _WEIGHTS).is_file() and not _looks_like_transformer(folder)
 
 
 def is_transformer(folder: Location) -> bool:
     """Whether transformers or sentence-transformers saved a model with layers here."""
+    return _looks_like_transformer(folder) and not is_own_folder(folder)
+
+
+def _looks_like_transformer(folder: Location) -> bool:
     if not (folder / _CONFIG).is_file():
         return (folder / "0_Transformer").is_folder()
     try:

@@ -1,6 +1,7 @@
 """The folder of Spark ML's `Word2VecModel`: one line of JSON, and the vectors as Parquet."""
 
 import json
+import re
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from wordkiln.vectors.formats.detection import detect
 from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
 
 FILES = ("data/part-00000.parquet", "metadata/part-00000")
+_PART = re.compile(r"part-([mr]-)?[0-9]")  # Hadoop and early Spark also name the kind of task
 _DEEPEST = 8
 _CLASS = "org.apache.spark.ml.feature.Word2VecModel"
 
@@ -46,7 +48,7 @@ def is_model(folder: Location) -> bool:
 
 
 def is_part(file: Location) -> bool:
-    return file.name.startswith("part-")
+    return bool(_PART.match(file.name))
 
 
 def read(folder: Location) -> WordVectors:
