@@ -7,6 +7,8 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
+from functools import partial
 
 import psutil
 import pyarrow.parquet as pq
@@ -17,7 +19,7 @@ from engine_contract import MODELS, EngineContract, require_the_bytes_of_one_cor
 from wordkiln import InputError, WordkilnError
 from wordkiln.corpus.splits import plan_splits
 from wordkiln.engines.local import LocalEngine
-from wordkiln.engines.worker_processes import WorkerProcesses
+from wordkiln.engines.worker_processes import WorkerProcess
 from wordkiln.models import build_settings
 
 
@@ -95,9 +97,10 @@ def in_a_worker_process(code):
 
 def test_an_error_in_the_driver_ends_the_worker_processes_at_once(engine):
     hangs_or_fails = in_a_worker_process("__import__('time').sleep(90)") + " or 1 / 0"
+    before = psutil.Process().children()
     with pytest.raises(ZeroDivisionError):
         engine.map_gil_bound(eval, [hangs_or_fails] * 4, "test")
-    assert not multiprocessing.active_children()
+    assert set(psutil.Process().children()) <= set(before)
 
 
 def test_an_error_in_a_worker_process_ends_the_drivers_reading(engine):
@@ -176,10 +179,10 @@ def test_worker_processes_do_not_run_the_users_script_or_outlive_it(tmp_path, en
 
 
 def test_the_callers_own_processes_outlive_the_workers():
-    with WorkerProcesses(1, 60) as pool:
+    with closing(WorkerProcess(60)) as worker:
         own = multiprocessing.get_context("spawn").Process(target=time.sleep, args=[60])
         own.start()
-        assert pool.submit(abs, -1).result().unwrap() == 1
+        assert worker.run(partial(abs, -1)) == 1
     assert own.is_alive()
     own.kill()
     own.join()

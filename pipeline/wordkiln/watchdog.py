@@ -21,13 +21,15 @@ Result = TypeVar("Result")
 
 STALL_ADVICE = "repeat the command, or raise run.stall_minutes if the storage is that slow"
 _LEAST_CPU_SECONDS = 0.01  # idle libraries wake up now and then, and use far less
+_DRIVERS_IDLE_CPU_SHARE = 0.01  # the driver's own threads, such as the lease's, use less
 _POLLS = 10  # checks within one time limit
 # A call that hangs while it holds the GIL also stops the watchdog. After this long, a thread that
 # needs no GIL prints the stacks and ends the process.
 _SECONDS_WITHOUT_GIL = 3600
 _STDERR = 2
 
-_heartbeat = threading.Event()
+_last_heartbeat = 0.0  # a time and not a flag, because several runs may watch it
+_owns_process = threading.Event()
 _awaits_input = threading.Event()
 _this_thread = threading.local()
 _unfinished: set[Future[Any]] = set()
@@ -39,8 +41,14 @@ class StalledError(Exception):
 
 def heartbeat() -> None:
     """Report progress that uses almost no CPU time, such as a storage operation."""
+    global _last_heartbeat
     if not hasattr(_this_thread, "is_ignored"):
-        _heartbeat.set()
+        _last_heartbeat = time.monotonic()
+
+
+def own_this_process() -> None:
+    """Declare that the driver is wordkiln's own command, so a hang may end the whole process."""
+    _owns_process.set()
 
 
 def ignore_this_thread() -> None:
@@ -82,7 +90,20 @@ def unwatched(inputs: Iterable[Item]) -> Iterator[Item]:
         _awaits_input.clear()
 
 
-def watched(work: Callable[[], Result], limit_seconds: float, idle_cpu_share: float = 0) -> Result:
+def watched(work: Callable[[], Result], limit_seconds: float) -> Result:
+    """Watch a task in a worker process, which can be ended and replaced."""
+    return _watch(work, limit_seconds, _LEAST_CPU_SECONDS, may_exit=True)
+
+
+def watched_in_driver(work: Callable[[], Result], limit_seconds: float) -> Result:
+    """Watch a task in the driver. A user's program keeps its process, and its own fault timer."""
+    least_cpu = max(_LEAST_CPU_SECONDS, _DRIVERS_IDLE_CPU_SHARE * limit_seconds)
+    return _watch(work, limit_seconds, least_cpu, may_exit=_owns_process.is_set())
+
+
+def _watch(
+    work: Callable[[], Result], limit_seconds: float, least_cpu: float, may_exit: bool
+) -> Result:
     """Run the work on another thread, because a thread that hangs cannot be interrupted."""
     outcome: Future[Result] = Future()
     _unfinished.add(outcome)
@@ -94,24 +115,30 @@ def watched(work: Callable[[], Result], limit_seconds: float, idle_cpu_share: fl
         except BaseException as error:
             outcome.set_exception(error)
 
-    least_cpu = max(_LEAST_CPU_SECONDS, idle_cpu_share * limit_seconds)
-    hard_limit = limit_seconds + _SECONDS_WITHOUT_GIL
+    def postpone_exit() -> None:
+        if may_exit:
+            hard_limit = limit_seconds + _SECONDS_WITHOUT_GIL
+            faulthandler.dump_traceback_later(hard_limit, file=_STDERR, exit=True)
+
     idle_polls, used = 0, _cpu_seconds_of_other_threads()
-    faulthandler.dump_traceback_later(hard_limit, file=_STDERR, exit=True)
+    seen_heartbeat = _last_heartbeat
+    postpone_exit()
     try:
         threading.Thread(target=run, name="task", daemon=True).start()
         while not wait([outcome], limit_seconds / _POLLS).done:
-            faulthandler.dump_traceback_later(hard_limit, file=_STDERR, exit=True)
+            postpone_exit()
             # Counting polls instead of seconds keeps a suspended machine from failing the task.
             idle_polls, total = idle_polls + 1, _cpu_seconds_of_other_threads()
-            if total - used >= least_cpu or _heartbeat.is_set() or _awaits_input.is_set():
-                _heartbeat.clear()
+            has_heartbeat = _last_heartbeat != seen_heartbeat
+            if total - used >= least_cpu or has_heartbeat or _awaits_input.is_set():
+                seen_heartbeat = _last_heartbeat
                 idle_polls, used = 0, total
             if idle_polls == _POLLS:
                 raise StalledError(f"no progress for {limit_seconds:g} s\n{_stacks()}")
         return outcome.result()
     finally:
-        faulthandler.cancel_dump_traceback_later()
+        if may_exit:
+            faulthandler.cancel_dump_traceback_later()
 
 
 def _cpu_seconds_of_other_threads() -> float:

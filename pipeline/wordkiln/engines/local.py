@@ -10,7 +10,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import IO, Any
@@ -22,11 +22,15 @@ from wordkiln.blas import one_blas_thread
 from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Capacity, Engine, Item, Piece, Result, SourceTable
 from wordkiln.engines.progress import Advance, Progress
-from wordkiln.engines.worker_processes import WorkerProcesses
+from wordkiln.engines.worker_processes import WorkerProcess
 from wordkiln.errors import InputError, WordkilnError
-from wordkiln.watchdog import STALL_ADVICE, StalledError, cancellable, log_stall, watched
-
-_IDLE_CPU_SHARE = 0.01  # the driver's own threads, such as the lease's, use less
+from wordkiln.watchdog import (
+    STALL_ADVICE,
+    StalledError,
+    cancellable,
+    log_stall,
+    watched_in_driver,
+)
 
 
 class LocalEngine(Engine):
@@ -56,11 +60,10 @@ class LocalEngine(Engine):
         threads: int = 1,
     ) -> list[Result]:
         pool, limit = ThreadPoolExecutor(max(1, self._cores // threads)), self._stall_seconds
-        # BLAS has one thread, as in Spark's workers. Its thread count belongs to the process, so a
-        # task that restores the count must not raise it for the others.
+        # BLAS has one thread, as in Spark's workers.
         with self._job(pool, label, len(items)) as advance, one_blas_thread():
             work = partial(_results, pool, task, items, advance)
-            return watched(work, limit, _IDLE_CPU_SHARE)
+            return watched_in_driver(work, limit)
 
     def map_gil_bound(
         self, task: Callable[[Item], Result], items: Sequence[Item], label: str
@@ -70,11 +73,12 @@ class LocalEngine(Engine):
             return self.map(task, items, label)
         pool = ThreadPoolExecutor(workers)
         with (
-            WorkerProcesses(workers - 1, self._stall_seconds) as processes,
             self._job(pool, label, len(items)) as advance,
             one_blas_thread(),
-            closing(_Workers(processes, workers - 1, self._stall_seconds)) as free,
+            closing(_Workers(self._stall_seconds)) as free,
         ):
+            for _ in range(workers - 1):
+                free.add_process()
             futures = [pool.submit(free.run, task, item) for item in items]
             while self._meanwhile:
                 with suppress(Exception):  # the work is only done early, and will fail again
@@ -142,11 +146,16 @@ def _collect(
 class _Workers:
     """Gives each task to whichever is free: a worker process, or later the driver."""
 
-    def __init__(self, processes: WorkerProcesses, count: int, stall_seconds: float) -> None:
-        self._processes, self._stall_seconds = processes, stall_seconds
-        self._idle, self._cancelled = SimpleQueue[Callable[..., Any]](), threading.Event()
-        for _ in range(count):
-            self._idle.put(self._in_process)
+    def __init__(self, stall_seconds: float) -> None:
+        self._stall_seconds = stall_seconds
+        self._processes = ExitStack()
+        self._idle = SimpleQueue[Callable[..., Any]]()
+        self._cancelled = threading.Event()
+
+    def add_process(self) -> None:
+        process = WorkerProcess(self._stall_seconds)
+        self._processes.callback(process.close)
+        self._idle.put(process.run)
 
     def add_driver(self) -> None:
         self._idle.put(self._in_driver)
@@ -161,15 +170,10 @@ class _Workers:
     def close(self) -> None:
         """End the running tasks."""
         self._cancelled.set()
-        self._processes.shutdown()
-
-    def _in_process(self, work: Callable[[], Any]) -> Any:
-        return self._processes.submit(work).result().unwrap()
+        self._processes.close()
 
     def _in_driver(self, work: Callable[[], Any]) -> Any:
-        return watched(
-            partial(cancellable, work, self._cancelled), self._stall_seconds, _IDLE_CPU_SHARE
-        )
+        return watched_in_driver(partial(cancellable, work, self._cancelled), self._stall_seconds)
 
 
 class _Spill:

@@ -1,71 +1,102 @@
-"""The embedded engine's worker processes, for tasks that hold the GIL."""
+"""The embedded engine's worker processes, for tasks that hold the GIL.
 
-import multiprocessing
+They are plain subprocesses. A fork would copy locks that the driver's other threads hold. And
+`multiprocessing` would import the user's script, fix the program's start method, and refuse to
+work inside a worker of its own pools.
+"""
+
 import os
+import pickle
 import signal
+import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-from functools import partial
-from types import ModuleType
+from multiprocessing import spawn
+from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
-from wordkiln.engines.tasks import TaskOutcome, run_task
+from wordkiln.engines.tasks import run_task
 from wordkiln.errors import WordkilnError
 
+# The arguments are the connection's descriptor, and then the driver's import path.
+_PROGRAM = (
+    f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(int(sys.argv[1]))"
+)
 
-class WorkerProcesses(ProcessPoolExecutor):
-    """Each future gives a `TaskOutcome`. The processes end with the `with` block.
 
-    They are spawned, because a fork would copy locks that the driver's other threads hold.
-    """
+class WorkerProcess:
+    """Runs one task at a time. It ends when it is closed, or when the driver ends."""
 
-    def __init__(self, count: int, stall_seconds: float) -> None:
-        super().__init__(count, multiprocessing.get_context("spawn"), _follow_the_driver)
-        self._stall_seconds, self._starting = stall_seconds, threading.Lock()
+    def __init__(self, stall_seconds: float) -> None:
+        self._stall_seconds = stall_seconds
+        self._busy = threading.Lock()
+        self._connection, workers_end = Pipe()
+        with workers_end:
+            self._process = _start(workers_end.fileno())
 
-    def submit(self, task: Callable[..., Any], /, *arguments: Any) -> Future[TaskOutcome]:  # type: ignore[override]
-        with self._starting:
-            # A new process imports the main module. That is the user's script, which may run a job.
-            main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-            # It also inherits this mask, so that Ctrl-C cannot interrupt its start.
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            try:
-                return super().submit(_run, partial(task, *arguments), self._stall_seconds)
-            finally:
-                sys.modules["__main__"] = main
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Running tasks are ended too. That is safe, because each attempt writes new files."""
-        with self._starting:
-            for process in list((self._processes or {}).values()):
-                process.kill()
-            super().shutdown(cancel_futures=cancel_futures)
-
-    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
-        self.shutdown()
-        if isinstance(error, BrokenExecutor):
+    def run(self, task: Callable[[], Any]) -> Any:
+        request = pickle.dumps((task, self._stall_seconds), pickle.HIGHEST_PROTOCOL)
+        try:
+            with self._busy:
+                self._connection.send_bytes(request)
+                reply = self._connection.recv_bytes()
+        except (EOFError, OSError):
             advice = "it may have run out of memory; repeat the command to resume"
             raise WordkilnError("a worker process was killed", advice) from None
+        outcome = pickle.loads(reply)
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome.unwrap()
+
+    def close(self) -> None:
+        """A running task is ended too. That is safe, because each attempt writes new files."""
+        with self._process:  # which closes its input, and waits for it
+            self._process.kill()
+        with self._busy:
+            self._connection.close()
 
 
-def _run(task: Callable[[], Any], stall_seconds: float) -> TaskOutcome:
-    outcome = run_task(task, stall_seconds)
-    if outcome.error:
-        raise outcome.error  # so that the other tasks stop
-    return outcome
+def _start(descriptor: int) -> subprocess.Popen[bytes]:
+    flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    import_path = [entry for entry in sys.path if isinstance(entry, str)]
+    command = [spawn.get_executable(), *flags, "-c", _PROGRAM, str(descriptor), *import_path]
+    # The worker inherits this thread's mask, and so leaves Ctrl-C to the driver from its start.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[descriptor])
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _follow_the_driver() -> None:
-    """Leave Ctrl-C to the driver, and end when it ends, even if it is killed."""
+def serve(descriptor: int) -> None:
+    """The main loop of a worker process."""
+    threading.Thread(target=_exit_with_driver, daemon=True).start()
+    connection = Connection(descriptor)
+    try:
+        while True:
+            connection.send_bytes(_answer(connection.recv_bytes()))
+    except (EOFError, OSError):
+        os._exit(1)  # the driver has ended
 
-    def exit_with_driver() -> None:
-        driver = multiprocessing.parent_process()
-        assert driver
-        driver.join()
-        os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=exit_with_driver, daemon=True).start()
+def _answer(request: bytes) -> bytes:
+    """Return the pickle of a `TaskOutcome`, or of an unexpected error."""
+    try:
+        return pickle.dumps(run_task(*pickle.loads(request)), pickle.HIGHEST_PROTOCOL)
+    except BaseException as error:
+        trace = f"In a worker process:\n{traceback.format_exc()}"
+        error.add_note(trace)
+        try:
+            reply = pickle.dumps(error)
+            pickle.loads(reply)  # some libraries' errors cannot be rebuilt
+        except Exception:
+            return pickle.dumps(RuntimeError(trace))
+        return reply
+
+
+def _exit_with_driver() -> None:
+    """The driver never writes to this input. The system closes it, even if the driver is killed."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
