@@ -43,6 +43,9 @@ class AddedColumn(Protocol):
 
     def __call__(self, texts: pa.Array, /) -> pa.ChunkedArray: ...
 
+    def has_answer(self, cells: pa.ChunkedArray, /) -> bool:
+        """Whether any of these cells tells something about its text."""
+
 
 def text_column(schema: pa.Schema, source: InputSettings) -> tuple[FieldPath, _ToText]:
     """The path of a table's text column, and the function that converts its cells to text."""
@@ -61,10 +64,15 @@ def find_input(source: InputSettings, result: Location) -> list[StoredFile]:
     return [] if source.table else find_corpus(source, excluded)
 
 
-def outcome_of(results: Sequence[Written], source: str, nulls_as: str) -> JobOutput:
+def outcome_of(
+    results: Sequence[Written], source: str, nulls_as: str, if_no_answer: InputError
+) -> JobOutput:
+    """A result without any answer is refused, so that it cannot replace a good one."""
     rows, nulls = (sum(counts[name] for _, counts in results) for name in ("rows", "nulls"))
     if not rows:
         raise InputError(f"there is no row in {source}")
+    if not any(counts["answers"] for _, counts in results):
+        raise if_no_answer
     return JobOutput(
         [part for parts, _ in results for part in parts], {"rows": rows, nulls_as: nulls}
     )
@@ -127,7 +135,9 @@ class RowWriter:
         ):
             for table in chain([first], tables):
                 file.write_table(table)
-                counts.update(rows=len(table), nulls=table.columns[-1].null_count)
+                added = table.columns[-1]
+                counts.update(rows=len(table), nulls=added.null_count)
+                counts["answers"] = counts["answers"] or self.column.has_answer(added)
         return [Part.written(self.folder, path, examples=counts["rows"])], counts
 
     def _with_column(self, pieces: Iterable[tuple[pa.Table, pa.Array]]) -> Iterator[pa.Table]:

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats
@@ -17,7 +18,8 @@ from wordkiln.encoders.encoder import Encoder, encode_batch, origin_of, require_
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.inference.added_column import RowWriter, find_input, outcome_of
-from wordkiln.inference.results import JobOutput, Result, load_once, write_result
+from wordkiln.inference.result_swap import Result
+from wordkiln.inference.results import JobOutput, load_once, write_result
 from wordkiln.registry.loading import pin
 from wordkiln.storage.location import Location
 from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Pooling, embed_batch
@@ -53,6 +55,10 @@ class VectorColumn:
             chunks.append(pa.ListArray.from_arrays(offsets, numbers, _VECTORS, mask=nulls))
         return pa.chunked_array(chunks, _VECTORS)
 
+    def has_answer(self, cells: pa.ChunkedArray) -> bool:
+        """With `unknown=zero`, a text without a known word gets zeros in place of null."""
+        return bool(pc.list_flatten(cells).to_numpy().any())
+
     def _embed(self, texts: pa.Array) -> tuple[Floats, NDArray[np.bool_]]:
         if not isinstance(self.fetch, Encoder):
             return embed_batch(self.fetch(), texts, self.pooling)
@@ -81,7 +87,9 @@ def embed(
     def work(staged: Location) -> JobOutput:
         advice = "choose another with --vector-column"
         written = RowWriter("embed", added, source, staged, keep, advice).copy(files, engine)
-        return outcome_of(written, source.name, "rows_without_vector")
+        cause = f"{origin.location or origin.name} knows no word of {source.name}"
+        refusal = InputError(cause, "check input.column, and that the model suits the texts")
+        return outcome_of(written, source.name, "rows_without_vector", refusal)
 
     settings = {"input": source.model_dump(mode="json"), **asdict(pooling), "column": column}
     settings |= {} if layer is None else {"layer": layer}

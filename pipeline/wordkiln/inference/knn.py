@@ -12,10 +12,10 @@ from wordkiln.blas import one_blas_thread
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.inference.approximate import FEWEST_WORDS, Index
+from wordkiln.inference.result_swap import Result
 from wordkiln.inference.results import (
     TASK_PRODUCTS,
     JobOutput,
-    Result,
     load_once,
     part_path,
     write_result,
@@ -47,6 +47,8 @@ def knn(
 
     def prepare(staged: Location) -> tuple[int, Index | None, float | None]:
         matrix = load_once(pinned).vectors
+        if not matrix.any():
+            raise InputError(f"every vector of {vectors} is zero, so no word has neighbours")
         if not approximate or len(matrix) < FEWEST_WORDS:
             return len(matrix), None, None
         index = Index.build(matrix, staged, probes, count)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wordkiln.arrays import Floats
 from wordkiln.config.loading import validate_settings
@@ -19,7 +20,8 @@ from wordkiln.events.rows import group_columns
 from wordkiln.events.shuffle import map_sequences
 from wordkiln.inference.added_column import RowWriter, Written, find_input, outcome_of
 from wordkiln.inference.knn import require_count
-from wordkiln.inference.results import TASK_PRODUCTS, JobOutput, Result, load_once, write_result
+from wordkiln.inference.result_swap import Result
+from wordkiln.inference.results import TASK_PRODUCTS, JobOutput, load_once, write_result
 from wordkiln.registry.loading import Pinned, is_standalone, pin
 from wordkiln.registry.versions import find_version
 from wordkiln.storage.location import Location
@@ -89,17 +91,22 @@ def recommend_all(
             written = _for_events(writer, files, engine)
         else:
             written = writer.copy(files, engine)
-        outcome = outcome_of(written, source.name, "rows_without_known_item")
-        if outcome.counts["rows"] == outcome.counts["rows_without_known_item"]:
-            raise InputError(
-                f"{pinned.location} knows no item of {source.name}", "check input.column"
-            )
-        return outcome
+        refusal = _nothing_recommended(written, pinned, source)
+        return outcome_of(written, source.name, "rows_without_known_item", refusal)
 
     settings: dict[str, Any] = {"top": request.topn, "decay": request.decay}
     settings |= {"input": source.model_dump(mode="json")} if has_input else {}
     inputs = [file.location for file in files]
     return write_result("recommend", folder, pinned, settings, inputs, engine, work)
+
+
+def _nothing_recommended(
+    written: Sequence[Written], pinned: Pinned, source: InputSettings
+) -> InputError:
+    if all(counts["nulls"] == counts["rows"] for _, counts in written):
+        return InputError(f"{pinned.location} knows no item of {source.name}", "check input.column")
+    cause = "no item is left to recommend for any row"
+    return InputError(cause, "check the candidates and the excluded items")
 
 
 def _prepare(pinned: Pinned, request: Request) -> tuple[int, Filter]:
@@ -139,6 +146,9 @@ class _Recommendations:
         asked = Sentences(np.unique(histories.offsets), histories.words)
         found, scores = record.predictor.recommend(asked, self.topn, self.allowed, self.decay)
         return self._as_column(found, scores, histories.lengths > 0)
+
+    def has_answer(self, cells: pa.ChunkedArray) -> bool:
+        return len(pc.list_flatten(cells)) > 0
 
     def _as_column(self, found: Sentences, scores: Floats, was_asked: Any) -> pa.ChunkedArray:
         rows, which = np.unique(found.words, return_inverse=True)

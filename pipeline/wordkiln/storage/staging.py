@@ -13,7 +13,7 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path, discard
 
 STAGING = "_staging"
-_FILES_AT_ONCE = 8
+FILES_AT_ONCE = 8
 
 
 @contextmanager
@@ -37,5 +37,5 @@ def _clear(staging: Location) -> None:
 
 
 def commit_parts(staged: Location, folder: Location, parts: Iterable[Part]) -> None:
-    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+    with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
         list(pool.map(lambda part: (staged / part.path).transfer(folder / part.path), parts))
