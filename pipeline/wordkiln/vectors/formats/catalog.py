@@ -26,10 +26,6 @@ class Format:
     files: Callable[[Location], Sequence[Location]] = lambda file: [file]  # that `write` makes
 
 
-def _write_parquet(record: AnyVectors, file: Location) -> None:
-    parquet.write_matrix(file, "word", record.words, record.vectors)
-
-
 def writers(spark_columns: Sequence[str], arguments: fasttext.Arguments) -> dict[str, Format]:
     def inside(names: Sequence[str]) -> Callable[[Location], list[Location]]:
         return lambda folder: [folder / name for name in names]
@@ -37,7 +33,7 @@ def writers(spark_columns: Sequence[str], arguments: fasttext.Arguments) -> dict
     for_spark = partial(spark_ml.write, columns=spark_columns)
     for_fasttext = partial(fasttext.write_binary, arguments=arguments)
     return {
-        "parquet": Format(PARQUET_FILE, _write_parquet),
+        "parquet": Format(PARQUET_FILE, parquet.write),
         "word2vec_binary": Format("vectors.bin", word2vec.write_binary),
         "word2vec_text": Format("vectors.txt", word2vec.write_text),
         "glove_text": Format("vectors.glove.txt", partial(word2vec.write_text, header=False)),

@@ -39,7 +39,8 @@ def write(record: AnyVectors, folder: Location) -> None:
         table[unseen] = record.subwords.compose([tokens[at] for at in unseen])
     with (folder / _WEIGHTS).create() as stream:
         stream.write(save({"embeddings": table}))
-    pieces.write(folder)
+        (folder / _WEIGHTS).remove()  # or a kill could leave the new tokens beside the earlier rows
+        pieces.write(folder)
     config = {"model_type": "model2vec", "architectures": ["StaticModel"], "hidden_dim": record.dim}
     config |= {"normalize": True, "max_length": None}
     for name, content in ((_CONFIG, config), (_MODULES, _PIPELINE)):

@@ -24,6 +24,7 @@ def write(record: AnyVectors, file: Location) -> None:
             stream.write(np.ascontiguousarray(vectors, "<f4").data)
             listing.write(b"," * bool(number) + json.dumps(words, indent=0)[1:-2].encode())
         listing.write(b"\n]\n")
+        file.remove()  # or a kill could leave the new words beside the earlier matrix
 
 
 def read(file: Location, _limit: int | None = None) -> WordVectors:

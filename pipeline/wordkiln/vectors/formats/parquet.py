@@ -20,16 +20,28 @@ from wordkiln.text.subwords import Ngrams
 from wordkiln.text.word_list import WordList
 from wordkiln.vectors.formats.words import decode_words
 from wordkiln.vectors.subwords import Subwords
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
 
 SUBWORDS_FILE = "subwords.parquet"
 DOCUMENT_SHRINKAGE_FILE = "document_shrinkage.parquet"
+_ORDER_KEY = b"wordkiln.order"
 _GROUP_NUMBERS, _ROWS_AT_ONCE = 1 << 21, 1 << 14
 
 
-def write_matrix(file: Location, key: str, names: Any, matrix: Floats | RowBlocks) -> None:
+def write(record: AnyVectors, file: Location) -> None:
+    metadata = None if record.is_by_frequency else {_ORDER_KEY: b"unknown"}
+    write_matrix(file, "word", record.words, record.vectors, metadata)
+
+
+def write_matrix(
+    file: Location,
+    key: str,
+    names: Any,
+    matrix: Floats | RowBlocks,
+    metadata: dict[bytes, bytes] | None = None,
+) -> None:
     names, dim = names.array if isinstance(names, WordList) else pa.array(names), matrix.shape[1]
-    schema = pa.schema([(key, names.type), ("vector", pa.list_(pa.float32()))])
+    schema = pa.schema([(key, names.type), ("vector", pa.list_(pa.float32()))], metadata)
     rows = max(1, _GROUP_NUMBERS // dim)
     options = {"use_dictionary": False, "write_page_checksum": True, "write_statistics": [key]}
     with (
@@ -139,7 +151,8 @@ def read_part(file: Location, limit: int | None = None) -> WordVectors:
     record = record_of(file, *read_matrix(file, "word", limit))
     with _opened(file) as reader:
         keys = reader.metadata.metadata or ()
-        record.is_by_frequency = not any(key.startswith(b"org.apache.spark") for key in keys)
+    is_sparks = any(key.startswith(b"org.apache.spark") for key in keys)
+    record.is_by_frequency = not is_sparks and _ORDER_KEY not in keys
     return record
 
 

@@ -3,13 +3,17 @@
 import re
 
 from wordkiln.storage.location import Location
-from wordkiln.vectors.formats.word2vec import format_rows, in_batches, without_separators
+from wordkiln.vectors.formats.text_checks import NUMBER
+from wordkiln.vectors.formats.word2vec import format_rows, in_batches, new_spellings
 from wordkiln.vectors.word_vectors import AnyVectors
 
 FILES = ("vectors.tsv", "metadata.tsv", "projector_config.pbtxt")
-# A tab or a line end would shift the rows, and the projector skips a label that trims to nothing.
-_UNFIT = re.compile(r"[\t\n\r]|\A[\s\ufeff]+\Z")
-_LIMIT = "projector format cannot hold tabs, line ends or blank words"
+# A tab or a line end would shift the rows, and a terminal obeys other control characters. The
+# projector skips a label that trims to nothing.
+_UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]|\A[\s\ufeff]+\Z")
+# A spreadsheet runs a cell that starts with a sign, also a full-width one. It drops a first quote.
+_FORMULA = re.compile(r'[\s\ufeff]*("|[=+\-@＝＋－＠].)')
+_LIMIT = "projector format cannot hold control characters, blank words or formulas"
 _CONFIG = f"""\
 embeddings {{
   tensor_name: "wordkiln"
@@ -21,7 +25,13 @@ embeddings {{
 
 def write(record: AnyVectors, folder: Location) -> None:
     with (folder / FILES[0]).create() as stream, (folder / FILES[1]).create() as labels:
-        for words, vectors in in_batches(record, without_separators(record, _LIMIT, _UNFIT)):
+        for words, vectors in in_batches(record, new_spellings(record, _LIMIT, _label)):
             stream.write(format_rows(vectors, "\t"))
             labels.write("".join(f"{word}\n" for word in words).encode())
     (folder / FILES[2]).write_text(_CONFIG)
+
+
+def _label(word: str) -> str:
+    label = _UNFIT.sub("_", word)
+    is_formula = _FORMULA.match(label) and not NUMBER.fullmatch(label)
+    return f"'{label}" if is_formula else label

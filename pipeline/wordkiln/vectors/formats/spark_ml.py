@@ -30,7 +30,7 @@ def write(record: AnyVectors, folder: Location, columns: Sequence[str]) -> None:
 def write_model(
     record: AnyVectors, folder: Location, uid: str, params: dict[str, Any], defaults: dict[str, Any]
 ) -> None:
-    parquet.write_matrix(folder / FILES[0], "word", record.words, record.vectors)
+    parquet.write(record, folder / FILES[0])
     metadata = {
         "class": _CLASS,
         "timestamp": int(time.time() * 1000),

@@ -13,7 +13,8 @@ log = logging.getLogger(__name__)
 
 NUMBER = re.compile(r"[-+]?(?>\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 ROWS_SAMPLED = 100
-_ENOUGH_NUMBERS = 20
+_ENOUGH_PADDED_NUMBERS = 20
+_ENOUGH_NUMBERS = 1000  # then the last of a whole file is hardly ever the very shortest
 _DECIMALS_OF_NO_CODE = 4
 
 
@@ -23,7 +24,8 @@ def check_ending(file: Location, line: int, numbers: Sequence[str]) -> None:
     widths = set(map(_decimals, others))
     # A zero at the end shows that the writer pads every number to one width.
     is_padded = len(widths) == 1 and min(widths) > 1 and any(each[-1] == "0" for each in others)
-    if is_padded and len(others) >= _ENOUGH_NUMBERS and _decimals(last) < min(widths):
+    enough = _ENOUGH_PADDED_NUMBERS if is_padded else _ENOUGH_NUMBERS
+    if len(others) >= enough and _decimals(last) < min(widths):
         raise InputError(
             f"{file} is cut short in line {line}: its last number, {last:.40}, lacks decimals "
             "that the others have",

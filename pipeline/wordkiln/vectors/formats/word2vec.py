@@ -5,7 +5,8 @@ import logging
 import re
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -77,14 +78,15 @@ def spelled(record: AnyVectors, respelled: Mapping[int, str], rows: slice) -> li
 def without_separators(
     record: AnyVectors, limit: str = _LIMIT, separator: re.Pattern[str] = _SEPARATOR
 ) -> dict[int, str]:
-    """By row, new spellings for the words that have a separator. Warns of `limit`.
+    """By row, new spellings in which each separator has become _."""
+    return new_spellings(record, limit, partial(separator.sub, "_"))
 
-    Each separator becomes _, and more _ are appended until the word is unique.
-    """
+
+def new_spellings(record: AnyVectors, limit: str, respell: Callable[[str], str]) -> dict[int, str]:
+    """By row, the words that `respell` changes, with _ appended until unique. Warns of `limit`."""
     respelled, taken = dict[int, str](), set()
     for row, word in enumerate(record.words):
-        if separator.search(word):
-            new = separator.sub("_", word)
+        if (new := respell(word)) != word:
             while new in taken or new in record.rows:
                 new += "_"
             respelled[row] = new
