@@ -7,34 +7,44 @@ import numpy as np
 
 from wordkiln.arrays import Floats
 from wordkiln.errors import UnknownWordError
-from wordkiln.inference.loaded_model import LoadedModel, open_version
+from wordkiln.inference.loaded_model import LoadedModel, read_model
 from wordkiln.models.doc2vec import Doc2Vec
-from wordkiln.storage.location import Address
+from wordkiln.registry.listed_files import require_as_listed
+from wordkiln.registry.loading import LARGE_BYTES
+from wordkiln.registry.versions import following_pointer
+from wordkiln.storage.location import Address, Location
 from wordkiln.text.analyser import Text
 from wordkiln.vectors.formats.parquet import DOCUMENT_SHRINKAGE_FILE, read_matrix
 from wordkiln.vectors.neighbours import nearest, row_norms
+from wordkiln.vectors.read_only import ReadOnlyList, read_only_view
 
 
 class Documents:
     """A doc2vec model, as `wordkiln.load_documents` returns it. The constructor is private.
 
-    The stored vectors are read on first use, so `infer` works however many there are.
+    Its vectors are read at once, as the version may be deleted later. Only very many are read on
+    first use, so that `infer` works however many there are.
     """
 
     def __init__(self, loaded: LoadedModel[Doc2Vec]) -> None:
         self._loaded, self._shrinkage = loaded, np.eye(loaded.model.dim, dtype=np.float32)
         if loaded.version.holds(DOCUMENT_SHRINKAGE_FILE):
+            require_as_listed(loaded.version, DOCUMENT_SHRINKAGE_FILE)
             _, self._shrinkage = read_matrix(loaded.version.folder / DOCUMENT_SHRINKAGE_FILE, "row")
+        parts = loaded.version.manifest.parts
+        self._parts = [part for part in parts if part.path.startswith("documents/")]
+        if sum(part.size for part in self._parts) <= LARGE_BYTES:
+            _ = self._stored
 
     @property
     def ids(self) -> list[str]:
-        """The documents' ids, in no particular order."""
+        """The documents' ids, in no particular order. The list is read-only."""
         return self._stored[0]
 
     @property
     def vectors(self) -> Floats:
-        """A float32 matrix with a row for each id."""
-        return self._stored[1]
+        """A read-only float32 matrix with a row for each id."""
+        return read_only_view(self._stored[1])
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -76,8 +86,10 @@ class Documents:
 
     @cached_property
     def _stored(self) -> tuple[list[str], Floats]:
-        parts = [read_matrix(file, "id") for file in self._loaded.version.files_under("documents")]
-        ids = [name for names, _ in parts for name in names.to_pylist()]
+        version = self._loaded.version
+        require_as_listed(version, *(part.path for part in self._parts))
+        parts = [read_matrix(file, "id") for file in version.files_under("documents")]
+        ids = ReadOnlyList(name for names, _ in parts for name in names.to_pylist())
         return ids, np.concatenate([vectors for _, vectors in parts])
 
     @cached_property
@@ -97,4 +109,6 @@ class Documents:
 
 def load_documents(path: Address) -> Documents:
     """Open a doc2vec model in an output folder or a version's folder, without starting Spark."""
-    return Documents(open_version(path, Doc2Vec))
+    return following_pointer(
+        Location.parse(path), lambda version: Documents(read_model(version, Doc2Vec))
+    )

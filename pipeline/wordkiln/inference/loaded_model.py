@@ -10,7 +10,9 @@ from wordkiln.errors import InputError
 from wordkiln.models import MODELS, weight_files
 from wordkiln.models.base import Model
 from wordkiln.models.tables import Tables
+from wordkiln.registry.listed_files import TEXT_FILES, require_as_listed
 from wordkiln.registry.versions import Version, following_pointer
+from wordkiln.storage.layout import weights_path
 from wordkiln.storage.location import Address, Location
 from wordkiln.text.analyser import Text
 from wordkiln.text.token_ids import Sentences
@@ -38,10 +40,11 @@ class LoadedModel(Generic[Kind]):
 
 
 def open_version(path: Address, kind: type[Kind]) -> LoadedModel[Kind]:
-    return following_pointer(Location.parse(path), lambda version: _open(version, kind))
+    return following_pointer(Location.parse(path), lambda version: read_model(version, kind))
 
 
-def _open(version: Version, kind: type[Kind]) -> LoadedModel[Kind]:
+def read_model(version: Version, kind: type[Kind]) -> LoadedModel[Kind]:
+    require_as_listed(version, *TEXT_FILES)
     found = version.setting("model", "kind")
     suitable = {name: each for name, each in MODELS.items() if issubclass(each, kind)}
     if found not in suitable:
@@ -51,5 +54,7 @@ def _open(version: Version, kind: type[Kind]) -> LoadedModel[Kind]:
     kind = suitable[found]
     model = kind(version.section("model", kind.settings_class), Vocabulary.read(version.folder))
     ids = {word: number for number, word in enumerate(model.vocabulary.words.to_pylist())}
+    require_as_listed(version, *(weights_path(table.name) for table in model.shared_tables()))
+    _ = version.analyser  # it is read now, because the version may be deleted later
     tables = weight_files.read_weights(model, version.folder)
     return LoadedModel(version, model, tables, ids, version.section("train", TrainSettings))

@@ -1,12 +1,14 @@
 """Loads vectors from an output folder, a version or a standalone file."""
 
+import hashlib
 import sys
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Integral
 
 from wordkiln.config.settings import InputSettings
-from wordkiln.errors import InputError
+from wordkiln.errors import InputError, WordkilnError
+from wordkiln.registry.listed_files import TEXT_FILES, require_as_listed
 from wordkiln.registry.versions import Lineage, Version, find_version, following_pointer
 from wordkiln.storage.archives import locate
 from wordkiln.storage.layout import WORK, is_own_folder, weights_path
@@ -33,7 +35,7 @@ from wordkiln.vectors.prediction import (
 from wordkiln.vectors.subwords import Subwords
 from wordkiln.vectors.word_vectors import AnyVectors, Provenance, WordVectors
 
-_LARGE_BYTES = 256 << 20  # commands and jobs map a version whose vectors are larger
+LARGE_BYTES = 256 << 20  # commands and jobs map a version whose vectors are larger
 
 
 def load(path: Address, limit: int | None = None, *, mmap: bool = False) -> Embeddings:
@@ -70,7 +72,7 @@ def load_from(
     if not mmap:
         return read_standalone(location, limit)
     pinned = pin(location)
-    record = mapped_copy(repr((pinned.name, limit)), partial(pinned.load, limit))
+    record = mapped_copy(repr((pinned.stamps, limit)), partial(pinned.load, limit))
     record.trained_analyser = analyser_at(location)
     return record
 
@@ -106,12 +108,26 @@ class Pinned:
     """Vectors as they were when a job started."""
 
     location: Location  # a version's folder, or a standalone file
-    name: str  # changes whenever the vectors change
+    version_name: str | None = None
     files: tuple[StoredFile, ...] = ()  # of standalone vectors; a version never changes
+    stamps: tuple[str, ...] = ()  # for caches: they differ once anything else lies at the location
+
+    @property
+    def name(self) -> str:
+        """A name that follows the content, for fingerprints. Standalone files are read for it."""
+        if self.version_name:
+            return self.version_name
+        size = sum(file.size for file in self.files)
+        return f"{self.location} ({size} bytes, checksum {_checksum(self)})"
 
     def load(self, limit: int | None = None) -> WordVectors:
         with unchanged(self.files):
-            return load_from(self.location, limit=limit)
+            record = load_from(self.location, limit=limit)
+        # Workers load at different times, and a deployment may put another version at the path.
+        if self.version_name and self.stamps and pin(self.location).stamps != self.stamps:
+            cause = f"{self.location} was replaced while this run was using it"
+            raise WordkilnError(cause, "repeat the command")
+        return record
 
     def open_plain(self) -> AnyVectors:
         with unchanged(self.files):
@@ -124,25 +140,48 @@ def pin(location: Location) -> Pinned:
         version = find_version(location)
         made = f"{version.manifest.finished:%Y%m%d-%H%M%S}-{version.manifest.fingerprint}"
         is_named = version.folder.name.endswith(version.manifest.fingerprint)
-        return Pinned(version.folder, version.folder.name if is_named else made)
+        name = version.folder.name if is_named else made
+        return Pinned(version.folder, name, stamps=(version.manifest.finished.isoformat(),))
     places = [location]
     if location.is_folder():
-        places = [location / path for path in location.file_sizes()] or places
+        places = [location / path for path in sorted(location.file_sizes())] or places
     elif location.suffix == ".npy":
         places.append(numpy_files.words_file(location))
     files = tuple(place.describe() for place in places)
-    size, modified = sum(file.size for file in files), max(file.modified_ns for file in files)
-    return Pinned(location, f"{location} ({size} bytes, modified at {modified} ns)", files)
+    return Pinned(location, files=files, stamps=tuple(map(_stamp, files)))
+
+
+def _stamp(file: StoredFile) -> str:
+    """An object's time has only whole seconds, so the store's own mark of its content is added."""
+    if not file.location.store.has_objects:
+        return file.stamp
+    stored = (file.location.stored_as or file).location
+    with stored.reporting_read_errors(), stored.open() as source:
+        metadata = source.metadata()
+    return repr((file.stamp, metadata.get("ETag"), metadata.get("generation")))
+
+
+@lru_cache(maxsize=4)
+def _checksum(standalone: Pinned) -> str:
+    stored = dict.fromkeys(file.location.stored_as or file for file in standalone.files)
+    with unchanged(stored), standalone.location.reporting_read_errors():
+        checksums = [file.location.crc32() for file in stored]
+    return hashlib.sha256(repr(checksums).encode()).hexdigest()[:16]
 
 
 def _read_version(mmap: bool | None, limit: int | None, version: Version) -> WordVectors:
-    file, matrices = version.folder / PARQUET_FILE, (PARQUET_FILE, SUBWORDS_FILE)
+    file = version.folder / PARQUET_FILE
+    matrices = [PARQUET_FILE, SUBWORDS_FILE] if version.holds(SUBWORDS_FILE) else [PARQUET_FILE]
     size = sum(part.size for part in version.manifest.parts if part.path in matrices)
+    require_as_listed(version, *TEXT_FILES)
     identity = None
-    if mmap or (mmap is None and size > _LARGE_BYTES):
-        identity = repr((file.describe().identity, version.manifest.finished))
-        record = mapped_copy(identity, lambda: _completed(open_plain(version.folder), version))
+    if mmap or (mmap is None and size > LARGE_BYTES):
+        stamps = [_stamp((version.folder / path).describe()) for path in matrices]
+        identity = repr((stamps, version.manifest.finished))
+        record = mapped_copy(identity, partial(_open_in_blocks, version))
     else:
+        # With a limit, the caller does not want the whole file to be read.
+        require_as_listed(version, *matrices, sizes_only=limit is not None)
         record = _completed(read_standalone(file, limit), version)
     record.trained_analyser = version.analyser
     if (normalizes := bool(version.settings["export"].get("normalize"))) and record.subwords:
@@ -160,20 +199,19 @@ def _read_version(mmap: bool | None, limit: int | None, version: Version) -> Wor
     return record.first(limit)
 
 
+def _open_in_blocks(version: Version) -> AnyVectors:
+    require_as_listed(version, PARQUET_FILE, SUBWORDS_FILE)
+    return _completed(open_plain(version.folder), version)
+
+
 def _open_weights(version: Version, table: str) -> RowBlocks:
-    _require_present(version)
+    require_as_listed(version, weights_path(table))
     return open_matrix(version.folder / weights_path(table))
 
 
 def _read_vocabulary(version: Version) -> Vocabulary:
-    _require_present(version)
+    require_as_listed(version, *TEXT_FILES)
     return Vocabulary.read(version.folder)
-
-
-def _require_present(version: Version) -> None:
-    if not version.folder.exists():
-        cause = f"{version.folder} was deleted after its vectors were loaded"
-        raise InputError(cause, "load the output folder again")
 
 
 def _read_predictor(version: Version, mapped_as: str | None) -> Predictor:

@@ -65,7 +65,8 @@ class WordPiece:
     @staticmethod
     def read(folder: Location) -> "WordPiece":
         """Read what `write` wrote, once in each process. Its manifest has its checksum."""
-        return _read_once(file := folder / FILE_NAME, file.size_and_time())
+        file = folder / FILE_NAME
+        return _read_once(file, file.describe().stamp if file.is_file() else None)
 
     def write(self, folder: Location) -> None:
         (folder / FILE_NAME).write_text(self.definition)
@@ -196,5 +197,5 @@ def _by_field(step: dict[str, Any] | None) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=2)
-def _read_once(file: Location, _: tuple[int, int]) -> WordPiece:
+def _read_once(file: Location, _stamp: str | None) -> WordPiece:
     return WordPiece(file.read_bytes().decode())

@@ -32,6 +32,7 @@ from wordkiln.vectors.queries import (
     vector_of,
 )
 from wordkiln.vectors.ranking import Filter, rank
+from wordkiln.vectors.read_only import read_only_view, read_only_words
 from wordkiln.vectors.text_vectors import Pooling, Unknown, embed_listed, embed_texts
 from wordkiln.vectors.word_vectors import WordVectors
 
@@ -39,39 +40,36 @@ Ranked = list[tuple[str, float]]
 
 
 class Embeddings:
-    """Word vectors, as `wordkiln.load` returns them."""
+    """Word vectors, as `wordkiln.load` returns them. They never change.
+
+    The constructor copies the words and the matrix.
+    """
 
     def __init__(self, words: Sequence[str], vectors: Floats) -> None:
-        self._record = WordVectors([str(word) for word in words], vectors)
-        if self.vectors.ndim != 2 or len(self.vectors) != len(self.words):
+        self._record = WordVectors(
+            [str(word) for word in words], np.array(vectors, np.float32, order="C")
+        )
+        if self.vectors.ndim != 2 or len(self.vectors) != len(self):
             raise InputError(
-                f"{len(self.words)} words need a matrix of as many rows, "
+                f"{len(self)} words need a matrix of as many rows, "
                 f"not of shape {self.vectors.shape}"
             )
 
     @property
     def words(self) -> list[str]:
-        """The words, most frequent first. With `mmap=True`, this list is read-only."""
-        return cast(list[str], self._record.words)
-
-    @words.setter
-    def words(self, words: list[str]) -> None:
-        self._record.words = words
+        """The words, most frequent first. The list is read-only."""
+        return cast(list[str], self._words)
 
     @property
     def vectors(self) -> Floats:
-        """A float32 matrix with a row for each word."""
-        return self._record.vectors
-
-    @vectors.setter
-    def vectors(self, vectors: Floats) -> None:
-        self._record.vectors = vectors
+        """A read-only float32 matrix with a row for each word."""
+        return read_only_view(self._record.vectors)
 
     def __len__(self) -> int:
-        return len(self.words)
+        return len(self._record)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.words)
+        return iter(self._record.words)
 
     def __contains__(self, word: object) -> bool:
         return row_of(self._record, word) is not None
@@ -183,8 +181,9 @@ class Embeddings:
         Both have one more dimension than the model. Put the item vectors in a vector index.
         """
         predictor = self._record.predictor
-        words = self.words[: len(predictor.outputs)]
-        return Embeddings(words, predictor.item_queries()), Embeddings(words, predictor.outputs)
+        words = self._record.words[: len(predictor.outputs)]
+        queries = as_embeddings(WordVectors(words, predictor.item_queries()))
+        return queries, as_embeddings(WordVectors(words, predictor.outputs))
 
     def tokenize(self, text: Text) -> list[str]:
         """Split a text as the corpus was split, with its phrases joined.
@@ -260,7 +259,7 @@ class Embeddings:
         if allowed.candidates is not None:
             return self._nearest_of_each([query], topn, allowed)[0]
         found = nearest(self.vectors, self._norms, vector, topn, skip)
-        return [(self.words[row], cosine) for row, cosine in found]
+        return [(self._record.words[row], cosine) for row, cosine in found]
 
     def _nearest_of_each(self, asked: list[Query], topn: int, allowed: Filter) -> list[Ranked]:
         vectors = np.array([each.checked().vector for each in asked], np.float32)
@@ -269,8 +268,13 @@ class Embeddings:
         return self._named(*rank(unit, self.vectors, topn, given, allowed, unit_rows))
 
     def _named(self, found: Sentences, scores: Floats) -> list[Ranked]:
-        pairs = [*zip(map(self.words.__getitem__, found.words), scores.tolist(), strict=True)]
+        words = map(self._record.words.__getitem__, found.words)
+        pairs = [*zip(words, scores.tolist(), strict=True)]
         return [pairs[start:end] for start, end in pairwise(found.offsets)]
+
+    @cached_property
+    def _words(self) -> Sequence[str]:
+        return read_only_words(self._record.words)
 
     @cached_property
     def _norms(self) -> Floats:
