@@ -161,7 +161,7 @@ def test_commands_map_only_large_versions(run, output, command, monkeypatch):
     monkeypatch.setattr("wordkiln.registry.loading.LARGE_BYTES", 1000)
     assert command("neighbors", output, "t0w1")[:2] == expected
     assert len(copies()) == 1
-    assert wordkiln.load(output).vectors.flags.writeable
+    assert isinstance(wordkiln.load(output).words, list)  # mapped words are not
 
 
 @pytest.mark.parametrize(("probes", "least", "most"), [(None, 0.9, 1), (1, 0.1, 0.8)])
