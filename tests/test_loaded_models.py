@@ -17,6 +17,7 @@ import pytest
 import s3_stand_in
 import wordkiln
 from interface import RELEASED
+from manifests import change_manifest, list_as_it_is
 from wordkiln.registry.loading import pin
 from wordkiln.storage.location import Location
 
@@ -53,21 +54,6 @@ def with_reversed_rows(file, tmp_path):
     options = {"use_dictionary": False, "compression": "none"}
     pq.write_table(table, tmp_path / "other.parquet", write_statistics=False, **options)
     return (tmp_path / "other.parquet").read_bytes()
-
-
-def change_manifest(version, change):
-    manifest = json.loads((version / "manifest.json").read_text())
-    change(manifest)
-    (version / "manifest.json").write_text(json.dumps(manifest))
-
-
-def list_as_it_is(version, path):
-    def change(manifest):
-        content = (version / path).read_bytes()
-        (part,) = [part for part in manifest["parts"] if part["path"] == path]
-        part.update(size=len(content), crc32=zlib.crc32(content))
-
-    change_manifest(version, change)
 
 
 SOURCES = {
