@@ -74,6 +74,19 @@ def test_a_warm_start_trains_on_a_replaced_file_for_all_epochs(run, tmp_path):
     assert run("train", settings).manifest.counts["epochs"] == 2
 
 
+def test_a_base_model_that_is_replaced_during_training_stops_the_run(run, cluster, tmp_path):
+    base = write_at_fixed_time(tmp_path / "base.txt", "t0w0 1 0\nt0w1 0 1\n")
+    run("vocabulary")
+
+    class Replaces(FaultyCluster):
+        def map(self, *arguments, **options):
+            write_at_fixed_time(base, "t0w0 0 1\nt0w1 1 0\n")
+            return self.cluster.map(*arguments, **options)
+
+    with pytest.raises(wordkiln.WordkilnError, match="changed while this run was using it"):
+        run("train", {"train.warm_start": str(base), "model.dim": 2}, on=Replaces(cluster))
+
+
 def test_a_replaced_evaluation_set_is_scored_again(run, tmp_path):
     def score(ratings):
         file = write_at_fixed_time(tmp_path / "rated.txt", ratings)

@@ -9,6 +9,7 @@ import pytest
 import wordkiln
 from corpora import folder, topic_agreement, write_topics
 from faults import DiesAfter, DiesInRound, Killed
+from manifests import list_as_it_is
 
 STORED = {"pairs.stored": True, "pairs.draws": 1}
 SKIPGRAM_STAGES = {"tokenize", "vocabulary", "pairs", "train", "export"}
@@ -183,6 +184,7 @@ def test_a_version_with_settings_of_a_later_release_still_loads(run, output):
     stored = json.loads(file.read_text())
     stored["tokenize"]["later"], stored["model"]["kind"], stored["gates"] = 1, "later", {}
     file.write_text(json.dumps(stored))
+    list_as_it_is(file.parent, file.name)
     assert wordkiln.load(output).tokenize("T0W1!") == ["t0w1"]
 
 

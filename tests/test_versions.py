@@ -207,3 +207,13 @@ def test_plan_refuses_what_cannot_fit(command, topics, output):
     )
     assert (status, "memory" in out) == (2, True)
     assert "lower vocabulary.max_size or model.dim" in err
+
+
+def test_neither_a_run_nor_a_report_writes_into_a_version(run):
+    version = folder(run("export"))
+    before = {file: file.read_bytes() for file in version.rglob("*.*")}
+    with pytest.raises(wordkiln.InputError, match="only wordkiln may change"):
+        run("export", {"output.folder": str(version)})
+    with pytest.raises(wordkiln.InputError, match="only wordkiln may change"):
+        wordkiln.write_report(version, version / "report.html")
+    assert {file: file.read_bytes() for file in version.rglob("*.*")} == before

@@ -5,12 +5,15 @@ import os
 import platform
 import sys
 
+from wordkiln.watchdog import own_this_process
+
 _M_ARENA_MAX = -8  # from malloc.h
 
 
 def tune_process() -> None:
     # While one thread compiles, another waits this long for the GIL after each call that it makes.
     sys.setswitchinterval(0.0005)
+    own_this_process()
     _share_freed_memory()
 
 

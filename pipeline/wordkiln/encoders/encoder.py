@@ -14,9 +14,8 @@ from wordkiln.encoders import trained, transformer
 from wordkiln.encoders.trained import Trained
 from wordkiln.errors import InputError
 from wordkiln.registry.loading import Pinned, pin
-from wordkiln.registry.versions import read_version
 from wordkiln.storage.hub import hub_advice, hub_model
-from wordkiln.storage.layout import VERSIONS
+from wordkiln.storage.layout import is_own_folder
 from wordkiln.storage.location import Address, Location
 from wordkiln.storage.pretrained import Pretrained
 from wordkiln.text.analyser import Text, require_texts, to_arrow
@@ -103,7 +102,7 @@ def load_encoder(model: Address, *, layer: int | None = None) -> Encoder:
 def find_encoder(model: Address, layer: int | None = None) -> Encoder:
     """The model is loaded when it is first used."""
     place = None if hub_model(model) else Location.parse(model)
-    if place and (read_version(place) or (place / VERSIONS).is_folder()):
+    if place and place.is_folder() and is_own_folder(place):
         return Encoder(Trained(pin(place), layer))
     if layer is not None:
         cause = "does not exist" if place and not place.exists() else "holds no elmo model"

@@ -129,6 +129,12 @@ class Pinned:
             raise WordkilnError(cause, "repeat the command")
         return record
 
+    def require_unchanged(self) -> None:
+        """Call where the vectors were pinned, because a stamp may differ between machines."""
+        if self.files and pin(self.location).stamps != self.stamps:
+            cause = f"{self.location} changed while this run was using it"
+            raise WordkilnError(cause, "repeat the command once it is complete")
+
     def open_plain(self) -> AnyVectors:
         with unchanged(self.files):
             return open_plain(self.location)

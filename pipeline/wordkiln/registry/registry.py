@@ -15,7 +15,7 @@ from wordkiln.registry.publications import CHOOSE_VERSION, Current, read_pointer
 from wordkiln.registry.retention import Retention
 from wordkiln.registry.versions import SETTINGS, fingerprint_of, read_version, version_folders
 from wordkiln.registry.withdrawals import recipe_digest, store_recipes
-from wordkiln.storage.layout import POINTER, VERSIONS
+from wordkiln.storage.layout import POINTER, VERSIONS, require_outside_results
 from wordkiln.storage.lease import Lease, acquire_lease
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import RESULT_FILE, Manifest
@@ -58,6 +58,7 @@ class Registry:
                 folder.require_reachable()
                 if (folder / RESULT_FILE).exists():
                     raise InputError(f"{folder} holds the result of a batch job", "choose another")
+                require_outside_results(folder)
                 self.state()  # refuses a lost history, and the folder of a newer wordkiln
                 lease = stack.enter_context(acquire_lease(folder, "run", wait_seconds))
             except OSError as error:

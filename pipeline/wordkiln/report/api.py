@@ -18,6 +18,7 @@ from wordkiln.registry.status import state_of
 from wordkiln.registry.versions import Version, read_version
 from wordkiln.report.page import render
 from wordkiln.report.subject import Decision, Report, Subject
+from wordkiln.storage.layout import require_outside_results
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings
 
@@ -40,6 +41,7 @@ def write_report(
     recorded = version.evaluation_settings(version.metrics) if version else {}
     options = {name: recorded[name] for name in _OPTIONS if name in recorded}
     given = read_suite(vectors, **options | settings)
+    require_outside_results(target)
     if target.exists() and not (target.is_file() and _MARK in target.read_bytes()):
         raise InputError(f"{target} exists, and is not a report", "choose another name")
     subject, decision, earlier = _subject(vectors, version), None, None

@@ -109,11 +109,12 @@ class Vocabulary:
         write_parquet(folder / FILE_NAME, pa.table(columns, metadata=totals))
 
 
-def stamp(folder: Location) -> tuple[int, int]:
+def stamp(folder: Location) -> str | None:
     """A key for caches, which changes when the folder's vocabulary is written again."""
-    return (folder / FILE_NAME).size_and_time()
+    file = folder / FILE_NAME
+    return file.describe().stamp if file.is_file() else None
 
 
 @lru_cache(maxsize=1)
-def _read_once(folder: Location, _: tuple[int, int]) -> Vocabulary:
+def _read_once(folder: Location, _stamp: str | None) -> Vocabulary:
     return Vocabulary.read(folder)

@@ -17,7 +17,7 @@ class ModelSource:
 
     settings: ModelSettings
     folder: Location  # of the vocabulary
-    stamp: tuple[int, int]
+    stamp: str | None
 
     @staticmethod
     def of(settings: ModelSettings, folder: Location) -> "ModelSource":

@@ -140,6 +140,8 @@ def _execute(target: Target, job: Job, checksums: Checksums) -> Artifact:
     if target.sources:
         checksums.require_unchanged(target.sources)
         checksums.save()
+    if target.base_model:
+        target.base_model.require_unchanged()
     manifest = Manifest(
         fingerprint=target.fingerprint,
         finished=datetime.now(UTC),
