@@ -21,6 +21,7 @@ from pyarrow import fs
 
 from wordkiln.addresses import checked_path, parse_remote, without_credentials
 from wordkiln.errors import InputError, WordkilnError
+from wordkiln.storage import durability
 from wordkiln.storage.compression import CODECS, READ_SIZE, decompressed, open_local_bzip2
 from wordkiln.storage.stored_file import StoredFile
 from wordkiln.storage.stores import Store, is_permanent
@@ -255,8 +256,13 @@ class Location:
             raise
 
     @contextmanager
-    def create(self) -> Iterator[pa.NativeFile]:
-        """Write a file atomically, so that readers see all of it or nothing."""
+    def create(self, durable: bool = False) -> Iterator[pa.NativeFile]:
+        """Write a file atomically, so that readers see all of it or nothing.
+
+        With `durable`, that also holds after a power cut, and a finished write outlasts one.
+        """
+        flushes = durable and self.is_local
+        changed_folders = durability.folders_changed_by_creating(self.path) if flushes else []
         # Arrow cannot abort an upload and would store half a file, so the draft is a local file.
         drafts = Location.parse(tempfile.gettempdir()) if self._is_object else self.parent
         draft = drafts / f".{self.name[:40]}.{uuid.uuid4().hex}"
@@ -269,7 +275,11 @@ class Location:
                     pool.submit(self._replace_with, draft).result()
                 draft.remove()
             else:
+                if flushes:
+                    durability.flush_file(draft.path)
                 draft._rename(self)
+                for folder in changed_folders:
+                    durability.flush_folder(folder)
         except BaseException as error:
             with suppress(OSError):
                 draft.remove()
@@ -292,9 +302,18 @@ class Location:
         with self.open() as source, target.create() as stream:
             return shutil.copyfileobj(source, stream, 8 * _BLOCK)
 
-    def write_text(self, text: str) -> None:
-        with self.create() as stream:
+    def write_text(self, text: str, durable: bool = False) -> None:
+        with self.create(durable) as stream:
             stream.write(text.encode())
+
+    def flush(self) -> None:
+        """Make this file, or this folder and all below it, outlast a power cut. It must exist.
+
+        A remote store is left alone, as it answers for a file once the file is closed.
+        """
+        if self.is_local:
+            durability.flush_tree(self.path)
+            durability.flush_folder(self.parent.path)
 
     def touch(self) -> None:
         """Write an empty file in place. On HDFS, `create` would remove it for a moment."""
