@@ -1,4 +1,4 @@
-"""As much of S3 as Arrow uses, in memory and on loopback. It can refuse any request."""
+"""As much of S3 as Arrow uses, in memory and on loopback. It can fail any request."""
 
 import io
 import re
@@ -20,6 +20,8 @@ class Store(ThreadingHTTPServer):
         self.objects = {}  # key: (content, time)
         self.uploads = {}  # id: {part number: content}
         self.refuses = lambda method, key: False
+        self.is_busy = lambda method, key: False
+        self.request_headers = []
         self.keep = lambda content: content
         self.traffic = []  # the bytes of each request and its reply
 
@@ -76,6 +78,9 @@ class _Handler(BaseHTTPRequestHandler):
         url, body = urlsplit(self.path), self._body()
         self._received = len(body)
         key = unquote(url.path).removeprefix("/bucket").removeprefix("/")
+        self.server.request_headers.append(self.headers)
+        if self.server.is_busy(self.command, key):
+            return self._reply(503, _xml("Error", Code="SlowDown"))
         if self.server.refuses(self.command, key):  # with a status that the client does not retry
             return self._reply(400, _xml("Error", Code="InvalidRequest", Message="refused"))
         query = dict(parse_qsl(url.query, keep_blank_values=True))

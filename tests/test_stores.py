@@ -3,13 +3,12 @@
 import json
 import os
 import pickle
-import subprocess
-import sys
+from types import SimpleNamespace
 
 import pytest
-from pyarrow import fs
 
 from corpora import SMALL
+from hdfs_stand_in import Hdfs
 from storage_contract import StorageContract
 from wordkiln import InputError
 from wordkiln.storage import stores
@@ -30,40 +29,10 @@ class TestS3StandIn(StorageContract):
         return store.address("store")
 
 
-class LikeHdfs:
-    """Local files, with the two ways in which Arrow's HDFS client differs."""
-
-    def __getattr__(self, name):
-        return getattr(fs.LocalFileSystem(), name)
-
-    def delete_file(self, path):
-        if not os.path.exists(path):
-            raise OSError("HDFS delete failed")
-        os.unlink(path)
-
-    def move(self, source, target):
-        if os.path.exists(target):
-            os.unlink(target)
-        os.rename(source, target)
-
-
 class TestHdfsStandIn(StorageContract):
     @pytest.fixture
     def root(self, tmp_path, monkeypatch):
-        monkeypatch.setitem(stores._opened, ("hdfs://stand-in/", ()), (LikeHdfs(), "/"))
-        return f"hdfs://stand-in{tmp_path}/store"
-
-
-def test_a_task_without_the_drivers_environment_reaches_s3(store):
-    (file := Location.parse("s3://bucket/a.txt")).write_text("from the driver")
-    script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).read_bytes())"
-    bare = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-    found = subprocess.check_output(
-        [sys.executable, "-c", script],
-        input=pickle.dumps(file),
-        env=bare | {"AWS_EC2_METADATA_DISABLED": "true"},
-    )
-    assert found == b"b'from the driver'\n"
+        return Hdfs(monkeypatch).address(tmp_path / "store")
 
 
 def test_the_settings_and_the_evaluation_sets_can_be_on_the_store(store, command, topics, output):
@@ -84,8 +53,10 @@ def azure_clients(monkeypatch):
     """The arguments of each client that would be built. None is, so nothing is contacted."""
     built = []
     monkeypatch.setattr(stores, "_opened", {})
-    monkeypatch.setattr(stores, "fs", type(fs)("no_clients"))
-    stores.fs.AzureFileSystem = lambda account, **options: built.append((account, options))
+    no_clients = SimpleNamespace(
+        AzureFileSystem=lambda account, **options: built.append((account, options))
+    )
+    monkeypatch.setattr("wordkiln.storage.azure_client.fs", no_clients)
     monkeypatch.delenv("AZURE_STORAGE_ACCOUNT_KEY", raising=False)
     monkeypatch.setenv("AZURE_STORAGE_KEY", AZURE_KEY)
     return built
@@ -117,6 +88,7 @@ def test_a_task_builds_its_azure_client_with_the_drivers_key(
     assert (options["account_key"], options["blob_storage_authority"]) == (AZURE_KEY, authority)
     assert options["blob_storage_scheme"] == scheme
     assert AZURE_KEY not in f"{received} {received!r}"
+    assert AZURE_KEY not in os.environ.values()
 
 
 @pytest.mark.parametrize(
@@ -132,20 +104,3 @@ def test_an_azure_address_that_cannot_work_is_refused(azure_clients, monkeypatch
     with pytest.raises(InputError, match=message):
         Location.parse(address)
     assert not azure_clients
-
-
-@pytest.mark.parametrize(
-    ("kept", "sent", "login"),
-    [
-        (set(), ("driver", "driver's token"), ("driver", "driver's token")),
-        (set(), ("driver", None), ("driver", None)),
-        ({"AWS_ACCESS_KEY_ID"}, ("driver", "driver's token"), ("own", "own token")),
-    ],
-)
-def test_a_task_never_mixes_two_logins(monkeypatch, kept, sent, login):
-    names = ("AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN")
-    monkeypatch.setenv(names[0], "own")
-    monkeypatch.setenv(names[1], "own token")
-    monkeypatch.setattr(stores, "kept_variables", kept)
-    stores._adopt({name: value for name, value in zip(names, sent, strict=True) if value})
-    assert tuple(map(os.environ.get, names)) == login

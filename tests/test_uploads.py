@@ -1,6 +1,8 @@
-"""An object store that refuses a write, and the memory that an upload takes."""
+"""An object store that refuses a write, the draft of an upload, and the memory that it takes."""
 
+import errno
 import json
+import os
 import zlib
 
 import numpy as np
@@ -66,7 +68,7 @@ def test_a_refused_rollback_changes_nothing_and_its_repeat_goes_back_once(store,
 def test_a_refused_part_of_a_large_file_leaves_the_object_as_it_was(
     store, monkeypatch, request_number
 ):
-    monkeypatch.setattr(location, "_UPLOAD_BLOCKS", 12)
+    monkeypatch.setattr("wordkiln.storage.uploads._BYTES_AT_ONCE", 12 << 20)
     file, methods = Location.parse(store.address("large")), []
     file.write_text("whole")
     # They start the upload, send its three parts, and complete it.
@@ -104,3 +106,27 @@ def test_the_memory_of_an_upload_does_not_grow_with_the_file(store):
     small, large = printed_numbers(UPLOAD, store.address("large"))
     assert large < small + 20
     assert len(set(store.objects["large"][0].split())) == 40  # parts of 10 MB, all different
+
+
+def test_a_draft_has_no_name_that_another_user_could_open(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with Location.parse(store.address("a")).create() as stream:
+        stream.write(b"private text")
+        draft = os.fstat(stream.fileno())
+        assert (draft.st_nlink, draft.st_mode & 0o077, os.listdir(tmp_path)) == (0, 0, [])
+    assert store.objects["a"][0] == b"private text"
+
+
+@pytest.mark.parametrize("size", [0, 3, 4, 5, 8])
+def test_an_upload_is_whole_wherever_its_last_block_ends(store, monkeypatch, size):
+    monkeypatch.setattr("wordkiln.storage.uploads._BYTES_AT_ONCE", 4)
+    Location.parse(store.address("a")).write_text("abcdefgh"[:size])
+    assert store.objects["a"][0] == b"abcdefgh"[:size]
+
+
+def test_a_full_temporary_folder_is_named_and_nothing_is_uploaded(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    file = Location.parse(store.address("a"))
+    with pytest.raises(wordkiln.WordkilnError, match=f"{tmp_path} is full"), file.create():
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert not store.objects

@@ -1,6 +1,7 @@
 """The output folder, and the corpus, on a real S3 server."""
 
 import json
+import time
 from urllib.parse import quote
 
 import numpy as np
@@ -117,3 +118,25 @@ def test_a_failed_write_leaves_the_object_as_it_was(s3):
         stream.write(b"half")
         raise Killed
     assert s3.open_input_file("bucket/kept.txt").read() == b"whole"
+
+
+def test_a_copy_that_is_silent_for_seconds_is_started_once(store):
+    source, target = (Location.parse(store.address(name)) for name in ("source", "target"))
+    source.write_text("text")
+    copies = []
+
+    def copy_slowly(method, key):
+        if (method, key) == ("PUT", "target"):
+            copies.append(key)
+            time.sleep(12 if len(copies) == 1 else 0)
+
+    store.is_busy = copy_slowly
+    source.transfer(target)
+    assert (len(copies), store.objects["target"][0]) == (1, b"text")
+
+
+def test_an_upload_outlasts_ten_seconds_of_slow_down(store):
+    file, calm_from = Location.parse(store.address("a")), time.monotonic() + 10
+    store.is_busy = lambda *_: time.monotonic() < calm_from
+    file.write_text("text")
+    assert store.objects["a"][0] == b"text"

@@ -14,6 +14,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from wordkiln.storage.stores import is_permanent
+
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
@@ -36,6 +38,9 @@ def damage_as_os_error() -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
+        # zipfile says "not a zip file" whenever it cannot read the file's end, even in an outage.
+        if isinstance(error.__context__, OSError) and not is_permanent(error.__context__):
+            raise error.__context__ from None
         raise OSError(f"it is cut short or damaged ({error})") from None
 
 

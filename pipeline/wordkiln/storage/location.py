@@ -2,6 +2,7 @@
 
 import errno
 import io
+import math
 import os
 import posixpath
 import shutil
@@ -11,7 +12,6 @@ import time
 import uuid
 import zlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -21,16 +21,17 @@ from pyarrow import fs
 
 from wordkiln.addresses import checked_path, parse_remote, without_credentials
 from wordkiln.errors import InputError, WordkilnError
-from wordkiln.storage import durability
+from wordkiln.storage import durability, local_files
 from wordkiln.storage.compression import CODECS, READ_SIZE, decompressed, open_local_bzip2
+from wordkiln.storage.lookup import file_info, list_folder
 from wordkiln.storage.stored_file import StoredFile
-from wordkiln.storage.stores import Store, is_permanent
+from wordkiln.storage.stores import Store, is_permanent, patiently
+from wordkiln.storage.uploads import uploading
 from wordkiln.watchdog import heartbeat
 
 Address = str | os.PathLike[str]
 
 _BLOCK = 1 << 20
-_UPLOAD_BLOCKS = 40  # held in memory at once, which is four parts of a multipart upload
 _LARGEST_COPY = 5 * 10**9  # the most bytes that S3 copies in one request
 _PAUSES_BEFORE_RETRY = (0.02, 0.5)  # seconds
 _FOLDER_MARKER = "_$folder$"  # EMR ends the name of an empty object with this, for each folder
@@ -64,7 +65,7 @@ class Location:
             return cls(Store(), path)
         try:
             store = Store.at(remote)
-        except (OSError, pa.ArrowException) as error:
+        except (OSError, ValueError, pa.ArrowException) as error:
             kind = InputError if is_permanent(error) else WordkilnError
             raise kind(f"cannot open {path}: {error}") from None
         return cls(store, posixpath.join(store.root, remote.path).rstrip("/"))
@@ -136,7 +137,7 @@ class Location:
             checked_path(self.path)
         except ValueError as error:
             raise InputError(f"{self} {error}", "rename it") from None
-        if self.is_link and not os.path.exists(self.path):
+        if self.is_local and local_files.is_broken_link(self.path):
             cause = f"{self} is a link to {os.readlink(self.path)}, which cannot be reached"
             raise InputError(cause, "mount that, or remove the link")
 
@@ -199,8 +200,7 @@ class Location:
 
     def open(self) -> pa.NativeFile:
         """Open the stored bytes for random access."""
-        heartbeat()
-        return self.filesystem.open_input_file(self.path)
+        return patiently(self.filesystem.open_input_file, self.path)
 
     def open_mapped(self) -> pa.NativeFile:
         """Like `open`, but local reads share the page cache instead of copying it.
@@ -217,22 +217,19 @@ class Location:
         if self.codec == "bz2" and self.is_local:
             return open_local_bzip2(self.path)
         buffer_size = READ_SIZE if self.codec else None  # decoders make small reads
-        stored = self.filesystem.open_input_stream(self.path, None, buffer_size)
+        stored = patiently(self.filesystem.open_input_stream, self.path, None, buffer_size)
         return decompressed(stored, self.codec)
 
     def read_bytes(self) -> bytes:
-        with self.open_stream() as stream:
-            return b"".join(iter(lambda: stream.read(8 * _BLOCK), b""))
+        return patiently(self._read_beyond, math.inf)
 
     def read_limited(self, limit: int) -> bytes:
         """Read a file that the user named. The limit also applies after decompression."""
-        content = bytearray()
         if self.describe().size <= limit:
-            with self.reporting_read_errors(), self.open_stream() as stream:
-                while len(content) <= limit and (block := stream.read(_BLOCK)):
-                    content += block
+            with self.reporting_read_errors():
+                content = patiently(self._read_beyond, limit)
             if len(content) <= limit:
-                return bytes(content)
+                return content
         raise InputError(f"{self} is over {limit >> 20:,} MB, too large for a file of its kind")
 
     def read_text(self, limit: int = 1 << 30) -> str:
@@ -261,32 +258,20 @@ class Location:
 
         With `durable`, that also holds after a power cut, and a finished write outlasts one.
         """
-        flushes = durable and self.is_local
-        changed_folders = durability.folders_changed_by_creating(self.path) if flushes else []
-        # Arrow cannot abort an upload and would store half a file, so the draft is a local file.
-        drafts = Location.parse(tempfile.gettempdir()) if self._is_object else self.parent
-        draft = drafts / f".{self.name[:40]}.{uuid.uuid4().hex}"
+        draft = self.parent / f".{self.name[:40]}.{uuid.uuid4().hex}"
+        if self._is_object:
+            writing = uploading(self.store, self.path, draft.name)
+        else:
+            writing = self._replacing_with(draft, flushes=durable and self.is_local)
         try:
-            drafts.make_folder()
-            with draft._overwrite() as stream:
+            with writing as stream:
                 yield stream
-            if self._is_object:
-                with ThreadPoolExecutor(1) as pool:  # on another thread, Ctrl-C cannot cut it short
-                    pool.submit(self._replace_with, draft).result()
-                draft.remove()
-            else:
-                if flushes:
-                    durability.flush_file(draft.path)
-                draft._rename(self)
-                for folder in changed_folders:
-                    durability.flush_folder(folder)
-        except BaseException as error:
-            with suppress(OSError):
-                draft.remove()
-            if getattr(error, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
+            folder = tempfile.gettempdir() if self._is_object else self.parent
             advice = "free some space, then repeat the command to resume"
-            raise WordkilnError(f"the disk of {drafts} is full", advice) from error
+            raise WordkilnError(f"the disk of {folder} is full", advice) from error
 
     def transfer(self, target: "Location") -> None:
         """Move or copy this file within its store. The original may or may not remain."""
@@ -298,7 +283,8 @@ class Location:
                 if error.errno != errno.EXDEV:  # a link leads to another disk
                     raise
         elif self.size() <= _LARGEST_COPY:
-            return self.filesystem.copy_file(self.path, target.path)  # type: ignore[no-any-return]
+            patiently(self.filesystem.copy_file, self.path, target.path)
+            return None
         with self.open() as source, target.create() as stream:
             return shutil.copyfileobj(source, stream, 8 * _BLOCK)
 
@@ -318,7 +304,7 @@ class Location:
     def touch(self) -> None:
         """Write an empty file in place. On HDFS, `create` would remove it for a moment."""
         self.parent.make_folder()
-        self._overwrite().close()
+        patiently(lambda: self._overwrite().close())
 
     def make_folder(self) -> None:
         if not self._is_object:
@@ -336,35 +322,39 @@ class Location:
     def _is_object(self) -> bool:
         return self.store.has_objects
 
+    def _read_beyond(self, limit: float) -> bytes:
+        """Read to the end, or until there are more bytes than the limit."""
+        content = io.BytesIO()
+        with self.open_stream() as stream:
+            while content.tell() <= limit and (block := stream.read(8 * _BLOCK)):
+                content.write(block)
+        return content.getvalue()
+
     def _delete(self) -> None:
         with suppress(FileNotFoundError, NotADirectoryError):
             if self.is_local:
-                is_folder = stat.S_ISDIR(os.lstat(self.path).st_mode)
-                (shutil.rmtree if is_folder else os.unlink)(self.path)
+                local_files.delete(self.path)
             elif (kind := self._info().type) == fs.FileType.Directory:
-                self.filesystem.delete_dir(self.path)
+                patiently(self.filesystem.delete_dir, self.path)
             elif kind != fs.FileType.NotFound:  # HDFS has no distinct error for a missing file
-                self.filesystem.delete_file(self.path)
+                patiently(self.filesystem.delete_file, self.path)
 
-    def _replace_with(self, draft: "Location") -> None:
-        if not self.store.empties_before_upload:
-            return self._upload(draft)
-        uploaded = self.parent / draft.name
+    @contextmanager
+    def _replacing_with(self, draft: "Location", flushes: bool) -> Iterator[pa.NativeFile]:
+        changed_folders = durability.folders_changed_by_creating(self.path) if flushes else []
         try:
-            uploaded._upload(draft)
-            return self.filesystem.copy_file(uploaded.path, self.path)  # type: ignore[no-any-return]
-        finally:
+            self.parent.make_folder()
+            with draft._overwrite() as stream:
+                yield stream
+            if flushes:
+                durability.flush_file(draft.path)
+            draft._rename(self)
+        except BaseException:
             with suppress(OSError):
-                self.filesystem.delete_file(uploaded.path)
-
-    def _upload(self, draft: "Location") -> None:
-        """Arrow's `copy_files` is avoided, as it holds the whole file and hides a failed upload."""
-        with draft.open() as source, self._overwrite() as stream:  # a failure is raised on close
-            stream.write(source.read_buffer(_UPLOAD_BLOCKS * _BLOCK))
-            while source.tell() < source.size():
-                stream.flush()  # waits for the parts that are being uploaded
-                heartbeat()
-                stream.write(source.read_buffer(_UPLOAD_BLOCKS * _BLOCK))
+                draft.remove()
+            raise
+        for folder in changed_folders:
+            durability.flush_folder(folder)
 
     def _overwrite(self) -> pa.NativeFile:
         heartbeat()
@@ -374,8 +364,7 @@ class Location:
         self.filesystem.move(self.path, target.path)
 
     def _info(self) -> fs.FileInfo:
-        heartbeat()
-        return self.filesystem.get_file_info(self.path)
+        return patiently(file_info, self.store, self.path)
 
     def _entry(self, info: fs.FileInfo) -> Entry:
         child = self / info.base_name
@@ -390,36 +379,17 @@ class Location:
         return os.stat(self.path).st_ctime_ns if self.is_local else 0
 
     def _scan(self) -> list[Entry]:
-        """Arrow's listing leaves out broken links, and fails on a name that is not UTF-8."""
-        try:
-            names = os.listdir(self.path)
-        except (FileNotFoundError, NotADirectoryError):
-            return []
         entries = []
-        for child in (self / name for name in names):
-            try:
-                info = os.stat(child.path)
-            except OSError as error:
-                if child.is_link:
-                    entries.append(Entry(child, False, None))
-                elif not isinstance(error, FileNotFoundError):  # else it was just deleted
-                    raise
-            else:
-                is_file, is_folder = stat.S_ISREG(info.st_mode), stat.S_ISDIR(info.st_mode)
-                file = StoredFile(child, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
-                entries.append(Entry(child, is_folder, file if is_file else None))
+        for name, status in local_files.scan(self.path).items():
+            child, file = self / name, None
+            if status and stat.S_ISREG(status.st_mode):
+                file = StoredFile(child, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            is_folder = status is not None and stat.S_ISDIR(status.st_mode)
+            entries.append(Entry(child, is_folder, file))
         return entries
 
     def _list(self, recursive: bool) -> list[fs.FileInfo]:
-        if self.store.hides_folders and not recursive:
-            children = {}
-            for info in self._list(recursive=True):
-                name, is_deeper, _ = posixpath.relpath(info.path, self.path).partition("/")
-                folder = fs.FileInfo((self / name).path, fs.FileType.Directory)
-                children[name, bool(is_deeper) or not info.is_file] = folder if is_deeper else info
-            return list(children.values())
-        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        return list(self.filesystem.get_file_info(selector))
+        return patiently(list_folder, self.store, self.path, recursive)
 
 
 def _modified_ns(info: fs.FileInfo, file: Location) -> int:

@@ -3,38 +3,45 @@
 import errno
 import os
 import re
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self
-from urllib.parse import parse_qsl, urlsplit
+from typing import Self, TypeVar
 
 from pyarrow import fs
 
 from wordkiln.addresses import Remote
-from wordkiln.errors import InputError
+from wordkiln.storage import azure_client, s3_client
+from wordkiln.watchdog import heartbeat
+
+Result = TypeVar("Result")
 
 _AZURE = ("abfs", "abfss")
-_OBJECT_STORES = ("s3", "gs", "gcs", *_AZURE)  # they have no folders, and no rename
-_AZURE_KEYS = ("AZURE_STORAGE_KEY", "AZURE_STORAGE_ACCOUNT_KEY")
-_AZURE_LOGINS = {"credential_kind", "client_id", "sig"}  # options with which Arrow logs in
-_AZURE_HOST = re.compile(r"(?P<account>[^.]+)\.(?:blob|dfs)(?P<cloud>\.core\..+)")
-_AWS_LOGIN = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-_AWS_NO_ROLE = "AWS_EC2_METADATA_DISABLED"
-_AWS_PLACE = ("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
-_AWS_VARIABLES = (*_AWS_LOGIN, *_AWS_PLACE, _AWS_NO_ROLE)
+_GCS = ("gs", "gcs")
+_HDFS = ("hdfs", "viewfs")
+_OBJECT_STORES = ("s3", *_GCS, *_AZURE)  # they have no folders, and no rename
+_SENT_VARIABLES = {"s3": s3_client.VARIABLES} | dict.fromkeys(_AZURE, azure_client.KEY_VARIABLES)
 
 _PERMANENT_ERRNOS = (errno.EROFS, errno.ENAMETOOLONG, errno.ELOOP)
-_STORE_FAULT = re.compile("AWS Error|google::cloud::Status|Azure Error")
+_HDFS_FAULT = re.compile(r"\bHDFS [\w ]+ failed|Opening HDFS file|Calling GetPathInfo")
+_STORE_FAULT = re.compile(f"AWS Error|google::cloud::Status|Azure Error|{_HDFS_FAULT.pattern}")
 _STORE_REFUSAL = re.compile(
     "ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS_KEY|SIGNATURE_DOES_NOT"
     "|PERMISSION_DENIED|UNAUTHENTICATED"
     "|AuthenticationFailed|Authorization(?:Failure|PermissionMismatch)|ContainerNotFound"
 )
+# The code is empty if no reply came, or if a gateway replied.
+_AZURE_BUSY = r"Azure Error: \[(ServerBusy|InternalError|OperationTimedOut|)\] (?!4)"
+# S3's client reads an error's text into the buffer for the file, which may be too small for it.
+_S3_ERROR_UNREAD = "Failed to flush response stream"
+_GIVEN_UP_EARLY = re.compile(f"{_AZURE_BUSY}|{_S3_ERROR_UNREAD}")
+_PAUSES = (0, 1, 2, 4, 8, 16, 32)  # seconds
+_PATIENCE_SECONDS = 90
 
 _Variables = tuple[tuple[str, str], ...]
 _opened: dict[tuple[str, _Variables], tuple[fs.FileSystem, str]] = {
     ("", ()): (fs.LocalFileSystem(), "")
 }
-kept_variables: set[str] = set()  # those that the user set for the executors, over the driver's
 
 
 @dataclass(frozen=True)
@@ -51,34 +58,50 @@ class Store:
 
     @classmethod
     def at(cls, remote: Remote) -> Self:
-        scheme = remote.root.partition(":")[0]
-        names = _AWS_VARIABLES if scheme == "s3" else _AZURE_KEYS if scheme in _AZURE else ()
+        names = _SENT_VARIABLES.get(_scheme(remote.root), ())
         variables = tuple((name, os.environ[name]) for name in names if os.environ.get(name))
-        if (key := (remote.root, variables)) not in _opened:
-            _opened[key] = _open(*key)
-        return cls(remote.root, remote.shown, _opened[key][1], variables)
+        _, root = _open_once(remote.root, variables)
+        return cls(remote.root, remote.shown, root, variables)
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        if (key := (self.uri, self.variables)) not in _opened:  # this is a task's process
-            if self.uri.startswith("s3:"):
-                _adopt(dict(self.variables))
-            _opened[key] = _open(*key)
-        return _opened[key][0]
+        filesystem, _ = _open_once(self.uri, self.variables)
+        return filesystem
 
     @property
     def has_objects(self) -> bool:
-        return self.uri.partition(":")[0] in _OBJECT_STORES
+        return _scheme(self.uri) in _OBJECT_STORES
 
     @property
-    def hides_folders(self) -> bool:
-        """Whether a flat listing leaves out each folder that has no marker object, as in Arrow."""
-        return self.uri.partition(":")[0] in ("gs", "gcs")
+    def is_gcs(self) -> bool:
+        return _scheme(self.uri) in _GCS
+
+    @property
+    def is_hdfs(self) -> bool:
+        return _scheme(self.uri) in _HDFS
 
     @property
     def empties_before_upload(self) -> bool:
         """Whether opening a file for writing already replaces it with an empty one."""
-        return self.uri.partition(":")[0] in _AZURE
+        return _scheme(self.uri) in _AZURE
+
+
+def patiently(request: Callable[..., Result], *arguments: object) -> Result:
+    """Make a request that is safe to repeat, and repeat it if the client gives up too early.
+
+    Azure's client retries for only 6 seconds, and Arrow has no option for that. S3's client does
+    not retry a read of a few bytes at all.
+    """
+    pauses = list(_PAUSES)
+    deadline = time.monotonic() + _PATIENCE_SECONDS  # the request may be patient itself
+    while True:
+        heartbeat()
+        try:
+            return request(*arguments)
+        except OSError as error:
+            if not pauses or time.monotonic() > deadline or not _GIVEN_UP_EARLY.search(str(error)):
+                raise
+        time.sleep(pauses.pop(0))
 
 
 def is_corruption(error: Exception) -> bool:
@@ -89,50 +112,30 @@ def is_corruption(error: Exception) -> bool:
 def is_permanent(error: Exception) -> bool:
     """Whether a retry cannot help. A store that is busy or unreachable is worth another try."""
     wrong_place = PermissionError | FileNotFoundError | NotADirectoryError | IsADirectoryError
-    if isinstance(error, wrong_place) or getattr(error, "errno", None) in _PERMANENT_ERRNOS:
+    if isinstance(error, wrong_place):
+        return True
+    if _HDFS_FAULT.search(str(error)):  # even "read-only": a NameNode is so while it starts
+        return getattr(error, "errno", None) == errno.EINVAL  # a name that HDFS does not allow
+    if getattr(error, "errno", None) in _PERMANENT_ERRNOS:
         return True
     return is_corruption(error) or bool(_STORE_REFUSAL.search(str(error)))
 
 
+def _scheme(uri: str) -> str:
+    return uri.partition(":")[0]
+
+
+def _open_once(uri: str, variables: _Variables) -> tuple[fs.FileSystem, str]:
+    if (uri, variables) not in _opened:
+        _opened[uri, variables] = _open(uri, variables)
+    return _opened[uri, variables]
+
+
 def _open(uri: str, variables: _Variables) -> tuple[fs.FileSystem, str]:
-    if uri.partition(":")[0] in _AZURE:
-        return _open_azure(uri, variables[0][1] if variables else None)
-    filesystem, root = fs.FileSystem.from_uri(uri)
+    if _scheme(uri) in _AZURE:
+        return azure_client.open_azure(uri, variables[0][1] if variables else None)
+    if _scheme(uri) == "s3":
+        filesystem, root = s3_client.open_s3(uri, dict(variables))
+    else:
+        filesystem, root = fs.FileSystem.from_uri(uri)
     return filesystem, root.rstrip("/") or "/"
-
-
-def _adopt(variables: dict[str, str]) -> None:
-    """A URI cannot hold a session token, but AWS's client reads everything from the environment."""
-    names = variables.keys() - kept_variables
-    if _AWS_LOGIN[0] in names:
-        os.environ.pop(_AWS_LOGIN[2], None)  # that token belongs to another key
-    else:  # the executor logs in by itself, perhaps with its machine's role
-        names -= {*_AWS_LOGIN, _AWS_NO_ROLE}
-    os.environ.update({name: variables[name] for name in names})
-
-
-def _open_azure(uri: str, key: str | None) -> tuple[fs.FileSystem, str]:
-    """A URI cannot hold an account key, so this reads the URI's forms as Arrow does."""
-    address = urlsplit(uri)
-    options, (user, _, host) = dict(parse_qsl(address.query)), address.netloc.rpartition("@")
-    has_login = not _AZURE_LOGINS.isdisjoint(options)
-    if public := _AZURE_HOST.fullmatch(host):  # [container@]account.dfs.core.windows.net
-        account, container = public["account"], user
-        authorities = {kind: f".{kind}{public['cloud']}" for kind in ("blob", "dfs")}
-    elif "." in host or ":" in host:  # account@host:port, for an emulator or a gateway
-        account, container, authorities = user, "", {"blob": host, "dfs": host}
-    else:  # account@container
-        account, container, authorities = user, host, {}
-    if not account or ":" in user:
-        form = "abfs://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH"
-        raise InputError(f"an Azure address has the form {form}", f"put a key in {_AZURE_KEYS[0]}")
-    endpoints = {f"{kind}_storage_authority": each for kind, each in authorities.items()}
-    endpoints |= {name: each for name, each in options.items() if name.endswith("_authority")}
-    # Without a key, Arrow asks the machine's metadata service, whose tokens only Azure accepts.
-    if not key and not has_login and any(not each.startswith(".") for each in endpoints.values()):
-        raise InputError(f"no key for the Azure account {account}", f"set {_AZURE_KEYS[0]}")
-    if not key or has_login:
-        return fs.FileSystem.from_uri(uri)[0], container
-    scheme = "http" if options.get("enable_tls", "").lower() in ("false", "0") else "https"
-    schemes = {"blob_storage_scheme": scheme, "dfs_storage_scheme": scheme}
-    return fs.AzureFileSystem(account, account_key=key, **endpoints, **schemes), container

@@ -5,7 +5,9 @@ import re
 from wordkiln.errors import WordkilnError
 from wordkiln.watchdog import STALL_ADVICE, StalledError
 
-TRANSIENT = re.compile(rf"{StalledError.__name__}|exited unexpectedly|^OSError", re.MULTILINE)
+# Python names an OSError after its errno, where it has a class for that.
+_STORAGE_FAULT = r"^(?:OS|Timeout|BrokenPipe|Connection\w*)Error"
+TRANSIENT = re.compile(f"{StalledError.__name__}|exited unexpectedly|{_STORAGE_FAULT}", re.M)
 STALLED_STACKS = re.compile(rf"{StalledError.__name__}: (no progress.*(?:\n  .*)*)")
 # Patterns in Spark's error messages, and the advice for each.
 _ADVICE = {

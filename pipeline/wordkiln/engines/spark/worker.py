@@ -14,7 +14,7 @@ from pyspark import TaskContext
 
 from wordkiln.engines.tasks import TaskOutcome, run_task
 from wordkiln.errors import WordkilnError
-from wordkiln.storage.stores import kept_variables
+from wordkiln.storage.s3_client import kept_variables
 from wordkiln.watchdog import unwatched, watched
 
 _MANY_OBJECTS = 20_000
