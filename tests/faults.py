@@ -107,9 +107,9 @@ def _lost(task):
     def attempt(*arguments):  # nested, because Spark's workers cannot import this module
         created, create = [], Location.create
 
-        def recording(file):
+        def recording(file, *arguments, **options):
             created.append(Path(file.path))
-            return create(file)
+            return create(file, *arguments, **options)
 
         # Tasks may share a process, and a patch applies to all its threads.
         lock = vars(builtins).setdefault("lost_attempt_lock", threading.Lock())
