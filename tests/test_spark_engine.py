@@ -1,6 +1,7 @@
 import os
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
@@ -108,3 +109,11 @@ def test_more_items_than_tasks_share_tasks_and_keep_their_order(cluster, monkeyp
     monkeypatch.setattr("wordkiln.engines.spark.classic.MOST_TASKS", 2)
     results = cluster.map(lambda item: (item, TaskContext.get().partitionId()), range(4))
     assert results == [(0, 0), (1, 0), (2, 1), (3, 1)]
+
+
+def test_other_users_cannot_read_the_shuffle_files_of_local_spark(cluster):
+    block_manager = cluster.start()._jsc.sc().env().blockManager()
+    folders = [Path(folder.getPath()) for folder in block_manager.diskBlockManager().localDirs()]
+    assert folders
+    for folder in folders:
+        assert any(step.stat().st_mode & 0o077 == 0 for step in (folder, folder.parent))

@@ -49,6 +49,8 @@ def spark_context(verbose: bool) -> Iterator[SparkContext]:
     if conf.get("spark.master", "local").startswith("local"):
         for name, value in _LOCAL_DEFAULTS.items():
             conf.setIfMissing(name, value)
+        if not conf.contains("spark.local.dir"):
+            conf.set("spark.local.dir", _scratch_folder())
         # From Spark 4.1. Over TCP, each task waits for a delayed acknowledgement.
         if len(os.fsencode(sockets := _socket_folder())) <= _LONGEST_SOCKET_FOLDER:
             conf.setIfMissing(f"{_SOCKETS}.enabled", "true").setIfMissing(
@@ -112,7 +114,20 @@ def needs_jvm() -> bool:
 @cache
 def _socket_folder() -> str:
     """It lasts until the process ends, because the JVM goes on using its first context's folder."""
-    folder = tempfile.mkdtemp()
+    return _private_folder(tempfile.gettempdir())
+
+
+@cache
+def _scratch_folder() -> str:
+    """Any user could read Spark's shuffle files, which hold words and events from the corpus."""
+    assert SparkContext._jvm is not None
+    usual_place = SparkContext._jvm.java.lang.System.getProperty("java.io.tmpdir")
+    os.makedirs(usual_place, exist_ok=True)
+    return _private_folder(usual_place)
+
+
+def _private_folder(parent: str) -> str:
+    folder = tempfile.mkdtemp(dir=parent)
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
 
