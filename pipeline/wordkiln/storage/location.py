@@ -13,23 +13,24 @@ import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyarrow import fs
 
-from wordkiln.addresses import checked_path, parse_remote, without_credentials
+from wordkiln.addresses import checked_path
 from wordkiln.errors import InputError, WordkilnError
 from wordkiln.storage import durability, local_files
-from wordkiln.storage.compression import CODECS, READ_SIZE, decompressed, open_local_bzip2
+from wordkiln.storage.compression import READ_SIZE, decompressed, open_local_bzip2
 from wordkiln.storage.lookup import file_info, list_folder
+from wordkiln.storage.store_path import Address, StorePath
 from wordkiln.storage.stored_file import StoredFile
-from wordkiln.storage.stores import Store, is_permanent, patiently
+from wordkiln.storage.stores import is_permanent, patiently
 from wordkiln.storage.uploads import uploading
 from wordkiln.watchdog import heartbeat
 
-Address = str | os.PathLike[str]
+__all__ = ["Address", "Entry", "Location"]
 
 _BLOCK = 1 << 20
 _LARGEST_COPY = 5 * 10**9  # the most bytes that S3 copies in one request
@@ -46,58 +47,16 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Location:
+class Location(StorePath):
     """A file or folder, which need not exist. It can be sent to a task."""
-
-    store: Store
-    path: str
-
-    @classmethod
-    def parse(cls, address: Address) -> Self:
-        try:
-            path = checked_path(os.fspath(address))
-            if not (remote := parse_remote(path)):
-                path = checked_path(os.path.abspath(os.path.expanduser(path)))
-        except ValueError as error:
-            shown = without_credentials(os.fspath(address))[:200]
-            raise InputError(f"{shown} {error}") from None
-        if not remote:
-            return cls(Store(), path)
-        try:
-            store = Store.at(remote)
-        except (OSError, ValueError, pa.ArrowException) as error:
-            kind = InputError if is_permanent(error) else WordkilnError
-            raise kind(f"cannot open {path}: {error}") from None
-        return cls(store, posixpath.join(store.root, remote.path).rstrip("/"))
-
-    def __truediv__(self, name: str) -> "Location":
-        return replace(self, path=posixpath.join(self.path, name))
-
-    def __str__(self) -> str:
-        if self.is_local:
-            return self.path
-        below = self.path.removeprefix(self.store.root).lstrip("/")
-        return f"{self.store.shown}/{below}".removesuffix("/")
 
     @property
     def filesystem(self) -> fs.FileSystem:
         return self.store.filesystem
 
     @property
-    def is_local(self) -> bool:
-        return not self.store.shown
-
-    @property
     def is_link(self) -> bool:
         return self.is_local and os.path.islink(self.path)
-
-    @property
-    def name(self) -> str:
-        return posixpath.basename(self.path)
-
-    @property
-    def parent(self) -> "Location":
-        return replace(self, path=posixpath.dirname(self.path))
 
     @property
     def real_path(self) -> str:
@@ -108,16 +67,6 @@ class Location:
     def stored_as(self) -> StoredFile | None:
         """The archive that holds this file, if any."""
         return None
-
-    @property
-    def codec(self) -> str | None:
-        return CODECS.get(posixpath.splitext(self.path)[1].lower())
-
-    @property
-    def suffix(self) -> str:
-        """The extension in lower case, under any compression: `.txt` for `a.TXT.gz`."""
-        plain = posixpath.splitext(self.path)[0] if self.codec else self.path
-        return posixpath.splitext(plain)[1].lower()
 
     def contains(self, other: "Location") -> bool:
         return f"{other.real_path}/".startswith(f"{self.real_path}/")
