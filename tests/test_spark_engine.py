@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from pyspark import TaskContext
+from pyspark import SparkFiles, TaskContext
 
 from wordkiln import InputError, WordkilnError
 from wordkiln.engines.progress import Progress
@@ -112,8 +112,6 @@ def test_more_items_than_tasks_share_tasks_and_keep_their_order(cluster, monkeyp
 
 
 def test_other_users_cannot_read_the_shuffle_files_of_local_spark(cluster):
-    block_manager = cluster.start()._jsc.sc().env().blockManager()
-    folders = [Path(folder.getPath()) for folder in block_manager.diskBlockManager().localDirs()]
-    assert folders
-    for folder in folders:
-        assert any(step.stat().st_mode & 0o077 == 0 for step in (folder, folder.parent))
+    scratch = Path(SparkFiles.getRootDirectory()).parents[1]
+    assert any(scratch.glob("blockmgr-*"))  # Spark makes these readable by all
+    assert scratch.stat().st_mode & 0o077 == 0
