@@ -107,7 +107,7 @@ def test_a_folder_that_is_deleted_during_a_listing_hides_no_other_file(hdfs, tre
 def test_a_corpus_on_an_hdfs_that_is_down_gives_status_1(hdfs, tree, small_run, output):
     hdfs.drops = lambda _: True
     status, _, error = small_run(output, corpus=hdfs.address(tree))
-    assert (status, "HDFS" in error) == (1, True), error
+    assert (status, "HDFS" in error and str(tree) in error) == (1, True), error
 
 
 def test_a_model_on_an_hdfs_that_is_down_gives_status_1(hdfs, command, output):

@@ -86,6 +86,7 @@ def _hdfs_children(store: Store, path: str) -> list[fs.FileInfo] | None:
             return None
         if error.errno is None and _NOT_A_FOLDER in str(error):
             return []
+        error.filename = path  # Arrow's message names none
         raise
     # If Arrow's check for a file fails too, HDFS lists the file as its own child.
     return [info for info in listed if info.path != path]
