@@ -1,10 +1,11 @@
 import os
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
-from pyspark import TaskContext
+from pyspark import SparkFiles, TaskContext
 
 from wordkiln import InputError, WordkilnError
 from wordkiln.engines.progress import Progress
@@ -108,3 +109,9 @@ def test_more_items_than_tasks_share_tasks_and_keep_their_order(cluster, monkeyp
     monkeypatch.setattr("wordkiln.engines.spark.classic.MOST_TASKS", 2)
     results = cluster.map(lambda item: (item, TaskContext.get().partitionId()), range(4))
     assert results == [(0, 0), (1, 0), (2, 1), (3, 1)]
+
+
+def test_other_users_cannot_read_the_shuffle_files_of_local_spark(cluster):
+    scratch = Path(SparkFiles.getRootDirectory()).parents[1]
+    assert any(scratch.glob("blockmgr-*"))  # Spark makes these readable by all
+    assert scratch.stat().st_mode & 0o077 == 0
