@@ -23,10 +23,11 @@ def write_topics(file, lines=3000):
     return file
 
 
-def write_ring(file, seed, shuffled=False, lines=4000):
-    """200 words on a ring. A line stays near one place, so each word has its own neighbours."""
+def write_ring(file, seed, shuffled=False, lines=4000, places=200):
+    """Words on a ring. A line stays near one place, so each word has its own neighbours."""
     random = np.random.default_rng(seed)
-    words = (random.integers(200, size=(lines, 1)) + random.integers(8, size=(lines, 10))) % 200
+    starts = random.integers(places, size=(lines, 1))
+    words = (starts + random.integers(8, size=(lines, 10))) % places
     words = random.permutation(words.ravel()).reshape(words.shape) if shuffled else words
     file.write_text("".join(" ".join(f"w{word}" for word in line) + "\n" for line in words))
     return file

@@ -85,6 +85,15 @@ def test_a_large_warm_model_must_keep_more_neighbours(retrain, corpus, monkeypat
     retrain()
 
 
+def test_a_small_model_that_has_learned_is_not_replaced_by_noise(retrain, corpus):
+    for number in range(20):
+        write_ring(corpus / f"{number:02d}.txt", number, lines=200, places=1000)
+    retrain({"train.epochs": 8})
+    for number in range(20):
+        write_ring(corpus / f"{number:02d}.txt", number, shuffled=True, lines=200, places=1000)
+    assert "change.overlap" in failed_metrics(retrain, {"train.epochs": 8})
+
+
 def test_text_with_half_as_much_to_learn_is_refused(retrain, corpus):
     measured = {"vocabulary.held_out": 0.05}
     retrain(measured)

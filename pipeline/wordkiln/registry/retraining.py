@@ -27,10 +27,8 @@ _ROUTINE_SETTINGS = (
 SIZE_RULE = Rule.parse("tokens >= current * 0.5")
 _WORDS_RULE = Rule.parse("change.token_coverage >= 0.7")
 _DIRECTION_RULE = Rule.parse("change.cosine >= 0.5")
-_NEIGHBOURS_RULE = Rule.parse("change.overlap >= 0.2")
-# A large model that is trained further keeps more of its neighbours.
-_CLOSE_NEIGHBOURS_RULE = Rule.parse("change.overlap >= 0.55")
 _LARGE_CORPUS = 10_000_000  # tokens
+_CLEAR_GAIN = 0.05
 _SHARE_OF_GAIN = 0.5
 _FEWEST_HELD_OUT = 1000  # tokens; the gain on a few lines depends on which lines they are
 _SHARE_OF_SCORE = 0.75
@@ -47,13 +45,25 @@ def is_retraining(new: Version, current: Version, defaults: Metrics) -> bool:
 
 def change_rules(new: Version, current: Version) -> list[Rule]:
     """The rules that compare the vectors of the two versions."""
-    if not has_trained_enough(current):  # its neighbours are mostly chance
-        return [_WORDS_RULE]
-    is_warm = new.lineage.stages["train"].basis == current.folder.name
-    is_large = current.manifest.account.tokens.read >= _LARGE_CORPUS
-    rules = [_WORDS_RULE, _CLOSE_NEIGHBOURS_RULE if is_warm and is_large else _NEIGHBOURS_RULE]
+    rules = [_WORDS_RULE]
+    if overlap := _least_overlap(new, current):
+        rules.append(Rule.parse(f"change.overlap >= {overlap}"))
     alignment = new.export_metrics.get("alignment") or {}
-    return [*rules, _DIRECTION_RULE] if alignment.get("to") == current.folder.name else rules
+    if has_trained_enough(current) and alignment.get("to") == current.folder.name:
+        rules.append(_DIRECTION_RULE)
+    return rules
+
+
+def _least_overlap(new: Version, current: Version) -> float | None:
+    """The better a model is trained, the less its neighbours depend on chance."""
+    is_warm = new.lineage.stages["train"].basis == current.folder.name
+    if is_warm and current.manifest.account.tokens.read >= _LARGE_CORPUS:
+        return 0.55
+    if has_trained_enough(current):
+        return 0.2
+    held_out = current.export_metrics.get("held_out") or {}
+    gain = held_out.get("gain")
+    return 0.05 if gain and gain - held_out["gain_noise"] >= _CLEAR_GAIN else None
 
 
 def check_gain(new: Metrics, old: Metrics) -> dict[str, Check]:
