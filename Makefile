@@ -22,7 +22,7 @@ OPTIONS = "$$CONFIG" $(if $(INPUT),--input "$$INPUT") $(if $(OUTPUT),--output "$
 COMPILE = uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate --quiet
 SUBMIT = $(BIN)/spark-submit --master "$$MASTER" $(SPARK_ARGS)
 
-.PHONY: help run movers test integration cluster-test archive lint format docs bench all $(STAGES) setup transformers python java lock clean
+.PHONY: help run movers test integration archive lint format docs bench all $(STAGES) setup transformers python java lock clean
 
 help:
 	@echo 'make run      train and score vectors on the demo corpus'
@@ -55,9 +55,7 @@ test: java $(TRANSFORMERS)
 integration: java $(TRANSFORMERS) $(ARCHIVE) $(SPARK3)/installed $(if $(SHORT),,$(WEED) $(AZURITE) $(POSTGRES))
 	POSTGRES="$(abspath $(POSTGRES))" WEED="$(abspath $(WEED))" AZURITE="$(abspath $(AZURITE))" $(BIN)/pytest -ra -m 'integration$(if $(SHORT), and not full)' $(ARGS)
 	$(if $(ARGS),,PATH="$(CURDIR)/$(SPARK3)/bin:$$PATH" pytest --numprocesses 2 --dist worksteal \
-		$(if $(SHORT),tests/test_engines.py tests/test_batch_inference.py tests/test_spark_ml.py,--ignore tests/integration))
-
-cluster-test: integration
+		$(if $(SHORT),tests/engines/test_engines.py tests/batch/test_batch_inference.py tests/ml,--ignore tests/integration))
 
 archive: $(ARCHIVE)
 
@@ -92,7 +90,7 @@ format: $(INSTALLED)
 	$(BIN)/ruff format .
 
 docs: $(INSTALLED)
-	$(BIN)/python tests/settings_reference.py
+	$(BIN)/python tests/helpers/settings_reference.py
 
 bench: setup
 	@test -n "$$CORPUS" || { echo 'error: name a corpus: make bench CORPUS=path' >&2; exit 2; }

@@ -10,16 +10,16 @@ import pyarrow as pa
 from generated import expected_counts
 from harness import print_rows
 from wordkiln.config.loading import read_assignments
-from wordkiln.examples.distinct_ids import DistinctIds
-from wordkiln.examples.sentences import chunk_tokens
+from wordkiln.corpus.examples.distinct_ids import DistinctIds
+from wordkiln.corpus.examples.sentences import chunk_tokens
 from wordkiln.kernels.table_layout import allocate_rows
-from wordkiln.models import build_model, build_settings
-from wordkiln.models.base import POOL_DRAWS_A_WORD, NoisePool
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.exchange import Deltas, Download, route
 from wordkiln.training.merge import merge
+from wordkiln.training.model import POOL_DRAWS_A_WORD, NoisePool
 from wordkiln.training.planner import Workload, make_plan, round_size, vocabulary_bytes
 from wordkiln.training.stored_model import cut_into_shards
+from wordkiln.workflow.configuration import build_model, build_settings
 
 
 def _seconds(work, *arguments):

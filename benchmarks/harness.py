@@ -17,8 +17,8 @@ from measure import Measurement, measure
 from wordkiln.config.loading import read_assignments
 from wordkiln.config.settings import Settings
 from wordkiln.evaluation.suite import Suite, headline_scores
-from wordkiln.models import build_settings
 from wordkiln.vectors.embeddings import as_record
+from wordkiln.workflow.configuration import build_settings
 
 CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 

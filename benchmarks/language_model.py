@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from harness import stages_of
 from trigram import jelinek_mercer, kneser_ney, trigrams
-from wordkiln.examples.sentences import SentenceChunk
+from wordkiln.corpus.examples.sentences import SentenceChunk
 
 
 def main(corpus: str, assignments: list[str], output: Path) -> None:

@@ -13,9 +13,9 @@ import wordkiln
 from harness import print_rows
 from wordkiln.config.settings import InputSettings
 from wordkiln.corpus.files import find_corpus
+from wordkiln.corpus.sample import sample_lines
 from wordkiln.engines.local import LocalEngine
 from wordkiln.evaluation.suite import headline_scores
-from wordkiln.text.sample import sample_lines
 from wordkiln.text.tokenizers import mark_sentences
 
 

@@ -3,15 +3,15 @@
 import numpy as np
 
 from wordkiln.config.loading import read_assignments
-from wordkiln.examples.example_files import Examples
-from wordkiln.examples.sentences import SentenceChunk
+from wordkiln.corpus.examples.example_files import Examples
+from wordkiln.corpus.examples.sentences import SentenceChunk
 from wordkiln.kernels.table_layout import padded
-from wordkiln.models import build_model, build_settings
-from wordkiln.models.base import TrainedModel
-from wordkiln.models.tables import Tables
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Manifest
 from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.training.model import TrainedModel
+from wordkiln.training.tables import Tables
+from wordkiln.workflow.configuration import build_model, build_settings
 
 STAGE_HELP = "the folder that `wordkiln vocabulary` prints"
 

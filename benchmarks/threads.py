@@ -9,10 +9,10 @@ from threadpoolctl import threadpool_limits
 
 from harness import CORES, print_rows
 from steps import STAGE_HELP, read_chunks, untrained
-from wordkiln.examples.sentences import SentenceChunk
-from wordkiln.models.base import TrainedModel
-from wordkiln.models.tables import Tables
+from wordkiln.corpus.examples.sentences import SentenceChunk
 from wordkiln.storage.location import Location
+from wordkiln.training.model import TrainedModel
+from wordkiln.training.tables import Tables
 
 _CHUNKS_A_THREAD, _REPEATS = 64, 3
 

@@ -9,8 +9,8 @@ from wordkiln.cli import main
 from wordkiln.engines.base import Engine
 from wordkiln.engines.local import LocalEngine
 from wordkiln.engines.spark.classic import ClassicEngine
-from wordkiln.models import build_settings
 from wordkiln.workflow import runner
+from wordkiln.workflow.configuration import build_settings
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", SPARK_LOCAL_IP="127.0.0.1", MASTER="local[2]")
 

@@ -13,7 +13,7 @@ from wordkiln import ml
 from wordkiln.cli import _wordkiln, run_job
 from wordkiln.config.loading import settings_schema
 from wordkiln.ml.work_folder import FOLDER_PROPERTY
-from wordkiln.models import settings_classes
+from wordkiln.workflow.configuration import settings_classes
 from wordkiln.workflow.plan import Forecast, Step
 
 ROOT = Path(__file__).parents[1]

@@ -12,15 +12,15 @@ if TYPE_CHECKING:
     from wordkiln.api.dataframes import embed, train
     from wordkiln.api.folder import OutputFolder
     from wordkiln.api.jobs import embed_all, knn, recommend_all
-    from wordkiln.encoders.encoder import Encoder, load_encoder
     from wordkiln.evaluation.api import compare, evaluate
     from wordkiln.evaluation.transforms import align, debias
-    from wordkiln.inference.documents import Documents, load_documents
-    from wordkiln.inference.language_model import LanguageModel, load_language_model
-    from wordkiln.registry.loading import load
-    from wordkiln.registry.run_result import RunResult
+    from wordkiln.models.doc2vec.documents import Documents, load_documents
+    from wordkiln.models.language.language_model import LanguageModel, load_language_model
     from wordkiln.report.api import write_report
     from wordkiln.vectors.embeddings import Embeddings
+    from wordkiln.vectors.encoders.encoder import Encoder, load_encoder
+    from wordkiln.vectors.loading import load
+    from wordkiln.workflow.run_result import RunResult
 
 __version__ = "0.2.0"
 __all__ = [

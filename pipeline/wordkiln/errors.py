@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from wordkiln.addresses import without_credentials
 
 if TYPE_CHECKING:
-    from wordkiln.registry.run_result import RunResult
+    from wordkiln.workflow.run_result import RunResult
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 

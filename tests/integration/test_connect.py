@@ -15,7 +15,7 @@ from corpora import EVENTS, SMALL, topic_agreement, write_events
 from engine_contract import MODELS, EngineContract, require_the_bytes_of_one_core
 from wordkiln.engines.choice import choose_engine
 from wordkiln.ml import Word2Vec
-from wordkiln.models import build_settings
+from wordkiln.workflow.configuration import build_settings
 
 pytestmark = pytest.mark.integration
 

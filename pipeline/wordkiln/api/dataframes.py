@@ -9,21 +9,21 @@ from dataclasses import replace
 from functools import partial
 
 from wordkiln.api.arguments import FRAME_NAME, GivenSettings, read_arguments
+from wordkiln.batch.added_column import require_new_column, text_column
+from wordkiln.batch.embed import VectorColumn
+from wordkiln.batch.results import load_once
 from wordkiln.config.settings import InputSettings
 from wordkiln.config.value_types import Weighting
-from wordkiln.encoders.encoder import Encoder, encoder_or_vectors
 from wordkiln.engines.choice import choose_engine
 from wordkiln.engines.spark import frames
-from wordkiln.inference.added_column import require_new_column, text_column
-from wordkiln.inference.embed import VectorColumn
-from wordkiln.inference.results import load_once
-from wordkiln.models import build_settings
-from wordkiln.registry.loading import load_from, pin
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings, as_embeddings, as_record
+from wordkiln.vectors.encoders.encoder import Encoder, encoder_or_vectors
+from wordkiln.vectors.loading import load_from, pin
 from wordkiln.vectors.text_vectors import Pooling, Unknown
 from wordkiln.vectors.word_vectors import WordVectors
 from wordkiln.workflow import runner
+from wordkiln.workflow.configuration import build_settings
 
 log = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ from wordkiln.api.arguments import Arguments, Data, GivenSettings, read_argument
 from wordkiln.config.loading import plain
 from wordkiln.engines.choice import choose_engine
 from wordkiln.errors import InputError
-from wordkiln.models import build_settings
-from wordkiln.registry.registry import Registry
-from wordkiln.registry.run_result import RunResult
-from wordkiln.registry.status import list_versions
 from wordkiln.storage.location import Address, Location
 from wordkiln.workflow import runner, sweeps
+from wordkiln.workflow.configuration import build_settings
 from wordkiln.workflow.plan import forecast
+from wordkiln.workflow.publication.registry import Registry
+from wordkiln.workflow.publication.status import list_versions
+from wordkiln.workflow.run_result import RunResult
 
 
 class OutputFolder:

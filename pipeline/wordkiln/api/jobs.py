@@ -4,19 +4,19 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from wordkiln.api.arguments import Data, GivenSettings, read_arguments
+from wordkiln.batch import embed, recommend
+from wordkiln.batch import knn as neighbours
 from wordkiln.config.loading import require_sections
 from wordkiln.config.value_types import Weighting
-from wordkiln.encoders.encoder import Encoder, encoder_or_vectors
 from wordkiln.engines.choice import choose_engine
 from wordkiln.errors import InputError
-from wordkiln.inference import embed, recommend
-from wordkiln.inference import knn as neighbours
-from wordkiln.models import build_settings
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings
+from wordkiln.vectors.encoders.encoder import Encoder, encoder_or_vectors
 from wordkiln.vectors.prediction import DECAY
 from wordkiln.vectors.queries import item_names
 from wordkiln.vectors.text_vectors import Pooling, Unknown
+from wordkiln.workflow.configuration import build_settings
 
 
 def knn(

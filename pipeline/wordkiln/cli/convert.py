@@ -5,9 +5,9 @@ from typing import get_args
 import click
 
 from wordkiln.config.value_types import Format
-from wordkiln.registry.loading import load_from
 from wordkiln.storage.location import Location
 from wordkiln.vectors.formats.destination import USUAL_COLUMNS, open_destination
+from wordkiln.vectors.loading import load_from
 
 to_option = click.option(
     "--to", type=click.Choice(get_args(Format)), help="The format. By default, the extension's."

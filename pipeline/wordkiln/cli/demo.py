@@ -10,9 +10,9 @@ from wordkiln.cli.options import option_with_default, set_option, verbose_option
 from wordkiln.cli.runs import print_scores, run_stage
 from wordkiln.config.loading import read_assignments
 from wordkiln.errors import InputError
-from wordkiln.registry.loading import load_from
-from wordkiln.registry.versions import REPORT
 from wordkiln.vectors.embeddings import as_embeddings
+from wordkiln.vectors.loading import load_from
+from wordkiln.vectors.versions.version import REPORT
 
 _WORDS = ("war", "senate", "tax", "france", "school", "oil", "january")
 

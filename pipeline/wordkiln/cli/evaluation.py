@@ -9,14 +9,14 @@ import click
 from wordkiln.cli import formatting
 from wordkiln.cli.convert import overwrite_option, to_option
 from wordkiln.cli.options import encoder_option, evaluation_options, json_option
-from wordkiln.encoders.encoder import find_encoder
 from wordkiln.errors import InputError
 from wordkiln.evaluation import api, transforms
-from wordkiln.registry.loading import load
 from wordkiln.report.api import write_report
 from wordkiln.storage.location import Location
 from wordkiln.vectors.embeddings import as_record
+from wordkiln.vectors.encoders.encoder import find_encoder
 from wordkiln.vectors.formats.destination import open_destination
+from wordkiln.vectors.loading import load
 
 word_option = click.option(
     "--word", "words", multiple=True, metavar="WORD", help="List its neighbours. May be repeated."

@@ -16,13 +16,13 @@ from wordkiln.cli.runs import open_engine
 from wordkiln.config.loading import read_assignments
 from wordkiln.errors import InputError
 from wordkiln.evaluation import api, transforms
-from wordkiln.models import build_settings
-from wordkiln.registry.loading import load_from
-from wordkiln.registry.registry import Registry
-from wordkiln.stages.training_files import corpus_files
 from wordkiln.storage.location import Location
 from wordkiln.vectors.embeddings import as_embeddings
+from wordkiln.vectors.loading import load_from
 from wordkiln.workflow import runner, sweeps
+from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.publication.registry import Registry
+from wordkiln.workflow.training_files import corpus_files
 
 log = logging.getLogger(__name__)
 

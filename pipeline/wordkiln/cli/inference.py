@@ -7,17 +7,17 @@ from typing import Any, get_args
 
 import click
 
+from wordkiln.batch.embed import embed
+from wordkiln.batch.knn import MOST_NEIGHBOURS, knn
+from wordkiln.batch.recommend import Request, recommend_all, with_training_columns
 from wordkiln.cli import options
 from wordkiln.cli.queries import decay_option, filter_options
 from wordkiln.cli.runs import open_engine
 from wordkiln.config.loading import read_assignments, require_sections
-from wordkiln.encoders.encoder import Encoder, encoder_or_vectors, find_encoder
-from wordkiln.inference.embed import embed
-from wordkiln.inference.knn import MOST_NEIGHBOURS, knn
-from wordkiln.inference.recommend import Request, recommend_all, with_training_columns
-from wordkiln.models import build_settings
 from wordkiln.storage.location import Location
+from wordkiln.vectors.encoders.encoder import Encoder, encoder_or_vectors, find_encoder
 from wordkiln.vectors.text_vectors import WEIGHTINGS, Pooling, Unknown
+from wordkiln.workflow.configuration import build_settings
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from wordkiln.cli.formatting import format_table
 from wordkiln.cli.options import json_option, read_options, settings_options
 from wordkiln.config.settings import Settings
 from wordkiln.errors import InputError
-from wordkiln.models import build_settings
+from wordkiln.workflow.configuration import build_settings
 from wordkiln.workflow.plan import Forecast, forecast
 
 

@@ -9,8 +9,8 @@ import click
 from wordkiln.cli.formatting import top_option
 from wordkiln.errors import InputError, printable
 from wordkiln.evaluation.datasets.item_lists import read_items
-from wordkiln.registry.loading import load_any_size
 from wordkiln.storage.archives import locate
+from wordkiln.vectors.loading import load_any_size
 from wordkiln.vectors.prediction import DECAY
 
 _top_option = top_option(1, 10, "How many words to list.")

@@ -14,10 +14,11 @@ from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Engine
 from wordkiln.engines.choice import choose_engine
 from wordkiln.errors import WordkilnError
-from wordkiln.models import build_settings
-from wordkiln.registry.versions import METRICS
 from wordkiln.storage.manifest import Artifact
-from wordkiln.workflow import STAGES, runner
+from wordkiln.vectors.versions.version import METRICS
+from wordkiln.workflow import runner
+from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.stages import STAGES
 
 
 @contextmanager

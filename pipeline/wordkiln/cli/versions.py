@@ -11,10 +11,10 @@ from wordkiln.cli.options import json_option, output_option
 from wordkiln.config.loading import read_file
 from wordkiln.errors import InputError
 from wordkiln.evaluation.suite import headlines
-from wordkiln.registry.publications import Current
-from wordkiln.registry.registry import Registry
-from wordkiln.registry.status import UNFINISHED, list_versions
 from wordkiln.storage.location import Location
+from wordkiln.vectors.versions.publications import Current
+from wordkiln.workflow.publication.registry import Registry
+from wordkiln.workflow.publication.status import UNFINISHED, list_versions
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from wordkiln.config.loading import plain, validate_settings
 from wordkiln.config.settings import InputSettings
-from wordkiln.encoders.encoder import Encoder, encoder_or_vectors, require_weighting
 from wordkiln.errors import InputError
 from wordkiln.evaluation.change import find_movers, measure_change, vocabulary_change
 from wordkiln.evaluation.comparison import compare_scores
@@ -15,11 +14,12 @@ from wordkiln.evaluation.encoder_under_test import EncoderUnderTest
 from wordkiln.evaluation.stored_settings import stored_tests
 from wordkiln.evaluation.suite import KINDS, Suite, warn_of_low_coverage
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
-from wordkiln.registry.loading import is_standalone, load_from
-from wordkiln.registry.versions import Version, find_version
 from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings, as_embeddings, as_record
+from wordkiln.vectors.encoders.encoder import Encoder, encoder_or_vectors, require_weighting
+from wordkiln.vectors.loading import is_standalone, load_from
+from wordkiln.vectors.versions.version import Version, find_version
 from wordkiln.vectors.word_vectors import WordVectors
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from wordkiln.arrays import Counts
-from wordkiln.examples.example_files import Examples
-from wordkiln.examples.sentences import SentenceChunk
+from wordkiln.corpus.examples.example_files import Examples
+from wordkiln.corpus.examples.sentences import SentenceChunk
 from wordkiln.storage.manifest import Manifest
 from wordkiln.storage.parquet import DamagedError
 from wordkiln.text.token_ids import Sentences

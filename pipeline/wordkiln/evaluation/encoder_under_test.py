@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from wordkiln.arrays import Floats
 from wordkiln.config.settings import EvaluationSettings
-from wordkiln.encoders.encoder import Encoder, encode_batch
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, in_context
 from wordkiln.text.analyser import to_arrow
+from wordkiln.vectors.encoders.encoder import Encoder, encode_batch
 from wordkiln.vectors.text_vectors import Pooling
 from wordkiln.vectors.word_vectors import WordVectors
 

@@ -10,8 +10,8 @@ from wordkiln.arrays import Counts, Doubles
 from wordkiln.evaluation import baselines
 from wordkiln.evaluation.answers import Answers, Test
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
+from wordkiln.models.language.contextual import TOKENS_AT_ONCE
 from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
-from wordkiln.vectors.contextual import TOKENS_AT_ONCE
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.prediction import HistoryPredictor, NoPredictionError
 from wordkiln.vectors.ranking import Filter, rank

@@ -17,8 +17,8 @@ from wordkiln.addresses import Remote, parse_remote, without_credentials
 from wordkiln.config.declared_columns import DeclaredColumns
 from wordkiln.config.settings import EvaluationSettings
 from wordkiln.errors import InputError
-from wordkiln.registry.versions import Version
 from wordkiln.storage.location import Location
+from wordkiln.vectors.versions.version import Version
 
 _BUCKET_SCHEMES = ("s3", "gs", "gcs")  # their addresses name a bucket, and no server
 _S3_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")

@@ -28,10 +28,10 @@ from wordkiln.evaluation.datasets.weat import read_weats
 from wordkiln.evaluation.hidden_bias import HIDDEN_MEASURES
 from wordkiln.evaluation.sequences import RANKERS, RANKING_MEASURES
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
-from wordkiln.registry.loading import load_from, pin
 from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Location
 from wordkiln.vectors.formats.catalog import PARQUET_FILE
+from wordkiln.vectors.loading import load_from, pin
 from wordkiln.vectors.word_vectors import WordVectors
 
 log = logging.getLogger(__name__)

@@ -13,16 +13,16 @@ from pyspark.sql import functions as sql
 from wordkiln.api.arguments import FRAME_NAME, read_settings
 from wordkiln.config.settings import Settings
 from wordkiln.config.value_types import LARGEST_WINDOW
+from wordkiln.corpus.stages.token_cache import TokensResult
 from wordkiln.engines.base import Engine
 from wordkiln.engines.choice import choose_engine
 from wordkiln.errors import InputError, NothingToLearnError
 from wordkiln.ml.work_folder import work_folder
-from wordkiln.models import build_settings
-from wordkiln.registry.loading import open_plain
-from wordkiln.text.token_cache import TokensResult
 from wordkiln.training.stored_model import DivergenceError
+from wordkiln.vectors.loading import open_plain
 from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
 from wordkiln.workflow import runner
+from wordkiln.workflow.configuration import build_settings
 
 log = logging.getLogger(__name__)
 

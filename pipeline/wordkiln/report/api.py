@@ -11,16 +11,16 @@ from wordkiln.errors import InputError
 from wordkiln.evaluation.api import Vectors, open_record, read_suite, stored_suite, version_of
 from wordkiln.evaluation.comparison import compare_scores
 from wordkiln.evaluation.stored_settings import stored_item_names
-from wordkiln.registry.gates import GateResult
-from wordkiln.registry.loading import load_from
-from wordkiln.registry.publications import read_pointer
-from wordkiln.registry.status import state_of
-from wordkiln.registry.versions import Version, read_version
 from wordkiln.report.page import render
 from wordkiln.report.subject import Decision, Report, Subject
 from wordkiln.storage.layout import require_outside_results
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings
+from wordkiln.vectors.loading import load_from
+from wordkiln.vectors.versions.publications import read_pointer
+from wordkiln.vectors.versions.version import Version, read_version
+from wordkiln.workflow.gates.checks import GateResult
+from wordkiln.workflow.publication.status import state_of
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from wordkiln.evaluation.comparison import Comparison
 from wordkiln.evaluation.suite import Suite
-from wordkiln.registry.gates import Check
-from wordkiln.registry.versions import Lineage, Version
 from wordkiln.storage.manifest import CorpusStatistics
+from wordkiln.vectors.versions.version import Lineage, Version
 from wordkiln.vectors.word_vectors import AnyVectors
+from wordkiln.workflow.gates.checks import Check
 
 
 @dataclass(frozen=True)

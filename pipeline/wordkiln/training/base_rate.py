@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Floats, Ids
-from wordkiln.examples.distinct_ids import DistinctIds
-from wordkiln.models.base import TrainedModel
-from wordkiln.models.tables import Tables
+from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.text.hashing import WORDS_AT_ONCE
+from wordkiln.training.model import TrainedModel
 from wordkiln.training.stored_model import Shard
+from wordkiln.training.tables import Tables
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.arrays import Floats
-from wordkiln.registry.loading import Pinned
+from wordkiln.models.text_tables.weighted_rows import base_vectors
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import open_parquet, write_parquet
 from wordkiln.storage.parts import Part, attempt_path
@@ -19,7 +19,7 @@ from wordkiln.storage.segments import write_arrays
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.word_list import WordList
 from wordkiln.training.fitted import FittedModel
-from wordkiln.training.weighted_rows import base_vectors
+from wordkiln.vectors.loading import Pinned
 from wordkiln.vectors.word_vectors import WordVectors
 
 

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.kernels.exchange import quantise_deltas, quantise_rows, restore_rows
-from wordkiln.models.tables import Table
 from wordkiln.storage.segments import Bytes, Segment
 from wordkiln.training.stored_model import Shard
+from wordkiln.training.tables import Table
 
 
 @dataclass(frozen=True)

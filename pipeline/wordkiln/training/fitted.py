@@ -9,22 +9,22 @@ import numpy as np
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.config.settings import Settings
-from wordkiln.examples.distinct_ids import DistinctIds
-from wordkiln.examples.example_files import Examples
-from wordkiln.examples.held_out import HeldOut
+from wordkiln.corpus.examples.distinct_ids import DistinctIds
+from wordkiln.corpus.examples.example_files import Examples
+from wordkiln.corpus.examples.held_out import HeldOut
 from wordkiln.kernels.table_layout import padded
-from wordkiln.models.base import Model
-from wordkiln.models.exported import combined_vectors, exported_width, rotated
-from wordkiln.models.tables import Tables
+from wordkiln.models.language.bilm import BiLm
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Artifact
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.phrases import read_passes
 from wordkiln.text.wordpiece import WordPiece
+from wordkiln.training.exported import combined_vectors, exported_width, rotated
+from wordkiln.training.model import Model
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.stored_model import StoredModel
-from wordkiln.vectors.bilm import BiLm
+from wordkiln.training.tables import Tables
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.postprocessing import FREQUENT_WORDS, Shrinkage
 from wordkiln.vectors.prediction import ItemPredictor, Predictor, predictor_rows

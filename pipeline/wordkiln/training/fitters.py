@@ -9,14 +9,10 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from wordkiln.config.settings import Settings, TrainSettings
+from wordkiln.corpus.examples.example_files import Examples
 from wordkiln.engines.base import Engine
 from wordkiln.errors import NothingToLearnError
-from wordkiln.examples.example_files import Examples
-from wordkiln.examples.windows import NO_WINDOWS
-from wordkiln.models import MODELS
-from wordkiln.models.base import SolvedModel, TrainedModel
-from wordkiln.registry.loading import Pinned
-from wordkiln.registry.versions import Lineage
+from wordkiln.models.losses.windows import NO_WINDOWS
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import StageResult
@@ -26,12 +22,16 @@ from wordkiln.training.checkpoint import RoundRecord
 from wordkiln.training.fitted import FittedModel
 from wordkiln.training.footprint import Footprint
 from wordkiln.training.jit_warmup import compile_exchange, compile_step
+from wordkiln.training.model import SolvedModel, TrainedModel
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.planner import Workload, make_plan, round_size, smallest_plan, task_bytes
 from wordkiln.training.schedule import Plan
 from wordkiln.training.stored_model import cut_into_shards, write_shards
 from wordkiln.training.trainer import Trainer
 from wordkiln.training.warm_start import WarmStart
+from wordkiln.vectors.loading import Pinned
+from wordkiln.vectors.versions.version import Lineage
+from wordkiln.workflow.configuration import MODELS
 
 log = logging.getLogger(__name__)
 

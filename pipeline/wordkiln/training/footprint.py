@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from wordkiln.config.settings import Settings
-from wordkiln.models.base import Model
-from wordkiln.models.exported import exported_width
+from wordkiln.training.exported import exported_width
+from wordkiln.training.model import Model
 from wordkiln.training.planner import vocabulary_bytes
 
 _TEXT_BYTES = 2.85  # bytes in a text format for each byte of a float32

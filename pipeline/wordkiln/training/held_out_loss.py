@@ -12,13 +12,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from wordkiln.corpus.examples.distinct_ids import DistinctIds
+from wordkiln.corpus.examples.example_files import HeldOutChunk
 from wordkiln.evaluation.vectors_under_test import coverage
-from wordkiln.examples.distinct_ids import DistinctIds
-from wordkiln.examples.example_files import HeldOutChunk
 from wordkiln.kernels.table_layout import allocate_rows
-from wordkiln.models.base import Loss, NoisePool, TrainedModel, WorkingSet
-from wordkiln.models.tables import Tables
 from wordkiln.training.fitted import FittedModel
+from wordkiln.training.model import Loss, NoisePool, TrainedModel, WorkingSet
+from wordkiln.training.tables import Tables
 
 _NOISE = NoisePool(draws=1 << 16, offset=0.5)
 _SHUFFLES = 8

@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from wordkiln.config.settings import ModelSettings
 from wordkiln.kernels.table_layout import allocate_rows
-from wordkiln.models import build_model
-from wordkiln.models.base import TrainedModel
-from wordkiln.models.tables import Table
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.exchange import Deltas, Download
 from wordkiln.training.merge import merge
+from wordkiln.training.model import TrainedModel
+from wordkiln.training.tables import Table
+from wordkiln.workflow.configuration import build_model
 
 
 def compile_step(settings: ModelSettings) -> None:

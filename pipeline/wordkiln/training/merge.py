@@ -19,13 +19,13 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats
 from wordkiln.kernels.exchange import add_merged, unpack_levels
-from wordkiln.models.tables import MergeRule, Table
 from wordkiln.storage.parts import attempt_path
 from wordkiln.storage.read_ahead import read_ahead
 from wordkiln.storage.segments import read_segments, write_segments
 from wordkiln.training.base_rate import BaseRate
 from wordkiln.training.exchange import Deltas, Download, Piece
 from wordkiln.training.stored_model import Shard, StoredModel, Written, round_folder, write_shard
+from wordkiln.training.tables import MergeRule, Table
 from wordkiln.vectors.neighbours import unit_rows
 
 _CAP_EXPONENT = 0.25

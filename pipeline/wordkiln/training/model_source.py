@@ -5,10 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 from wordkiln.config.settings import ModelSettings
-from wordkiln.models import build_model
-from wordkiln.models.base import Model
 from wordkiln.storage.location import Location
 from wordkiln.text.vocabulary import Vocabulary, stamp
+from wordkiln.training.model import Model
+from wordkiln.workflow.configuration import build_model
 
 
 @dataclass(frozen=True)

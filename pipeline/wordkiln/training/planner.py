@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from wordkiln.config.settings import TrainSettings
 from wordkiln.kernels.table_layout import padded_width
-from wordkiln.models.base import Model, TrainedModel
-from wordkiln.models.tables import Table
 from wordkiln.storage.parts import Part
 from wordkiln.training.exchange import row_bytes
+from wordkiln.training.model import Model, TrainedModel
 from wordkiln.training.schedule import Plan
 from wordkiln.training.stored_model import largest_shard_rows
+from wordkiln.training.tables import Table
 
 # A failure loses one round, so even one replica's rounds are bounded. A checkpoint costs more for a
 # larger model, so the bound grows with its rows.

@@ -12,18 +12,17 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.blas import one_blas_thread
-from wordkiln.examples.distinct_ids import NONE, DistinctIds
-from wordkiln.examples.example_files import Examples
+from wordkiln.corpus.examples.distinct_ids import NONE, DistinctIds
+from wordkiln.corpus.examples.example_files import Examples
 from wordkiln.kernels.table_layout import allocate_rows
-from wordkiln.models import base
-from wordkiln.models.base import Loss, NoisePool, TrainedModel, WorkingSet
-from wordkiln.models.tables import Table, Tables
 from wordkiln.storage.chunks import ChunkReader
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.storage.read_ahead import read_ahead
 from wordkiln.storage.segments import read_arrays, read_segments, write_arrays, write_segments
+from wordkiln.training import model as base
 from wordkiln.training.base_rate import BaseRate, SlowedRows
 from wordkiln.training.exchange import Deltas, Download, Piece, route
+from wordkiln.training.model import Loss, NoisePool, TrainedModel, WorkingSet
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.schedule import Share, Step
 from wordkiln.training.stored_model import (
@@ -33,6 +32,7 @@ from wordkiln.training.stored_model import (
     write_shard,
     write_shards,
 )
+from wordkiln.training.tables import Table, Tables
 
 _CHUNKS_AHEAD = 8
 

@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass, field
 
 from wordkiln.engines.base import Engine
-from wordkiln.models.base import Loss
-from wordkiln.models.tables import MergeRule
 from wordkiln.storage.parts import Part
 from wordkiln.training.exchange import Piece
 from wordkiln.training.merge import MergeTask
+from wordkiln.training.model import Loss
 from wordkiln.training.replica import Assignment, Replicas
 from wordkiln.training.schedule import Shares
 from wordkiln.training.stored_model import Written, divide, together
+from wordkiln.training.tables import MergeRule
 
 # A merge task holds its deltas, two copies, and the rows that it sends: six times their size.
 UPLOAD_BYTES_A_MERGE = 48 << 20

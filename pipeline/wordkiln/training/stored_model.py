@@ -13,11 +13,11 @@ import numpy as np
 from wordkiln.arrays import Floats, Ids
 from wordkiln.errors import WordkilnError
 from wordkiln.kernels.table_layout import allocate_rows, padded
-from wordkiln.models.tables import Table, Tables
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.storage.segments import read_arrays, write_arrays
+from wordkiln.training.tables import Table, Tables
 
 # Every replica needs the rows of the frequent words, so the first shards of a table are smaller.
 FIRST_SHARD_BYTES, SHARD_BYTES = 4 << 20, 32 << 20

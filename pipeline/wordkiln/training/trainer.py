@@ -7,21 +7,21 @@ from functools import cached_property
 from itertools import chain, pairwise
 
 from wordkiln.config.settings import TrainSettings
+from wordkiln.corpus.examples.example_files import Examples
 from wordkiln.engines.base import Engine
-from wordkiln.examples.example_files import Examples
-from wordkiln.models.base import TrainedModel
-from wordkiln.models.tables import Table
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.location import Location
 from wordkiln.training.base_rate import BaseRate
 from wordkiln.training.checkpoint import Checkpoint, RoundRecord, find_checkpoint
 from wordkiln.training.initial_values import average_with_base, initialise
+from wordkiln.training.model import TrainedModel
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.planner import Workload, make_plan, usual_plan
 from wordkiln.training.replica import Replicas
 from wordkiln.training.rounds import RoundResult, train_and_merge, train_whole
 from wordkiln.training.schedule import Plan, Round, rounds
 from wordkiln.training.stored_model import DivergenceError, StoredModel, cut_into_shards
+from wordkiln.training.tables import Table
 from wordkiln.training.warm_start import WarmStart
 
 log = logging.getLogger(__name__)

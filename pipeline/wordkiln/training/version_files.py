@@ -8,8 +8,6 @@ from itertools import pairwise
 import pyarrow as pa
 
 from wordkiln.engines.base import Engine
-from wordkiln.models.tables import Table
-from wordkiln.models.weight_files import write_weights
 from wordkiln.storage.layout import weights_path
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import open_parquet, write_parquet
@@ -19,6 +17,8 @@ from wordkiln.text import phrases, vocabulary, wordpiece
 from wordkiln.training.base_words import StagedWords
 from wordkiln.training.fitted import FittedModel, count_zero_rows
 from wordkiln.training.stored_model import StoredModel
+from wordkiln.training.tables import Table
+from wordkiln.training.weight_files import write_weights
 from wordkiln.vectors.formats.catalog import Format, writers
 from wordkiln.vectors.formats.fasttext import Arguments
 from wordkiln.vectors.formats.parquet import SUBWORDS_FILE, write_matrix

@@ -12,23 +12,24 @@ import numpy as np
 from wordkiln.arrays import Floats, Ids
 from wordkiln.config.settings import ExportSettings, InputSettings, Settings, TrainSettings
 from wordkiln.errors import InputError
-from wordkiln.examples.cooccurrence import Cooccurrences
-from wordkiln.models import MODELS, weight_files
-from wordkiln.models.base import TrainedModel
-from wordkiln.models.exported import exported_width
-from wordkiln.models.tables import Tables
-from wordkiln.registry.loading import Pinned
-from wordkiln.registry.versions import ExportResult, Lineage, Version, read_version
+from wordkiln.models.counts.cooccurrence import Cooccurrences
+from wordkiln.models.text_tables.weighted_rows import base_vectors
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, pack
 from wordkiln.storage.row_blocks import LARGEST_IN_MEMORY
 from wordkiln.storage.stored_file import Listing
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.training import weight_files
 from wordkiln.training.base_rate import BaseRate
+from wordkiln.training.exported import exported_width
+from wordkiln.training.model import TrainedModel
 from wordkiln.training.stored_model import Shard
-from wordkiln.training.weighted_rows import base_vectors
+from wordkiln.training.tables import Tables
+from wordkiln.vectors.loading import Pinned
+from wordkiln.vectors.versions.version import ExportResult, Lineage, Version, read_version
 from wordkiln.vectors.word_vectors import AnyVectors
+from wordkiln.workflow.configuration import MODELS
 
 log = logging.getLogger(__name__)
 

@@ -15,11 +15,11 @@ import numpy as np
 
 from wordkiln.arrays import Floats
 from wordkiln.errors import InputError
+from wordkiln.models.language.bilm import FORWARD, BiLm
+from wordkiln.models.language.contextual import TOKENS_AT_ONCE
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
 from wordkiln.text.vocabulary import Vocabulary
-from wordkiln.vectors.bilm import FORWARD, BiLm
-from wordkiln.vectors.contextual import TOKENS_AT_ONCE
 from wordkiln.vectors.ranking import Filter, rank
 from wordkiln.vectors.subwords import Subwords
 

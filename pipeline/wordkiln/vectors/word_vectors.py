@@ -14,15 +14,15 @@ from typing_extensions import TypeVar
 from wordkiln.arrays import Counts, Floats
 from wordkiln.config.settings import InputSettings, TokenizeSettings
 from wordkiln.errors import UnknownWordError
+from wordkiln.models.language.bilm import BiLm
+from wordkiln.models.language.character_cnn import CharacterCnn
+from wordkiln.models.language.contextual import Contextual
 from wordkiln.storage.location import Location
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.tokenizers import ByVocabulary
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.word_list import WordDict, WordList, index_of
-from wordkiln.vectors.bilm import BiLm
-from wordkiln.vectors.character_cnn import CharacterCnn
-from wordkiln.vectors.contextual import Contextual
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.prediction import HistoryPredictor, NoPredictionError, Predictor
 from wordkiln.vectors.subwords import Subwords

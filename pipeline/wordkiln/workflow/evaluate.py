@@ -19,13 +19,13 @@ from wordkiln.evaluation.comparison import Comparison, compare_scores
 from wordkiln.evaluation.hidden_bias import HIDDEN_MEASURES
 from wordkiln.evaluation.stored_settings import servers_to_store
 from wordkiln.evaluation.suite import KINDS, Suite, files_of, warn_of_low_coverage
-from wordkiln.models import MODELS
-from wordkiln.registry.loading import load_from, open_plain, vocabulary_for
-from wordkiln.registry.versions import METRICS, REPORT, Version, write_json
 from wordkiln.report.page import render
 from wordkiln.report.subject import Decision, Report, Subject
 from wordkiln.storage.stored_file import unchanged
 from wordkiln.training.fitters import fitter_for
+from wordkiln.vectors.loading import load_from, open_plain, vocabulary_for
+from wordkiln.vectors.versions.version import METRICS, REPORT, Version, write_json
+from wordkiln.workflow.configuration import MODELS
 
 log = logging.getLogger(__name__)
 

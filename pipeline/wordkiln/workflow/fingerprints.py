@@ -8,12 +8,8 @@ from functools import cache
 from typing import Any
 
 from wordkiln.config.settings import CURRENT, Settings
+from wordkiln.corpus.stage import Stage
 from wordkiln.errors import InputError
-from wordkiln.registry.loading import Pinned, is_standalone, pin
-from wordkiln.registry.publications import read_pointer
-from wordkiln.registry.registry import Registry
-from wordkiln.registry.versions import Lineage, fingerprint_of, read_version, version_folders
-from wordkiln.stages import Stage
 from wordkiln.storage.archives import locate
 from wordkiln.storage.checksums import Checksums, checksums_by_path
 from wordkiln.storage.layout import VERSIONS, WORK
@@ -23,6 +19,10 @@ from wordkiln.storage.parts import first_damaged
 from wordkiln.storage.pretrained import Pretrained
 from wordkiln.storage.stored_file import StoredFile
 from wordkiln.training.warm_start import ADOPTION_SETTINGS
+from wordkiln.vectors.loading import Pinned, is_standalone, pin
+from wordkiln.vectors.versions.publications import read_pointer
+from wordkiln.vectors.versions.version import Lineage, fingerprint_of, read_version, version_folders
+from wordkiln.workflow.publication.registry import Registry
 
 
 @dataclass(frozen=True)

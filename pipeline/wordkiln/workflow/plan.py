@@ -10,26 +10,26 @@ import pyarrow as pa
 
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.splits import text_size
-from wordkiln.models import build_model
-from wordkiln.registry.publications import read_pointer
-from wordkiln.registry.registry import Registry
-from wordkiln.registry.versions import Lineage, Version
-from wordkiln.stages import Sizes
-from wordkiln.stages.export import EXPORT
-from wordkiln.stages.tokenize import TOKENIZE
-from wordkiln.stages.train import TRAIN, examples_stage
-from wordkiln.stages.vocabulary import VOCABULARY, VocabularyResult
+from wordkiln.corpus.stage import Sizes
+from wordkiln.corpus.stages.token_cache import TokenizeResult
+from wordkiln.corpus.stages.tokenize import TOKENIZE
+from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.storage.checksums import Checksums
 from wordkiln.storage.layout import VERSIONS, WORK
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Manifest, newest_artifacts
 from wordkiln.storage.stored_file import Listing
-from wordkiln.text.token_cache import TokenizeResult
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.checkpoint import Checkpoint
 from wordkiln.training.fitters import FitResult
+from wordkiln.training.stage import TRAIN, examples_stage
+from wordkiln.vectors.versions.publications import read_pointer
+from wordkiln.vectors.versions.version import Lineage, Version
+from wordkiln.workflow.configuration import build_model
 from wordkiln.workflow.evaluate import Evaluation
+from wordkiln.workflow.export import EXPORT
 from wordkiln.workflow.fingerprints import Target, Targets, survey
+from wordkiln.workflow.publication.registry import Registry
 from wordkiln.workflow.resource_checks import footprint_of
 
 log = logging.getLogger(__name__)

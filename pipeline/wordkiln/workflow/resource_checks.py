@@ -6,21 +6,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from wordkiln.config.settings import Settings
+from wordkiln.corpus.examples.sentences import chunk_tokens
+from wordkiln.corpus.stage import Artifacts
+from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
-from wordkiln.examples.sentences import chunk_tokens
-from wordkiln.models.base import Model
-from wordkiln.registry.registry import Registry
-from wordkiln.stages import Artifacts
-from wordkiln.stages.train import TRAIN, examples_stage
-from wordkiln.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.storage.layout import WORK
 from wordkiln.storage.manifest import Artifact
 from wordkiln.training.checkpoint import Checkpoint
 from wordkiln.training.fitters import fitter_for
 from wordkiln.training.footprint import Footprint
+from wordkiln.training.model import Model
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.planner import Workload
+from wordkiln.training.stage import TRAIN, examples_stage
+from wordkiln.workflow.publication.registry import Registry
 
 _ALWAYS_FITS = 256 << 20  # not worth a Spark job to ask
 _FIXED_BYTES = 600 << 20  # a worker's Python, its libraries and its buffers

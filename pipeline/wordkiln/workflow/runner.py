@@ -7,14 +7,10 @@ from datetime import UTC, datetime
 from functools import partial
 
 from wordkiln.config.settings import Settings
+from wordkiln.corpus.stage import Artifacts, Job, Stage
 from wordkiln.engines.base import Engine
+from wordkiln.engines.preflight import require_same_view
 from wordkiln.errors import WordkilnError
-from wordkiln.models import build_settings
-from wordkiln.registry.registry import Registry
-from wordkiln.registry.run_result import RunResult
-from wordkiln.registry.versions import Lineage, StageRecord, Version
-from wordkiln.stages import Artifacts, Job, Stage
-from wordkiln.stages.train import TRAIN
 from wordkiln.storage.checksums import Checksums, checksums_by_path
 from wordkiln.storage.layout import WORK
 from wordkiln.storage.lease import Lease
@@ -23,12 +19,16 @@ from wordkiln.storage.parquet import DamagedError
 from wordkiln.storage.parts import discard, remove_all_but
 from wordkiln.training.checkpoint import Checkpoint
 from wordkiln.training.fitters import FitResult
-from wordkiln.workflow import STAGES
+from wordkiln.training.stage import TRAIN
+from wordkiln.vectors.versions.version import Lineage, StageRecord, Version
+from wordkiln.workflow.configuration import build_settings
 from wordkiln.workflow.evaluate import Evaluation
 from wordkiln.workflow.fingerprints import Target, Targets, recipe_of, survey, upstream
-from wordkiln.workflow.preflight import require_same_view
-from wordkiln.workflow.publish import Publisher
+from wordkiln.workflow.publication.publish import Publisher
+from wordkiln.workflow.publication.registry import Registry
 from wordkiln.workflow.resource_checks import require_trainable
+from wordkiln.workflow.run_result import RunResult
+from wordkiln.workflow.stages import STAGES
 
 log = logging.getLogger(__name__)
 

@@ -11,15 +11,15 @@ from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.evaluation.suite import Suite, flatten
-from wordkiln.models import build_settings
-from wordkiln.registry.loading import Pinned
-from wordkiln.stages.export import EXPORT, fitted_model, keeps_base_words, prepare_export
-from wordkiln.stages.train import TRAIN
 from wordkiln.training.base_words import with_base_words
 from wordkiln.training.fitted import FittedModel, count_zero_rows
+from wordkiln.training.stage import TRAIN
 from wordkiln.training.stored_model import DivergenceError
+from wordkiln.vectors.loading import Pinned
 from wordkiln.workflow import runner
+from wordkiln.workflow.configuration import build_settings
 from wordkiln.workflow.evaluate import Evaluation, require_metric
+from wordkiln.workflow.export import EXPORT, fitted_model, keeps_base_words, prepare_export
 from wordkiln.workflow.fingerprints import survey
 from wordkiln.workflow.trial_ranking import (
     best_first,

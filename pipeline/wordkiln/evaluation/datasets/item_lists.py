@@ -5,9 +5,9 @@ import csv
 import pyarrow as pa
 
 from wordkiln.corpus.columns import ITEM_COLUMNS, fold_name
+from wordkiln.corpus.events.rows import without_decimal_points
 from wordkiln.corpus.small_tables import LARGEST_FILE
 from wordkiln.errors import InputError
-from wordkiln.events.rows import without_decimal_points
 from wordkiln.storage.location import Location
 
 

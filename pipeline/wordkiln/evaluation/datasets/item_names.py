@@ -7,10 +7,10 @@ from statistics import mode
 import pyarrow as pa
 
 from wordkiln.corpus.columns import ITEM_COLUMNS, fold_name
+from wordkiln.corpus.events.rows import without_decimal_points
 from wordkiln.corpus.small_tables import Row, read_rows
 from wordkiln.errors import InputError
 from wordkiln.evaluation.datasets.layouts import resolve_columns
-from wordkiln.events.rows import without_decimal_points
 from wordkiln.storage.location import Location
 
 _NAME_COLUMNS = ("name", "title", "item_name", "product_name", "description")

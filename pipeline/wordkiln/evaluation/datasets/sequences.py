@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from wordkiln.config.settings import InputSettings
 from wordkiln.corpus.columns import ColumnError
+from wordkiln.corpus.events.rows import EventReader
+from wordkiln.corpus.events.sequences import to_sequences
 from wordkiln.corpus.files import find_files_at, format_of
 from wordkiln.corpus.gaps import GapsBySplit, Origin, SplitGaps, require_filled
 from wordkiln.corpus.reader import read_blocks
@@ -17,8 +19,6 @@ from wordkiln.corpus.small_tables import LARGEST_FILE
 from wordkiln.corpus.splits import FileSplit
 from wordkiln.errors import InputError
 from wordkiln.evaluation.sequences import SequenceSet
-from wordkiln.events.rows import EventReader
-from wordkiln.events.sequences import to_sequences
 from wordkiln.storage.location import Location
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.config.settings import ExportSettings, ModelSettings
 from wordkiln.config.value_types import Integer, Number
 from wordkiln.errors import InputError
-from wordkiln.examples.windows import Windows
-from wordkiln.models.base import NoisePool
+from wordkiln.models.losses.windows import Windows
+from wordkiln.training.model import NoisePool
 
 Bags = tuple[Counts, Ids]  # (offsets, rows), where a word's input is the mean of several rows
 

@@ -9,16 +9,16 @@ from typing import Self
 import numpy as np
 
 from wordkiln.arrays import Bits, Floats, Ids
-from wordkiln.examples.windows import Windows
 from wordkiln.kernels.huffman import Tree, build_tree, subtree, sum_paths
 from wordkiln.kernels.sampling import draw_noise, noise_table
 from wordkiln.kernels.subword_cache import empty_slots
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.kernels.targets import Targets, negative_targets, path_targets
 from wordkiln.kernels.windows import GROUP, train_each, train_means
-from wordkiln.models.base import POOL_DRAWS_A_WORD, NoisePool
 from wordkiln.models.losses.base import Bags, Output, Update, log_softmax
 from wordkiln.models.losses.noise import NoiseDistribution
+from wordkiln.models.losses.windows import Windows
+from wordkiln.training.model import POOL_DRAWS_A_WORD, NoisePool
 
 # The windows that share noise words are this far apart, as neighbours have almost the same inputs.
 _NOISE_LAG = 128

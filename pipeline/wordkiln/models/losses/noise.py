@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from wordkiln.arrays import Counts, Doubles, Ids
-from wordkiln.examples.distinct_ids import positions
+from wordkiln.corpus.examples.distinct_ids import positions
 from wordkiln.kernels.sampling import noise_weights
-from wordkiln.models.base import NoisePool
 from wordkiln.text.token_ids import distinct
+from wordkiln.training.model import NoisePool
 
 
 @dataclass(frozen=True)

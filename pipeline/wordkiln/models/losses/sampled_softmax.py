@@ -12,9 +12,9 @@ import numpy as np
 
 from wordkiln.arrays import Counts, Doubles, Floats, Ids
 from wordkiln.kernels.sampling import noise_weights
-from wordkiln.models.base import NoisePool
 from wordkiln.models.losses.noise import NoiseDistribution
 from wordkiln.text.token_ids import distinct
+from wordkiln.training.model import NoisePool
 
 _EXPONENT = 0.75
 

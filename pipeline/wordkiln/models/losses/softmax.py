@@ -12,9 +12,9 @@ import numpy as np
 
 from wordkiln.arrays import Floats
 from wordkiln.errors import InputError
-from wordkiln.examples.windows import Windows
 from wordkiln.kernels.bags import add_to_bags, average_bags
 from wordkiln.models.losses.base import Bags, Output, Update, log_softmax
+from wordkiln.models.losses.windows import Windows
 from wordkiln.text.token_ids import Sentences
 
 MOST_WORDS = 50_000

@@ -1,0 +1,1 @@
+"""The batch jobs, which apply stored vectors to a whole table."""

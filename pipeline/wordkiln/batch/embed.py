@@ -1,0 +1,97 @@
+"""Adds a column to a data set, with the vector of each row's text.
+
+`VectorColumn` computes it for files, tables and DataFrames. `embed` writes the rows as Parquet.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wordkiln.arrays import Floats
+from wordkiln.batch.added_column import RowWriter, find_input, outcome_of
+from wordkiln.batch.result_swap import Result
+from wordkiln.batch.results import JobOutput, load_once, write_result
+from wordkiln.config.settings import InputSettings
+from wordkiln.engines.base import Engine
+from wordkiln.errors import InputError
+from wordkiln.storage.location import Location
+from wordkiln.vectors.encoders.encoder import Encoder, encode_batch, origin_of, require_weighting
+from wordkiln.vectors.loading import pin
+from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Pooling, embed_batch
+from wordkiln.vectors.word_vectors import WordVectors
+
+_VECTORS = pa.list_(pa.float32())
+
+
+@dataclass(frozen=True)
+class VectorColumn:
+    """The column to add. Tasks call it with the texts."""
+
+    name: str
+    fetch: Callable[[], WordVectors] | Encoder  # a function gives the vectors inside a task
+    pooling: Pooling
+
+    def __post_init__(self) -> None:
+        if isinstance(self.fetch, Encoder):
+            require_weighting(self.fetch, self.pooling.weighting)
+
+    @property
+    def width(self) -> int:
+        return self.fetch.dim if isinstance(self.fetch, Encoder) else self.fetch().text_dim
+
+    def __call__(self, texts: pa.Array) -> pa.ChunkedArray:
+        """A vector for each text, or null if it has none."""
+        chunks = []
+        for start in range(0, len(texts), TEXTS_AT_ONCE):
+            batch = texts.slice(start, TEXTS_AT_ONCE)
+            matrix, known = self._embed(batch)
+            offsets = np.concatenate([[0], np.cumsum(known) * matrix.shape[1]]).astype(np.int32)
+            numbers, nulls = matrix[known].ravel(), pa.array(~known)
+            chunks.append(pa.ListArray.from_arrays(offsets, numbers, _VECTORS, mask=nulls))
+        return pa.chunked_array(chunks, _VECTORS)
+
+    def has_answer(self, cells: pa.ChunkedArray) -> bool:
+        """With `unknown=zero`, a text without a known word gets zeros in place of null."""
+        return bool(pc.list_flatten(cells).to_numpy().any())
+
+    def _embed(self, texts: pa.Array) -> tuple[Floats, NDArray[np.bool_]]:
+        if not isinstance(self.fetch, Encoder):
+            return embed_batch(self.fetch(), texts, self.pooling)
+        return encode_batch(self.fetch, texts, self.pooling)
+
+
+def embed(
+    model: Location | Encoder,
+    source: InputSettings,
+    folder: Location,
+    pooling: Pooling,
+    column: str,
+    engine: Engine,
+    keep: Sequence[str] = (),
+) -> Result:
+    if source.period or source.group_by:
+        raise InputError("embed copies every row", "leave out input.period and input.group_by")
+    files = find_input(source, folder)
+    if isinstance(model, Encoder):
+        origin, layer = origin_of(model)
+        added = VectorColumn(column, model, pooling)
+    else:
+        origin, layer = (pinned := pin(model)), None
+        added = VectorColumn(column, partial(load_once, pinned), pooling)
+
+    def work(staged: Location) -> JobOutput:
+        advice = "choose another with --vector-column"
+        written = RowWriter("embed", added, source, staged, keep, advice).copy(files, engine)
+        cause = f"{origin.location or origin.name} knows no word of {source.name}"
+        refusal = InputError(cause, "check input.column, and that the model suits the texts")
+        return outcome_of(written, source.name, "rows_without_vector", refusal)
+
+    settings = {"input": source.model_dump(mode="json"), **asdict(pooling), "column": column}
+    settings |= {} if layer is None else {"layer": layer}
+    inputs = [file.location for file in files]
+    return write_result("embed", folder, origin, settings, inputs, engine, work)

@@ -1,0 +1,186 @@
+"""Writes recommendations for every item of a model, or for every session of a data set."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wordkiln.arrays import Floats
+from wordkiln.batch.added_column import RowWriter, Written, find_input, outcome_of
+from wordkiln.batch.knn import require_count
+from wordkiln.batch.result_swap import Result
+from wordkiln.batch.results import TASK_PRODUCTS, JobOutput, load_once, write_result
+from wordkiln.config.loading import validate_settings
+from wordkiln.config.settings import InputSettings
+from wordkiln.corpus.events.rows import group_columns
+from wordkiln.corpus.events.shuffle import map_sequences
+from wordkiln.corpus.files import find_files, format_of
+from wordkiln.engines.base import Engine
+from wordkiln.errors import InputError
+from wordkiln.storage.location import Location
+from wordkiln.storage.stored_file import StoredFile
+from wordkiln.text.token_ids import Sentences
+from wordkiln.text.word_list import WordList
+from wordkiln.vectors.loading import Pinned, is_standalone, pin
+from wordkiln.vectors.prediction import DECAY, require_decay, require_output_rows
+from wordkiln.vectors.queries import make_filter
+from wordkiln.vectors.ranking import Filter
+from wordkiln.vectors.versions.version import find_version
+
+_EVENT_SETTINGS = ("column", "group_by", "order_by", "session_gap", "time_format")
+_FEWEST_ITEMS = 4096
+
+
+@dataclass(frozen=True)
+class Request:
+    topn: int = 10
+    exclude: Sequence[str] = ()
+    candidates: Sequence[str] | None = None
+    decay: float = DECAY
+
+    def __post_init__(self) -> None:
+        require_count(self.topn)
+        require_decay(self.decay)
+
+
+def with_training_columns(vectors: Location, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Events are read as in training, unless `input.group_by` is unset or the input is text."""
+    if is_standalone(vectors) or not values.get("input.group_by", True):
+        return dict(values)
+    trained = find_version(vectors).section("input", InputSettings)
+    files = {name: values.get(name) for name in ("input.paths", "input.format")}
+    given = validate_settings(files).input
+    if not trained.group_by or not (given.paths or values.get("input.table")):
+        return dict(values)
+    if given.paths and format_of(find_files(given.paths)[0].location, given) == "text":
+        return dict(values)
+    inherited = _EVENT_SETTINGS if values.get("input.order_by", True) else _EVENT_SETTINGS[:2]
+    return {f"input.{key}": getattr(trained, key) for key in inherited} | dict(values)
+
+
+def recommend_all(
+    vectors: Location,
+    source: InputSettings,
+    folder: Location,
+    request: Request,
+    engine: Engine,
+    keep: Sequence[str] = (),
+) -> Result:
+    """Without input, each item of the model is a session by itself."""
+    has_input, pinned = bool(source.paths or source.table), pin(vectors)
+    if keep and (source.group_by or not has_input):
+        raise InputError("--keep applies only to input that has a row for each session")
+    if source.period and not source.group_by:
+        raise InputError("input.period applies only to a table of events")
+    if not is_standalone(pinned.location):  # refused before an engine starts
+        require_output_rows(find_version(pinned.location).settings["model"])
+    files = find_input(source, folder) if has_input else []
+
+    def work(staged: Location) -> JobOutput:
+        size, allowed = engine.run_alone(partial(_prepare, pinned, request))
+        column = _Recommendations(pinned, request.topn, allowed, request.decay)
+        writer = RowWriter("recommend", column, source, staged, keep)
+        if not has_input:
+            written = _for_items(writer, pinned, size, engine)
+        elif source.group_by:
+            written = _for_events(writer, files, engine)
+        else:
+            written = writer.copy(files, engine)
+        refusal = _nothing_recommended(written, pinned, source)
+        return outcome_of(written, source.name, "rows_without_known_item", refusal)
+
+    settings: dict[str, Any] = {"top": request.topn, "decay": request.decay}
+    settings |= {"input": source.model_dump(mode="json")} if has_input else {}
+    inputs = [file.location for file in files]
+    return write_result("recommend", folder, pinned, settings, inputs, engine, work)
+
+
+def _nothing_recommended(
+    written: Sequence[Written], pinned: Pinned, source: InputSettings
+) -> InputError:
+    if all(counts["nulls"] == counts["rows"] for _, counts in written):
+        return InputError(f"{pinned.location} knows no item of {source.name}", "check input.column")
+    cause = "no item is left to recommend for any row"
+    return InputError(cause, "check the candidates and the excluded items")
+
+
+def _prepare(pinned: Pinned, request: Request) -> tuple[int, Filter]:
+    record = load_once(pinned)
+    size, allowed = (
+        len(record.predictor.outputs),
+        make_filter(record, request.exclude, request.candidates),
+    )
+    if allowed.candidates is not None and not len(allowed.candidates):
+        raise InputError(f"{pinned.location} knows none of the candidates")
+    return size, allowed
+
+
+@dataclass(frozen=True)
+class _Recommendations:
+    vectors: Pinned
+    topn: int
+    allowed: Filter
+    decay: float
+    name: str = "recommendations"
+
+    @property
+    def width(self) -> int:
+        return load_once(self.vectors).dim + 8 * self.topn
+
+    def __call__(self, sessions: pa.Array) -> pa.ChunkedArray:
+        """A column of dictionary type holds the model's own items, as their rows."""
+        record = load_once(self.vectors)
+        if pa.types.is_dictionary(sessions.type):
+            histories = Sentences.singly(sessions.indices.to_numpy())
+        else:
+            block = record.analyser.block(sessions)
+            items = block.by_text(len(sessions))
+            rows = record.rows_of(block.spellings.to_pylist()).astype(np.int32)[items.words]
+            is_known = (rows >= 0) & (rows < len(record.predictor.outputs))
+            histories = Sentences(items.offsets, rows).mask_words(is_known)
+        asked = Sentences(np.unique(histories.offsets), histories.words)
+        found, scores = record.predictor.recommend(asked, self.topn, self.allowed, self.decay)
+        return self._as_column(found, scores, histories.lengths > 0)
+
+    def has_answer(self, cells: pa.ChunkedArray) -> bool:
+        return len(pc.list_flatten(cells)) > 0
+
+    def _as_column(self, found: Sentences, scores: Floats, was_asked: Any) -> pa.ChunkedArray:
+        rows, which = np.unique(found.words, return_inverse=True)
+        words = load_once(self.vectors).words
+        items = pa.array([words[row] for row in rows], pa.string()).take(which)
+        pairs = pa.StructArray.from_arrays([items, scores], ["item", "score"])
+        offsets = found.offsets[np.concatenate([[0], np.cumsum(was_asked)])]
+        return pa.chunked_array(
+            [pa.ListArray.from_arrays(offsets, pairs, mask=pa.array(~was_asked))]
+        )
+
+
+def _for_items(writer: RowWriter, pinned: Pinned, size: int, engine: Engine) -> list[Written]:
+    def write(task: tuple[int, int]) -> Written:
+        number, start = task
+        rows, words = np.arange(start, min(start + step, size)), load_once(pinned).words
+        items = pa.DictionaryArray.from_arrays(rows, WordList.of(words).array)
+        return writer.write(number, [(pa.table({"item": items.dictionary_decode()}), items)])
+
+    step = max(_FEWEST_ITEMS, min(TASK_PRODUCTS // size, math.ceil(size / engine.capacity.cores)))
+    return engine.map(write, [*enumerate(range(0, size, step))], "recommend")
+
+
+def _for_events(writer: RowWriter, files: Sequence[StoredFile], engine: Engine) -> list[Written]:
+    source = writer.source
+    names = dict(zip(group_columns(source), source.group_by, strict=True))
+    names |= {"start": "session_start"} if source.session_gap else {}
+    writer.check([*names.values()])
+
+    def write(number: int, sequences: pa.Table) -> Written:
+        ended = sequences.filter(~np.asarray(sequences["continues"]))  # its last part stands for it
+        keys = ended.select([*names]).rename_columns([*names.values()])
+        return writer.write(number, [(keys, ended["items"].combine_chunks())])
+
+    return map_sequences(write, source, files, writer.folder / "events", engine)[0]

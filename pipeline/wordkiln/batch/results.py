@@ -1,0 +1,79 @@
+"""Runs a batch job in its output folder. A job replaces only an earlier result of the same job."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from wordkiln.batch.result_swap import PARQUET, Result, recover, require_only_own_files, swap_in
+from wordkiln.engines.base import Engine
+from wordkiln.engines.preflight import require_same_view
+from wordkiln.errors import InputError
+from wordkiln.storage.layout import is_job_result, require_outside_results
+from wordkiln.storage.lease import acquire_lease
+from wordkiln.storage.location import Location
+from wordkiln.storage.parts import Part, attempt_path
+from wordkiln.storage.pretrained import Pretrained
+from wordkiln.storage.staging import staging_folder
+from wordkiln.vectors.loading import Pinned
+from wordkiln.vectors.word_vectors import WordVectors
+
+TASK_PRODUCTS = 1 << 34  # inner products, so that a lost task costs minutes at most
+
+
+class JobOutput(NamedTuple):
+    parts: list[Part]
+    counts: dict[str, int]
+    recall: float | None = None
+
+
+def part_path(job: str, number: int) -> str:
+    """The name of a staged part. It gets its extension when it joins the result."""
+    return attempt_path(f"{job}-{number:06d}", "")
+
+
+@lru_cache(maxsize=1)
+def load_once(vectors: Pinned) -> WordVectors:
+    """The vectors are cached, because a Python worker runs many tasks."""
+    return vectors.load()
+
+
+def write_result(
+    job: str,
+    folder: Location,
+    vectors: Pinned | Pretrained,
+    settings: dict[str, Any],
+    inputs: Sequence[Location],
+    engine: Engine,
+    work: Callable[[Location], JobOutput],
+) -> Result:
+    """Run a job, and replace the earlier result only once the new one is complete.
+
+    `work` runs the tasks, which write to the staging folder that it is given.
+    """
+    _require_usable(job, folder, inputs)
+    with acquire_lease(folder, "result", 0) as lease:
+        recover(folder)
+        require_same_view(engine, lease, folder, [*filter(None, [vectors.location]), *inputs[:1]])
+        with staging_folder(folder, lease) as staged:
+            outcome = work(staged)
+            result = Result(
+                job=job,
+                vectors=str(vectors if isinstance(vectors, Pretrained) else vectors.location),
+                settings=settings,
+                counts=outcome.counts,
+                parts=[replace(part, path=part.path + PARQUET) for part in outcome.parts],
+                recall=outcome.recall,
+            )
+            swap_in(result, staged, folder, lease)
+    return result
+
+
+def _require_usable(job: str, folder: Location, inputs: Sequence[Location]) -> None:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file", "--output takes a folder")
+    if any(map(folder.contains, inputs)):
+        raise InputError(f"{folder} holds the input", "choose another --output")
+    require_only_own_files(job, folder)
+    if not is_job_result(folder, folder.entries()):
+        require_outside_results(folder)

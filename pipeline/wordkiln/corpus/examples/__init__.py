@@ -1,0 +1,1 @@
+"""How the examples that models train on are stored, and the plainest of them: lines of word ids."""

@@ -1,0 +1,74 @@
+"""The corpus as word ids, with one row per line."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.random import Generator
+
+from wordkiln.arrays import Counts, Ids
+from wordkiln.corpus.examples.distinct_ids import DistinctIds
+from wordkiln.storage.parquet import bit_packed
+from wordkiln.text.token_ids import Sentences, shuffle_words
+
+# `gaps` has, for each word outside the vocabulary, how many of `words` come before it.
+SCHEMA = pa.schema([("words", pa.list_(pa.int32())), ("gaps", pa.list_(pa.int32()))])
+ENCODING = bit_packed(f"{name}.list.element" for name in SCHEMA.names)
+
+# A chunk is what a thread trains on at one rate, and the unit that replicas are dealt.
+_FEWEST_CHUNKS, _MANY_CHUNKS = 1024, 16_384
+_SMALLEST_CHUNK, _USUAL_CHUNK, _LARGEST_CHUNK = 256, 32_768, 262_144
+
+
+class SentenceChunk(NamedTuple):
+    table: pa.Table  # decoded on demand, because only a language model needs the gaps
+    new_ids: Ids | None = None
+
+    @staticmethod
+    def storage() -> tuple[pa.Schema, dict[str, Any]]:
+        return SCHEMA, ENCODING
+
+    @staticmethod
+    def from_table(table: pa.Table) -> "SentenceChunk":
+        return SentenceChunk(table)
+
+    @staticmethod
+    def shuffled(
+        chunks: Sequence["SentenceChunk"], word_counts: Counts, random: Generator
+    ) -> list["SentenceChunk"]:
+        texts = shuffle_words([chunk.all_words(unknown=-1) for chunk in chunks], random)
+        return [SentenceChunk(to_table(text)) for text in texts]
+
+    def known_words(self) -> Sentences:
+        offsets, words = Sentences.from_arrow(self.table["words"])
+        return Sentences(offsets, words if self.new_ids is None else self.new_ids.take(words))
+
+    def distinct_ids(self) -> DistinctIds:
+        return DistinctIds.of(self.known_words().words)
+
+    def renumbered(self, words: Ids, contexts: Ids) -> "SentenceChunk":
+        return SentenceChunk(self.table, words)
+
+    def all_words(self, unknown: int) -> Sentences:
+        """Return the whole sentences, with the id `unknown` for words outside the vocabulary."""
+        known, gaps = self.known_words(), Sentences.from_arrow(self.table["gaps"])
+        places = gaps.words + np.repeat(known.offsets[:-1], gaps.lengths)
+        return Sentences(known.offsets + gaps.offsets, np.insert(known.words, places, unknown))
+
+
+def chunk_tokens(tokens: int) -> int:
+    """Each replica needs a chunk in every round, but the driver schedules chunks one by one."""
+    usual = min(tokens // _FEWEST_CHUNKS, max(_USUAL_CHUNK, tokens // _MANY_CHUNKS))
+    return min(max(usual, _SMALLEST_CHUNK), _LARGEST_CHUNK)
+
+
+def to_table(sentences: Sentences) -> pa.Table:
+    """Negative ids are words outside the vocabulary."""
+    known = sentences.words >= 0
+    words = sentences.mask_words(known)
+    gap_offsets = sentences.offsets - words.offsets
+    known_before = np.flatnonzero(~known) - np.arange(gap_offsets[-1])
+    gaps = known_before - np.repeat(words.offsets[:-1], np.diff(gap_offsets))
+    columns = [words.to_arrow(), Sentences(gap_offsets, gaps.astype(np.int32)).to_arrow()]
+    return pa.table(columns, schema=SCHEMA)

@@ -1,0 +1,85 @@
+"""What a stage declares, is given and returns. Each module of this package is one stage."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from wordkiln.config.settings import Settings
+from wordkiln.corpus.examples.example_files import ChunkType, Examples
+from wordkiln.engines.base import Engine
+from wordkiln.storage.lease import Lease
+from wordkiln.storage.location import Location
+from wordkiln.storage.manifest import Artifact, CorpusStatistics, StageResult
+from wordkiln.storage.parts import Part
+from wordkiln.storage.pretrained import Pretrained
+from wordkiln.storage.stored_file import StoredFile
+from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.training.footprint import Footprint
+from wordkiln.vectors.loading import Pinned
+from wordkiln.vectors.versions.version import Lineage
+
+Artifacts = Mapping["Stage", Artifact]
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    folder: Location  # where this stage writes
+    inputs: Artifacts
+    sources: Sequence[StoredFile]
+    base_model: Pinned | None
+    lineage: Lineage  # of the whole run
+    engine: Engine
+    lease: Lease
+    pretrained: Pretrained | None = None
+
+
+class Outcome(NamedTuple):
+    summary: str
+    parts: list[Part]  # every file to keep; the others in the folder are deleted
+    statistics: CorpusStatistics
+    result: StageResult
+
+
+class Sizes(NamedTuple):
+    """What an estimate of disk space starts from."""
+
+    settings: Settings
+    vocabulary: Vocabulary
+    tokens: int
+    footprint: Footprint
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """It runs again only when its revision, settings, sources, inputs or base model change."""
+
+    name: str
+    summary: str
+    run: Callable[[Job], Outcome]
+    revision: int  # raise it when the same inputs would give a different result
+    settings: Callable[[Settings], Sequence[str]]  # the sections and keys that affect the result
+    disk: Callable[[Sizes], float]  # about how many bytes its folder holds at most
+    reads: Callable[[Settings], Sequence["Stage"]] = lambda _: ()
+    # The corpus files that it reads itself, as text or as records. This is called before any work.
+    sources: Callable[[Settings], Sequence[StoredFile]] = lambda _: ()
+    # Earlier vectors that it needs, as paths or CURRENT. The first that exists is its base model.
+    builds_on: Callable[[Settings], Sequence[str]] = lambda _: ()
+    shares_base: bool = False  # its result suits only a reader that has the same base model
+    # Further settings that affect the result, given that base model.
+    settings_with: Callable[[Settings, Location], Sequence[str]] = lambda *_: ()
+    # The pretrained model that it reads. Its revision is part of the fingerprint.
+    pretrained: Callable[[Settings], Pretrained | None] = lambda _: None
+    check: Callable[[Settings, Engine], None] = lambda *_: None  # refuses before any stage runs
+    # Compiles its kernels on the driver while the engine starts, so that no task waits for them.
+    warm_up: Callable[[Settings], object] = lambda _: None
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # when its own command runs it
+    chunks: ChunkType | None = None  # the kind of examples that it stores
+    makes_version: bool = False
+
+    def select(self, settings: Settings) -> dict[str, Any]:
+        return settings.select(*self.settings(settings))
+
+    def examples(self, artifact: Artifact) -> Examples:
+        assert self.chunks
+        return Examples(artifact.folder, self.chunks, artifact.manifest.parts)

@@ -1,0 +1,1 @@
+"""The stages from text to word ids, which all models share."""

@@ -1,0 +1,232 @@
+"""Counts the words, keeps the frequent ones, and writes the corpus as their ids."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wordkiln.arrays import Ids
+from wordkiln.config.settings import Settings
+from wordkiln.config.value_types import LARGEST_WINDOW
+from wordkiln.corpus.examples import held_out, sentences
+from wordkiln.corpus.examples.example_files import write_examples
+from wordkiln.corpus.examples.held_out import HeldOut, WithHeldOut
+from wordkiln.corpus.stage import Job, Outcome, Stage
+from wordkiln.corpus.stages.phrases import tokens_stage
+from wordkiln.corpus.stages.token_cache import TokensResult
+from wordkiln.corpus.stages.word_counts import count_words
+from wordkiln.corpus.stages.wordpiece import pieces_folder, tokenizer_stages
+from wordkiln.errors import NothingToLearnError
+from wordkiln.storage.location import Location
+from wordkiln.storage.parts import Part
+from wordkiln.text import vocabulary, wordpiece
+from wordkiln.text.hashing import hash_sentences, hash_words, mix
+from wordkiln.text.token_block import TokenBlock
+from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
+from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.text.word_list import WordList
+from wordkiln.text.wordpiece import WordPiece
+
+log = logging.getLogger(__name__)
+
+_MOST_SAMPLED_WORDS = 1 << 16  # for which a task reports, in a bit each, whether they had a context
+
+
+class VocabularyResult(WithHeldOut):
+    words: int
+    tokens: int
+    tokens_outside_vocabulary: int
+    words_without_context: int = 0  # they never share a line with another word
+    lines_over_largest_window: int = 0
+    text_checksum: int = 0  # the sum of the lines' hashes, so files and their order do not matter
+
+
+def _build_vocabulary(job: Job) -> Outcome:
+    settings, tokenized = job.settings.vocabulary, job.inputs[tokens_stage(job.settings)]
+    before, statistics = TokensResult.of(tokenized.manifest), tokenized.manifest.account
+    files, tokens = tokenized.files_for("tokens"), before.tokens
+    pieces = WordPiece.read(folder) if (folder := pieces_folder(job)) else None
+    words, distinct = _choose_words(job, files, pieces, tokens)
+    known, documents = int(words.counts.sum()), statistics.documents.kept
+    words = replace(words, unknown_tokens=tokens - known, lines=before.lines, documents=documents)
+    words.write(job.folder)
+    parts = [Part.written(job.folder, vocabulary.FILE_NAME)]
+    if pieces:  # later stages find the tokenizer beside its vocabulary
+        pieces.write(job.folder)
+        parts.append(Part.checksummed(job.folder, wordpiece.FILE_NAME))
+
+    if known < tokens * (0.9 if pieces else 0.5):
+        log.warning(
+            "vocabulary: only %d%% of the tokens are of words in the vocabulary; check that the "
+            "%s, vocabulary.min_count and vocabulary.max_size",
+            100 * known // tokens,
+            "tokenizer suits the language" if pieces else "text has spaces between words",
+        )
+    counts = Counter(distinct_words=distinct, words=len(words), tokens=tokens)
+    if job.settings.model.embeds_texts:  # its examples are not lines
+        counts["tokens_outside_vocabulary"] = tokens - known
+        counts["text_checksum"] = sum(job.engine.map(_checksum_of_texts, files))
+        statistics = statistics.without_tokens(outside_vocabulary=tokens - known)
+        result = VocabularyResult(held_out=HeldOut(unit="tokens", known=0, unknown=0), **counts)
+        summary = (
+            f"words {len(words):,}, of which the corpus has {np.count_nonzero(words.counts):,}"
+        )
+        return Outcome(summary, parts, statistics, result)
+    encoder = _Encoder(
+        tokenized.folder,
+        job.folder,
+        chunk_tokens=sentences.chunk_tokens(known),
+        held_out_share=min(settings.held_out, held_out.MOST_TOKENS / tokens),
+        corpus_tokens=tokens,
+        sample_step=math.ceil(len(words) / _MOST_SAMPLED_WORDS),
+    )
+    with_context, sources = 0, list(enumerate(tokenized.parts_for("tokens")))
+    for new_parts, new_counts, bits in job.engine.map(encoder, sources, "encode"):
+        parts += new_parts
+        counts.update(new_counts)
+        with_context |= bits
+    sampled = math.ceil(len(words) / encoder.sample_step)
+    counts["words_without_context"] = len(words) * (sampled - with_context.bit_count()) // sampled
+    summary = "words {words:,}, tokens to train on {tokens_to_train:,}".format_map(counts)
+    statistics = statistics.without_tokens(
+        outside_vocabulary=counts["tokens_outside_vocabulary"], held_out=counts["tokens_held_out"]
+    )
+    known, unknown = counts["tokens_held_out"], counts["held_out_outside_vocabulary"]
+    result = VocabularyResult(
+        held_out=HeldOut(unit="tokens", known=known, unknown=unknown), **counts
+    )
+    return Outcome(summary, parts, statistics, result)
+
+
+def _choose_words(
+    job: Job, files: Sequence[Location], pieces: WordPiece | None, tokens: int
+) -> tuple[Vocabulary, int]:
+    """Also return the number of distinct words in the corpus."""
+    settings, kept = job.settings.vocabulary, _kept_words(job, pieces)
+    words, distinct = count_words(job.engine, files, settings.min_count, settings.max_size, kept)
+    if kept is not None:
+        absent = kept.filter(words.ids_of(kept) < 0).unique()
+        words = words.extended_to(pa.concat_arrays([words.words, absent])[: settings.max_size])
+    words = words.without(pieces.unknown) if pieces and pieces.unknown else words
+    _require_words(job, words.first(int(np.count_nonzero(words.counts))), distinct, tokens)
+    return words, distinct
+
+
+def _kept_words(job: Job, pieces: WordPiece | None) -> pa.StringArray | None:
+    """The words that get a row however rare they are in the corpus."""
+    if base := job.base_model:
+        words = job.engine.run_alone(lambda: WordList.of(base.open_plain().words).array)
+        if not pieces and 20 * pc.sum(pc.starts_with(words, "##")).as_py() > len(words):
+            log.warning(
+                "vocabulary: %s has WordPiece tokens, but this run finds whole words; start from "
+                "its version's folder, or name its tokenizer in tokenize.model",
+                base.location,
+            )
+        return words
+    return pieces.tokens if pieces and job.settings.model.keeps_words_of == "tokenizer" else None
+
+
+def _builds_on(settings: Settings) -> list[str]:
+    start = settings.train.warm_start
+    return [start] if start and settings.model.keeps_words_of == "base" else []
+
+
+def _require_words(job: Job, words: Vocabulary, distinct: int, tokens: int) -> None:
+    corpus = f"{job.settings.input.name} ({tokens:,} tokens read)"
+    if distinct < 2:
+        raise NothingToLearnError(
+            f"{corpus} has only one distinct word", "training needs at least two"
+        )
+    if len(words) < 2:
+        raise NothingToLearnError(
+            f"{'only one' if len(words) else 'no'} word occurs at least "
+            f"{job.settings.vocabulary.min_count} times in {corpus}",
+            "lower vocabulary.min_count",
+        )
+
+
+def _checksum_of_texts(file: Location) -> int:
+    """Add up the hashes of a file's lines. In pairs, a hash covers the text's anchor too."""
+    block = TokenBlock.read(file)
+    hashes = hash_sentences(block.lines, hash_words(block.spellings))
+    if "role" in block.positions.schema.names:
+        _, anchors, rows = np.unique(block.document_numbers(), True, True)
+        hashes = hashes * (mix(hashes[anchors])[rows] | 1)
+    return int(hashes.sum(dtype=np.uint64))
+
+
+@dataclass(frozen=True)
+class _Encoder:
+    """The task that turns one file of tokens into chunks of ids."""
+
+    tokenized: Location
+    folder: Location
+    chunk_tokens: int
+    held_out_share: float
+    corpus_tokens: int
+    sample_step: int
+
+    @cached_property
+    def _words(self) -> Vocabulary:
+        return Vocabulary.cached(self.folder)
+
+    def __call__(self, task: tuple[int, Part]) -> tuple[list[Part], Counter[str], int]:
+        number, source = task
+        block, words = TokenBlock.read(self.tokenized / source.path), self._words
+        ids = words.ids_of(block.spellings)
+        lines = block.lines.cut(LONGEST_SENTENCE)
+        corpus_counts = np.where(ids >= 0, words.counts[ids], np.iinfo(np.int64).max)
+        hashes = hash_sentences(lines, hash_words(block.spellings))
+        whole_share = self.held_out_share * self.corpus_tokens
+        held = held_out.choose_held_out(
+            lines, hashes, corpus_counts, self.held_out_share, longest=whole_share
+        )
+
+        # Shuffled, so that each chunk samples the whole file and not one topic of it.
+        to_train = np.random.default_rng(number).permutation(np.flatnonzero(~held))
+        parts, kept = [], {}
+        for use, chosen in (("examples", to_train), ("held_out", np.flatnonzero(held))):
+            offsets, spelled = lines.take(chosen)
+            encoded = Sentences(offsets, ids[spelled])
+            kept[use] = int((encoded.words >= 0).sum())
+            if kept[use]:
+                chunks = map(sentences.to_table, encoded.chunks(self.chunk_tokens))
+                stored = (self.folder, f"{use}/part-{number:06d}", sentences.SentenceChunk, chunks)
+                parts += write_examples(*stored, use=use, tokens=kept[use], files=source.files)
+        counts = Counter(
+            text_checksum=int(hashes.sum(dtype=np.uint64)),
+            lines_over_largest_window=int((block.lines.lengths > LARGEST_WINDOW + 1).sum()),
+            tokens_to_train=kept["examples"],
+            tokens_held_out=kept["held_out"],
+            tokens_outside_vocabulary=len(lines.words) - sum(kept.values()),
+            held_out_outside_vocabulary=int(lines.lengths[held].sum()) - kept["held_out"],
+        )
+        return parts, counts, self._words_with_context(lines, ids)
+
+    def _words_with_context(self, lines: Sentences, ids: Ids) -> int:
+        """A bit for each sampled word: it shares a line with another word of the vocabulary."""
+        of_tokens, starts = ids[lines.words], lines.offsets[:-1]
+        lowest = np.minimum.reduceat(of_tokens.view(np.uint32), starts)  # unknown words are -1
+        is_mixed = lowest < np.maximum.reduceat(of_tokens, starts)
+        flags = np.zeros(len(self._words) + 1, np.bool_)
+        flags[of_tokens[np.repeat(is_mixed, lines.lengths)]] = True
+        return int.from_bytes(np.packbits(flags[: -1 : self.sample_step]).tobytes())
+
+
+VOCABULARY = Stage(
+    name="vocabulary",
+    summary="Count the words and encode the corpus as ids.",
+    run=_build_vocabulary,
+    revision=5,
+    chunks=sentences.SentenceChunk,
+    settings=lambda settings: ["vocabulary"] + ["model.kind"] * settings.model.embeds_texts,
+    reads=lambda settings: (*tokenizer_stages(settings), tokens_stage(settings)),
+    builds_on=_builds_on,
+    disk=lambda sizes: 2.8 * sizes.tokens,
+)

@@ -1,1 +1,0 @@
-"""Builds sequences of items from a table with a row for each event."""

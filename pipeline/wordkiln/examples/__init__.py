@@ -1,1 +1,0 @@
-"""What models train on: sentences, windows, co-occurrence entries and documents."""

@@ -1,1 +1,0 @@
-"""Stored models at work on new text: batch jobs, and calls in one process."""

@@ -1,0 +1,1 @@
+"""GloVe and the baselines, which are made from the co-occurrence matrix."""

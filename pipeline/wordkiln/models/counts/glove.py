@@ -1,0 +1,66 @@
+"""GloVe (Pennington et al. 2014): vectors whose products fit the logarithms of co-occurrences."""
+
+import math
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+
+from wordkiln.config.settings import ExportSettings, ModelSettings
+from wordkiln.config.value_types import Number
+from wordkiln.corpus.examples.distinct_ids import DistinctIds
+from wordkiln.kernels.glove import train_entries
+from wordkiln.models.counts.cooccurrence import Cooccurrences
+from wordkiln.training.model import Loss, NoisePool, TrainedModel, WorkingSet
+from wordkiln.training.tables import State, Table, Tables
+
+
+class GloVeSettings(ModelSettings):
+    defaults = {
+        "model.window": 10,
+        "train.epochs": 15,
+        "train.learning_rate": 0.125,
+        "export.vector": "sum",
+        "export.formats": (*ExportSettings().formats, "glove_text"),
+    }
+    has_context_vectors = True
+
+    x_max: Number = Field(default=10, gt=0, le=1e12)
+    """In GloVe, a co-occurrence entry with at least this count has full weight."""
+    weight_exponent: Number = Field(default=0.75, ge=0, le=2)
+    """GloVe's α. An entry with a smaller count has the weight (count / x_max) to this power."""
+
+
+class GloVe(TrainedModel):
+    settings: GloVeSettings
+    settings_class = GloVeSettings
+    examples = (Cooccurrences,)
+    pins_files = True  # a shard holds whole rows of the matrix, so only contexts are shared
+
+    def tables(self) -> list[Table]:
+        """A row is the vector, its bias, and AdaGrad's sum of squares for each of the two."""
+        shape, state = (len(self.vocabulary), self.dim + 3), State(2, "summed")
+        return [Table(name, *shape, 0.5 / self.dim, state=state) for name in ("word", "context")]
+
+    def working_set(self, ids: DistinctIds, noise: NoisePool | None = None) -> WorkingSet[Self]:
+        working = super().working_set(ids)
+        if len(ids.contexts):
+            working.rows["context"] = ids.contexts
+        return working
+
+    def working_rows(self, table: Table, fraction: float) -> float:
+        return self.words_in(fraction, copies=2 * self.settings.radius)  # a token's entries
+
+    def loss_limit(self) -> float:
+        """The largest untrained loss of an entry. A loose limit will do, as steps are clipped."""
+        largest_count = 2.0 * self.settings.radius * int(self.vocabulary.counts[0])
+        return math.log(largest_count) ** 2 / 2
+
+    def step(self, tables: Tables, chunk: Cooccurrences, rate: float, seed: int) -> Loss:
+        model, (words, contexts, counts) = self.settings, chunk
+        logs = np.log(counts)
+        # min(1, (X / x_max)^α), from the logarithm
+        weights = np.exp(model.weight_exponent * np.minimum(logs - math.log(model.x_max), 0))
+        word, context = tables["word"], tables["context"]
+        loss = train_entries(word, context, self.dim, words, contexts, logs, weights, rate)
+        return Loss(loss, len(words))

@@ -1,0 +1,84 @@
+"""Truncated SVD of positive pointwise mutual information (Levy, Goldberg and Dagan 2015).
+
+    PPMI(w, c) = max(0, ln (P(c | w) / Pₐ(c))),    Pₐ(c) = count(c)^a / Σ count^a
+
+With PPMI ≈ U S Vᵀ, the word vectors are U Sᵖ and the context vectors are V Sᵖ.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from wordkiln.blas import one_blas_thread
+from wordkiln.config.settings import ModelSettings
+from wordkiln.config.value_types import Number
+from wordkiln.errors import InputError
+from wordkiln.training.model import Matrix, SolvedModel
+from wordkiln.training.tables import Table, Tables
+
+_NOISE = 1e-3  # relative to the largest singular value; the solver squares them in float32
+_BYTES_AN_ENTRY = 24  # entries are held twice, while joined and while converted to CSR
+_BYTES_A_WEIGHT = 24  # ARPACK's basis of 2 dim vectors, and the copies on the way to U and V
+
+
+class SvdSettings(ModelSettings):
+    defaults = {"model.window": 10}
+    has_context_vectors = True
+
+    context_smoothing: Number = Field(default=0.75, gt=0, le=1)
+    """In `svd`, PMI raises the context counts to this power. 1 means no smoothing."""
+    singular_power: Number = Field(default=0.5, ge=0, le=1)
+    """In `svd`, each dimension is scaled by its singular value to this power."""
+
+
+class Svd(SolvedModel):
+    settings: SvdSettings
+    settings_class = SvdSettings
+
+    @cached_property
+    def dim(self) -> int:
+        return min(self.settings.dim, len(self.vocabulary) - 1)
+
+    def tables(self) -> list[Table]:
+        return [Table(name, len(self.vocabulary), self.dim) for name in ("word", "context")]
+
+    def solver_bytes(self, entries: int) -> int:
+        return _BYTES_AN_ENTRY * entries + _BYTES_A_WEIGHT * len(self.vocabulary) * self.dim
+
+    def solve(self, matrix: Matrix, seed: int) -> Tables:
+        from scipy.sparse.linalg import svds  # slow to import, and most tasks do not need it
+
+        ppmi = self._ppmi(matrix)
+        if not ppmi.nnz:
+            raise InputError("svd: no two words occur together more often than by chance")
+        start = np.random.default_rng(seed).standard_normal(ppmi.shape[0])
+        with one_blas_thread():
+            left, values, right = svds(ppmi, self.dim, v0=start.astype(np.float32))
+        order = np.argsort(-values, kind="stable")
+        left, values, right = left[:, order], values[order], right[order].T
+        # Past the matrix's rank the directions are noise, and the solver picks any sign.
+        scale = (values > _NOISE * values[0]) * values**self.settings.singular_power
+        scale *= np.sign(left[abs(left).argmax(axis=0), np.arange(self.dim)])
+        return {"word": left * scale, "context": right * scale}
+
+    def _ppmi(self, matrix: Matrix) -> Any:
+        from scipy.sparse import csr_array
+
+        size = len(self.vocabulary)
+        word_totals, context_totals = np.zeros(size), np.zeros(size)
+        for words, contexts, counts in matrix():
+            np.add.at(word_totals, words, counts.astype(np.float64))
+            np.add.at(context_totals, contexts, counts.astype(np.float64))
+        smoothed = context_totals**self.settings.context_smoothing
+        smoothed /= smoothed.sum()
+
+        pieces = []
+        for words, contexts, counts in matrix():
+            pmi = np.log(counts / (word_totals[words] * smoothed[contexts]), dtype=np.float32)
+            positive = pmi > 0
+            pieces.append((pmi[positive], words[positive], contexts[positive]))
+        pmi, words, contexts = map(np.concatenate, zip(*pieces, strict=True))
+        del pieces
+        return csr_array((pmi, (words, contexts)), shape=(size, size))

@@ -1,0 +1,1 @@
+"""doc2vec, which also learns a vector for each document."""

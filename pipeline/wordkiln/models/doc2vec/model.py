@@ -1,0 +1,95 @@
+"""Paragraph vectors (Le and Mikolov 2014): a document has a row that helps to predict its words.
+
+PV-DM is CBOW with that row as one more context. PV-DBOW is the same with no other context.
+"""
+
+import zlib
+from typing import Literal
+
+import numpy as np
+
+from wordkiln.arrays import Floats
+from wordkiln.config.settings import TrainSettings
+from wordkiln.kernels.table_layout import allocate_rows
+from wordkiln.models.doc2vec.examples import DocumentLines
+from wordkiln.models.losses.predictive import WindowModel, WindowSettings
+from wordkiln.models.losses.windows import Windows
+from wordkiln.text.token_ids import Sentences
+from wordkiln.training.model import Batches, Loss
+from wordkiln.training.tables import Table, Tables
+
+
+class Doc2VecSettings(WindowSettings):
+    defaults = {"train.epochs": 10}
+    takes_softmax = False
+    can_post_process = True
+
+    architecture: Literal["dbow", "dm"] = "dbow"
+    """How doc2vec predicts a word: from the document alone (`dbow`), or with its context (`dm`)."""
+    train_words: bool = True
+    """With `dbow`, also train word vectors by skip-gram, in the same space as the documents."""
+
+
+class Doc2Vec(WindowModel):
+    settings: Doc2VecSettings
+    settings_class = Doc2VecSettings
+    examples = (DocumentLines,)
+    layout = (*WindowModel.layout, "architecture", "train_words")
+    pins_files = True
+    merge_frequency = 4  # documents of different replicas relate only through the merged rows
+    needs_contexts = False  # the document serves as a word's context
+
+    def tables(self) -> list[Table]:
+        word, context = super().tables()
+        documents = Table("document", 0, self.dim, spread=1 / self.dim, owned=True)
+        return [word, context, documents] if self._has_inputs else [context, documents]
+
+    def step(self, tables: Tables, chunk: DocumentLines, rate: float, seed: int) -> Loss:
+        return self._step(tables, chunk, rate, seed, frozen=False)
+
+    def infer(self, tables: Tables, lines: Sentences, train: TrainSettings) -> Floats:
+        """Train a new document's row with the model frozen. Its words seed the random draws."""
+        row = allocate_rows(1, self.dim)
+        document = DocumentLines(np.array([0, len(lines.lengths)], np.int32), lines)
+        random = np.random.default_rng([train.seed, zlib.crc32(lines.words.astype("<i4").data)])
+        for epoch, seed in enumerate(random.integers(2**63, size=train.epochs)):
+            rate = train.learning_rate * (1 - (epoch + 0.5) / train.epochs)
+            self._step({**tables, "document": row}, document, rate, int(seed), frozen=True)
+        # Subsampling dropped every word in every epoch.
+        if not row.any() and self.settings.subsample:
+            whole = Doc2Vec(self.settings.model_copy(update={"subsample": 0}), self.vocabulary)
+            return whole.infer(tables, lines, train)
+        return row[0, : self.dim].copy()
+
+    def word_vectors(self, tables: Tables) -> Floats:
+        return super().word_vectors(tables) if self._has_inputs else self.context_vectors(tables)
+
+    @property
+    def inherits_everything(self) -> bool:
+        return False  # the document vectors are trained from scratch
+
+    def adopt(self, tables: Tables, batches: Batches) -> None:
+        if self._has_inputs or self.output.rows_are_words:
+            super().adopt(tables if self._has_inputs else {"word": tables["context"]}, batches)
+
+    @property
+    def _has_inputs(self) -> bool:
+        return self.settings.architecture == "dm" or self.settings.train_words
+
+    def _step(
+        self, tables: Tables, documents: DocumentLines, rate: float, seed: int, frozen: bool
+    ) -> Loss:
+        model, owners, loss = self.settings, documents.owners, Loss()
+        tables = {"word": tables["context"], **tables}  # without contexts, `word` is never read
+        for update, kept, run in self.runs(tables, documents.lines, rate, seed):
+            if model.architecture == "dm":
+                windows = Windows.draw(kept, model, update.seed, alone=True)
+            else:
+                windows = Windows.without_contexts(kept.words)
+                if model.train_words and not frozen:
+                    other = update._replace(seed=update.seed // 2)
+                    self.output.from_each(other, Windows.draw(kept, model, other.seed))
+            rows = (tables["document"], np.repeat(owners[run], kept.lengths))
+            total = self.output.from_mean(update._replace(documents=rows, frozen=frozen), windows)
+            loss += Loss(total, len(kept.words))
+        return loss

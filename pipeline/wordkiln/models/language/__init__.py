@@ -1,0 +1,1 @@
+"""The language models `nplm` and `elmo`."""

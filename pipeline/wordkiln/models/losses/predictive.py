@@ -1,0 +1,128 @@
+"""Base classes for the models that predict a word from other words."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from wordkiln.arrays import Bits, Floats, Ids
+from wordkiln.config.value_types import Number
+from wordkiln.corpus.examples.distinct_ids import DistinctIds
+from wordkiln.corpus.examples.example_files import ChunkType
+from wordkiln.corpus.examples.sentences import SentenceChunk
+from wordkiln.kernels.sampling import keep_thresholds
+from wordkiln.models.losses import LOSSES
+from wordkiln.models.losses.base import LossSettings, Output, Update
+from wordkiln.models.losses.windows import Windows, subsample
+from wordkiln.text.token_ids import Sentences
+from wordkiln.training.model import NoisePool, TrainedModel, WorkingSet
+from wordkiln.training.tables import Table, Tables
+
+_LEAST_USUAL_KEPT = 0.25  # about half of natural text is kept
+_CONTEXTS_AT_ONCE = 1 << 22
+
+
+class PredictiveModel(TrainedModel):
+    """The table `word` holds the input vectors, and `context` holds the output layer."""
+
+    settings: LossSettings
+    layout: ClassVar[tuple[str, ...]] = (*TrainedModel.layout, "loss")
+
+    @cached_property
+    def output(self) -> Output:
+        return LOSSES[self.settings.loss](self.settings, self.vocabulary.counts, self.dim)
+
+    def check(self) -> list[str]:
+        self.output.check(len(self.vocabulary))
+        return []
+
+    def loss_limit(self) -> float:
+        return 1.5 * self.output.untrained_loss()
+
+    @property
+    def inherits_everything(self) -> bool:
+        return self.output.rows_are_words  # new counts give a different Huffman tree
+
+    def working_set(self, ids: DistinctIds, noise: NoisePool | None = None) -> WorkingSet[Self]:
+        if noise and self._needs_all_words:
+            ids = DistinctIds(np.arange(len(self.vocabulary), dtype=np.int32))
+        working, symbols = super().working_set(ids), self._symbols(ids.words)
+        working.model.output, working.rows["context"] = self.output.restricted(symbols, noise)
+        if "word" in working.rows:
+            working.rows["word"] = symbols
+        return working
+
+    def working_rows(self, table: Table, fraction: float) -> float:
+        words = table.rows if self._needs_all_words else self.words_in(fraction)
+        return self.output.working_rows(words) if table.name == "context" else words
+
+    def base_rows(self, table: Table, base: Self, rows: slice) -> Ids:
+        if table.name == "context" and not self.output.rows_are_words:
+            return np.full(rows.stop - rows.start, -1, np.int32)
+        return super().base_rows(table, base, rows)
+
+    @property
+    def _needs_all_words(self) -> bool:
+        return self.output.needs_all_words
+
+    def _symbols(self, words: Ids) -> Ids:
+        """What is predicted in text that has these words."""
+        return words
+
+
+class WindowSettings(LossSettings):
+    takes_whole_lines = True
+
+    subsample: Number = Field(default=1e-4, ge=0, lt=1)
+    """Subsample words whose frequency is above this fraction. 0 keeps all. `nplm` ignores it."""
+
+
+class WindowModel(PredictiveModel):
+    """The word2vec family."""
+
+    settings: WindowSettings
+    examples: ClassVar[tuple[ChunkType, ...]] = (SentenceChunk, Windows)
+
+    def tables(self) -> list[Table]:
+        words, dim = len(self.vocabulary), self.dim
+        return [Table("word", words, dim, spread=1 / dim), Table("context", words, dim)]
+
+    def context_vectors(self, tables: Tables) -> Floats:
+        return self.output.word_vectors(super().context_vectors(tables))
+
+    def working_set(self, ids: DistinctIds, noise: NoisePool | None = None) -> WorkingSet[Self]:
+        working = super().working_set(ids, noise)
+        working.model._keep = self._keep[working.ids.words]
+        return working
+
+    def check(self) -> list[str]:
+        super().check()
+        kept = np.average(self._keep / 2.0**32, weights=self.vocabulary.counts)
+        advice = "with so small a vocabulary, raise model.subsample or set it to 0"
+        warning = f"subsampling keeps only {kept:.0%} of the tokens; {advice}"
+        return [warning] if kept < _LEAST_USUAL_KEPT else []
+
+    def batches(
+        self, tables: Tables, chunk: SentenceChunk | Windows, rate: float, seed: int
+    ) -> Iterator[tuple[Update, Windows]]:
+        """Yield a chunk's stored windows, or draw windows from its sentences."""
+        if isinstance(chunk, Windows):
+            yield Update(tables["word"], tables["context"], rate, seed), chunk
+            return
+        for update, kept, _ in self.runs(tables, chunk.known_words(), rate, seed):
+            yield update, Windows.draw(kept, self.settings, update.seed)
+
+    def runs(
+        self, tables: Tables, sentences: Sentences, rate: float, seed: int
+    ) -> Iterator[tuple[Update, Sentences, slice]]:
+        """Yield the subsampled sentences in batches, so that their windows fit in memory."""
+        kept = subsample(sentences, self._keep, seed)
+        for number, run in enumerate(kept.runs(_CONTEXTS_AT_ONCE // self.settings.radius)):
+            update = Update(tables["word"], tables["context"], rate, seed ^ number)
+            yield update, kept.cut_out(run), run
+
+    @cached_property
+    def _keep(self) -> Bits:
+        return keep_thresholds(self.vocabulary.counts, self.settings.subsample)

@@ -1,0 +1,59 @@
+"""The examples of the predictive models: a centre word with its contexts."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from wordkiln.arrays import Bits, Ids
+from wordkiln.config.settings import ModelSettings
+from wordkiln.corpus.examples.distinct_ids import DistinctIds
+from wordkiln.kernels.sampling import draw_windows, subsample_sentences
+from wordkiln.storage.parquet import COMPRESSED
+from wordkiln.text.token_ids import Sentences
+
+SCHEMA = pa.schema([("center", pa.int32()), ("contexts", pa.list_(pa.int32()))])
+NO_WINDOWS = (
+    "no two words of the vocabulary are left on one line",
+    "give a document or paragraph a line, lower vocabulary.min_count, or set model.subsample = 0",
+)
+
+
+def subsample(sentences: Sentences, keep: Bits, seed: int) -> Sentences:
+    """As in word2vec, words are dropped before windows are drawn, so windows reach further."""
+    return Sentences(*subsample_sentences(*sentences, keep, seed))
+
+
+class Windows(NamedTuple):
+    """Window w pairs centres[w] with each of contexts[offsets[w]:offsets[w + 1]]."""
+
+    centres: Ids
+    offsets: Ids
+    contexts: Ids
+
+    @staticmethod
+    def draw(kept: Sentences, model: ModelSettings, seed: int, alone: bool = False) -> "Windows":
+        """With `alone`, a word without neighbours also gets a window."""
+        return Windows(*draw_windows(*kept, model.radius, model.window != "all", alone, seed))
+
+    @staticmethod
+    def without_contexts(centres: Ids) -> "Windows":
+        return Windows(centres, np.zeros(len(centres) + 1, np.int32), centres[:0])
+
+    @staticmethod
+    def storage() -> tuple[pa.Schema, dict[str, Any]]:
+        return SCHEMA, COMPRESSED
+
+    @staticmethod
+    def from_table(pairs: pa.Table) -> "Windows":
+        return Windows(pairs["center"].to_numpy().copy(), *Sentences.from_arrow(pairs["contexts"]))
+
+    def distinct_ids(self) -> DistinctIds:
+        return DistinctIds.of(np.concatenate([self.centres, self.contexts]))
+
+    def renumbered(self, words: Ids, contexts: Ids) -> "Windows":
+        return Windows(words.take(self.centres), self.offsets, words.take(self.contexts))
+
+    def to_table(self) -> pa.Table:
+        contexts = Sentences(self.offsets, self.contexts).to_arrow()
+        return pa.table([self.centres, contexts], schema=SCHEMA)

@@ -1,0 +1,1 @@
+"""`distilled` and `contrastive`: tables whose rows are averaged over a text."""

@@ -1,0 +1,99 @@
+"""A static table, trained so that each anchor is nearer to its positive than to the other texts.
+
+The other texts are the positives and hard negatives of its batch (Henderson et al. 2017). With a
+and c the unit vectors of the anchors and of those candidates, and τ the temperature,
+
+    p_ij = softmax_j(a_i · c_j / τ),    loss = -Σ_i ln p_ii,    E = (p - I) / τ
+    ∂loss/∂a = E c,    ∂loss/∂c = Eᵀ a
+
+A gradient d of the unit vector u = x / ‖x‖ is (d - (d·u) u) / ‖x‖ for the mean x.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from wordkiln.arrays import Counts, Floats
+from wordkiln.config.value_types import Integer, Number
+from wordkiln.kernels.bags import average_bags
+from wordkiln.kernels.text_means import descend_texts
+from wordkiln.models.text_tables.text_pairs import TextPairs, hash_texts
+from wordkiln.models.text_tables.text_table import TextTable, TextTableSettings
+from wordkiln.training.model import Loss
+from wordkiln.training.tables import Tables
+from wordkiln.vectors.neighbours import row_norms
+
+MOST_NEGATIVES = 7  # of one pair
+
+
+class ContrastiveSettings(TextTableSettings):
+    defaults = {
+        "model.dim": 256,
+        "vocabulary.min_count": 2,
+        "train.epochs": 6,
+        "train.learning_rate": 0.3,
+    }
+    reads_pairs = True
+    keeps_words_of = "base"
+
+    batch: Integer = Field(default=512, ge=2, le=4096)
+    """In `contrastive`, the pairs of one step. Each pair's texts are negatives for the others."""
+    temperature: Number = Field(default=0.1, ge=0.01, le=10)
+    """In `contrastive`, cosines are divided by this. A lower one stresses the nearest negatives."""
+
+
+class Contrastive(TextTable):
+    settings: ContrastiveSettings
+    settings_class = ContrastiveSettings
+    examples = (TextPairs,)
+
+    def loss_limit(self) -> float:
+        return 2 / self.settings.temperature + math.log(2 * self.settings.batch * MOST_NEGATIVES)
+
+    def step(self, tables: Tables, chunk: TextPairs, rate: float, seed: int) -> Loss:
+        table, total = tables["word"], 0.0
+        order = np.random.default_rng(seed).permutation(len(chunk.offsets) - 1)
+        for pairs in np.array_split(order, max(1, round(len(order) / self.settings.batch))):
+            texts = chunk.batch(pairs)
+            means = average_bags(table, *texts)[:, : self.dim]
+            excluded = false_negatives(hash_texts(texts), len(pairs))
+            loss, gradients = in_batch_loss(means, excluded, self.settings.temperature)
+            total += loss
+            if rate:
+                descend_texts(table, *texts, gradients, rate)
+        return Loss(total, len(order))
+
+
+def false_negatives(hashes: Counts, pairs: int) -> NDArray[np.bool_]:
+    """For each anchor, the candidates that are itself, or a positive of any pair with that anchor.
+
+    A popular query or title occurs many times in a batch, and must not be its own negative.
+    """
+    _, texts = np.unique(hashes, return_inverse=True)
+    anchors, which = np.unique(texts[:pairs], return_inverse=True)
+    matches = np.zeros((len(anchors), len(texts)), np.bool_)
+    matches[which, texts[pairs : 2 * pairs]] = matches[which, texts[:pairs]] = True
+    excluded = matches[which][:, texts[pairs:]]
+    np.fill_diagonal(excluded, False)
+    return np.asarray(excluded)
+
+
+def in_batch_loss(
+    means: Floats, excluded: NDArray[np.bool_], temperature: float
+) -> tuple[float, Floats]:
+    """The summed loss, and its gradient for each mean. The anchors' means come first."""
+    norms, own = row_norms(means)[:, None], np.arange(len(excluded))
+    units = means / norms
+    anchors, candidates = units[: len(own)], units[len(own) :]
+    scores = anchors @ candidates.T / np.float32(temperature)
+    scores[excluded] = -np.inf
+    scores -= scores.max(axis=1, keepdims=True)
+    errors = np.exp(scores)
+    sums = errors.sum(axis=1)
+    loss = float((np.log(sums) - scores[own, own]).sum(dtype=np.float64))
+    errors /= sums[:, None]
+    errors[own, own] -= 1
+    of_units = np.vstack([errors @ candidates, errors.T @ anchors]) / np.float32(temperature)
+    return loss, (of_units - np.einsum("ij,ij->i", of_units, units)[:, None] * units) / norms

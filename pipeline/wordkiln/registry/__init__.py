@@ -1,1 +1,0 @@
-"""The versions in an output folder, and which of them is current."""

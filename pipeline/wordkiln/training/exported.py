@@ -1,0 +1,34 @@
+"""Computes the exported vectors from a model's tables."""
+
+import numpy as np
+
+from wordkiln.arrays import Floats
+from wordkiln.blas import one_blas_thread
+from wordkiln.config.settings import ExportSettings
+from wordkiln.training.model import Model
+from wordkiln.training.tables import Table, Tables
+
+
+def exported_width(model: Model, export: ExportSettings) -> int:
+    return model.dim * (2 if export.vector == "concat" else 1)
+
+
+def combined_vectors(model: Model, tables: Tables, export: ExportSettings) -> Floats:
+    """The vectors before post-processing."""
+    vectors = model.word_vectors(tables)
+    if export.vector == "word":
+        return vectors
+    context = model.context_vectors(tables)
+    return vectors + context if export.vector == "sum" else np.hstack([vectors, context])
+
+
+def rotated(table: Table, rotation: Floats | None, rows: Floats) -> Floats:
+    """Rotating all tables alike changes no dot product, and so no prediction."""
+    if rotation is None:
+        return rows
+    result = rows.copy()
+    with one_blas_thread():  # the same bytes on any number of cores
+        for first in table.vectors_at:
+            vectors = slice(first, first + len(rotation))
+            result[:, vectors] = rows[:, vectors] @ rotation
+    return result

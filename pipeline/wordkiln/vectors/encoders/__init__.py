@@ -1,0 +1,1 @@
+"""Models that compute a text's vector from its tokens in context, such as transformers."""

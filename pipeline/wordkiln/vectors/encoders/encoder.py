@@ -1,0 +1,137 @@
+"""`wordkiln.load_encoder`, and the `Encoder` that it returns."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from wordkiln.arrays import Floats
+from wordkiln.errors import InputError
+from wordkiln.models.language import encoder as trained
+from wordkiln.models.language.encoder import Trained
+from wordkiln.storage.hub import hub_advice, hub_model
+from wordkiln.storage.layout import is_own_folder
+from wordkiln.storage.location import Address, Location
+from wordkiln.storage.pretrained import Pretrained
+from wordkiln.text.analyser import Text, require_texts, to_arrow
+from wordkiln.vectors.encoders import transformer
+from wordkiln.vectors.formats.model2vec import is_transformer
+from wordkiln.vectors.loading import Pinned, pin
+from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Embedded, Pooling
+
+Static = TypeVar("Static")
+
+
+class Encoder:
+    """A pretrained transformer or an `elmo` model, as `wordkiln.load_encoder` returns it."""
+
+    def __init__(self, source: Pretrained | Trained) -> None:
+        self._source = source
+
+    def __reduce__(self) -> tuple[type["Encoder"], tuple[Pretrained | Trained]]:
+        """A task gets only the model's address and revision, and its worker loads the model."""
+        return Encoder, (self._source,)
+
+    def __repr__(self) -> str:
+        if isinstance(source := self._source, Trained):
+            layer = "all layers" if source.layer is None else f"layer {source.layer}"
+            return f"<Encoder {source.version.name}, {layer}>"
+        return f"<Encoder {source.name} at revision {source.revision[:12]}>"
+
+    @property
+    def dim(self) -> int:
+        """The length of a text's vector."""
+        return int(self._model.dim)
+
+    def embed(self, texts: str | Iterable[Text | None], *, normalize: bool = False) -> Floats:
+        """A vector for each text. It is the mean of its tokens', unless the model has its own.
+
+        Args:
+            texts: Strings, or lists of tokens. A transformer joins a list with spaces, and cuts a
+                text that is too long for it.
+            normalize: Scale each vector to unit length. Many models do so themselves.
+
+        Returns:
+            A float32 matrix with a row for each text, and zeros for one that is missing or blank.
+            For a single string, its vector.
+        """
+        if isinstance(texts, str):
+            return np.asarray(self.embed([texts], normalize=normalize)[0])
+        rest, pooling = iter(require_texts(texts)), Pooling(normalize=normalize)
+        batches = map(to_arrow, iter(lambda: list(islice(rest, TEXTS_AT_ONCE)), []))
+        rows = (encode_batch(self, batch, pooling)[0] for batch in batches)
+        return np.concatenate([np.zeros((0, self.dim), np.float32), *rows])
+
+    def embed_tokens(self, text: Text) -> tuple[list[str], Floats]:
+        """The text's tokens, and a row for each in its context.
+
+        A transformer adds special tokens, such as `[CLS]`. `elmo` also takes a list of tokens.
+        """
+        return self._model.embed_tokens(text)
+
+    @cached_property
+    def _model(self) -> transformer.Transformer | trained.TrainedEncoder:
+        if isinstance(self._source, Trained):
+            return trained.load_once(self._source)
+        return transformer.load_once(self._source)
+
+
+def load_encoder(model: Address, *, layer: int | None = None) -> Encoder:
+    """Load an `elmo` model, or a transformer. Only the latter needs the extra `transformers`.
+
+    Args:
+        model: An output folder or a version of `elmo`. Or a transformer's folder, or
+            `hf://owner/model` for one on the Hugging Face hub, with `@REVISION` if it should be
+            fixed. A transformer's weights must be safetensors, and code that comes with it is
+            never run. It uses a GPU if PyTorch finds one.
+        layer: Of `elmo`: 0 for the token layer, 1 for the first LSTM, and so on. By default, the
+            mean of all layers.
+
+    Raises:
+        InputError: The extra is not installed, or the model cannot be found or loaded.
+        WordkilnError: The hub is down, and the model has not been downloaded before.
+    """
+    encoder = find_encoder(model, layer)
+    _ = encoder.dim  # so that errors come now
+    return encoder
+
+
+def find_encoder(model: Address, layer: int | None = None) -> Encoder:
+    """The model is loaded when it is first used."""
+    place = None if hub_model(model) else Location.parse(model)
+    if place and place.is_folder() and is_own_folder(place):
+        return Encoder(Trained(pin(place), layer))
+    if layer is not None:
+        cause = "does not exist" if place and not place.exists() else "holds no elmo model"
+        raise InputError(f"{place or model} {cause}", "only an elmo model's folder takes a layer")
+    return Encoder(Pretrained.find(model))
+
+
+def encoder_or_vectors(model: Static | Encoder) -> Static | Encoder:
+    """A transformer's name or folder stands for its encoder, which is loaded on first use."""
+    if isinstance(model, str | os.PathLike):
+        if hub_model(model) or is_transformer(place := Location.parse(model)):
+            return Encoder(Pretrained.find(model))
+        if (advice := hub_advice(model)) and not place.suffix and not place.parent.exists():
+            raise InputError(f"{place} does not exist", advice)
+    return model
+
+
+def require_weighting(encoder: Encoder, weighting: str) -> None:
+    if weighting != "mean" and isinstance(encoder._source, Pretrained):
+        raise InputError(f"an encoder weights the tokens itself, and cannot use {weighting}")
+
+
+def origin_of(encoder: Encoder) -> tuple[Pretrained | Pinned, int | None]:
+    """The model, and its layer if one was chosen."""
+    source = encoder._source
+    return (source.version, source.layer) if isinstance(source, Trained) else (source, None)
+
+
+def encode_batch(encoder: Encoder, texts: pa.Array, pooling: Pooling) -> Embedded:
+    """A row for each text, and which texts have a vector."""
+    return encoder._model.embed_batch(texts, pooling)

@@ -1,0 +1,1 @@
+"""Reads the versions of an output folder, and which of them is current."""

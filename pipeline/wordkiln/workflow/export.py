@@ -1,0 +1,163 @@
+"""Writes a version: the vectors in each format, the model's weights, and their origin."""
+
+import logging
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from wordkiln.config.settings import CURRENT, Settings
+from wordkiln.corpus.examples.held_out import WithHeldOut
+from wordkiln.corpus.stage import Artifacts, Job, Outcome, Stage
+from wordkiln.corpus.stages.phrases import PHRASES
+from wordkiln.corpus.stages.substitution import SUBSTITUTION
+from wordkiln.corpus.stages.vocabulary import VOCABULARY
+from wordkiln.errors import InputError
+from wordkiln.storage.parts import Part
+from wordkiln.storage.staging import commit_parts, staging_folder
+from wordkiln.text import substitution, wordpiece
+from wordkiln.training.base_words import stage_base_words
+from wordkiln.training.document_vectors import write_document_vectors
+from wordkiln.training.exported import exported_width
+from wordkiln.training.fitted import FittedModel
+from wordkiln.training.fitters import fitter_for
+from wordkiln.training.model_source import ModelSource
+from wordkiln.training.stage import TRAIN, usual_examples_stage
+from wordkiln.training.version_files import VersionFiles, stage_vectors
+from wordkiln.vectors.alignment import ANCHORS, best_rotation, mean_cosine, shared_rows
+from wordkiln.vectors.loading import Pinned
+from wordkiln.vectors.versions.version import METRICS, SETTINGS, ExportResult, Lineage, write_json
+from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.workflow.publication.registry import Registry
+
+log = logging.getLogger(__name__)
+
+
+def fitted_model(settings: Settings, inputs: Artifacts) -> FittedModel:
+    stage, model = (
+        usual_examples_stage(settings),
+        ModelSource.of(settings.model, inputs[VOCABULARY].folder),
+    )
+    inputs[VOCABULARY].require_intact(wordpiece.FILE_NAME)
+    phrases = inputs[PHRASES].folder if PHRASES in inputs else None
+    examples, held_out = (
+        stage.examples(inputs[stage]),
+        WithHeldOut.of(inputs[stage].manifest).held_out,
+    )
+    return FittedModel(settings, inputs[TRAIN], model, phrases, examples, held_out)
+
+
+def _export(job: Job) -> Outcome:
+    prepare = partial(prepare_export, fitted_model(job.settings, job.inputs), job.base_model)
+    fitted, measured = job.engine.run_alone(prepare)
+    with staging_folder(Registry.of(job.settings).location, job.lease) as staged:
+        vectors, zeros = stage_vectors(fitted, staged, job.engine)
+        metrics = fitted.size_metrics(zeros) | measured
+        if zeros == metrics["words"]:
+            raise InputError(
+                f"every {job.settings.model.kind} vector is zero, because the contexts do not "
+                "tell the words apart",
+                "lower model.window, or choose another model.kind",
+            )
+        base_words = None
+        if job.base_model and keeps_base_words(job.settings):
+            base_words = job.engine.run_alone(
+                partial(stage_base_words, fitted, job.base_model, staged)
+            )
+            metrics["words"] += base_words.size
+        files = VersionFiles(fitted, vectors, staged, base_words)
+        attempts = files.write(job.engine, with_weights=fitter_for(job.settings).warm_starts)
+        attempts.append((staged, write_document_vectors(fitted, staged, job.engine)))
+        job.lease.confirm()
+        for folder, own in attempts:
+            commit_parts(folder, job.folder, own)
+    parts = [part for _, own in attempts for part in own]
+    job.lineage.write(job.folder)
+    write_json(job.folder / METRICS, metrics)
+    settings = {name: each for name, each in job.settings.sections().items() if name != "output"}
+    write_json(job.folder / SETTINGS, settings)
+    parts += [Part.checksummed(job.folder, name) for name in (Lineage.file_name, SETTINGS)]
+    parts.append(Part.written(job.folder, METRICS))
+    if swapped := job.inputs.get(SUBSTITUTION):
+        (job.folder / substitution.FILE_NAME).write_text(
+            (swapped.folder / substitution.FILE_NAME).read_text()
+        )
+        parts.append(Part.checksummed(job.folder, substitution.FILE_NAME))
+    if metrics["zero_vectors"]:
+        log.warning("export: words with a vector of zeros: %d", metrics["zero_vectors"])
+    summary = "words {words:,}, dimensions {dimensions}".format_map(metrics)
+    if alignment := metrics["alignment"]:
+        summary += ", aligned to a mean cosine of {cosine:.3f}".format_map(alignment)
+    result = ExportResult(words=metrics["words"], dimensions=metrics["dimensions"], metrics=metrics)
+    if base_words:
+        result.base_words = base_words.size
+        summary += f", words that only the base model has {base_words.size:,}"
+    return Outcome(summary, parts, job.inputs[TRAIN].manifest.account, result)
+
+
+def prepare_export(
+    fitted: FittedModel, base_model: Pinned | None
+) -> tuple[FittedModel, dict[str, Any]]:
+    """Measure the held-out loss, and fit the rotation and the shrinkage. Few rows are needed."""
+    held_out, fitted = fitter_for(fitted.settings).measure_held_out(fitted), fitted.post_processed()
+    train, alignment = fitted.settings.train, None
+    is_frozen = _adapts(fitted.settings) and not train.base_rate
+    if base_model and fitted.settings.export.align is not False and not is_frozen:
+        fitted, alignment = _align(fitted, base_model)
+    return fitted, {"held_out": held_out, "alignment": alignment}
+
+
+def _align(fitted: FittedModel, base_model: Pinned) -> tuple[FittedModel, dict[str, Any] | None]:
+    """Rotate the model onto the base model's vectors."""
+    model, base = fitted.model, base_model.open_plain()
+    record = WordVectors(model.vocabulary.word_list, fitted.word_rows())
+    own, theirs = shared_rows(record, base, ANCHORS)
+    if not model.estimated_tables[0].vectors_at:
+        reason = f"each dimension of {model.settings.kind} stands for a word"
+    elif base.dim != exported_width(model, fitted.settings.export):
+        reason = f"it has {base.dim} dimensions"
+    elif not len(own):
+        reason = "it has no word in common"
+    else:
+        anchors, targets = np.sort(own).astype(np.int32), base.vectors[theirs[np.argsort(own)]]
+        aligned = fitted.post_processed(
+            best_rotation(fitted.vectors_of(anchors), targets, model.dim)
+        )
+        cosine = mean_cosine(aligned.vectors_of(anchors), targets)
+        return aligned, {"to": base_model.location.name, "words": len(own), "cosine": cosine}
+    log.warning("export: not aligned to %s: %s", base_model.location, reason)
+    return fitted, None
+
+
+def keeps_base_words(settings: Settings) -> bool:
+    return _adapts(settings) and settings.train.keep_base_words
+
+
+def _adapts(settings: Settings) -> bool:
+    return settings.train.adapts and fitter_for(settings).warm_starts
+
+
+def _aligns_to(settings: Settings) -> list[str]:
+    """Services read the current version, so that is the space to keep, unless the run adapts."""
+    start, align = settings.train.warm_start, settings.export.align
+    if start and _adapts(settings):
+        return [start]
+    return [CURRENT, start or CURRENT] if align or (start and align is None) else []
+
+
+def _reads(settings: Settings) -> list[Stage]:
+    optional = {SUBSTITUTION: settings.substitution.pairs, PHRASES: settings.phrases.enabled}
+    return [*filter(optional.get, optional), VOCABULARY, usual_examples_stage(settings), TRAIN]
+
+
+EXPORT = Stage(
+    name="export",
+    summary="Write and score the vectors, and make them current if the gates allow.",
+    run=_export,
+    revision=5,
+    settings=lambda _: ["export"],
+    reads=_reads,
+    builds_on=_aligns_to,
+    disk=lambda sizes: sizes.footprint.version,
+    makes_version=True,
+)

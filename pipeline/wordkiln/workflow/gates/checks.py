@@ -1,0 +1,126 @@
+"""The checks that a version must pass to become current."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+from pydantic import BaseModel
+
+from wordkiln.config.gate_rules import Rule
+from wordkiln.config.settings import Settings
+from wordkiln.storage.manifest import Record
+from wordkiln.vectors.versions.publications import Current
+from wordkiln.vectors.versions.version import Version
+from wordkiln.workflow.gates.withdrawals import Recipe, withdrawn_recipes
+
+Metrics = Mapping[str, Any]  # by dotted name
+_FEWEST_HELD_OUT = 1000  # examples; with fewer, chance could hide what a model has learned
+_LEAST_GAIN_OVER_UNTRAINED = 1e-3
+_LEAST_GAIN_OVER_SHUFFLED = 0.02
+# Training learns frequencies first. On intact text, it has learned more after this many tokens.
+_ENOUGH_TOKENS, _ENOUGH_TOKENS_A_WORD = 2_500_000, 500
+_OF_ALL_ITEMS = (".coverage", ".recall_overall")  # these count the unanswered items too
+
+
+class Check(BaseModel):
+    rule: str
+    passed: bool | None  # None: it did not apply
+    finding: str
+    value: int | float | None = None
+    limit: float | None = None
+
+
+class GateResult(Record):
+    """The latest gate results of a version, stored in its folder."""
+
+    file_name = "gates.json"
+    is_durable = True
+
+    against: str | None  # the version that the rules were measured against
+    predecessor: str | None = None  # the version that was current, even if no rule needed it
+    change: dict[str, float | None]
+    checks: list[Check]
+
+    def summary(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"format_version", "predecessor"})
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if check.passed is False]
+
+
+def check_rule(rule: Rule, new: Metrics, old: Metrics, shared: Sequence[Metrics] = ()) -> Check:
+    """A rule fails if its metric could not be measured.
+
+    `shared` has the old and the new scores on the items that both versions can answer.
+    """
+    value, current = new.get(rule.metric), old.get(rule.metric)
+    if value is None:
+        return Check(rule=rule.text, passed=False, finding="it could not be measured")
+    if rule.bound(current) is None:
+        return Check(rule=rule.text, passed=None, finding="the current version has no value")
+    details = ""
+    if rule.factor is not None:
+        own = current, value
+        if shared and rule.metric in shared[0] and not rule.metric.endswith(_OF_ALL_ITEMS):
+            current, value = (each[rule.metric] for each in shared)
+        if current is None or value is None:
+            finding = "the two versions answer too few of the same items"
+            return Check(rule=rule.text, passed=False, finding=finding)
+        details = f", with {show_number(current)} in the current version"
+        details += "" if (current, value) == own else ", on the items that both can answer"
+    limit = cast(float, rule.bound(current))
+    passed, finding = rule.allows(value, limit), f"found {show_number(value)}{details}"
+    return Check(rule=rule.text, passed=passed, finding=finding, value=value, limit=limit)
+
+
+def has_trained_enough(version: Version) -> bool:
+    """Whether the run was long enough to tell intact text from shuffled text."""
+    metrics = version.export_metrics or version.metrics
+    tokens = metrics["tokens"] * version.setting("train", "epochs")
+    return bool(tokens >= min(_ENOUGH_TOKENS, _ENOUGH_TOKENS_A_WORD * metrics["words"]))
+
+
+def check_learned(version: Version, metrics: Metrics) -> list[Check]:
+    """Return the failure, if the model is no better than zeros or than word frequencies."""
+    examples, loss = metrics.get("held_out.examples", 0), metrics.get("held_out.loss")
+    untrained = metrics.get("held_out.untrained_loss")
+    if examples < _FEWEST_HELD_OUT or loss is None or untrained is None:
+        return []
+    if loss >= (limit := (1 - _LEAST_GAIN_OVER_UNTRAINED) * untrained):
+        finding = (
+            f"found {show_number(loss)}, with {show_number(untrained)} untrained: the model "
+            "learned nothing, or overfits; check train.learning_rate and train.epochs"
+        )
+        rule = "held_out.loss < the untrained loss"
+        return [Check(rule=rule, passed=False, finding=finding, value=loss, limit=limit)]
+
+    gain, limit = metrics.get("held_out.gain"), _LEAST_GAIN_OVER_SHUFFLED
+    if gain is None or gain >= limit or not has_trained_enough(version):
+        return []
+    finding = (
+        f"found {show_number(loss)}, with {show_number(metrics['held_out.shuffled_loss'])} "
+        "shuffled: the model learned only how frequent each word is; check the order of the "
+        "text, and train.learning_rate"
+    )
+    rule = "held_out.loss < the loss on shuffled text"
+    return [Check(rule=rule, passed=False, finding=finding, value=gain, limit=limit)]
+
+
+def check_withdrawn(version: Version, defaults: Metrics, pointer: Current) -> list[Check]:
+    """`defaults` has the default of each setting that the trained model depends on."""
+    versions = version.folder.parent
+    own, recipes = Recipe.of_version(version.folder), withdrawn_recipes(versions.parent, pointer)
+    current = Recipe.of_version(versions / pointer.version)
+    if own and current and own.matches(current, defaults):
+        # The model is still in use, so a rollback withdrew only a way to export it.
+        defaults = {**defaults, **Settings().select("export")}
+    return [
+        Check(rule="gates.refuse_withdrawn", passed=False, finding=f"a rollback withdrew {name}")
+        for name in pointer.withdrawn
+        if name in (version.folder.name, version.lineage.stages["train"].basis)
+        or (own and name in recipes and own.matches(recipes[name], defaults))
+    ]
+
+
+def show_number(value: float) -> str:
+    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"

@@ -1,0 +1,133 @@
+"""Applies the gates to a version: the user's rules, the built-in ones and those of a retraining."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from wordkiln.config.gate_rules import Rule
+from wordkiln.engines.base import Engine
+from wordkiln.errors import InputError
+from wordkiln.evaluation.change import measure_change, token_coverage
+from wordkiln.evaluation.suite import KINDS, flatten
+from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.vectors.loading import open_plain
+from wordkiln.vectors.versions.publications import Current
+from wordkiln.vectors.versions.version import Version, find_version, fingerprint_of, read_version
+from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.evaluate import Evaluation, Scored
+from wordkiln.workflow.fingerprints import Targets
+from wordkiln.workflow.gates import retraining
+from wordkiln.workflow.gates.checks import (
+    Check,
+    GateResult,
+    check_learned,
+    check_rule,
+    check_withdrawn,
+)
+
+log = logging.getLogger(__name__)
+
+_OF_SETS = tuple(f"{kind}." for kind in KINDS)
+_LIMIT = "train.memory_mb"  # another limit does not make a withdrawn model acceptable
+_NEEDS_CURRENT = "the gates need the current version, so repeat its run or roll back"
+_WIDEST_ROTATED = 4096  # dimensions; the cost of `change.drift` grows with their cube
+
+
+@dataclass(frozen=True)
+class Judge:
+    version: Version
+    targets: Targets
+    evaluation: Evaluation
+    engine: Engine
+
+    def judge(self, scored: Scored, pointer: Current | None) -> GateResult:
+        result = self._apply_rules(scored, pointer)
+        if pointer and pointer.version == self.version.folder.name:
+            return result
+        result.checks.extend(check_learned(self.version, flatten(scored.metrics)))
+        if not pointer:
+            return result
+        defaults = self._model_defaults()
+        if self.evaluation.settings.gates.refuse_withdrawn:
+            result.checks.extend(check_withdrawn(self.version, defaults, pointer))
+        current = read_version(self.version.folder.parent / pointer.version)
+        if current and retraining.is_retraining(self.version, current, defaults):
+            return self._with_retraining_checks(result, scored, current)
+        return result
+
+    def _apply_rules(self, scored: Scored, pointer: Current | None) -> GateResult:
+        rules, new = self.evaluation.rules, flatten(scored.metrics)
+        relative = [rule.metric for rule in rules if rule.is_relative]
+        current, why_not = self._comparable(pointer) if relative else (None, "")
+        old = flatten(current.metrics | current.export_metrics) if current else {}
+        result = GateResult(against=current.folder.name if current else None, change={}, checks=[])
+        shared = []
+        if current and any(name.startswith(_OF_SETS) for name in relative):
+            if not scored.comparison:
+                raise InputError(scored.why_not_compared, _NEEDS_CURRENT)
+            old |= flatten(scored.comparison.own[0])
+            shared = [*map(flatten, scored.comparison.shared)]
+        if current and any(name.startswith(("change.", *_OF_SETS)) for name in relative):
+            result.change.update(self._change_from(current))
+            new |= flatten({"change": result.change})
+        for rule in rules:
+            skipped = Check(rule=rule.text, passed=None, finding=why_not)
+            applies = current or not rule.is_relative
+            result.checks.append(check_rule(rule, new, old, shared) if applies else skipped)
+        return result
+
+    def _with_retraining_checks(
+        self, result: GateResult, scored: Scored, current: Version
+    ) -> GateResult:
+        """A damaged current version does not block its replacement. Its manifest still counts."""
+        rules: Sequence[Rule] = [retraining.SIZE_RULE]
+        change, old = result.change, flatten(current.export_metrics)
+        try:
+            old = old or flatten(current.metrics)  # format 1 has them only there
+            change = change or self._change_from(current)
+            rules = [*rules, *retraining.change_rules(self.version, current)]
+        except InputError as error:
+            log.warning("gate: the vectors cannot be compared: %s", error.cause)
+        new = flatten(scored.metrics | {"change": change})
+        checks = {rule.metric: check_rule(rule, new, old) for rule in rules}
+        checks |= retraining.check_gain(new, old)
+        if scored.comparison:
+            checks |= retraining.check_scores(scored.comparison.differences)
+        replaced = {rule.metric for rule in self.evaluation.rules}
+        added = [check for metric, check in checks.items() if metric not in replaced]
+        return GateResult(against=current.folder.name, change=change, checks=result.checks + added)
+
+    def _change_from(self, current: Version) -> dict[str, float | None]:
+        wants_drift = any(rule.metric == "change.drift" for rule in self.evaluation.rules)
+        return self.engine.run_alone(partial(_change, self.version, current, wants_drift))
+
+    def _comparable(self, pointer: Current | None) -> tuple[Version | None, str]:
+        """Return the current version, or the reason why it cannot be compared."""
+        if not pointer:
+            return None, "there is no current version"
+        if fingerprint_of(pointer.version) == self.version.manifest.fingerprint:
+            return None, "this is the current version"
+        current = find_version(self.version.folder.parent.parent)
+        own, other = (each.setting("model", "kind") for each in (self.version, current))
+        if own != other:
+            return None, f"the current version is {other}, not {own}"
+        return current, ""
+
+    def _model_defaults(self) -> dict[str, Any]:
+        """The defaults of the settings that the model depends on, and of those that pick stages."""
+        fitted = (each for each in self.targets.values() if not each.stage.makes_version)
+        names = (name for each in fitted for name in each.identity["settings"])
+        choices = ("pairs.stored", "phrases.enabled", "substitution.pairs")
+        return build_settings({}).select(*choices, *(n for n in names if n != _LIMIT))
+
+
+def _change(new: Version, current: Version, wants_drift: bool) -> dict[str, float | None]:
+    try:
+        before, vocabulary = open_plain(current.folder), Vocabulary.read(current.folder)
+    except InputError as error:
+        raise InputError(error.cause, _NEEDS_CURRENT) from None
+    after = open_plain(new.folder)
+    change = measure_change(after, before, wants_drift or after.dim <= _WIDEST_ROTATED)
+    return change | {"token_coverage": token_coverage(after, vocabulary)}

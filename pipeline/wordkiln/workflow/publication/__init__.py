@@ -1,0 +1,1 @@
+"""Changes which versions an output folder holds, and which one is current."""

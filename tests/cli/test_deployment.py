@@ -1,0 +1,66 @@
+"""`init`, the launcher and the weekly script, which prepare and submit a job."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from wordkiln.config.loading import read_file
+from wordkiln.workflow.configuration import build_settings
+
+CONF = Path(__file__).parents[2] / "conf"
+
+
+@pytest.mark.parametrize("preset", sorted(CONF.glob("*.toml")), ids=lambda file: file.stem)
+def test_init_prints_each_settings_file(command, tmp_path, preset):
+    status, text, _ = command("init", preset.stem)
+    (tmp_path / "saved.toml").write_text(text)
+    assert (status, text) == (0, preset.read_text())
+    assert build_settings(read_file(str(tmp_path / "saved.toml"))).model.kind
+
+
+def test_init_lists_every_file_and_names_the_choices_for_an_unknown_one(command):
+    files = [file.name for file in (*CONF.glob("*"), *CONF.glob("spark/*")) if file.is_file()]
+    assert sorted(line.split()[1] for line in command("init")[1].splitlines()) == sorted(files)
+    status, _, error = command("init", "word2vec")
+    assert (status, "skipgram" in error) == (2, True)
+
+
+def test_spark_properties_name_the_python_that_has_wordkiln(command):
+    properties = dict(
+        line.split() for line in command("init", "yarn.conf")[1].splitlines() if line[:5] == "spark"
+    )
+    assert properties["spark.pyspark.driver.python"] == sys.executable
+
+
+def test_the_launcher_runs_any_command_with_its_status(command, tmp_path):
+    (tmp_path / "launcher.py").write_text(command("init", "launcher")[1])
+    launch = [sys.executable, tmp_path / "launcher.py"]
+    assert subprocess.check_output([*launch, "init", "glove"]) == (CONF / "glove.toml").read_bytes()
+    assert subprocess.run([*launch, "status", tmp_path / "absent"]).returncode == 2
+
+
+@pytest.mark.parametrize("archive", ["env.zip", "s3://bucket/env.tar.gz"])
+def test_pack_refuses_what_spark_could_not_unpack(command, archive):
+    status, _, error = command("pack", archive)
+    assert (status, "a local file that ends in .tar.gz" in error) == (2, True)
+
+
+def test_the_weekly_script_keeps_the_clusters_defaults_and_the_jobs_status(tmp_path):
+    """Of two lines for one property, Spark takes the later."""
+    for name, text in {
+        "conf/schedule/retrain.sh": (CONF / "schedule/retrain.sh").read_text(),
+        "conf/spark/standalone.conf": "ours 1\n",
+        "spark/conf/spark-defaults.conf": "theirs 2",
+        ".venv/bin/spark-submit": '#!/bin/sh\ncat "$4"; exit 3\n',
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    job = {"MASTER": "spark://a", "CORPUS": "c", "OUTPUT": "o", "SPARK_HOME": tmp_path / "spark"}
+    done = subprocess.run(
+        tmp_path / "conf/schedule/retrain.sh", env=job | {"PATH": os.defpath}, capture_output=True
+    )
+    assert (done.returncode, done.stdout) == (3, b"theirs 2\nours 1\n")

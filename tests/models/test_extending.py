@@ -1,0 +1,119 @@
+"""A model is one module and one line that lists it, and a stage is little more."""
+
+import json
+from typing import ClassVar
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from pydantic import Field
+
+import wordkiln
+from corpora import folder, topic_agreement
+from wordkiln.config.settings import ModelSettings
+from wordkiln.corpus.examples.sentences import SentenceChunk
+from wordkiln.corpus.files import find_corpus
+from wordkiln.corpus.raw_rows import read_raw_rows
+from wordkiln.corpus.splits import plan_splits
+from wordkiln.corpus.stage import Outcome, Stage
+from wordkiln.storage.manifest import CorpusStatistics, DropCounts, StageResult
+from wordkiln.storage.parquet import write_parquet
+from wordkiln.storage.parts import Part, attempt_path
+from wordkiln.training.model import Loss, TrainedModel
+from wordkiln.training.tables import Table
+from wordkiln.workflow.configuration import MODELS
+from wordkiln.workflow.stages import STAGES
+
+
+class IndexingSettings(ModelSettings):
+    defaults: ClassVar = {"model.dim": 32, "train.learning_rate": 0.1}
+
+    pull: float = Field(default=1, gt=0)
+    """Scales each step."""
+
+
+class RandomIndexing(TrainedModel):
+    """A word's vector moves toward the mean of the fixed random vectors of its line's words."""
+
+    settings_class = IndexingSettings
+    examples = (SentenceChunk,)
+
+    def tables(self):
+        size = (len(self.vocabulary), self.dim)
+        return [Table("word", *size), Table("context", *size, spread=1)]
+
+    def loss_limit(self):
+        return 10
+
+    def step(self, tables, chunk, rate, seed):
+        loss = Loss()
+        for line in chunk.known_words().to_arrow().to_pylist():
+            error = tables["context"][line].mean(axis=0) - tables["word"][line]
+            tables["word"][line] += rate * self.settings.pull * error
+            loss += Loss(float(np.square(error).sum()), len(line))
+        return loss
+
+
+@pytest.fixture
+def toy(monkeypatch):
+    monkeypatch.setitem(MODELS, "indexing", RandomIndexing)
+    return {"model.kind": "indexing", "model.dim": None}
+
+
+def test_a_listed_model_trains_merges_exports_and_starts_warm(toy, run, output):
+    run("export", toy | {"train.replicas": 2, "gates.require": "held_out.loss < 2"})
+    assert wordkiln.load(output).vectors.shape == (80, 32)
+    assert topic_agreement(wordkiln.load(output)) > 0.95
+
+    warm = run("train", toy | {"train.warm_start": "current"})
+    assert warm.manifest.counts["words_kept"] == 80
+
+
+def test_its_own_settings_are_its_fingerprint_and_it_sees_no_others(toy, run):
+    trained = run("train", toy)
+    assert run("train", toy | {"model.negatives": 9}, on=None).folder == trained.folder
+    assert run("train", toy | {"model.pull": 0.5}).folder != trained.folder
+    own = {name for name in trained.manifest.settings if name.startswith("model.")}
+    assert own == {f"model.{key}" for key in IndexingSettings.model_fields}
+
+
+def test_its_settings_are_checked_and_it_can_be_planned(toy, command, topics, output):
+    plan = ["plan", "--input", topics, "--output", output, "--set", "model.kind=indexing"]
+    assert command(*plan)[0] == 0
+    assert "model.pull should be greater than 0" in command(*plan, "--set", "model.pull=0")[2]
+    assert "did you mean model.pull?" in command(*plan, "--set", "model.pul=1")[2]
+
+
+def copy_pairs(job):
+    source, folder = job.settings.input, job.folder
+
+    def task(splits):
+        (split,), path = splits, attempt_path("pairs", ".parquet")
+        ((rows, _),) = read_raw_rows(split, 0, source, lambda name: name in ("query", "answer"))
+        write_parquet(folder / path, rows)
+        return Part.written(folder, path, examples=len(rows))
+
+    parts = job.engine.map(task, plan_splits(job.sources, source))
+    read = DropCounts(read=sum(part.examples for part in parts))
+    return Outcome("copied", parts, CorpusStatistics(documents=read, tokens=read), StageResult())
+
+
+def test_a_stage_may_read_records_with_several_columns_of_text(run, tmp_path, monkeypatch):
+    stage = Stage(
+        name="copied_pairs",
+        summary="Copy pairs of texts.",
+        run=copy_pairs,
+        revision=1,
+        settings=lambda _: ["input.column"],
+        disk=lambda _: 0,
+        sources=lambda settings: find_corpus(settings.input),
+    )
+    monkeypatch.setitem(STAGES, stage.name, stage)
+    pair = {"query": "Why?", "answer": "Because."}
+    (tmp_path / "pairs.jsonl").write_text(json.dumps(pair | {"votes": 3}))
+    settings = {"input.paths": str(tmp_path / "pairs.jsonl"), "input.column": "query"}
+
+    copied = run(stage.name, settings)
+
+    assert pq.read_table(folder(copied) / copied.manifest.parts[0].path).to_pylist() == [pair]
+    assert run(stage.name, settings, on=None).folder == copied.folder

@@ -1,0 +1,114 @@
+"""A stage is skipped when its fingerprint is known, so nothing else may shape its result."""
+
+import pytest
+
+import wordkiln
+from stage_cases import REACHING, contents, small_settings
+from wordkiln.config.settings import Settings
+from wordkiln.workflow.configuration import MODELS, build_settings
+from wordkiln.workflow.fingerprints import survey
+from wordkiln.workflow.stages import STAGES
+
+EVERY_SETTING = set(build_settings({}).select(*Settings.model_fields))
+OTHER_VALUES = {
+    **{"input.table": "other", "input.version": "2", "input.format": "tsv"},
+    **{"input.document": "file", "input.encoding": "utf-16", "input.undecodable": "replace"},
+    **{"input.column": "other", "input.id_column": "other", "input.period": "1900"},
+    **{"input.date_column": "other", "input.quoted": False, "input.backslash": True},
+    **{"input.group_by": "a", "input.order_by": "b", "input.session_gap": "1h"},
+    **{"input.time_format": "%Y", "run.engine": "local", "run.lone_words": "allow"},
+    **{"train.keep_base_words": True, "train.base_rate": 0.5, "export.normalize": True},
+    **{"output.keep_versions": 1, "output.wait_minutes": 1, "run.stall_minutes": 20},
+    **{"tokenize.kind": "whitespace", "tokenize.lowercase": False, "tokenize.pattern": r"\w\w"},
+    **{"tokenize.sentences": True, "tokenize.stop_words": "english"},
+    **{"tokenize.markup": True, "tokenize.rules": 1, "evaluation.columns": "rated=1,2,3"},
+    **{"phrases.enabled": True, "phrases.passes": 1, "phrases.scoring": "npmi"},
+    **{"phrases.threshold": 0.9, "phrases.min_count": 4},
+    **{"vocabulary.min_count": 2, "vocabulary.max_size": 50, "vocabulary.held_out": 0.3},
+    **{"pairs.stored": True, "pairs.draws": 2, "pairs.seed": 2},
+    **{"cooccurrence.symmetric": False, "cooccurrence.weights": "flat"},
+    **{"cooccurrence.memory_mb": 0.05, "model.kind": "cbow", "model.dim": 8, "model.window": 3},
+    **{"model.loss": "hierarchical", "model.negatives": 2, "model.noise_exponent": 0},
+    **{"model.subsample": 0.002, "model.min_n": 2, "model.max_n": 4, "model.buckets": 40},
+    **{"model.architecture": "dm", "model.train_words": False, "model.hidden": 5},
+    **{"model.direct": True, "model.weight_decay": 0.01, "model.x_max": 2},
+    **{"model.weight_exponent": 1, "model.context_smoothing": 1, "model.singular_power": 1},
+    **{"train.epochs": 3, "train.learning_rate": 0.01, "train.replicas": 3, "train.threads": 2},
+    **{"train.merge": "mean", "train.seed": 2, "train.memory_mb": 999},
+    **{"train.warm_start": "current", "train.warm_epochs": 1},
+    **{"export.vector": "sum", "export.level": False, "export.formats": "numpy"},
+    **{"export.spark_columns": ["a", "b"], "export.align": True},
+    **{"evaluation.score_column": 3, "evaluation.analogy_cutoff": 10, "evaluation.recall_at": 2},
+    **{"evaluation.activation": "tanh", "evaluation.weighting": "sif"},
+    **{"input.positive_column": "b", "input.negative_column": "c", "input.label_column": "d"},
+    **{"input.labels": "0,2", "tokenize.pieces": 40, "model.sample_mb": 0.005},
+    **{
+        "model.base_weighting": "tfidf",
+        "model.batch": 8,
+        "model.temperature": 1,
+        "model.sample_unit": "sentence",
+    },
+    **{"model.cells": 20, "model.layers": 2, "model.token_layer": "words", "model.filters": [4]},
+    **{"model.highways": 2, "model.samples": 9, "model.batch_tokens": 99, "model.dropout": 0.3},
+    **{"substitution.pairs": [["t0w1", "t1w1"]], "substitution.seed": 2},
+    **{"gates.require": "words >= 2", "gates.refuse_withdrawn": False},
+}
+# Each of these names files. The test changes the output folder and adds a similarity set itself.
+PLACES = {"input.paths", "output.folder", "tokenize.model", "model.teacher"} | {
+    f"evaluation.{key}"
+    for key in (
+        *("similarity", "analogies", "synonyms", "sentences", "sequences", "classification"),
+        *("weat", "bias_pairs", "bias_words", "bias_exempt", "bias_reference", "retrieval"),
+        "item_names",
+    )
+}
+# In a window of one word all weights are alike. In a wider one, no context is rare for tf-idf.
+CASES = {stage: (stage, REACHING[stage] | {"model.window": 2}) for stage in STAGES}
+CASES |= {f"export of {kind}": ("export", {"model.kind": kind}) for kind in MODELS}
+
+
+@pytest.mark.parametrize(("stage", "own"), CASES.values(), ids=CASES)
+def test_a_stage_gives_the_same_bytes_whenever_its_fingerprint_is_the_same(
+    run, tmp_path, stage, own
+):
+    def fingerprint(values):
+        try:
+            return survey(STAGES[stage], build_settings(values))[STAGES[stage]].fingerprint
+        except wordkiln.InputError:  # these values do not go together
+            return None
+
+    (tmp_path / "rated.txt").write_text("t0w0 t0w1 9\nt0w0 t1w0 1\nt1w0 t1w1 8\n")
+    plain = small_settings(tmp_path, own) | {"output.folder": str(tmp_path / "plain")}
+    same, changed = fingerprint(plain), plain | {"output.folder": str(tmp_path / "changed")}
+    for key, value in (OTHER_VALUES | {"evaluation.similarity": f"{tmp_path}/rated.txt"}).items():
+        if fingerprint(changed | {key: value}) == same:
+            changed[key] = value
+
+    first, second = run(stage, plain), run(stage, changed)
+
+    assert len(changed) > len(plain) + 10
+    assert first.manifest.fingerprint == second.manifest.fingerprint == same
+    assert contents(first) == contents(second)
+
+
+def test_that_test_has_another_value_for_every_setting():
+    assert set(OTHER_VALUES) | PLACES == EVERY_SETTING
+    usual = build_settings({}).select(*OTHER_VALUES)
+    assert [key for key, value in OTHER_VALUES.items() if value == usual[key]] == []
+
+
+def test_every_setting_is_in_some_fingerprint():
+    """Also those that act only on tables or on a warm start, which the runs above do not have."""
+    kinds = [build_settings({"model.kind": kind, "train.memory_mb": 999}) for kind in MODELS]
+    covered = {name for stage in STAGES.values() for kind in kinds for name in stage.select(kind)}
+    # These act through the list of source files, and the stages that are read.
+    indirect = {"input.paths", "pairs.stored", "phrases.enabled"}
+    limits = {"cooccurrence.memory_mb", "run.stall_minutes", "run.engine", "run.lone_words"}
+    publishing = set(build_settings({}).select("gates", "evaluation", "output"))
+    assert EVERY_SETTING - covered == indirect | limits | publishing
+
+
+@pytest.mark.parametrize("kind", ["distilled", "contrastive"])
+def test_a_window_has_no_effect_on_a_table_for_texts(kind):
+    usual = build_settings({"model.kind": kind})
+    assert build_settings({"model.kind": kind, "model.window": 7}).sections() == usual.sections()
