@@ -16,10 +16,10 @@ from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.exchange import Deltas, Download, route
 from wordkiln.training.merge import merge
-from wordkiln.training.model import POOL_DRAWS_A_WORD, NoisePool
+from wordkiln.training.model import POOL_DRAWS_A_WORD, NoisePool, build_model
 from wordkiln.training.planner import Workload, make_plan, round_size, vocabulary_bytes
 from wordkiln.training.stored_model import cut_into_shards
-from wordkiln.workflow.configuration import build_model, build_settings
+from wordkiln.workflow.configuration import build_settings
 
 
 def _seconds(work, *arguments):

@@ -6,7 +6,7 @@ import json
 import re
 from pathlib import Path
 
-from wordkiln.config.settings import EvaluationSettings
+from wordkiln.config.sections import EvaluationSettings
 from wordkiln.evaluation.suite import Suite
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import wordkiln
 from harness import print_rows
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.files import find_corpus
 from wordkiln.corpus.sample import sample_lines
 from wordkiln.engines.local import LocalEngine

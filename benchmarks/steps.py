@@ -9,9 +9,9 @@ from wordkiln.kernels.table_layout import padded
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Manifest
 from wordkiln.text.vocabulary import Vocabulary
-from wordkiln.training.model import TrainedModel
+from wordkiln.training.model import TrainedModel, build_model
 from wordkiln.training.tables import Tables
-from wordkiln.workflow.configuration import build_model, build_settings
+from wordkiln.workflow.configuration import build_settings
 
 STAGE_HELP = "the folder that `wordkiln vocabulary` prints"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness import CORES, Result, Workload
 from measure import measure
-from wordkiln.config.settings import ModelSettings
+from wordkiln.config.model_settings import ModelSettings
 
 DOCUMENTS = "gensim.npy"
 

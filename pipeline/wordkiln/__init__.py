@@ -55,15 +55,15 @@ _LAZY = {
     "api.dataframes": ("embed", "train"),
     "api.folder": ("OutputFolder",),
     "api.jobs": ("embed_all", "knn", "recommend_all"),
-    "encoders.encoder": ("Encoder", "load_encoder"),
     "evaluation.api": ("compare", "evaluate"),
     "evaluation.transforms": ("align", "debias"),
-    "inference.documents": ("Documents", "load_documents"),
-    "inference.language_model": ("LanguageModel", "load_language_model"),
-    "registry.loading": ("load",),
-    "registry.run_result": ("RunResult",),
+    "models.doc2vec.documents": ("Documents", "load_documents"),
+    "models.language.language_model": ("LanguageModel", "load_language_model"),
     "report.api": ("write_report",),
     "vectors.embeddings": ("Embeddings",),
+    "vectors.encoders.encoder": ("Encoder", "load_encoder"),
+    "vectors.loading": ("load",),
+    "workflow.run_result": ("RunResult",),
 }
 
 

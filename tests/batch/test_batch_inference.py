@@ -11,7 +11,7 @@ import wordkiln
 from corpora import topic_agreement
 from wordkiln.batch import knn as knn_job
 from wordkiln.batch.embed import embed
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus import splits
 from wordkiln.storage.location import Location
 from wordkiln.vectors import neighbours

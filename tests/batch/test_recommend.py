@@ -13,8 +13,8 @@ import wordkiln
 from corpora import EVENTS, folder, write_events
 from wordkiln.batch import recommend as job
 from wordkiln.corpus.events import shuffle
+from wordkiln.families import MODELS
 from wordkiln.training.loaded_model import open_version
-from wordkiln.workflow.configuration import MODELS
 
 LOCAL = {"run.engine": "local"}
 SETTINGS = EVENTS | LOCAL | {"model.dim": 16, "model.subsample": 0, "train.threads": 1}

@@ -13,7 +13,7 @@ from gensim.models import KeyedVectors
 
 import wordkiln
 from corpora import topic_agreement
-from wordkiln.workflow.stages import STAGES
+from wordkiln.workflow.stages import all_stages
 
 ROOT = Path(__file__).parents[2]
 QUICK = ["--set", "model.dim=16", "--set", "model.subsample=0", "--set", "train.epochs=2"]
@@ -165,7 +165,7 @@ def test_spark_submit_keeps_its_master_and_properties(topics, output):
 
 
 def test_each_stage_has_a_command_a_job_and_a_make_target(command):
-    for stage in STAGES:
+    for stage in all_stages():
         assert command(stage, "--help")[0] == 0
         assert f'run_job("{stage}")' in (ROOT / "jobs" / f"run_{stage}.py").read_text()
         make = ["make", "-C", ROOT, "--dry-run", stage]

@@ -8,7 +8,8 @@ import settings_reference
 import wordkiln
 from wordkiln import InputError
 from wordkiln.config.loading import read_assignments, read_file
-from wordkiln.workflow.configuration import MODELS, build_settings
+from wordkiln.families import MODELS
+from wordkiln.workflow.configuration import build_settings
 
 ROOT = Path(__file__).parents[2]
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from wordkiln import InputError
-from wordkiln.config.settings import InputSettings, TokenizeSettings
+from wordkiln.config.sections import InputSettings, TokenizeSettings
 from wordkiln.corpus import splits
 from wordkiln.corpus.files import find_files
 from wordkiln.corpus.raw_rows import read_raw_rows

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from wordkiln import InputError
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus import reader, splits
 from wordkiln.corpus.files import find_corpus, find_files
 from wordkiln.storage.location import Location

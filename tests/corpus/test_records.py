@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from wordkiln import InputError
-from wordkiln.config.settings import InputSettings, TokenizeSettings
+from wordkiln.config.sections import InputSettings, TokenizeSettings
 from wordkiln.corpus.files import find_files
 from wordkiln.corpus.reader import read_blocks
 from wordkiln.corpus.records import read_records

@@ -4,7 +4,7 @@ import pytest
 
 from faults import FaultyCluster
 from wordkiln import InputError
-from wordkiln.config.settings import TrainSettings
+from wordkiln.config.sections import TrainSettings
 from wordkiln.engines.base import Capacity
 from wordkiln.engines.spark.capacity import Cluster
 

@@ -3,10 +3,10 @@ import pytest
 from corpora import folder
 from faults import RunsTasksTwice
 from stage_cases import REACHING, contents, small_settings
-from wordkiln.workflow.stages import STAGES
+from wordkiln.workflow.stages import all_stages
 
 
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("stage", all_stages())
 def test_no_stage_uses_or_keeps_the_files_of_a_lost_attempt(run, cluster, tmp_path, stage, caplog):
     settings = small_settings(tmp_path, REACHING[stage])
     expected = run(stage, settings | {"output.folder": str(tmp_path / "undisturbed")})

@@ -7,7 +7,7 @@ from gensim.models import KeyedVectors
 from gensim.test.utils import datapath
 
 from wordkiln import Embeddings, InputError
-from wordkiln.config.settings import EvaluationSettings
+from wordkiln.config.sections import EvaluationSettings
 from wordkiln.corpus import small_tables, word_lists
 from wordkiln.evaluation.datasets import classification, sequences
 from wordkiln.evaluation.datasets.analogy import read_analogies

@@ -7,7 +7,8 @@ from typing import Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from wordkiln.config.loading import settings_schema
-from wordkiln.workflow.configuration import MODELS, build_settings, settings_classes
+from wordkiln.families import MODELS
+from wordkiln.workflow.configuration import build_settings, settings_classes
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference" / "settings.md"
 _MARK = "from the settings classes. -->\n"

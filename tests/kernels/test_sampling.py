@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from wordkiln.config.settings import ModelSettings
+from wordkiln.config.model_settings import ModelSettings
 from wordkiln.kernels.sampling import draw_noise, keep_thresholds, noise_table
 from wordkiln.models.losses.windows import Windows, subsample
 from wordkiln.text.token_ids import Sentences

@@ -10,7 +10,8 @@ from wordkiln.models.text_tables.text_pairs import SCHEMA, TextPairs
 from wordkiln.models.text_tables.text_targets import TextTargets
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.vocabulary import Vocabulary
-from wordkiln.workflow.configuration import build_model, build_settings
+from wordkiln.training.model import build_model
+from wordkiln.workflow.configuration import build_settings
 
 WORDS, RATE = 12, 0.3
 shapes = pytest.mark.parametrize(("dim", "seed"), [(3, 0), (16, 1), (37, 2)])

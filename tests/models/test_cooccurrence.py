@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from corpora import folder, read_matrix, read_vocabulary
 from faults import RunsTasksTwice
 from wordkiln.corpus import splits
+from wordkiln.corpus.pair_counts import Sharding
 from wordkiln.models.counts import cooccurrence
-from wordkiln.models.counts.cooccurrence import Sharding, Window
+from wordkiln.models.counts.cooccurrence import Window
 
 
 def brute_force(lines, size, radius, symmetric=True, harmonic=True):

@@ -20,8 +20,8 @@ from wordkiln.models.losses.sampled_softmax import SampledSoftmax
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.vocabulary import Vocabulary
-from wordkiln.training.model import NoisePool
-from wordkiln.workflow.configuration import build_model, build_settings
+from wordkiln.training.model import NoisePool, build_model
+from wordkiln.workflow.configuration import build_settings
 
 WORDS = ["a", "größe", "b c", "x" * 30 + "yz" * 20]
 COUNTS, UNKNOWN, EDGE = np.array([40, 30, 20, 10, 7, 5]), 4, 5

@@ -10,19 +10,19 @@ from pydantic import Field
 
 import wordkiln
 from corpora import folder, topic_agreement
-from wordkiln.config.settings import ModelSettings
+from wordkiln.config.model_settings import ModelSettings
 from wordkiln.corpus.examples.sentences import SentenceChunk
 from wordkiln.corpus.files import find_corpus
 from wordkiln.corpus.raw_rows import read_raw_rows
 from wordkiln.corpus.splits import plan_splits
 from wordkiln.corpus.stage import Outcome, Stage
+from wordkiln.families import MODELS
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts, StageResult
 from wordkiln.storage.parquet import write_parquet
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.training.model import Loss, TrainedModel
 from wordkiln.training.tables import Table
-from wordkiln.workflow.configuration import MODELS
-from wordkiln.workflow.stages import STAGES
+from wordkiln.workflow.stages import all_stages
 
 
 class IndexingSettings(ModelSettings):
@@ -108,7 +108,7 @@ def test_a_stage_may_read_records_with_several_columns_of_text(run, tmp_path, mo
         disk=lambda _: 0,
         sources=lambda settings: find_corpus(settings.input),
     )
-    monkeypatch.setitem(STAGES, stage.name, stage)
+    monkeypatch.setitem(all_stages(), stage.name, stage)
     pair = {"query": "Why?", "answer": "Because."}
     (tmp_path / "pairs.jsonl").write_text(json.dumps(pair | {"votes": 3}))
     settings = {"input.paths": str(tmp_path / "pairs.jsonl"), "input.column": "query"}

@@ -9,7 +9,7 @@ from wordkiln.corpus.examples.sentences import SentenceChunk
 from wordkiln.kernels.sampling import keep_thresholds
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.models.losses.windows import Windows, subsample
-from wordkiln.models.word2vec.skipgram import SkipGram
+from wordkiln.models.word2vec.model import SkipGram
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.exported import combined_vectors

@@ -14,7 +14,7 @@ import pytest
 
 import wordkiln
 from corpora import read_vocabulary
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus import splits
 from wordkiln.corpus.files import find_files
 from wordkiln.storage import archives

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from wordkiln import InputError
 from wordkiln.config.loading import read_assignments
-from wordkiln.config.settings import TokenizeSettings
+from wordkiln.config.sections import TokenizeSettings
 from wordkiln.storage.location import Location
 from wordkiln.text import tokenizers
 from wordkiln.text.analyser import Analyser

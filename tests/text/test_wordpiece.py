@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 import wordkiln
 from corpora import folder, topic_agreement, write_topics
 from teachers import TOKENS, bert_tokenizer
-from wordkiln.config.settings import InputSettings, TokenizeSettings
+from wordkiln.config.sections import InputSettings, TokenizeSettings
 from wordkiln.corpus.files import find_corpus
 from wordkiln.corpus.sample import sample_lines
 from wordkiln.engines.local import LocalEngine

@@ -9,8 +9,9 @@ from numba.core.dispatcher import Dispatcher
 
 from stage_cases import small_settings
 from wordkiln.engines.local import LocalEngine
+from wordkiln.families import MODELS
 from wordkiln.workflow import runner
-from wordkiln.workflow.configuration import MODELS, build_settings
+from wordkiln.workflow.configuration import build_settings
 
 CASES = {kind: {"model.kind": kind} for kind in MODELS} | {
     "stored pairs": {"pairs.stored": True},

@@ -6,13 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wordkiln.config.settings import TrainSettings
+from wordkiln.config.sections import TrainSettings
 from wordkiln.storage.parts import Part
 from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.training.model import build_model
 from wordkiln.training.planner import Workload, make_plan, round_size
 from wordkiln.training.schedule import Plan, rounds
 from wordkiln.training.stored_model import cut_into_shards
-from wordkiln.workflow.configuration import build_model, build_settings
+from wordkiln.workflow.configuration import build_settings
 
 EVEN = [Part(f"part{number}", 0, tokens=1_000_000, chunks=100) for number in range(8)]
 

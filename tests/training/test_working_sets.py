@@ -10,10 +10,11 @@ import pytest
 import wordkiln
 from corpora import folder, topic_agreement
 from faults import DiesInRound, FaultyCluster, Killed
-from wordkiln.config.settings import TrainSettings
+from wordkiln.config.sections import TrainSettings
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.corpus.examples.sentences import SentenceChunk, to_table
 from wordkiln.engines.base import Capacity
+from wordkiln.families import MODELS
 from wordkiln.kernels.table_layout import padded
 from wordkiln.models.counts.cooccurrence import Cooccurrences
 from wordkiln.models.doc2vec.examples import DocumentLines
@@ -21,10 +22,10 @@ from wordkiln.models.losses.base import LossSettings
 from wordkiln.storage.parts import Part
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.vocabulary import Vocabulary
-from wordkiln.training.model import Loss, NoisePool, TrainedModel
+from wordkiln.training.model import Loss, NoisePool, TrainedModel, build_model
 from wordkiln.training.schedule import Plan, rounds
 from wordkiln.training.tables import State, Table
-from wordkiln.workflow.configuration import MODELS, build_model, build_settings
+from wordkiln.workflow.configuration import build_settings
 
 COUNTS = 20_000 // np.arange(1, 401)
 VOCABULARY = Vocabulary(pa.array([f"w{n * 37}" for n in range(400)]), COUNTS, 9, 9)

@@ -10,7 +10,7 @@ from gensim.models import KeyedVectors
 import wordkiln
 from wordkiln import Embeddings, InputError, UnknownWordError
 from wordkiln.batch import embed
-from wordkiln.config.settings import EvaluationSettings
+from wordkiln.config.sections import EvaluationSettings
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
 from wordkiln.vectors import text_vectors
 from wordkiln.vectors.word_vectors import WordVectors

@@ -5,9 +5,10 @@ import pytest
 import wordkiln
 from stage_cases import REACHING, contents, small_settings
 from wordkiln.config.settings import Settings
-from wordkiln.workflow.configuration import MODELS, build_settings
+from wordkiln.families import MODELS
+from wordkiln.workflow.configuration import build_settings
 from wordkiln.workflow.fingerprints import survey
-from wordkiln.workflow.stages import STAGES
+from wordkiln.workflow.stages import all_stages
 
 EVERY_SETTING = set(build_settings({}).select(*Settings.model_fields))
 OTHER_VALUES = {
@@ -63,7 +64,7 @@ PLACES = {"input.paths", "output.folder", "tokenize.model", "model.teacher"} | {
     )
 }
 # In a window of one word all weights are alike. In a wider one, no context is rare for tf-idf.
-CASES = {stage: (stage, REACHING[stage] | {"model.window": 2}) for stage in STAGES}
+CASES = {stage: (stage, REACHING[stage] | {"model.window": 2}) for stage in all_stages()}
 CASES |= {f"export of {kind}": ("export", {"model.kind": kind}) for kind in MODELS}
 
 
@@ -73,7 +74,9 @@ def test_a_stage_gives_the_same_bytes_whenever_its_fingerprint_is_the_same(
 ):
     def fingerprint(values):
         try:
-            return survey(STAGES[stage], build_settings(values))[STAGES[stage]].fingerprint
+            return survey(all_stages()[stage], build_settings(values))[
+                all_stages()[stage]
+            ].fingerprint
         except wordkiln.InputError:  # these values do not go together
             return None
 
@@ -100,7 +103,9 @@ def test_that_test_has_another_value_for_every_setting():
 def test_every_setting_is_in_some_fingerprint():
     """Also those that act only on tables or on a warm start, which the runs above do not have."""
     kinds = [build_settings({"model.kind": kind, "train.memory_mb": 999}) for kind in MODELS]
-    covered = {name for stage in STAGES.values() for kind in kinds for name in stage.select(kind)}
+    covered = {
+        name for stage in all_stages().values() for kind in kinds for name in stage.select(kind)
+    }
     # These act through the list of source files, and the stages that are read.
     indirect = {"input.paths", "pairs.stored", "phrases.enabled"}
     limits = {"cooccurrence.memory_mb", "run.stall_minutes", "run.engine", "run.lone_words"}

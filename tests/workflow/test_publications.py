@@ -13,7 +13,7 @@ from faults import FaultyCluster, Killed, flip_a_bit
 from wordkiln.batch.knn import knn
 from wordkiln.errors import RefusedError
 from wordkiln.storage.location import Location
-from wordkiln.workflow.stages import STAGES
+from wordkiln.workflow.stages import all_stages
 
 
 @pytest.fixture
@@ -261,7 +261,7 @@ def test_a_withdrawal_outlasts_an_upgrade_and_the_version_itself(
     _, withdrawn = publish(1), publish(2)
     command("rollback", output)
     shutil.rmtree(withdrawn)
-    for stage in STAGES.values():
+    for stage in all_stages().values():
         monkeypatch.setitem(vars(stage), "revision", stage.revision + 1)
     with pytest.raises(RefusedError, match=f"a rollback withdrew {withdrawn.name}"):
         publish(2, {"gates.refuse_withdrawn": True, "model.x_max": 3})

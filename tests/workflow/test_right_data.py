@@ -14,8 +14,9 @@ from faults import FaultyCluster
 from stage_cases import needs_of
 from wordkiln.corpus.files import find_files
 from wordkiln.errors import RefusedError
+from wordkiln.families import MODELS
 from wordkiln.training.stage import TRAIN
-from wordkiln.workflow.configuration import MODELS, build_settings
+from wordkiln.workflow.configuration import build_settings
 from wordkiln.workflow.fingerprints import survey
 
 

@@ -12,7 +12,7 @@ from wordkiln.api.arguments import FRAME_NAME, GivenSettings, read_arguments
 from wordkiln.batch.added_column import require_new_column, text_column
 from wordkiln.batch.embed import VectorColumn
 from wordkiln.batch.results import load_once
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.config.value_types import Weighting
 from wordkiln.engines.choice import choose_engine
 from wordkiln.engines.spark import frames

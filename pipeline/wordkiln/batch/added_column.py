@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wordkiln.batch.results import JobOutput, part_path
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.coalescing import join_pieces
 from wordkiln.corpus.columns import as_text, cells_of, choose_typed_columns, dotted, fold_name
 from wordkiln.corpus.files import find_corpus

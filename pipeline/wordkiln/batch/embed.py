@@ -16,7 +16,7 @@ from wordkiln.arrays import Floats
 from wordkiln.batch.added_column import RowWriter, find_input, outcome_of
 from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import JobOutput, load_once, write_result
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location

@@ -16,7 +16,7 @@ from wordkiln.batch.knn import require_count
 from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import TASK_PRODUCTS, JobOutput, load_once, write_result
 from wordkiln.config.loading import validate_settings
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.events.rows import group_columns
 from wordkiln.corpus.events.shuffle import map_sequences
 from wordkiln.corpus.files import find_files, format_of

@@ -8,7 +8,7 @@ import click
 
 from wordkiln.addresses import without_credentials
 from wordkiln.config.loading import read_assignments, read_file
-from wordkiln.config.settings import EvaluationSettings
+from wordkiln.config.sections import EvaluationSettings
 from wordkiln.errors import InputError
 
 _Command = Callable[..., None]

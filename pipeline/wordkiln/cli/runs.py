@@ -18,7 +18,7 @@ from wordkiln.storage.manifest import Artifact
 from wordkiln.vectors.versions.version import METRICS
 from wordkiln.workflow import runner
 from wordkiln.workflow.configuration import build_settings
-from wordkiln.workflow.stages import STAGES
+from wordkiln.workflow.stages import all_stages
 
 
 @contextmanager
@@ -55,8 +55,10 @@ def _command(name: str, stage: str, summary: str) -> click.Command:
     @settings_options
     @verbose_option
     def command(verbose: bool, **options: Any) -> None:
-        artifact = run_stage(stage, {**STAGES[stage].defaults, **read_options(**options)}, verbose)
-        if STAGES[stage].makes_version:
+        artifact = run_stage(
+            stage, {**all_stages()[stage].defaults, **read_options(**options)}, verbose
+        )
+        if all_stages()[stage].makes_version:
             print_scores(artifact)
         click.echo(artifact.folder)
 
@@ -65,5 +67,5 @@ def _command(name: str, stage: str, summary: str) -> click.Command:
 
 COMMANDS = [
     _command("run", "export", "Run every stage, from text to scored vectors."),
-    *(_command(stage.name, stage.name, stage.summary) for stage in STAGES.values()),
+    *(_command(stage.name, stage.name, stage.summary) for stage in all_stages().values()),
 ]

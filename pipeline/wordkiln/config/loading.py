@@ -7,18 +7,22 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ValidationError, create_model
 
 from wordkiln.addresses import without_credentials
-from wordkiln.config.settings import ModelSettings, Settings
+from wordkiln.config.model_settings import ModelSettings
+from wordkiln.config.sections import PairInput
+from wordkiln.config.settings import Settings
 from wordkiln.config.stop_words import read_stop_words
 from wordkiln.config.toml_parsing import BeyondLimitsError, parse_toml
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
 
 _DEFAULTS = Settings().select(*Settings.model_fields)
+
+_RECORDED = "tokenize.rules"  # a version stores it with its settings
 
 _LIKELY_TYPO = 0.7
 _NPMI_THRESHOLD = 0.5
@@ -87,13 +91,13 @@ def read_assignments(assignments: Sequence[str]) -> dict[str, Any]:
     for assignment in assignments:
         name, equals, text = (piece.strip() for piece in assignment.partition("="))
         if not equals:
-            shown = _shortened(repr(assignment))
+            shown = shortened(repr(assignment))
             raise InputError(f"--set takes KEY=VALUE, such as model.dim=300, not {shown}")
         is_list, is_pattern = isinstance(_DEFAULTS.get(name), list), name == "tokenize.pattern"
         try:
             values[name] = (text or None) if is_pattern else _read_value(text, is_list)
         except BeyondLimitsError as error:
-            raise InputError(f"{_shortened(name)}: {error}") from None
+            raise InputError(f"{shortened(name)}: {error}") from None
     return values
 
 
@@ -108,47 +112,46 @@ def _read_value(text: str, is_list: bool) -> Any:
     return text or None
 
 
-@cache
-def settings_schema(*models: tuple[str, type[ModelSettings]]) -> type[Settings]:
-    """Build a settings class whose `model` section accepts the keys of all these models."""
-    fields: dict[str, Any] = {
-        key: (field.annotation, field)
-        for _, own in models
-        for key, field in own.model_fields.items()
-    }
-    if models:
-        fields["kind"] = (Literal[tuple(dict(models))], ModelSettings.model_fields["kind"])
-    section = create_model("AnyModelSettings", __base__=ModelSettings, **fields)
-    return create_model("AnySettings", __base__=Settings, model=(section, section()))
-
-
 def validate_settings(
-    values: Mapping[str, Any], *models: tuple[str, type[ModelSettings]]
+    values: Mapping[str, Any], model: type[ModelSettings] = ModelSettings
 ) -> Settings:
     """Validate settings that are given by dotted name. A value of None means the default."""
-    schema = settings_schema(*models)
-    known = schema().select(*Settings.model_fields)
+    known = setting_names(model)
     for name, value in values.items():
         if name not in known:
-            shown = _shortened(str(name))
-            raise InputError(f"unknown setting {shown}", _suggestion(shown, list(known)))
-        _check_printable(name, value)
+            raise unknown_setting(name, known)
+        check_printable(name, value)
     given = {name: value for name, value in values.items() if value is not None}
     if isinstance(stop_words := given.get("tokenize.stop_words"), str):
         given["tokenize.stop_words"] = read_stop_words(stop_words)
-    own = dict(models).get(str(given.get("model.kind", known["model.kind"])), ModelSettings)
-    defaults = {"export.level": own.can_post_process, **own.defaults}
+    defaults = {"export.level": "export.level" in model.takes, **model.defaults}
     if given.get("phrases.scoring") == "npmi":
         defaults["phrases.threshold"] = _NPMI_THRESHOLD
     if "tokenize.model" in given:
         defaults["tokenize.kind"] = "wordpiece"
-    settings = _parse(schema, defaults | given).with_model(own)
+    settings = _parse(model, defaults | given)
     if implied := _implied_defaults(settings):
-        settings = _parse(schema, defaults | implied | given).with_model(own)
+        settings = _parse(model, defaults | implied | given)
     settings.model.check(settings.export)
     _check_combination(settings)
     _check_tokenizer(settings)
     return settings
+
+
+def setting_names(model: type[ModelSettings]) -> list[str]:
+    """List the settings that a run of this model accepts."""
+    shared = [name for name in _DEFAULTS if not name.startswith("model.") and name != _RECORDED]
+    return [*shared, *(f"model.{key}" for key in model.model_fields)]
+
+
+def unknown_setting(name: object, known: Sequence[str]) -> InputError:
+    shown = shortened(str(name))
+    return InputError(f"unknown setting {shown}", _suggestion(shown, known))
+
+
+@cache
+def _schema(model: type[ModelSettings]) -> type[Settings]:
+    return create_model("SettingsOfModel", __base__=Settings, model=(model, model()))
 
 
 def _implied_defaults(settings: Settings) -> dict[str, Any]:
@@ -160,13 +163,13 @@ def _implied_defaults(settings: Settings) -> dict[str, Any]:
     return implied
 
 
-def _parse(schema: type[Settings], values: Mapping[str, Any]) -> Settings:
+def _parse(model: type[ModelSettings], values: Mapping[str, Any]) -> Settings:
     sections: dict[str, dict[str, Any]] = {}
     for name, value in values.items():
         section, key = name.split(".")
         sections.setdefault(section, {})[key] = value
     try:
-        return Settings(**dict(schema.model_validate(sections)))
+        return Settings(**dict(_schema(model).model_validate(sections)))
     except ValidationError as error:
         raise InputError("; ".join(map(_explain, error.errors()[:_PROBLEMS_SHOWN]))) from None
 
@@ -183,7 +186,7 @@ def _check_combination(settings: Settings) -> None:
     for key, needed in _NEEDED_INPUT.items():
         if getattr(source, key) and not getattr(source, needed):
             raise InputError(f"input.{key} needs input.{needed}")
-    if settings.model.reads_pairs and source.group_by:
+    if isinstance(settings.source, PairInput) and source.group_by:
         raise InputError(f"{settings.model.kind} reads pairs of texts", "unset input.group_by")
     if settings.substitution.pairs and settings.model.tokenizer_model:
         cause = f"{settings.model.kind} copies its teacher, which substitution does not change"
@@ -209,20 +212,20 @@ def _check_tokenizer(settings: Settings) -> None:
         raise InputError(cause, "take it from export.formats")
 
 
-def _check_printable(name: str, value: Any, depth: int = 0) -> None:
+def check_printable(name: str, value: Any, depth: int = 0) -> None:
     """Reject values that Python could neither show in a message nor store as JSON."""
     if isinstance(value, int) and abs(value) >= 10**_MOST_DIGITS:
         raise InputError(f"{name}: a number has over {_MOST_DIGITS} digits")
     if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
-        raise InputError(f"{name} should be in UTF-8, not '{_shortened(value)}'")
+        raise InputError(f"{name} should be in UTF-8, not '{shortened(value)}'")
     if isinstance(value, list | tuple | set | frozenset | dict):
         if depth == _DEEPEST:
             raise InputError(f"{name}: brackets are nested too deeply")
         for each in [*value, *value.values()] if isinstance(value, dict) else value:
-            _check_printable(name, each, depth + 1)
+            check_printable(name, each, depth + 1)
 
 
-def _shortened(text: str) -> str:
+def shortened(text: str) -> str:
     if len(text) <= _CHARACTERS_SHOWN:
         return text
     # Credentials are removed first, because a login that is cut in half would not be recognised.
@@ -252,4 +255,4 @@ def _explain(problem: Mapping[str, Any]) -> str:
     name = ".".join(problem["loc"][:2])
     rule = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     rule = rule.removeprefix("String ").split(", unable")[0].replace("valid tuple", "list")
-    return f"{name} {rule}, not {_shortened(repr(problem['input']))}"
+    return f"{name} {rule}, not {shortened(repr(problem['input']))}"

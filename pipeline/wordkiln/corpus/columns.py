@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wordkiln.config.settings import InputSettings, PairInput
+from wordkiln.config.sections import InputSettings, PairInput
 from wordkiln.corpus.nested import FieldPath, from_array, is_list, paths_in_schema
 from wordkiln.corpus.splits import decoding
 from wordkiln.errors import InputError

@@ -10,7 +10,8 @@ from functools import partial
 from urllib.parse import unquote
 
 from wordkiln.config.periods import Period, date_in_path
-from wordkiln.config.settings import InputSettings, Settings
+from wordkiln.config.sections import InputSettings, PairInput
+from wordkiln.config.settings import Settings
 from wordkiln.config.value_types import InputFormat
 from wordkiln.errors import InputError
 from wordkiln.storage import layout
@@ -207,4 +208,4 @@ class _Search:
 def input_settings(settings: Settings) -> list[str]:
     """The names of the settings that decide what is read from a run's files."""
     names = [f"input.{key}" for key in InputSettings.model_fields if key != "paths"]
-    return names + ["model.kind"] * settings.model.reads_pairs
+    return names + ["model.kind"] * isinstance(settings.source, PairInput)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import NamedTuple
 
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.columns import names_the_text
 from wordkiln.corpus.delimited import ParseError, split_rows
 from wordkiln.corpus.long_text import LongText

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
-from wordkiln.config.settings import InputSettings, PairInput
+from wordkiln.config.sections import InputSettings, PairInput
 from wordkiln.corpus.columns import Columns, choose_columns, dotted
 from wordkiln.corpus.long_json import as_python, parse_long
 from wordkiln.corpus.long_text import LongText

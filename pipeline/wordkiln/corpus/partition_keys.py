@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.columns import (
     fold_name,
 )

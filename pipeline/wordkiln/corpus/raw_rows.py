@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.columns import fold_name
 from wordkiln.corpus.files import format_of, partition_values
 from wordkiln.corpus.long_text import contiguous

@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Counts
-from wordkiln.config.settings import InputSettings, PairInput
+from wordkiln.config.sections import InputSettings, PairInput
 from wordkiln.corpus import splits
 from wordkiln.corpus.arrow_records import from_batches
 from wordkiln.corpus.coalescing import join_pieces

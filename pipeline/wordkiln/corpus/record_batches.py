@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus import splits
 from wordkiln.corpus.columns import TOKEN_LISTS, filters_by_date, key_names, without_nulls
 from wordkiln.corpus.long_json import as_python

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.arrow_records import read_parquet
 from wordkiln.corpus.csv_records import parse_csv
 from wordkiln.corpus.files import format_of

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from wordkiln.arrays import Doubles
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.gaps import SplitGaps
 from wordkiln.corpus.long_text import contiguous
 from wordkiln.corpus.reader import TableReader, read_blocks

@@ -14,7 +14,7 @@ from typing import TextIO, TypeVar
 
 import pyarrow as pa
 
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.files import format_of
 from wordkiln.corpus.long_text import LongText
 from wordkiln.errors import InputError

@@ -1,4 +1,4 @@
-"""What a stage declares, is given and returns. Each module of this package is one stage."""
+"""What a stage declares, is given and returns."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,6 @@ from wordkiln.storage.parts import Part
 from wordkiln.storage.pretrained import Pretrained
 from wordkiln.storage.stored_file import StoredFile
 from wordkiln.text.vocabulary import Vocabulary
-from wordkiln.training.footprint import Footprint
 from wordkiln.vectors.loading import Pinned
 from wordkiln.vectors.versions.version import Lineage
 
@@ -47,7 +46,9 @@ class Sizes(NamedTuple):
     settings: Settings
     vocabulary: Vocabulary
     tokens: int
-    footprint: Footprint
+    table_bytes: int  # of the model's parameters
+    checkpoint_bytes: int
+    version_bytes: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +62,8 @@ class Stage:
     settings: Callable[[Settings], Sequence[str]]  # the sections and keys that affect the result
     disk: Callable[[Sizes], float]  # about how many bytes its folder holds at most
     reads: Callable[[Settings], Sequence["Stage"]] = lambda _: ()
-    # The corpus files that it reads itself, as text or as records. This is called before any work.
-    sources: Callable[[Settings], Sequence[StoredFile]] = lambda _: ()
+    # Whether it reads the corpus itself. This is called before any work, and may refuse the run.
+    reads_corpus: Callable[[Settings], bool] = lambda _: False
     # Earlier vectors that it needs, as paths or CURRENT. The first that exists is its base model.
     builds_on: Callable[[Settings], Sequence[str]] = lambda _: ()
     shares_base: bool = False  # its result suits only a reader that has the same base model
@@ -75,6 +76,7 @@ class Stage:
     warm_up: Callable[[Settings], object] = lambda _: None
     defaults: Mapping[str, Any] = field(default_factory=dict)  # when its own command runs it
     chunks: ChunkType | None = None  # the kind of examples that it stores
+    version_files: Sequence[str] = ()  # files of its folder that each version gets a copy of
     makes_version: bool = False
 
     def select(self, settings: Settings) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wordkiln.config.settings import PairInput
+from wordkiln.config.sections import PairInput
 from wordkiln.corpus.columns import ANCHOR_COLUMNS, Source, as_text, dotted, fold_name
 from wordkiln.corpus.gaps import SplitGaps
 from wordkiln.corpus.long_text import contiguous

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts
 from wordkiln.config.periods import Period, date_at_start
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.columns import filters_by_date
 from wordkiln.corpus.gaps import SplitGaps
 from wordkiln.corpus.record_batches import Records

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from wordkiln.config.loading import plain, validate_settings
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.errors import InputError
 from wordkiln.evaluation.change import find_movers, measure_change, vocabulary_change
 from wordkiln.evaluation.comparison import compare_scores

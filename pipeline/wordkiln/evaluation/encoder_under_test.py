@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from wordkiln.arrays import Floats
-from wordkiln.config.settings import EvaluationSettings
+from wordkiln.config.sections import EvaluationSettings
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, in_context
 from wordkiln.text.analyser import to_arrow
 from wordkiln.vectors.encoders.encoder import Encoder, encode_batch

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.arrays import Counts, Doubles
-from wordkiln.config.settings import TokenizeSettings
+from wordkiln.config.sections import TokenizeSettings
 from wordkiln.evaluation.answers import Answers, Test
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
 from wordkiln.text.analyser import Analyser

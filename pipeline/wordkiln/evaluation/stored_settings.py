@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl
 
 from wordkiln.addresses import Remote, parse_remote, without_credentials
 from wordkiln.config.declared_columns import DeclaredColumns
-from wordkiln.config.settings import EvaluationSettings
+from wordkiln.config.sections import EvaluationSettings
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
 from wordkiln.vectors.versions.version import Version

@@ -10,7 +10,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from wordkiln.config.declared_columns import DeclaredColumns
-from wordkiln.config.settings import EvaluationSettings, InputSettings
+from wordkiln.config.sections import EvaluationSettings, InputSettings
 from wordkiln.corpus.files import find_files_at
 from wordkiln.corpus.word_lists import read_word_rows, read_words
 from wordkiln.errors import InputError

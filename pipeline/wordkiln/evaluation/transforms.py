@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wordkiln.arrays import Counts, Floats
-from wordkiln.config.settings import EvaluationSettings
+from wordkiln.config.sections import EvaluationSettings
 from wordkiln.corpus.word_lists import read_word_rows, read_words
 from wordkiln.errors import InputError
 from wordkiln.evaluation.api import Vectors, open_record

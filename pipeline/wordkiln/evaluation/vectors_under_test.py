@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Floats
-from wordkiln.config.settings import EvaluationSettings
+from wordkiln.config.sections import EvaluationSettings
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.tokenizers import lower, without_stretching
 from wordkiln.text.word_list import WordList, index_of

@@ -22,7 +22,7 @@ from wordkiln.training.stored_model import DivergenceError
 from wordkiln.vectors.loading import open_plain
 from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
 from wordkiln.workflow import runner
-from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.configuration import build_settings, without_foreign_keys
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +69,8 @@ def fit_model(
 
 def _train(values: Mapping[str, Any], engine: Engine) -> AnyVectors:
     if values.get("model.subsample") is None:
-        values = {**values, "model.subsample": _subsample_for(values, engine)}
+        suited = {**values, "model.subsample": _subsample_for(values, engine)}
+        values = without_foreign_keys(suited)
     return open_plain(runner.run("export", build_settings(values), engine).folder)
 
 

@@ -17,10 +17,9 @@ from wordkiln.storage.layout import require_outside_results
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.loading import load_from
+from wordkiln.vectors.versions.gate_results import GateResult, state_of
 from wordkiln.vectors.versions.publications import read_pointer
 from wordkiln.vectors.versions.version import Version, read_version
-from wordkiln.workflow.gates.checks import GateResult
-from wordkiln.workflow.publication.status import state_of
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from markupsafe import Markup
 import wordkiln
 from wordkiln.report.content import describe
 from wordkiln.report.subject import Report
-from wordkiln.workflow.gates.checks import show_number
+from wordkiln.vectors.versions.gate_results import show_number
 
 _ITEMS_SHOWN = 20  # of a setting that is a list
 

@@ -8,9 +8,9 @@ from typing import Any, Self
 from wordkiln.evaluation.comparison import Comparison
 from wordkiln.evaluation.suite import Suite
 from wordkiln.storage.manifest import CorpusStatistics
+from wordkiln.vectors.versions.gate_results import Check
 from wordkiln.vectors.versions.version import Lineage, Version
 from wordkiln.vectors.word_vectors import AnyVectors
-from wordkiln.workflow.gates.checks import Check
 
 
 @dataclass(frozen=True)

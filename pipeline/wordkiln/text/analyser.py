@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wordkiln.config.settings import TokenizeSettings
+from wordkiln.config.sections import TokenizeSettings
 from wordkiln.corpus.columns import TOKEN_LISTS
 from wordkiln.corpus.reader import split_lines, with_texts
 from wordkiln.errors import InputError

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Ids
-from wordkiln.config.settings import TokenizeSettings
+from wordkiln.config.sections import TokenizeSettings
 from wordkiln.corpus.columns import TOKEN_LISTS
 from wordkiln.corpus.long_text import contiguous
 from wordkiln.corpus.reader import with_texts

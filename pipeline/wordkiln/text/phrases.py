@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Counts, Doubles
-from wordkiln.config.settings import PhraseSettings
+from wordkiln.config.sections import PhraseSettings
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import open_parquet, write_parquet
 from wordkiln.text.token_block import TokenBlock

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import regex
 
-from wordkiln.config.settings import TokenizeSettings
+from wordkiln.config.sections import TokenizeSettings
 from wordkiln.errors import InputError
 
 # Maps a field to its tokens. A field is text between ASCII spaces. With a pattern, it is a line.

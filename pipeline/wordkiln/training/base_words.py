@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.arrays import Floats
-from wordkiln.models.text_tables.weighted_rows import base_vectors
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import open_parquet, write_parquet
 from wordkiln.storage.parts import Part, attempt_path
@@ -60,7 +59,7 @@ def with_base_words(fitted: FittedModel, base_model: Pinned, record: WordVectors
 
 def _absent_words(fitted: FittedModel, base_model: Pinned) -> Iterator[tuple[pa.Array, Floats]]:
     base, trained = (
-        base_vectors(base_model, fitted.settings.model),
+        fitted.model.base_vectors(base_model),
         fitted.model.vocabulary.word_list,
     )
     for start in range(0, len(base), WORDS_AT_ONCE):

@@ -4,7 +4,7 @@ import numpy as np
 
 from wordkiln.arrays import Floats
 from wordkiln.blas import one_blas_thread
-from wordkiln.config.settings import ExportSettings
+from wordkiln.config.sections import ExportSettings
 from wordkiln.training.model import Model
 from wordkiln.training.tables import Table, Tables
 

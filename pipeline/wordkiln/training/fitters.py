@@ -1,19 +1,18 @@
-"""The ways to fit a model, and what each needs. A model names its own in `Model.fitter`."""
+"""The two ways to fit a model, and what each needs."""
 
 import logging
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
-from wordkiln.config.settings import Settings, TrainSettings
+from wordkiln.config.sections import TrainSettings
+from wordkiln.config.settings import Settings
 from wordkiln.corpus.examples.example_files import Examples
-from wordkiln.engines.base import Engine
-from wordkiln.errors import NothingToLearnError
-from wordkiln.models.losses.windows import NO_WINDOWS
-from wordkiln.storage.lease import Lease
+from wordkiln.corpus.examples.sentences import no_contexts_left
+from wordkiln.corpus.stage import Job
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import StageResult
 from wordkiln.storage.parts import Part
@@ -22,16 +21,13 @@ from wordkiln.training.checkpoint import RoundRecord
 from wordkiln.training.fitted import FittedModel
 from wordkiln.training.footprint import Footprint
 from wordkiln.training.jit_warmup import compile_exchange, compile_step
-from wordkiln.training.model import SolvedModel, TrainedModel
+from wordkiln.training.model import SolvedModel, TrainedModel, model_class
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.planner import Workload, make_plan, round_size, smallest_plan, task_bytes
 from wordkiln.training.schedule import Plan
 from wordkiln.training.stored_model import cut_into_shards, write_shards
 from wordkiln.training.trainer import Trainer
 from wordkiln.training.warm_start import WarmStart
-from wordkiln.vectors.loading import Pinned
-from wordkiln.vectors.versions.version import Lineage
-from wordkiln.workflow.configuration import MODELS
 
 log = logging.getLogger(__name__)
 
@@ -41,20 +37,14 @@ class FitResult(StageResult):
     history: list[RoundRecord] = Field(default=[])
 
 
-@dataclass(frozen=True)
-class FitJob:
-    settings: Settings
-    source: ModelSource
-    examples: Examples
-    base_model: Pinned | None
-    lineage: Lineage  # of the whole run
-    folder: Location
-    engine: Engine
-    lease: Lease
+class Fit(NamedTuple):
+    summary: str  # for the log
+    shards: list[Part]
+    result: FitResult
 
 
 class Fitter(ABC):
-    """A way to fit a model. Its methods receive only the models that name it as their fitter."""
+    """A way to fit a model. Its methods receive only the models that `fitter_for` gives it."""
 
     warm_starts: ClassVar[bool] = False  # if so, a version also stores the model's tables
     uses_replicas: ClassVar[bool] = False
@@ -64,8 +54,8 @@ class Fitter(ABC):
         """Name the settings that affect the result, besides the model's own."""
 
     @abstractmethod
-    def fit(self, model: Any, job: FitJob) -> tuple[str, list[Part], FitResult]:
-        """Fit the model. Return a summary for the log, the model's shards, and the result."""
+    def fit(self, model: Any, source: ModelSource, examples: Examples, job: Job) -> Fit:
+        """Fit the model. Tasks build their own copy of it from `source`."""
 
     @abstractmethod
     def footprint(
@@ -88,7 +78,7 @@ class RoundFitter(Fitter):
 
     warm_starts = uses_replicas = True
 
-    def fit(self, model: TrainedModel, job: FitJob) -> tuple[str, list[Part], FitResult]:
+    def fit(self, model: TrainedModel, source: ModelSource, examples: Examples, job: Job) -> Fit:
         settings, warm = job.settings.train, None
         if job.base_model:
             warm = WarmStart.plan(job.base_model, model, job.settings, job.lineage)
@@ -98,16 +88,16 @@ class RoundFitter(Fitter):
         elif settings.keep_base_words or settings.base_rate < 1:
             log.warning("train: train.keep_base_words and train.base_rate need train.warm_start")
         where = (job.folder, job.engine, job.lease)
-        final = Trainer(model, job.source, settings, job.examples, *where, warm).run()
+        final = Trainer(model, source, settings, examples, *where, warm).run()
         losses = [record.loss for record in final.history if record.loss is not None]
         if not losses:
-            raise NothingToLearnError(f"train: {NO_WINDOWS[0]}", NO_WINDOWS[1])
+            raise no_contexts_left("train")
         counts: dict[str, Any] = {"epochs": settings.epochs, "rounds": len(final.history)}
         for name in ("tokens", "examples", "bytes_uploaded"):
             counts[name] = sum(getattr(record, name) for record in final.history)
         start = f"from {losses[0]:.4f} to " if losses[1:] else ""
         result = FitResult(plan=final.plan, history=final.history, **final.counts | counts)
-        return f"loss {start}{losses[-1]:.4f}", final.parts, result
+        return Fit(f"loss {start}{losses[-1]:.4f}", final.parts, result)
 
     def settings(self, settings: Settings) -> list[str]:
         """A memory limit may shorten the rounds, so it counts when it is set."""
@@ -151,14 +141,14 @@ class SolverFitter(Fitter):
     def settings(self, settings: Settings) -> list[str]:
         return ["train.seed"]
 
-    def fit(self, model: SolvedModel, job: FitJob) -> tuple[str, list[Part], FitResult]:
+    def fit(self, model: SolvedModel, source: ModelSource, examples: Examples, job: Job) -> Fit:
         kind, train = model.settings.kind, job.settings.train
         if train.warm_start:
             log.warning("train: %s is computed directly, with no warm start", kind)
-        task = partial(_solve, job.source, job.examples, train.seed, job.folder)
-        entries = sum(part.examples for part in job.examples.parts)
+        task = partial(_solve, source, examples, train.seed, job.folder)
+        entries = sum(part.examples for part in examples.parts)
         result = FitResult.model_validate({"examples": entries})
-        return f"{kind} from {entries:,} entries", job.engine.run_alone(task, "train"), result
+        return Fit(f"{kind} from {entries:,} entries", job.engine.run_alone(task, "train"), result)
 
     def footprint(
         self, model: SolvedModel, settings: Settings, replicas: int, size: Workload
@@ -168,11 +158,9 @@ class SolverFitter(Fitter):
         return replace(usual, task=task, least_task=task, replica=usual.tables)
 
 
-FITTERS = {"rounds": RoundFitter(), "solver": SolverFitter()}
-
-
 def fitter_for(settings: Settings) -> Fitter:
-    return FITTERS[MODELS[settings.model.kind].fitter]
+    is_trained = issubclass(model_class(settings.model.kind), TrainedModel)
+    return RoundFitter() if is_trained else SolverFitter()
 
 
 def _solve(source: ModelSource, matrix: Examples, seed: int, folder: Location) -> list[Part]:

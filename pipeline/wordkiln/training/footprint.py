@@ -33,11 +33,7 @@ class Footprint:
         vectors = 4 * words * exported_width(model, export)
         formats = {"parquet", *export.formats}
         copies = sum(_TEXT_BYTES if name.endswith(("text", "projector")) else 1 for name in formats)
-        version = vectors * copies
-        if model.settings.has_subwords:
-            version += 4 * (model.estimated_tables[0].rows - words) * model.dim
-        if "fasttext_binary" in formats:
-            version += 4 * (settings.sections()["model"]["buckets"] + 2 * words) * model.dim
+        version = vectors * copies + model.subword_bytes(formats)
         return cls(
             tables, vocabulary_bytes(model), vocabulary_bytes(model), tables, version, vectors
         )

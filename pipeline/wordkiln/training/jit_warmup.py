@@ -5,14 +5,13 @@ from typing import Any, cast
 import numpy as np
 import pyarrow as pa
 
-from wordkiln.config.settings import ModelSettings
+from wordkiln.config.model_settings import ModelSettings
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.exchange import Deltas, Download
 from wordkiln.training.merge import merge
-from wordkiln.training.model import TrainedModel
+from wordkiln.training.model import TrainedModel, build_model
 from wordkiln.training.tables import Table
-from wordkiln.workflow.configuration import build_model
 
 
 def compile_step(settings: ModelSettings) -> None:
@@ -21,9 +20,11 @@ def compile_step(settings: ModelSettings) -> None:
     settings = settings.model_copy(update={"subsample": 0})
     model = cast(TrainedModel, build_model(settings, vocabulary))
     tables = {each.name: allocate_rows(max(1, each.rows), each.columns) for each in model.tables()}
-    columns = model.examples[0].storage()[0]
+    chunks = model.examples_stage().chunks
+    assert chunks
+    columns = chunks.storage()[0]
     chunk = pa.table([[_example(kind, model.dim)] for kind in columns.types], schema=columns)
-    model.step(tables, model.examples[0].from_table(chunk), 1e-3, 0)
+    model.step(tables, chunks.from_table(chunk), 1e-3, 0)
 
 
 def compile_exchange() -> None:

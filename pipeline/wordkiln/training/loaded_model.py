@@ -5,19 +5,19 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from wordkiln.config.settings import TrainSettings
+from wordkiln.config.sections import TrainSettings
 from wordkiln.errors import InputError
+from wordkiln.families import MODELS
 from wordkiln.storage.layout import weights_path
 from wordkiln.storage.location import Address, Location
 from wordkiln.text.analyser import Text
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training import weight_files
-from wordkiln.training.model import Model
+from wordkiln.training.model import Model, model_class
 from wordkiln.training.tables import Tables
 from wordkiln.vectors.versions.listed_files import TEXT_FILES, require_as_listed
 from wordkiln.vectors.versions.version import Version, following_pointer
-from wordkiln.workflow.configuration import MODELS
 
 Kind = TypeVar("Kind", bound=Model)
 
@@ -47,7 +47,8 @@ def open_version(path: Address, kind: type[Kind]) -> LoadedModel[Kind]:
 def read_model(version: Version, kind: type[Kind]) -> LoadedModel[Kind]:
     require_as_listed(version, *TEXT_FILES)
     found = version.setting("model", "kind")
-    suitable = {name: each for name, each in MODELS.items() if issubclass(each, kind)}
+    classes = {name: model_class(name) for name in MODELS}
+    suitable = {name: model for name, model in classes.items() if issubclass(model, kind)}
     if found not in suitable:
         wanted = " or ".join(suitable)
         advice = f"give the folder of a {wanted} version, or train with model.kind = {wanted}"

@@ -1,26 +1,31 @@
 """What a model declares. Callers use this interface, and never ask which model they have."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
 from wordkiln.arrays import Counts, Floats, Ids
-from wordkiln.config.settings import ModelSettings
+from wordkiln.config.model_settings import ModelSettings
+from wordkiln.config.settings import Settings
 from wordkiln.corpus.examples.distinct_ids import DistinctIds, positions
-from wordkiln.corpus.examples.example_files import Chunk, ChunkType
-from wordkiln.models.counts.cooccurrence import Cooccurrences
+from wordkiln.corpus.examples.example_files import Chunk
+from wordkiln.corpus.stage import Stage
+from wordkiln.corpus.stages.vocabulary import VOCABULARY
+from wordkiln.families import import_model
 from wordkiln.text.subwords import Ngrams
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.tables import Table, Tables
+from wordkiln.vectors.loading import Pinned
+from wordkiln.vectors.word_vectors import AnyVectors
 
 Batches = Callable[[], Iterable[tuple[Ids, Floats]]]  # a pass over some words and their vectors
 POOL_DRAWS_A_WORD = 0.5  # the size of a replica's noise pool, for each word of its working set
-Matrix = Callable[[], Iterable[Cooccurrences]]  # each call starts a new pass over the entries
+Matrix = Callable[[], Iterable[Any]]  # each call starts a new pass over the chunks of examples
 
 
 class NoisePool(NamedTuple):
@@ -53,13 +58,22 @@ class Model(ABC):
     """
 
     settings_class: ClassVar[type[ModelSettings]] = ModelSettings
-    examples: ClassVar[tuple[ChunkType, ...]]  # the chunk types it accepts, the default first
-    fitter: ClassVar[str]  # its name in `training.fitters`
+    stages: ClassVar[tuple[Stage, ...]] = ()  # its family's own, in the order in which they run
     library: ClassVar[str | None] = None  # what fitting needs of the extra `transformers`
     needs_contexts: ClassVar[bool] = True  # it learns nothing from a word that is alone on its line
 
     def __init__(self, settings: ModelSettings, vocabulary: Vocabulary) -> None:
         self.settings, self.vocabulary = settings, vocabulary
+
+    @classmethod
+    def examples_stage(cls) -> Stage:
+        """The stage that stores the model's usual examples, and the held-out ones."""
+        return cls.stages[-1] if cls.stages else VOCABULARY
+
+    @classmethod
+    def training_stage(cls, settings: Settings) -> Stage:
+        """The stage whose examples this run trains on."""
+        return cls.examples_stage()
 
     @abstractmethod
     def tables(self) -> list[Table]:
@@ -70,6 +84,10 @@ class Model(ABC):
 
     def check(self) -> list[str]:
         """Raise if these settings cannot work with the vocabulary. Return any warnings."""
+        return []
+
+    def advice(self, settings: Settings) -> list[str]:
+        """Return warnings about how these settings suit the corpus."""
         return []
 
     @cached_property
@@ -85,6 +103,14 @@ class Model(ABC):
     def subwords(self) -> tuple[Ngrams, Ids] | None:
         """The n-grams, and the bucket of each row of `word` that follows the words."""
         return None
+
+    def subword_bytes(self, formats: Collection[str]) -> int:
+        """About how much the n-grams add to a version with these formats."""
+        return 0
+
+    def base_vectors(self, base: Pinned) -> AnyVectors:
+        """Return the vectors that a warm start from this base model begins with."""
+        return base.open_plain()
 
     def working_set(self, ids: DistinctIds, noise: NoisePool | None = None) -> "WorkingSet[Self]":
         """Select the rows that some words need. By default, a sparse table has a row per word."""
@@ -124,7 +150,6 @@ class WorkingSet(Generic[Kind]):
 class TrainedModel(Model):
     """A model that is trained by gradient steps."""
 
-    fitter = "rounds"
     # Each replica always trains on the same files, so that few replicas change the same rows.
     pins_files: ClassVar[bool] = False
     merge_frequency: ClassVar[float] = 1  # a factor on the usual number of rounds
@@ -132,6 +157,8 @@ class TrainedModel(Model):
     token_cost: ClassVar[float] = 1  # about how many times as long as in skip-gram a token takes
     own_metric_names: ClassVar[tuple[str, ...]] = ()
     layout: ClassVar[tuple[str, ...]] = ("kind", "dim")  # a warm start needs these to be equal
+    # The settings of its stages that change what it learns. A shortened warm run needs them equal.
+    objective: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def loss_limit(self) -> float:
@@ -191,10 +218,7 @@ class TrainedModel(Model):
 
 
 class SolvedModel(Model):
-    """A model that one task computes directly from the whole co-occurrence matrix."""
-
-    fitter = "solver"
-    examples = (Cooccurrences,)
+    """A model that one task computes directly from all its examples."""
 
     @abstractmethod
     def solve(self, matrix: Matrix, seed: int) -> Tables: ...
@@ -207,3 +231,11 @@ class SolvedModel(Model):
         asked, words = self.settings.dim, len(self.vocabulary)
         warning = f"model.dim is {asked}, but {words} words allow only {self.dim}"
         return [warning] if self.dim != asked else []
+
+
+def model_class(kind: str) -> type[Model]:
+    return cast(type[Model], import_model(kind))
+
+
+def build_model(settings: ModelSettings, vocabulary: Vocabulary) -> Model:
+    return model_class(settings.kind)(settings, vocabulary)

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from wordkiln.config.settings import ModelSettings
+from wordkiln.config.model_settings import ModelSettings
 from wordkiln.storage.location import Location
 from wordkiln.text.vocabulary import Vocabulary, stamp
-from wordkiln.training.model import Model
-from wordkiln.workflow.configuration import build_model
+from wordkiln.training.model import Model, build_model
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from wordkiln.config.settings import TrainSettings
+from wordkiln.config.sections import TrainSettings
 from wordkiln.kernels.table_layout import padded_width
 from wordkiln.storage.parts import Part
 from wordkiln.training.exchange import row_bytes

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wordkiln.arrays import Doubles
-from wordkiln.config.settings import TrainSettings
+from wordkiln.config.sections import TrainSettings
 from wordkiln.storage.parts import Part
 
 _FINAL_RATE_SHARE = 1e-4

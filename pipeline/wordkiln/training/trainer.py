@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
 
-from wordkiln.config.settings import TrainSettings
+from wordkiln.config.sections import TrainSettings
 from wordkiln.corpus.examples.example_files import Examples
 from wordkiln.engines.base import Engine
 from wordkiln.storage.lease import Lease

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import pyarrow as pa
 
+from wordkiln.config.value_types import LARGEST_WINDOW
 from wordkiln.engines.base import Engine
 from wordkiln.storage.layout import weights_path
 from wordkiln.storage.location import Location
@@ -59,8 +60,9 @@ class VersionFiles:
         """Return each task's folder with its files. Each attempt writes a folder of its own."""
         export, values = self.fitted.settings.export, self.fitted.settings.sections()
         recorded = values["model"] | values["train"] | values["vocabulary"]
-        recorded["window"] = self.fitted.settings.model.radius
-        header = Arguments(*(recorded[key] for key in Arguments._fields))
+        if recorded.get("window") == "all":
+            recorded["window"] = LARGEST_WINDOW
+        header = Arguments(**{key: recorded[key] for key in Arguments._fields if key in recorded})
         catalog = writers(export.spark_columns, header)
         # The text formats take longest, so they start first.
         names = sorted({"parquet", *export.formats}, key=lambda name: ("text" not in name, name))

@@ -10,10 +10,9 @@ from typing import Self, cast
 import numpy as np
 
 from wordkiln.arrays import Floats, Ids
-from wordkiln.config.settings import ExportSettings, InputSettings, Settings, TrainSettings
+from wordkiln.config.sections import ExportSettings, InputSettings, TrainSettings
+from wordkiln.config.settings import Settings
 from wordkiln.errors import InputError
-from wordkiln.models.counts.cooccurrence import Cooccurrences
-from wordkiln.models.text_tables.weighted_rows import base_vectors
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, pack
 from wordkiln.storage.row_blocks import LARGEST_IN_MEMORY
@@ -23,13 +22,12 @@ from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training import weight_files
 from wordkiln.training.base_rate import BaseRate
 from wordkiln.training.exported import exported_width
-from wordkiln.training.model import TrainedModel
+from wordkiln.training.model import TrainedModel, model_class
 from wordkiln.training.stored_model import Shard
 from wordkiln.training.tables import Tables
 from wordkiln.vectors.loading import Pinned
 from wordkiln.vectors.versions.version import ExportResult, Lineage, Version, read_version
 from wordkiln.vectors.word_vectors import AnyVectors
-from wordkiln.workflow.configuration import MODELS
 
 log = logging.getLogger(__name__)
 
@@ -38,21 +36,15 @@ _LARGEST_NUMBER = 100  # trained vectors stay near 1, and counts do not
 # These say whether the base vectors are word vectors, sums or concatenations.
 ADOPTION_SETTINGS = ("export.vector",)
 _SEQUENCE_SETTINGS = ("input.group_by", "input.order_by", "input.session_gap")
-_PAIR_SETTINGS = (
-    "input.positive_column",
-    "input.negative_column",
-    "input.label_column",
-    "input.labels",
-)
 
 
 def inherits_tables(settings: Settings, base: Version | None) -> bool:
     """Whether the base model has the same table layout. If not, only its vectors are used."""
     if settings.train.adapts or (base and ExportResult.of(base.manifest).base_words):
         return False  # the tables are in another space than the exported vectors, or lack words
-    if getattr(settings.model, "base_weighting", None) not in (None, "mean"):
+    if settings.model.reweights_base:
         return False
-    keys = set(cast(type[TrainedModel], MODELS[settings.model.kind]).layout)
+    keys = set(cast(type[TrainedModel], model_class(settings.model.kind)).layout)
     earlier = base.section("model", type(settings.model)) if base else None
     own = settings.model.model_dump(include=keys)
     return bool(earlier and earlier.model_dump(include=keys) == own)
@@ -82,13 +74,11 @@ def _has_same_objective(settings: Settings, model: TrainedModel, base: Version) 
     """Compare the settings that decide the examples and the loss. All are in the fingerprint."""
     names = [
         *_SEQUENCE_SETTINGS,
-        *(("input.column", *_PAIR_SETTINGS) if settings.model.reads_pairs else ()),
+        *model.objective,
         "tokenize",
         "substitution" if settings.substitution.pairs else "substitution.pairs",
         "phrases" if settings.phrases.enabled else "phrases.enabled",
     ]
-    if Cooccurrences in model.examples:
-        names += ["cooccurrence.symmetric", "cooccurrence.weights"]
     sections = ("input", "tokenize", "substitution", "phrases", "cooccurrence")
     stored = {name: base.section(name, type(getattr(settings, name))) for name in sections}
     is_same_model = base.section("model", type(settings.model)) == settings.model
@@ -134,8 +124,8 @@ class WarmStart:
         version, corpus = read_version(source.location), lineage.listing
         if version and version.analyser.settings.rules != settings.tokenize.rules:
             log.warning(
-                "train: the base model has tokenize.rules = %d, so the words that are now spelled "
-                "differently start anew, and all epochs run",
+                "train: the base model has edition %d of the tokenizer's rules, so the words that "
+                "are now spelled differently start anew, and all epochs run",
                 version.analyser.settings.rules,
             )
         did_as_much = version and version.section("train", TrainSettings).epochs >= full
@@ -160,7 +150,7 @@ class WarmStart:
         self, model: TrainedModel, rate: float
     ) -> tuple[dict[str, int], BaseRate | None]:
         """Count the kept, new and retired words. If `rate` is below 1, also find the kept rows."""
-        base, index = base_vectors(self.source, model.settings), model.vocabulary.word_list
+        base, index = model.base_vectors(self.source), model.vocabulary.word_list
         is_kept = np.zeros(len(index) + 1, np.bool_)  # the last is for unknown words
         for start in range(0, len(base), WORDS_AT_ONCE):
             is_kept[index.find(base.words[start : start + WORDS_AT_ONCE])] = True
@@ -209,7 +199,7 @@ class WarmStart:
 
     def adopt(self, model: TrainedModel, tables: Tables) -> None:
         """Set the tables so that the model's exported vectors are about the base vectors."""
-        base, index = base_vectors(self.source, model.settings), model.vocabulary.word_list
+        base, index = model.base_vectors(self.source), model.vocabulary.word_list
 
         def batches() -> Iterator[tuple[Ids, Floats]]:
             is_done = np.zeros(len(index), np.bool_)  # a word that is listed twice keeps its first

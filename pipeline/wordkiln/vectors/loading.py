@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from numbers import Integral
 
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.errors import InputError, WordkilnError
 from wordkiln.models.language.bilm import BiLm
 from wordkiln.storage.archives import locate

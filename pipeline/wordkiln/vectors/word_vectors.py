@@ -12,7 +12,7 @@ import regex
 from typing_extensions import TypeVar
 
 from wordkiln.arrays import Counts, Floats
-from wordkiln.config.settings import InputSettings, TokenizeSettings
+from wordkiln.config.sections import InputSettings, TokenizeSettings
 from wordkiln.errors import UnknownWordError
 from wordkiln.models.language.bilm import BiLm
 from wordkiln.models.language.character_cnn import CharacterCnn

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from wordkiln.config.settings import CURRENT, Settings
+from wordkiln.config.sections import CURRENT
+from wordkiln.config.settings import Settings
 from wordkiln.errors import InputError
 from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Location
@@ -57,7 +58,7 @@ def _tokenizer(place: Location, settings: Settings) -> dict[str, Any]:
     if analyser.pieces:
         own = analyser.settings.model_dump(include={"kind", "lowercase", "pieces"})
         return {f"tokenize.{key}": value for key, value in own.items()}
-    if settings.model.keeps_words_of != "base":
+    if settings.model.vocabulary_needs.keeps_words_of != "base":
         return {}
-    stored = analyser.settings.model_dump(exclude={"sentences", "model", "pieces"})
+    stored = analyser.settings.model_dump(exclude={"sentences", "model", "pieces", "rules"})
     return {f"tokenize.{key}": value for key, value in stored.items()}

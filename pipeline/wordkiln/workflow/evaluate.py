@@ -23,9 +23,9 @@ from wordkiln.report.page import render
 from wordkiln.report.subject import Decision, Report, Subject
 from wordkiln.storage.stored_file import unchanged
 from wordkiln.training.fitters import fitter_for
+from wordkiln.training.model import model_class
 from wordkiln.vectors.loading import load_from, open_plain, vocabulary_for
 from wordkiln.vectors.versions.version import METRICS, REPORT, Version, write_json
-from wordkiln.workflow.configuration import MODELS
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Evaluation:
             "changed": [file.changed_ns for file in files],  # a build may keep size and time
         }
         # The names of the metrics that this run will have.
-        names = fitter_for(settings).held_out_names(MODELS[settings.model.kind])
+        names = fitter_for(settings).held_out_names(model_class(settings.model.kind))
         held_out = (f"held_out.{name}" for name in names)
         sizes = ("words", "dimensions", "zero_vectors", "tokens", "coverage")
         self.metric_names = [*self.suite.metric_names(), *held_out, *sizes]

@@ -1,12 +1,14 @@
 """Writes a version: the vectors in each format, the model's weights, and their origin."""
 
 import logging
+import shutil
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from wordkiln.config.settings import CURRENT, Settings
+from wordkiln.config.sections import CURRENT
+from wordkiln.config.settings import Settings
 from wordkiln.corpus.examples.held_out import WithHeldOut
 from wordkiln.corpus.stage import Artifacts, Job, Outcome, Stage
 from wordkiln.corpus.stages.phrases import PHRASES
@@ -15,14 +17,15 @@ from wordkiln.corpus.stages.vocabulary import VOCABULARY
 from wordkiln.errors import InputError
 from wordkiln.storage.parts import Part
 from wordkiln.storage.staging import commit_parts, staging_folder
-from wordkiln.text import substitution, wordpiece
+from wordkiln.text import wordpiece
 from wordkiln.training.base_words import stage_base_words
 from wordkiln.training.document_vectors import write_document_vectors
 from wordkiln.training.exported import exported_width
 from wordkiln.training.fitted import FittedModel
 from wordkiln.training.fitters import fitter_for
+from wordkiln.training.model import model_class
 from wordkiln.training.model_source import ModelSource
-from wordkiln.training.stage import TRAIN, usual_examples_stage
+from wordkiln.training.stage import TRAIN
 from wordkiln.training.version_files import VersionFiles, stage_vectors
 from wordkiln.vectors.alignment import ANCHORS, best_rotation, mean_cosine, shared_rows
 from wordkiln.vectors.loading import Pinned
@@ -34,10 +37,8 @@ log = logging.getLogger(__name__)
 
 
 def fitted_model(settings: Settings, inputs: Artifacts) -> FittedModel:
-    stage, model = (
-        usual_examples_stage(settings),
-        ModelSource.of(settings.model, inputs[VOCABULARY].folder),
-    )
+    stage = model_class(settings.model.kind).examples_stage()
+    model = ModelSource.of(settings.model, inputs[VOCABULARY].folder)
     inputs[VOCABULARY].require_intact(wordpiece.FILE_NAME)
     phrases = inputs[PHRASES].folder if PHRASES in inputs else None
     examples, held_out = (
@@ -78,11 +79,7 @@ def _export(job: Job) -> Outcome:
     write_json(job.folder / SETTINGS, settings)
     parts += [Part.checksummed(job.folder, name) for name in (Lineage.file_name, SETTINGS)]
     parts.append(Part.written(job.folder, METRICS))
-    if swapped := job.inputs.get(SUBSTITUTION):
-        (job.folder / substitution.FILE_NAME).write_text(
-            (swapped.folder / substitution.FILE_NAME).read_text()
-        )
-        parts.append(Part.checksummed(job.folder, substitution.FILE_NAME))
+    parts += _copy_version_files(job)
     if metrics["zero_vectors"]:
         log.warning("export: words with a vector of zeros: %d", metrics["zero_vectors"])
     summary = "words {words:,}, dimensions {dimensions}".format_map(metrics)
@@ -93,6 +90,17 @@ def _export(job: Job) -> Outcome:
         result.base_words = base_words.size
         summary += f", words that only the base model has {base_words.size:,}"
     return Outcome(summary, parts, job.inputs[TRAIN].manifest.account, result)
+
+
+def _copy_version_files(job: Job) -> list[Part]:
+    parts = []
+    for stage, artifact in job.inputs.items():
+        for path in stage.version_files:
+            artifact.require_intact(path)
+            with (artifact.folder / path).open() as source, (job.folder / path).create() as copy:
+                shutil.copyfileobj(source, copy)
+            parts.append(Part.checksummed(job.folder, path))
+    return parts
 
 
 def prepare_export(
@@ -147,7 +155,9 @@ def _aligns_to(settings: Settings) -> list[str]:
 
 def _reads(settings: Settings) -> list[Stage]:
     optional = {SUBSTITUTION: settings.substitution.pairs, PHRASES: settings.phrases.enabled}
-    return [*filter(optional.get, optional), VOCABULARY, usual_examples_stage(settings), TRAIN]
+    model = model_class(settings.model.kind)
+    with_files = [stage for stage in model.stages if stage.version_files]
+    return [*filter(optional.get, optional), VOCABULARY, *with_files, model.examples_stage(), TRAIN]
 
 
 EXPORT = Stage(
@@ -158,6 +168,6 @@ EXPORT = Stage(
     settings=lambda _: ["export"],
     reads=_reads,
     builds_on=_aligns_to,
-    disk=lambda sizes: sizes.footprint.version,
+    disk=lambda sizes: sizes.version_bytes,
     makes_version=True,
 )

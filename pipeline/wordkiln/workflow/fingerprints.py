@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from wordkiln.config.settings import CURRENT, Settings
+from wordkiln.config.sections import CURRENT
+from wordkiln.config.settings import Settings
 from wordkiln.corpus.stage import Stage
 from wordkiln.errors import InputError
 from wordkiln.storage.archives import locate
@@ -23,6 +24,7 @@ from wordkiln.vectors.loading import Pinned, is_standalone, pin
 from wordkiln.vectors.versions.publications import read_pointer
 from wordkiln.vectors.versions.version import Lineage, fingerprint_of, read_version, version_folders
 from wordkiln.workflow.publication.registry import Registry
+from wordkiln.workflow.training_files import corpus_files
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,19 @@ def upstream(stage: Stage, settings: Settings) -> list[Stage]:
     return [*dict.fromkeys(earlier), stage]
 
 
+def files_behind(stage: Stage, settings: Settings) -> list[StoredFile]:
+    """List the corpus's files, if this stage or an earlier one reads them."""
+    readers = [earlier for earlier in upstream(stage, settings) if earlier.reads_corpus(settings)]
+    return corpus_files(settings) if readers else []
+
+
 def survey(stage: Stage, settings: Settings, checksums: Checksums | None = None) -> Targets:
     """A target for each stage of `upstream`. Nothing is written."""
     output, damage = Registry.of(settings).location, cache(_damage)  # a version is read once
     checksums = checksums or Checksums(output)
-    stages = upstream(stage, settings)
-    sources = {each: checksums.add_to(each.sources(settings)) for each in stages}
+    corpus = checksums.add_to(files_behind(stage, settings))
     for repeats in (True, False):
-        targets = _Survey(settings, output, sources, repeats, damage).of(stage)
+        targets = _Survey(settings, output, corpus, repeats, damage).of(stage)
         running = (each for each in targets.values() if each.runs)
         bases = {each.stage.name: each.base_model for each in running if each.base_model}
         if not (stuck := [name for name, base in bases.items() if damage(base.location)]):
@@ -94,14 +101,15 @@ class _Survey:
 
     settings: Settings
     output: Location
-    sources: Mapping[Stage, Sequence[StoredFile]]
+    corpus: Sequence[StoredFile]
     repeats: bool
     damage: Callable[[Location], Location | None]
 
     def _identified(self, last: Stage, afresh: Collection[Stage] = ()) -> dict[Stage, Target]:
         targets: dict[Stage, Target] = {}
         for stage in upstream(last, self.settings):
-            inputs, sources = stage.reads(self.settings), self.sources[stage]
+            inputs = stage.reads(self.settings)
+            sources = self.corpus if stage.reads_corpus(self.settings) else ()
             pretrained = stage.pretrained(self.settings)
             revision = {"pretrained.revision": pretrained.revision} if pretrained else {}
             identity = {

@@ -22,10 +22,11 @@ from wordkiln.storage.stored_file import Listing
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.checkpoint import Checkpoint
 from wordkiln.training.fitters import FitResult
+from wordkiln.training.model import build_model
 from wordkiln.training.stage import TRAIN, examples_stage
 from wordkiln.vectors.versions.publications import read_pointer
 from wordkiln.vectors.versions.version import Lineage, Version
-from wordkiln.workflow.configuration import build_model
+from wordkiln.workflow.configuration import require_effect
 from wordkiln.workflow.evaluate import Evaluation
 from wordkiln.workflow.export import EXPORT
 from wordkiln.workflow.fingerprints import Target, Targets, survey
@@ -65,6 +66,7 @@ class Forecast:
 
 
 def forecast(settings: Settings) -> Forecast:
+    require_effect(settings, EXPORT)
     evaluation, folder = Evaluation(settings), Registry.of(settings)
     folder.state()  # refuses what `run` would
     output = folder.location
@@ -77,7 +79,7 @@ def forecast(settings: Settings) -> Forecast:
     tokens = int(vocabulary.counts.sum()) + vocabulary.unknown_tokens
     examples = targets[examples_stage(settings)].artifact
     needs = footprint_of(model, settings, _replicas(settings, targets[TRAIN], output), examples)
-    sizes = Sizes(settings, vocabulary, tokens, needs)
+    sizes = Sizes(settings, vocabulary, tokens, needs.tables, needs.checkpoints, needs.version)
     steps = [
         Step(stage.name, each.runs, _why(each, output), round(stage.disk(sizes)) * each.runs)
         for stage, each in targets.items()

@@ -21,14 +21,20 @@ from wordkiln.training.checkpoint import Checkpoint
 from wordkiln.training.fitters import FitResult
 from wordkiln.training.stage import TRAIN
 from wordkiln.vectors.versions.version import Lineage, StageRecord, Version
-from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.configuration import build_settings, require_effect
 from wordkiln.workflow.evaluate import Evaluation
-from wordkiln.workflow.fingerprints import Target, Targets, recipe_of, survey, upstream
+from wordkiln.workflow.fingerprints import (
+    Target,
+    Targets,
+    files_behind,
+    recipe_of,
+    survey,
+)
 from wordkiln.workflow.publication.publish import Publisher
 from wordkiln.workflow.publication.registry import Registry
 from wordkiln.workflow.resource_checks import require_trainable
 from wordkiln.workflow.run_result import RunResult
-from wordkiln.workflow.stages import STAGES
+from wordkiln.workflow.stages import all_stages
 
 log = logging.getLogger(__name__)
 
@@ -49,11 +55,11 @@ def run_all(settings: Settings, engine: Engine) -> RunResult:
 
 def _run(stage_name: str, settings: Settings, engine: Engine) -> tuple[Artifact, RunResult | None]:
     settings = settings.with_table_version()
-    stage, output = STAGES[stage_name], Registry.of(settings)
+    stage, output = all_stages()[stage_name], Registry.of(settings)
     # Bad input is refused before anything is written, and before any wait.
+    require_effect(settings, stage)
     evaluation = Evaluation(settings) if stage.makes_version else None
-    for each in upstream(stage, settings):
-        each.sources(settings)
+    files_behind(stage, settings)
     with output.writing(60 * settings.output.wait_minutes) as lease:
         checksums = Checksums(output.location)
         for _ in range(_TRIES):
@@ -123,7 +129,7 @@ def _lineage(settings: Settings, targets: Targets, artifacts: Artifacts) -> Line
             record.losses = [each.loss for each in FitResult.of(artifact.manifest).history]
         stages[stage.name] = record
     files = [file for target in targets.values() for file in target.sources]
-    usual = build_settings({}).select("model")
+    usual = build_settings({"model.kind": settings.model.kind}).select("model")
     changed = [name for name, value in settings.select("model").items() if value != usual[name]]
     return Lineage(
         recipe=recipe_of(targets),

@@ -17,7 +17,13 @@ from wordkiln.training.stage import TRAIN
 from wordkiln.training.stored_model import DivergenceError
 from wordkiln.vectors.loading import Pinned
 from wordkiln.workflow import runner
-from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.configuration import (
+    build_settings,
+    foreign_keys,
+    idle_stage_settings,
+    require_effect,
+    without_foreign_keys,
+)
 from wordkiln.workflow.evaluate import Evaluation, require_metric
 from wordkiln.workflow.export import EXPORT, fitted_model, keeps_base_words, prepare_export
 from wordkiln.workflow.fingerprints import survey
@@ -48,9 +54,8 @@ def sweep(
     if "run.engine" in grid:
         raise InputError("a sweep runs on one engine", "take run.engine out of the grid")
     points = [dict(zip(grid, each, strict=True)) for each in product(*grid.values())]
-    first = build_settings({**values, **points[0]}).with_table_version()
-    shared = {**values, "input.version": first.input.version}  # so that a table is read once
-    trials = [build_settings(shared | point) for point in points]
+    trials = _trial_settings(values, points)
+    first = trials[0]
     metric = metric or Suite.read(first.evaluation, first.input).default_metric()
     if metric is None:
         raise InputError(
@@ -66,7 +71,7 @@ def sweep(
     for number, (point, settings) in enumerate(zip(points, trials, strict=True), 1):
         shown = ", ".join(f"{name}={value}" for name, value in point.items())
         log.info("sweep: trial %d/%d: %s", number, size, shown)
-        trial: dict[str, Any] = {"settings": settings.select(*point)}
+        trial: dict[str, Any] = {"settings": dict.fromkeys(point) | settings.select(*point)}
         trial |= dict.fromkeys(("score", "coverage", "overall", "seconds", "metrics"))
         try:
             trial["seconds"], trial["metrics"] = _train_and_measure(settings, engine)
@@ -83,6 +88,30 @@ def sweep(
     if last_error and not any(each["metrics"] for each in results):
         raise last_error
     return metric, best_first(results, metric)
+
+
+def _trial_settings(
+    values: Mapping[str, Any], points: Sequence[Mapping[str, Any]]
+) -> list[Settings]:
+    """Validate each trial. In a grid of several models, each takes the keys that it has."""
+    by_trial = [{**values, **point} for point in points]
+    idle = [_idle_keys(trial) for trial in by_trial]
+    idle_in_all = set.intersection(*idle)  # these stay, so that they are refused
+    trials = []
+    table_version = None
+    for trial, unused in zip(by_trial, idle, strict=True):
+        taken = {name: value for name, value in trial.items() if name not in unused - idle_in_all}
+        taken["input.version"] = taken.get("input.version") or table_version
+        settings = build_settings(taken).with_table_version()
+        table_version = settings.input.version  # so that a table is read once
+        require_effect(settings, TRAIN)
+        trials.append(settings)
+    return trials
+
+
+def _idle_keys(values: Mapping[str, Any]) -> set[str]:
+    settings = build_settings(without_foreign_keys(values))
+    return {*foreign_keys(values), *idle_stage_settings(settings)}
 
 
 def _train_and_measure(settings: Settings, engine: Engine) -> tuple[float, dict[str, Any]]:

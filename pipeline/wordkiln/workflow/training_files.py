@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from wordkiln.config.settings import CURRENT, EvaluationSettings, Settings
+from wordkiln.config.sections import CURRENT, EvaluationSettings
+from wordkiln.config.settings import Settings
 from wordkiln.config.toml_parsing import BeyondLimitsError, parse_toml
 from wordkiln.corpus.files import checked_corpus, find_files
 from wordkiln.errors import InputError

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from wordkiln.config.durations import seconds_in
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.coalescing import join_pieces
 from wordkiln.corpus.columns import key_names
 from wordkiln.corpus.events import order_values as values

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from wordkiln.arrays import Counts
 from wordkiln.config.durations import seconds_in
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.events.rows import group_columns, sort_columns
 
 _START = pa.timestamp("us", "UTC")

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.arrays import Counts
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.arrow_records import from_batches
 from wordkiln.corpus.coalescing import join_pieces
 from wordkiln.corpus.columns import Columns, choose_typed_columns

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from wordkiln.arrays import Counts, Ids
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
+from wordkiln.errors import NothingToLearnError
 from wordkiln.storage.parquet import bit_packed
 from wordkiln.text.token_ids import Sentences, shuffle_words
 
@@ -72,3 +73,11 @@ def to_table(sentences: Sentences) -> pa.Table:
     gaps = known_before - np.repeat(words.offsets[:-1], np.diff(gap_offsets))
     columns = [words.to_arrow(), Sentences(gap_offsets, gaps.astype(np.int32)).to_arrow()]
     return pa.table(columns, schema=SCHEMA)
+
+
+def no_contexts_left(stage: str) -> NothingToLearnError:
+    return NothingToLearnError(
+        f"{stage}: no two words of the vocabulary are left on one line",
+        "give a document or paragraph a line, lower vocabulary.min_count, or set "
+        "model.subsample = 0",
+    )

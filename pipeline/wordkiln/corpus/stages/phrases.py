@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Doubles
-from wordkiln.config.settings import PhraseSettings, Settings
+from wordkiln.config.sections import PhraseSettings
+from wordkiln.config.settings import Settings
+from wordkiln.corpus.pair_counts import Entries, Sharding, add_up
 from wordkiln.corpus.stage import Job, Outcome, Stage
 from wordkiln.corpus.stages.substitution import words_stage
 from wordkiln.corpus.stages.token_cache import TokensResult
 from wordkiln.corpus.stages.word_counts import count_words, group_files
-from wordkiln.models.counts import cooccurrence
-from wordkiln.models.counts.cooccurrence import Entries, Sharding
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.text import phrases
@@ -106,13 +106,11 @@ class _PairCounter:
             pairs = Entries(codes[:-1], codes[1:], np.ones(len(codes) - 1, np.int64))
             within_line = np.ones(len(pairs.sums), np.bool_)
             within_line[block.lines.offsets[1:-1] - 1] = False
-            yield from self.sharding.split(
-                cooccurrence.add_up([pairs.take(within_line)], _MOST_WAITING)
-            )
+            yield from self.sharding.split(add_up([pairs.take(within_line)], _MOST_WAITING))
 
     def shortlist(self, _: int, pieces: Iterable[Entries]) -> tuple[Entries, int]:
         """The pairs that may pass, whatever the count of types turns out to be, and all pairs."""
-        words, pairs = Vocabulary.cached(self.folder), cooccurrence.add_up(pieces, _MOST_WAITING)
+        words, pairs = Vocabulary.cached(self.folder), add_up(pieces, _MOST_WAITING)
         known = np.maximum(pairs.words, pairs.contexts) < len(words)
         frequent = pairs.take(known & (pairs.sums >= self.settings.min_count))
         best_scores = self.score(frequent, words, types=2 * self.tokens)

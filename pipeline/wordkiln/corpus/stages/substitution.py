@@ -10,11 +10,11 @@ import numpy as np
 from wordkiln.arrays import Counts
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.stage import Job, Outcome, Stage
+from wordkiln.corpus.stages.document_ids import DocumentIds
 from wordkiln.corpus.stages.token_cache import TokensResult
 from wordkiln.corpus.stages.tokenize import TOKENIZE
 from wordkiln.corpus.stages.wordpiece import pieces_folder, tokenizer_stages
 from wordkiln.errors import InputError
-from wordkiln.models.doc2vec.document_ids import DocumentIds
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.text.analyser import Analyser
@@ -135,5 +135,6 @@ SUBSTITUTION = Stage(
     revision=1,
     settings=lambda _: ["substitution"],
     reads=_reads,
+    version_files=[FILE_NAME],
     disk=lambda sizes: 2.3 * sizes.tokens,
 )

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
+from wordkiln.config.sections import PairInput
 from wordkiln.corpus.events.rows import Findings
 from wordkiln.corpus.events.shuffle import map_sequences
 from wordkiln.corpus.files import input_settings
@@ -29,7 +30,6 @@ from wordkiln.storage.parquet import write_parquet
 from wordkiln.storage.parts import Part, discard
 from wordkiln.text.token_block import LONGEST_TOKEN
 from wordkiln.text.wordpiece import WordPiece
-from wordkiln.workflow.training_files import corpus_files
 
 log = logging.getLogger(__name__)
 
@@ -152,7 +152,7 @@ def _from_table(job: Job) -> list[Tokenized]:
 
 def _writer(job: Job) -> TokenWriter:
     settings = job.settings.tokenize
-    if job.settings.model.reads_pairs:  # each text of a pair is one line
+    if isinstance(job.settings.source, PairInput):  # each text of a pair is one line
         settings = settings.model_copy(update={"sentences": False})
     return TokenWriter(job.settings.source, settings, job.folder, pieces_folder(job))
 
@@ -168,6 +168,6 @@ TOKENIZE = Stage(
     revision=4,
     settings=lambda settings: (*input_settings(settings), "tokenize"),
     reads=tokenizer_stages,
-    sources=corpus_files,
+    reads_corpus=lambda _: True,
     disk=lambda sizes: (20 if sizes.settings.input.group_by else 2.3) * sizes.tokens,
 )

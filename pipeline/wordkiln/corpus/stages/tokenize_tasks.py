@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from wordkiln.config.settings import InputSettings, TokenizeSettings
+from wordkiln.config.sections import InputSettings, TokenizeSettings
 from wordkiln.corpus import splits as cutting
 from wordkiln.corpus.gaps import GapsBySplit, SplitGaps
 from wordkiln.corpus.reader import TableReader, read_blocks

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Ids
+from wordkiln.config.model_settings import VocabularyNeeds
 from wordkiln.config.settings import Settings
 from wordkiln.config.value_types import LARGEST_WINDOW
 from wordkiln.corpus.examples import held_out, sentences
@@ -69,7 +70,7 @@ def _build_vocabulary(job: Job) -> Outcome:
             "tokenizer suits the language" if pieces else "text has spaces between words",
         )
     counts = Counter(distinct_words=distinct, words=len(words), tokens=tokens)
-    if job.settings.model.embeds_texts:  # its examples are not lines
+    if not job.settings.model.vocabulary_needs.encodes_lines:
         counts["tokens_outside_vocabulary"] = tokens - known
         counts["text_checksum"] = sum(job.engine.map(_checksum_of_texts, files))
         statistics = statistics.without_tokens(outside_vocabulary=tokens - known)
@@ -129,12 +130,18 @@ def _kept_words(job: Job, pieces: WordPiece | None) -> pa.StringArray | None:
                 base.location,
             )
         return words
-    return pieces.tokens if pieces and job.settings.model.keeps_words_of == "tokenizer" else None
+    needs = job.settings.model.vocabulary_needs
+    return pieces.tokens if pieces and needs.keeps_words_of == "tokenizer" else None
 
 
 def _builds_on(settings: Settings) -> list[str]:
     start = settings.train.warm_start
-    return [start] if start and settings.model.keeps_words_of == "base" else []
+    return [start] if start and settings.model.vocabulary_needs.keeps_words_of == "base" else []
+
+
+def _settings(settings: Settings) -> list[str]:
+    is_usual = settings.model.vocabulary_needs == VocabularyNeeds()
+    return ["vocabulary"] if is_usual else ["vocabulary", "model.kind"]
 
 
 def _require_words(job: Job, words: Vocabulary, distinct: int, tokens: int) -> None:
@@ -225,7 +232,7 @@ VOCABULARY = Stage(
     run=_build_vocabulary,
     revision=5,
     chunks=sentences.SentenceChunk,
-    settings=lambda settings: ["vocabulary"] + ["model.kind"] * settings.model.embeds_texts,
+    settings=_settings,
     reads=lambda settings: (*tokenizer_stages(settings), tokens_stage(settings)),
     builds_on=_builds_on,
     disk=lambda sizes: 2.8 * sizes.tokens,

@@ -11,10 +11,8 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts, StageResult
 from wordkiln.storage.parts import Part
 from wordkiln.storage.pretrained import Pretrained
-from wordkiln.storage.stored_file import StoredFile
 from wordkiln.text.wordpiece import FILE_NAME, WordPiece, train_wordpiece
 from wordkiln.vectors.loading import analyser_at
-from wordkiln.workflow.training_files import corpus_files
 
 log = logging.getLogger(__name__)
 
@@ -65,10 +63,10 @@ def _settings(settings: Settings) -> list[str]:
     return [*input_settings(settings), "tokenize.pieces", "tokenize.lowercase", "tokenize.markup"]
 
 
-def _sources(settings: Settings) -> list[StoredFile]:
+def _reads_corpus(settings: Settings) -> bool:
     if settings.tokenize.kind != "wordpiece":
         raise InputError("the wordpiece stage needs tokenize.kind = wordpiece")
-    return [] if settings.tokenizer_model else corpus_files(settings)
+    return not settings.tokenizer_model
 
 
 def _builds_on(settings: Settings) -> list[str]:
@@ -83,7 +81,7 @@ WORDPIECE = Stage(
     run=_choose_tokenizer,
     revision=1,
     settings=_settings,
-    sources=_sources,
+    reads_corpus=_reads_corpus,
     builds_on=_builds_on,
     pretrained=lambda settings: (
         Pretrained.find(name, FILE_NAME) if (name := settings.tokenizer_model) else None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from wordkiln.config.settings import TrainSettings
+from wordkiln.config.sections import TrainSettings
 from wordkiln.engines.base import Capacity
 
 # Platforms set the maximum to thousands, so only a small one says how large the cluster will be.

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 import pyarrow as pa
 
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.columns import ColumnError
 from wordkiln.corpus.events.rows import EventReader
 from wordkiln.corpus.events.sequences import to_sequences

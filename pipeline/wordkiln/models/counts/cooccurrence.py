@@ -1,6 +1,6 @@
 """Entries of the co-occurrence matrix: partial sums while counting, and Parquet rows after."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
+from wordkiln.corpus.pair_counts import Entries, scramble
 from wordkiln.kernels.cooccurrence import LINE_END, count_rows
 from wordkiln.storage.parquet import bit_packed
 from wordkiln.text.token_ids import Sentences
@@ -66,34 +67,6 @@ class Cooccurrences(NamedTuple):
         return Cooccurrences(*new, self.counts)
 
 
-class Entries(NamedTuple):
-    """Entries that are being counted. The sums are integers, so they add up in any order."""
-
-    words: Ids
-    contexts: Ids
-    sums: Counts
-
-    @staticmethod
-    def join(pieces: Sequence["Entries"]) -> "Entries":
-        none = Entries(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.int64))
-        return Entries(*map(np.concatenate, zip(none, *pieces, strict=True)))
-
-    def take(self, places: NDArray[np.intp] | NDArray[np.bool_]) -> "Entries":
-        return Entries(self.words[places], self.contexts[places], self.sums[places])
-
-    def to_table(self) -> pa.Table:
-        counts = (self.sums / _UNIT).astype(np.float32)
-        return pa.table([self.words, self.contexts, counts], schema=SCHEMA)
-
-    def sample(self, share: float) -> NDArray[np.bool_]:
-        """Flag this fraction of the entries, in symmetric pairs, but never over half of a row."""
-        low, high = np.minimum(self.words, self.contexts), np.maximum(self.words, self.contexts)
-        chosen = _scramble(~high, low) < share * 2.0**64
-        in_row = np.bincount(self.words)
-        loses_most = 2 * np.bincount(self.words[chosen], minlength=len(in_row)) > in_row
-        return np.asarray(chosen & ~loses_most[self.words])
-
-
 @dataclass(frozen=True)
 class Window:
     radius: int
@@ -121,60 +94,15 @@ def join_lines(columns: Iterable[pa.ChunkedArray]) -> Ids:
     return np.concatenate(pieces)
 
 
-@dataclass(frozen=True)
-class Sharding:
-    """Words go to shards round-robin, so that each shard gets both frequent and rare words.
-
-    The first `spread` words are too frequent for one task, so their rows are split by context.
-    """
-
-    shards: int
-    spread: int
-
-    @staticmethod
-    def for_counts(counts: Counts, shards: int) -> "Sharding":
-        return Sharding(shards, spread=int((counts > counts.sum() / (4 * shards)).sum()))
-
-    def split(self, entries: Entries) -> Iterator[tuple[int, Entries]]:
-        shard = (entries.words + entries.contexts * (entries.words < self.spread)) % self.shards
-        # NumPy sorts narrow integers by radix.
-        order = np.argsort(shard.astype(np.min_scalar_type(self.shards)), kind="stable")
-        ends = np.cumsum(np.bincount(shard))
-        for number, places in enumerate(np.split(order, ends[:-1])):
-            if len(places):
-                yield number, entries.take(places)
+def to_table(entries: Entries) -> pa.Table:
+    counts = (entries.sums / _UNIT).astype(np.float32)
+    return pa.table([entries.words, entries.contexts, counts], schema=SCHEMA)
 
 
-def add_up(pieces: Iterable[Entries], most_waiting: int) -> Entries:
-    """Sum equal entries. The result is shuffled, in an order that depends only on the entries."""
-    held: list[Entries] = []
-    waiting = 0  # entries that have arrived since the last merge
-    for piece in pieces:
-        held.append(piece)
-        waiting += len(piece.sums)
-        if waiting > most_waiting:
-            held, waiting = [_merge(held)], 0
-    return _merge(held)
-
-
-def _merge(pieces: Sequence[Entries]) -> Entries:
-    """One sort by a one-to-one hash both brings equal entries together and shuffles the rest."""
-    entries = Entries.join(pieces)
-    if not len(entries.sums):
-        return entries
-    keys = _scramble(entries.words, entries.contexts)
-    order = np.argsort(keys)
-    keys = keys[order]
-    starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
-    firsts = order[starts]
-    sums = np.add.reduceat(entries.sums[order], starts)
-    return Entries(entries.words[firsts], entries.contexts[firsts], sums)
-
-
-def _scramble(high: Ids, low: Ids) -> NDArray[np.uint64]:
-    """Hash each pair of 32-bit numbers with SplitMix64's finaliser, which is invertible."""
-    bits = high.astype(np.uint64) << np.uint64(32) | low.astype(np.uint64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
-    return np.asarray(bits ^ (bits >> np.uint64(31)), np.uint64)
+def sample(entries: Entries, share: float) -> NDArray[np.bool_]:
+    """Flag this fraction of the entries, in symmetric pairs, but never over half of a row."""
+    words, contexts, _ = entries
+    chosen = scramble(~np.maximum(words, contexts), np.minimum(words, contexts)) < share * 2.0**64
+    in_row = np.bincount(words)
+    loses_most = 2 * np.bincount(words[chosen], minlength=len(in_row)) > in_row
+    return np.asarray(chosen & ~loses_most[words])

@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 
 from wordkiln.arrays import Counts, Ids
+from wordkiln.config.model_settings import ContextSettings
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.examples.example_files import write_examples
 from wordkiln.corpus.examples.held_out import HeldOut, WithHeldOut
+from wordkiln.corpus.pair_counts import Entries, Sharding, add_up
 from wordkiln.corpus.stage import Job, Outcome, Sizes, Stage
 from wordkiln.corpus.stages.vocabulary import VOCABULARY
 from wordkiln.errors import InputError
 from wordkiln.models.counts import cooccurrence
-from wordkiln.models.counts.cooccurrence import Entries, Sharding, Window
+from wordkiln.models.counts.cooccurrence import Window
 from wordkiln.storage.chunks import ChunkReader
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, pack
@@ -89,6 +91,8 @@ def _build_matrix(job: Job) -> Outcome:
 
 def _window(settings: Settings) -> Window:
     counting = settings.cooccurrence
+    if not isinstance(settings.model, ContextSettings):
+        raise InputError(f"{settings.model.kind} has no window", "set model.kind to glove")
     return Window(settings.model.radius, counting.symmetric, counting.weights == "harmonic")
 
 
@@ -137,14 +141,14 @@ class _Counter:
         return lru_cache(1)(lambda parts: cooccurrence.join_lines(map(read, parts)))
 
     def write(self, shard: int, pieces: Iterable[Entries]) -> list[Part]:
-        summed = cooccurrence.add_up(pieces, self.most_waiting)
+        summed = add_up(pieces, self.most_waiting)
         if not len(summed.sums):
             return []
-        held = summed.sample(self.held_out_share)
+        held = cooccurrence.sample(summed, self.held_out_share)
         size = max(_SMALLEST_CHUNK, math.ceil(len(held) / _CHUNKS_A_SHARD))
         parts = []
         for use, chosen in (("examples", ~held), ("held_out", held)):
-            table = summed.take(chosen).to_table()
+            table = cooccurrence.to_table(summed.take(chosen))
             chunks = (table.slice(start, size) for start in range(0, len(table), size))
             stem = f"matrix/use={use}/shard-{shard:06d}"
             parts += write_examples(self.folder, stem, cooccurrence.Cooccurrences, chunks, use)

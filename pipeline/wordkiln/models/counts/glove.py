@@ -6,16 +6,18 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from wordkiln.config.settings import ExportSettings, ModelSettings
+from wordkiln.config.model_settings import FixedContextSettings
+from wordkiln.config.sections import ExportSettings
 from wordkiln.config.value_types import Number
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.kernels.glove import train_entries
 from wordkiln.models.counts.cooccurrence import Cooccurrences
+from wordkiln.models.counts.cooccurrence_stage import COOCCURRENCE
 from wordkiln.training.model import Loss, NoisePool, TrainedModel, WorkingSet
 from wordkiln.training.tables import State, Table, Tables
 
 
-class GloVeSettings(ModelSettings):
+class GloVeSettings(FixedContextSettings):
     defaults = {
         "model.window": 10,
         "train.epochs": 15,
@@ -23,7 +25,7 @@ class GloVeSettings(ModelSettings):
         "export.vector": "sum",
         "export.formats": (*ExportSettings().formats, "glove_text"),
     }
-    has_context_vectors = True
+    takes = ("export.vector",)
 
     x_max: Number = Field(default=10, gt=0, le=1e12)
     """In GloVe, a co-occurrence entry with at least this count has full weight."""
@@ -34,7 +36,8 @@ class GloVeSettings(ModelSettings):
 class GloVe(TrainedModel):
     settings: GloVeSettings
     settings_class = GloVeSettings
-    examples = (Cooccurrences,)
+    stages = (COOCCURRENCE,)
+    objective = ("cooccurrence.symmetric", "cooccurrence.weights")
     pins_files = True  # a shard holds whole rows of the matrix, so only contexts are shared
 
     def tables(self) -> list[Table]:

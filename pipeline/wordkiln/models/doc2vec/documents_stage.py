@@ -18,12 +18,12 @@ from wordkiln.corpus.examples import held_out
 from wordkiln.corpus.examples.example_files import write_examples
 from wordkiln.corpus.examples.held_out import HeldOut, WithHeldOut
 from wordkiln.corpus.stage import Job, Outcome, Stage
+from wordkiln.corpus.stages.document_ids import DocumentIds
 from wordkiln.corpus.stages.phrases import tokens_stage
 from wordkiln.corpus.stages.tokenize import TOKENIZE
 from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.engines.buckets import by_bucket
 from wordkiln.models.doc2vec import examples as documents
-from wordkiln.models.doc2vec.document_ids import DocumentIds
 from wordkiln.models.doc2vec.examples import DocumentLines
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import CorpusStatistics

@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 
 from wordkiln.arrays import Floats
-from wordkiln.config.settings import TrainSettings
+from wordkiln.config.sections import TrainSettings
 from wordkiln.kernels.table_layout import allocate_rows
+from wordkiln.models.doc2vec.documents_stage import DOCUMENTS
 from wordkiln.models.doc2vec.examples import DocumentLines
 from wordkiln.models.losses.predictive import WindowModel, WindowSettings
 from wordkiln.models.losses.windows import Windows
@@ -21,9 +22,9 @@ from wordkiln.training.tables import Table, Tables
 
 class Doc2VecSettings(WindowSettings):
     defaults = {"train.epochs": 10}
-    takes_softmax = False
-    can_post_process = True
+    takes = ("export.level",)
 
+    loss: Literal["negative", "hierarchical"] = "negative"
     architecture: Literal["dbow", "dm"] = "dbow"
     """How doc2vec predicts a word: from the document alone (`dbow`), or with its context (`dm`)."""
     train_words: bool = True
@@ -33,7 +34,7 @@ class Doc2VecSettings(WindowSettings):
 class Doc2Vec(WindowModel):
     settings: Doc2VecSettings
     settings_class = Doc2VecSettings
-    examples = (DocumentLines,)
+    stages = (DOCUMENTS,)
     layout = (*WindowModel.layout, "architecture", "train_words")
     pins_files = True
     merge_frequency = 4  # documents of different replicas relate only through the merged rows

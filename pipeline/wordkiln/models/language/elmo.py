@@ -14,7 +14,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from wordkiln.arrays import Floats, Ids
-from wordkiln.config.settings import ExportSettings, ModelSettings
+from wordkiln.config.model_settings import ContextSettings
+from wordkiln.config.sections import ExportSettings
 from wordkiln.config.value_types import Integer, Number, as_names
 from wordkiln.corpus.examples.distinct_ids import NONE, DistinctIds
 from wordkiln.corpus.examples.sentences import SentenceChunk
@@ -41,14 +42,13 @@ Filters = Annotated[
 ]
 
 
-class ElmoSettings(ModelSettings):
+class ElmoSettings(ContextSettings):
     defaults = {
         "model.dim": 128,
         "model.window": 48,
         "train.epochs": 3,
         "train.learning_rate": 0.004,
     }
-    takes_whole_lines = True
     follows_base = Shape._fields
 
     cells: Integer = Field(default=256, ge=1, le=16_384)

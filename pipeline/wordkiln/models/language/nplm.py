@@ -16,6 +16,7 @@ import numpy as np
 from pydantic import Field
 
 from wordkiln.arrays import Floats, Ids
+from wordkiln.config.model_settings import FixedContextSettings
 from wordkiln.config.value_types import Integer, Number
 from wordkiln.corpus.examples.sentences import SentenceChunk
 from wordkiln.kernels.bags import add_to_bags
@@ -35,7 +36,7 @@ _SPREAD = 0.1
 HIDDEN_RATE = 0.2
 
 
-class NplmSettings(LossSettings):
+class NplmSettings(LossSettings, FixedContextSettings):
     defaults = {
         "model.window": 4,
         "model.dim": 64,

@@ -13,8 +13,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from wordkiln.arrays import Doubles, Floats, Ids
-from wordkiln.corpus.examples.example_files import ChunkType
-from wordkiln.corpus.examples.sentences import SentenceChunk
 from wordkiln.text.token_ids import Sentences
 from wordkiln.training.model import TrainedModel
 from wordkiln.training.tables import Table, Tables
@@ -55,7 +53,6 @@ class Scorer:
 
 
 class WordPredictor(TrainedModel):
-    examples: ClassVar[tuple[ChunkType, ...]] = (SentenceChunk,)
     own_metric_names: ClassVar[tuple[str, ...]] = ("perplexity",)
 
     @property

@@ -8,17 +8,15 @@ import numpy as np
 from pydantic import Field
 
 from wordkiln.arrays import Counts, Floats, Ids
-from wordkiln.config.settings import ExportSettings, ModelSettings
+from wordkiln.config.model_settings import ContextSettings
 from wordkiln.config.value_types import Integer, Number
-from wordkiln.errors import InputError
 from wordkiln.models.losses.windows import Windows
 from wordkiln.training.model import NoisePool
 
 Bags = tuple[Counts, Ids]  # (offsets, rows), where a word's input is the mean of several rows
 
 
-class LossSettings(ModelSettings):
-    takes_softmax: ClassVar[bool] = True
+class LossSettings(ContextSettings):
     # This many windows use each set of noise words, whose rows then enter the cache only once.
     noise_uses: ClassVar[int] = 8
 
@@ -28,11 +26,6 @@ class LossSettings(ModelSettings):
     """The number of noise words for each window, in negative sampling."""
     noise_exponent: Number = Field(default=0.75, ge=-2, le=2)
     """Negative sampling draws noise words in proportion to their count to this power."""
-
-    def check(self, export: ExportSettings) -> None:
-        if self.loss == "softmax" and not self.takes_softmax:
-            raise InputError(f"{self.kind} takes model.loss negative or hierarchical, not softmax")
-        super().check(export)
 
 
 class Update(NamedTuple):

@@ -8,9 +8,10 @@ import numpy as np
 from pydantic import Field
 
 from wordkiln.arrays import Bits, Floats, Ids
+from wordkiln.config.sections import TrainSettings
+from wordkiln.config.settings import Settings
 from wordkiln.config.value_types import Number
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
-from wordkiln.corpus.examples.example_files import ChunkType
 from wordkiln.corpus.examples.sentences import SentenceChunk
 from wordkiln.kernels.sampling import keep_thresholds
 from wordkiln.models.losses import LOSSES
@@ -21,6 +22,7 @@ from wordkiln.training.model import NoisePool, TrainedModel, WorkingSet
 from wordkiln.training.tables import Table, Tables
 
 _LEAST_USUAL_KEPT = 0.25  # about half of natural text is kept
+_SMALL_CORPUS = 3_000_000  # tokens
 _CONTEXTS_AT_ONCE = 1 << 22
 
 
@@ -73,17 +75,14 @@ class PredictiveModel(TrainedModel):
 
 
 class WindowSettings(LossSettings):
-    takes_whole_lines = True
-
     subsample: Number = Field(default=1e-4, ge=0, lt=1)
-    """Subsample words whose frequency is above this fraction. 0 keeps all. `nplm` ignores it."""
+    """Subsample words whose frequency is above this fraction. 0 keeps all."""
 
 
 class WindowModel(PredictiveModel):
     """The word2vec family."""
 
     settings: WindowSettings
-    examples: ClassVar[tuple[ChunkType, ...]] = (SentenceChunk, Windows)
 
     def tables(self) -> list[Table]:
         words, dim = len(self.vocabulary), self.dim
@@ -103,6 +102,23 @@ class WindowModel(PredictiveModel):
         advice = "with so small a vocabulary, raise model.subsample or set it to 0"
         warning = f"subsampling keeps only {kept:.0%} of the tokens; {advice}"
         return [warning] if kept < _LEAST_USUAL_KEPT else []
+
+    def advice(self, settings: Settings) -> list[str]:
+        """Point to the preset for small corpora, if the user has changed nothing that it raises."""
+        tokens = int(self.vocabulary.counts.sum()) + self.vocabulary.unknown_tokens
+        usual = WindowSettings()
+        is_untuned = (
+            self.settings.window == usual.window
+            and self.settings.subsample == usual.subsample
+            and settings.train.epochs == TrainSettings().epochs
+        )
+        if tokens >= _SMALL_CORPUS or not is_untuned or settings.train.warm_start:
+            return []
+        preset = "events" if settings.input.group_by else "small"
+        return [
+            f"the defaults suit a corpus far larger than these {tokens:,} tokens; start from the "
+            f"preset that `wordkiln init {preset}` prints"
+        ]
 
     def batches(
         self, tables: Tables, chunk: SentenceChunk | Windows, rate: float, seed: int

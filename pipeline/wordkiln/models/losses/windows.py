@@ -6,17 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.arrays import Bits, Ids
-from wordkiln.config.settings import ModelSettings
+from wordkiln.config.model_settings import ContextSettings
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.kernels.sampling import draw_windows, subsample_sentences
 from wordkiln.storage.parquet import COMPRESSED
 from wordkiln.text.token_ids import Sentences
 
 SCHEMA = pa.schema([("center", pa.int32()), ("contexts", pa.list_(pa.int32()))])
-NO_WINDOWS = (
-    "no two words of the vocabulary are left on one line",
-    "give a document or paragraph a line, lower vocabulary.min_count, or set model.subsample = 0",
-)
 
 
 def subsample(sentences: Sentences, keep: Bits, seed: int) -> Sentences:
@@ -32,7 +28,7 @@ class Windows(NamedTuple):
     contexts: Ids
 
     @staticmethod
-    def draw(kept: Sentences, model: ModelSettings, seed: int, alone: bool = False) -> "Windows":
+    def draw(kept: Sentences, model: ContextSettings, seed: int, alone: bool = False) -> "Windows":
         """With `alone`, a word without neighbours also gets a window."""
         return Windows(*draw_windows(*kept, model.radius, model.window != "all", alone, seed))
 

@@ -13,41 +13,27 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from wordkiln.arrays import Counts, Floats
-from wordkiln.config.value_types import Integer, Number
 from wordkiln.kernels.bags import average_bags
 from wordkiln.kernels.text_means import descend_texts
+from wordkiln.models.text_tables.settings import (
+    MOST_NEGATIVES,
+    ContrastiveSettings,
+)
 from wordkiln.models.text_tables.text_pairs import TextPairs, hash_texts
-from wordkiln.models.text_tables.text_table import TextTable, TextTableSettings
+from wordkiln.models.text_tables.text_pairs_stage import TEXT_PAIRS
+from wordkiln.models.text_tables.text_table import TextTable
 from wordkiln.training.model import Loss
 from wordkiln.training.tables import Tables
 from wordkiln.vectors.neighbours import row_norms
-
-MOST_NEGATIVES = 7  # of one pair
-
-
-class ContrastiveSettings(TextTableSettings):
-    defaults = {
-        "model.dim": 256,
-        "vocabulary.min_count": 2,
-        "train.epochs": 6,
-        "train.learning_rate": 0.3,
-    }
-    reads_pairs = True
-    keeps_words_of = "base"
-
-    batch: Integer = Field(default=512, ge=2, le=4096)
-    """In `contrastive`, the pairs of one step. Each pair's texts are negatives for the others."""
-    temperature: Number = Field(default=0.1, ge=0.01, le=10)
-    """In `contrastive`, cosines are divided by this. A lower one stresses the nearest negatives."""
 
 
 class Contrastive(TextTable):
     settings: ContrastiveSettings
     settings_class = ContrastiveSettings
-    examples = (TextPairs,)
+    stages = (TEXT_PAIRS,)
+    objective = ("input.column", *ContrastiveSettings.takes)
 
     def loss_limit(self) -> float:
         return 2 / self.settings.temperature + math.log(2 * self.settings.batch * MOST_NEGATIVES)

@@ -24,9 +24,14 @@ from wordkiln.corpus.examples.held_out import HeldOut, WithHeldOut
 from wordkiln.corpus.stage import Job, Outcome, Stage
 from wordkiln.corpus.stages.vocabulary import VOCABULARY
 from wordkiln.errors import InputError
-from wordkiln.models.text_tables.teacher_stage import TEACHER, TeacherResult, read_vectors
+from wordkiln.models.text_tables.teacher_stage import (
+    TEACHER,
+    TeacherResult,
+    distilled_settings,
+    read_vectors,
+)
+from wordkiln.models.text_tables.text_table import weighted_base_vectors
 from wordkiln.models.text_tables.text_targets import TextTargets
-from wordkiln.models.text_tables.weighted_rows import base_vectors
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path, pack
 from wordkiln.text import wordpiece
@@ -154,7 +159,7 @@ class _Writer:
 
     def _base_texts(self, base: Pinned, texts: pa.StringArray) -> Floats:
         """The texts' unit vectors, from the rows that the model will take over."""
-        found: WordVectors = base_vectors(base, self.settings.model)
+        found: WordVectors = weighted_base_vectors(base, distilled_settings(self.settings))
         require_dimensions(base, found.dim, self.settings.model.dim)
         record = replace(found, vectors=found.vectors[:], subwords=None)
         record.trained_analyser = self._analyser

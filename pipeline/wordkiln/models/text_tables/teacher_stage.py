@@ -21,19 +21,17 @@ from wordkiln.corpus.stage import Job, Outcome, Stage
 from wordkiln.corpus.stages.wordpiece import WORDPIECE, pieces_folder
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
-from wordkiln.models.text_tables.distilled import DistilledSettings
+from wordkiln.models.text_tables.settings import DistilledSettings
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts, StageResult, newest_artifacts
 from wordkiln.storage.parquet import DamagedError, open_parquet
 from wordkiln.storage.parts import Part, Use, attempt_path, pack
 from wordkiln.storage.pretrained import Pretrained
-from wordkiln.storage.stored_file import StoredFile
 from wordkiln.text.tokenizers import mark_sentences
 from wordkiln.text.wordpiece import WordPiece
 from wordkiln.vectors.encoders import transformer
 from wordkiln.vectors.encoders.torch_threads import torch_threads
 from wordkiln.vectors.formats.parquet import write_matrix
-from wordkiln.workflow.training_files import corpus_files
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +87,7 @@ def _run_teacher(job: Job) -> Outcome:
 
 def _sample(job: Job) -> list[str]:
     """Whole lines teach the vectors of those very documents. Sentences teach more about others."""
-    model, markup = _model(job.settings), bool(job.settings.tokenize.markup)
+    model, markup = distilled_settings(job.settings), bool(job.settings.tokenize.markup)
     size = round(model.sample_mb * 2**20)
     lines, share = sample_lines(job.settings.source, job.sources, size, markup, job.engine)
     unit = model.sample_unit or ("line" if share >= _SHARE_FOR_LINES else "sentence")
@@ -156,15 +154,15 @@ class _Teacher:
             return model.embed([task.texts[at] for at in places])
 
 
-def _model(settings: Settings) -> DistilledSettings:
+def distilled_settings(settings: Settings) -> DistilledSettings:
     if not isinstance(settings.model, DistilledSettings):
         raise InputError(f"{settings.model.kind} has no teacher", "set model.kind to distilled")
     return settings.model
 
 
-def _sources(settings: Settings) -> list[StoredFile]:
-    _model(settings)
-    return corpus_files(settings)
+def _reads_corpus(settings: Settings) -> bool:
+    distilled_settings(settings)  # refuses another model before any work
+    return True
 
 
 def _check(_: Settings, engine: Engine) -> None:
@@ -182,12 +180,12 @@ TEACHER = Stage(
         *("model.teacher", "model.sample_mb", "model.sample_unit", "tokenize.markup"),
     ],
     reads=lambda _: [WORDPIECE],
-    sources=_sources,
-    pretrained=lambda settings: Pretrained.find(_model(settings).teacher),
+    reads_corpus=_reads_corpus,
+    pretrained=lambda settings: Pretrained.find(distilled_settings(settings).teacher),
     check=_check,
     defaults={"model.kind": "distilled"},
     disk=lambda sizes: (
-        _DISK_A_BYTE * min(_model(sizes.settings).sample_mb * 2**20, 6 * sizes.tokens)
-        + 2 * sizes.footprint.tables
+        _DISK_A_BYTE * min(distilled_settings(sizes.settings).sample_mb * 2**20, 6 * sizes.tokens)
+        + 2 * sizes.table_bytes
     ),
 )

@@ -24,7 +24,7 @@ from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.corpus.text_pairs import Role
 from wordkiln.engines.buckets import by_bucket
 from wordkiln.errors import InputError, NothingToLearnError
-from wordkiln.models.text_tables.contrastive import MOST_NEGATIVES, ContrastiveSettings
+from wordkiln.models.text_tables.settings import MOST_NEGATIVES, ContrastiveSettings
 from wordkiln.models.text_tables.text_pairs import TextPairs, hash_texts, places_within
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part

@@ -3,22 +3,23 @@
 The table `word` has a row for each word, and then one for each bucket that some word uses.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
 from wordkiln.arrays import Counts, Floats, Ids
-from wordkiln.config.settings import ExportSettings
+from wordkiln.config.sections import ExportSettings
 from wordkiln.config.value_types import Integer
 from wordkiln.corpus.examples.distinct_ids import DistinctIds, positions
 from wordkiln.errors import InputError
 from wordkiln.kernels.bags import average_bags
 from wordkiln.models.losses.predictive import WindowSettings
-from wordkiln.models.word2vec.skipgram import SkipGram
+from wordkiln.models.word2vec.model import SkipGram
 from wordkiln.text.subwords import Ngrams
 from wordkiln.text.token_ids import distinct
 from wordkiln.training.model import Batches, NoisePool, WorkingSet
@@ -31,10 +32,10 @@ class FastTextSettings(WindowSettings):
     defaults = {
         "export.formats": ("parquet", "word2vec_binary", "fasttext_text", "fasttext_binary")
     }
-    takes_softmax = False
     noise_uses = 2  # more lower the accuracy on analogies
-    has_subwords = can_post_process = True
+    takes = ("export.level", "fasttext_binary")
 
+    loss: Literal["negative", "hierarchical"] = "negative"
     min_n: Integer = Field(default=3, ge=1, le=32)
     """The length of fastText's shortest n-grams, in characters."""
     max_n: Integer = Field(default=6, ge=1, le=32)
@@ -56,6 +57,13 @@ class FastText(SkipGram):
     settings: FastTextSettings
     settings_class = FastTextSettings
     layout = (*SkipGram.layout, "min_n", "max_n", "buckets")
+
+    def subword_bytes(self, formats: Collection[str]) -> int:
+        words = len(self.vocabulary)
+        rows = self.estimated_tables[0].rows - words
+        if "fasttext_binary" in formats:  # it holds every bucket, and both rows of each word
+            rows += self.settings.buckets + 2 * words
+        return 4 * rows * self.dim
 
     def tables(self) -> list[Table]:
         return self._with_ngram_rows(len(self._buckets))

@@ -12,11 +12,13 @@ import pyarrow as pa
 from wordkiln.arrays import Bits
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.examples.example_files import write_examples
+from wordkiln.corpus.examples.sentences import no_contexts_left
 from wordkiln.corpus.stage import Job, Outcome, Sizes, Stage
 from wordkiln.corpus.stages.vocabulary import VOCABULARY
-from wordkiln.errors import NothingToLearnError
+from wordkiln.errors import InputError
 from wordkiln.kernels.sampling import keep_thresholds
 from wordkiln.models.losses import windows
+from wordkiln.models.losses.predictive import WindowSettings
 from wordkiln.models.losses.windows import Windows
 from wordkiln.storage.chunks import ChunkReader
 from wordkiln.storage.location import Location
@@ -40,15 +42,26 @@ def _store_pairs(job: Job) -> Outcome:
         parts += new_parts
         counts.update(new_counts)
     if not parts:
-        raise NothingToLearnError(f"pairs: {windows.NO_WINDOWS[0]}", windows.NO_WINDOWS[1])
+        raise no_contexts_left("pairs")
     summary = "draws {draws}, windows {windows:,}, pairs {pairs:,}".format_map(counts)
     parts.sort(key=lambda part: part.draw)
     return Outcome(summary, parts, encoded.manifest.account, StageResult(**counts))
 
 
+def _model(settings: Settings) -> WindowSettings:
+    if not isinstance(settings.model, WindowSettings):
+        cause = f"{settings.model.kind} is not trained on windows"
+        raise InputError(cause, "set model.kind to skipgram")
+    return settings.model
+
+
+def _settings(settings: Settings) -> list[str]:
+    _model(settings)  # refuses another model before any work
+    return ["pairs.draws", "pairs.seed", "model.window", "model.subsample"]
+
+
 def _keep_thresholds(settings: Settings, vocabulary: Vocabulary) -> Bits:
-    """The pairs can be stored whatever model.kind is, so this may be another model's key."""
-    return keep_thresholds(vocabulary.counts, settings.sections()["model"]["subsample"])
+    return keep_thresholds(vocabulary.counts, _model(settings).subsample)
 
 
 def _draw_part(
@@ -65,7 +78,7 @@ def _draw_part(
         random = np.random.default_rng([settings.pairs.seed, draw, number])
         for chunk in sentences:
             seed = int(random.integers(2**63))
-            drawn = Windows.draw(windows.subsample(chunk, keep, seed), settings.model, seed)
+            drawn = Windows.draw(windows.subsample(chunk, keep, seed), _model(settings), seed)
             counts.update(windows=len(drawn.centres), pairs=len(drawn.contexts))
             yield drawn.to_table()
 
@@ -81,7 +94,9 @@ def _disk(sizes: Sizes) -> float:
     """Neighbouring windows repeat their words, so a wider one adds little once compressed."""
     settings, words = sizes.settings, sizes.vocabulary
     kept = np.average(_keep_thresholds(settings, words) / 2.0**32, weights=words.counts)
-    return float(settings.pairs.draws * kept * sizes.tokens * (6.5 + settings.model.radius**0.5))
+    return float(
+        settings.pairs.draws * kept * sizes.tokens * (6.5 + _model(settings).radius ** 0.5)
+    )
 
 
 PAIRS = Stage(
@@ -89,7 +104,7 @@ PAIRS = Stage(
     summary="Store subsampled skip-gram pairs.",
     run=_store_pairs,
     revision=3,
-    settings=lambda _: ("pairs.draws", "pairs.seed", "model.window", "model.subsample"),
+    settings=_settings,
     reads=lambda _: [VOCABULARY],
     chunks=Windows,
     disk=_disk,

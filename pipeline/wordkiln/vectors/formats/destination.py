@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from wordkiln.config.settings import ExportSettings
+from wordkiln.config.sections import ExportSettings
 from wordkiln.errors import InputError
 from wordkiln.storage.archives import is_archive
 from wordkiln.storage.layout import require_outside_results

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from wordkiln.config.settings import TokenizeSettings
+from wordkiln.config.sections import TokenizeSettings
 from wordkiln.errors import InputError
 from wordkiln.storage.layout import is_own_folder
 from wordkiln.storage.location import Location

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field
 
-from wordkiln.config.settings import InputSettings, Section, TokenizeSettings
+from wordkiln.config.sections import InputSettings, Section, TokenizeSettings
 from wordkiln.errors import InputError, WordkilnError
 from wordkiln.storage.layout import VERSION_NAME, VERSIONS
 from wordkiln.storage.location import Location

@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
-from pydantic import BaseModel
-
 from wordkiln.config.gate_rules import Rule
 from wordkiln.config.settings import Settings
-from wordkiln.storage.manifest import Record
+from wordkiln.vectors.versions.gate_results import Check, show_number
 from wordkiln.vectors.versions.publications import Current
 from wordkiln.vectors.versions.version import Version
 from wordkiln.workflow.gates.withdrawals import Recipe, withdrawn_recipes
@@ -19,33 +17,6 @@ _LEAST_GAIN_OVER_SHUFFLED = 0.02
 # Training learns frequencies first. On intact text, it has learned more after this many tokens.
 _ENOUGH_TOKENS, _ENOUGH_TOKENS_A_WORD = 2_500_000, 500
 _OF_ALL_ITEMS = (".coverage", ".recall_overall")  # these count the unanswered items too
-
-
-class Check(BaseModel):
-    rule: str
-    passed: bool | None  # None: it did not apply
-    finding: str
-    value: int | float | None = None
-    limit: float | None = None
-
-
-class GateResult(Record):
-    """The latest gate results of a version, stored in its folder."""
-
-    file_name = "gates.json"
-    is_durable = True
-
-    against: str | None  # the version that the rules were measured against
-    predecessor: str | None = None  # the version that was current, even if no rule needed it
-    change: dict[str, float | None]
-    checks: list[Check]
-
-    def summary(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"format_version", "predecessor"})
-
-    @property
-    def failures(self) -> list[Check]:
-        return [check for check in self.checks if check.passed is False]
 
 
 def check_rule(rule: Rule, new: Metrics, old: Metrics, shared: Sequence[Metrics] = ()) -> Check:
@@ -120,7 +91,3 @@ def check_withdrawn(version: Version, defaults: Metrics, pointer: Current) -> li
         if name in (version.folder.name, version.lineage.stages["train"].basis)
         or (own and name in recipes and own.matches(recipes[name], defaults))
     ]
-
-
-def show_number(value: float) -> str:
-    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"

@@ -13,19 +13,14 @@ from wordkiln.evaluation.change import measure_change, token_coverage
 from wordkiln.evaluation.suite import KINDS, flatten
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.vectors.loading import open_plain
+from wordkiln.vectors.versions.gate_results import Check, GateResult
 from wordkiln.vectors.versions.publications import Current
 from wordkiln.vectors.versions.version import Version, find_version, fingerprint_of, read_version
 from wordkiln.workflow.configuration import build_settings
 from wordkiln.workflow.evaluate import Evaluation, Scored
 from wordkiln.workflow.fingerprints import Targets
 from wordkiln.workflow.gates import retraining
-from wordkiln.workflow.gates.checks import (
-    Check,
-    GateResult,
-    check_learned,
-    check_rule,
-    check_withdrawn,
-)
+from wordkiln.workflow.gates.checks import check_learned, check_rule, check_withdrawn
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +115,8 @@ class Judge:
         fitted = (each for each in self.targets.values() if not each.stage.makes_version)
         names = (name for each in fitted for name in each.identity["settings"])
         choices = ("pairs.stored", "phrases.enabled", "substitution.pairs")
-        return build_settings({}).select(*choices, *(n for n in names if n != _LIMIT))
+        usual = build_settings({"model.kind": self.evaluation.settings.model.kind})
+        return usual.select(*choices, *(n for n in names if n != _LIMIT))
 
 
 def _change(new: Version, current: Version, wants_drift: bool) -> dict[str, float | None]:

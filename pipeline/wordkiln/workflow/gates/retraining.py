@@ -9,8 +9,9 @@ from typing import Any
 
 from wordkiln.config.gate_rules import Rule
 from wordkiln.storage.manifest import is_same_input
+from wordkiln.vectors.versions.gate_results import Check, show_number
 from wordkiln.vectors.versions.version import Version
-from wordkiln.workflow.gates.checks import Check, Metrics, has_trained_enough, show_number
+from wordkiln.workflow.gates.checks import Metrics, has_trained_enough
 from wordkiln.workflow.gates.withdrawals import Recipe
 
 # These change how a model is reached, but not what it should look like.

@@ -11,16 +11,16 @@ from wordkiln.report.subject import Decision
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import DamagedError
+from wordkiln.vectors.versions.gate_results import GateResult
 from wordkiln.vectors.versions.publications import Current
 from wordkiln.vectors.versions.version import METRICS, Version, read_json, read_version
 from wordkiln.workflow.evaluate import Evaluation, Scored
 from wordkiln.workflow.fingerprints import Targets
-from wordkiln.workflow.gates.checks import GateResult
 from wordkiln.workflow.gates.judge import Judge
 from wordkiln.workflow.publication.registry import Registry
 from wordkiln.workflow.publication.retention import Retention
 from wordkiln.workflow.run_result import RunResult
-from wordkiln.workflow.stages import STAGES
+from wordkiln.workflow.stages import all_stages
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ class Publisher:
         retention = Retention(
             keep=keep,
             needed=[self.version.folder, *map(Location.parse, named)],
-            revisions={name: stage.revision for name, stage in STAGES.items()},
+            revisions={name: stage.revision for name, stage in all_stages().items()},
             used=[target.fingerprint for target in self.targets.values()],
         )
         self.output.prune(retention, self.lease)

@@ -15,6 +15,7 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import RESULT_FILE, Manifest
 from wordkiln.storage.stores import is_permanent
 from wordkiln.vectors.versions import publications
+from wordkiln.vectors.versions.gate_results import GateResult
 from wordkiln.vectors.versions.publications import CHOOSE_VERSION, Current, read_pointer
 from wordkiln.vectors.versions.version import (
     SETTINGS,
@@ -22,7 +23,6 @@ from wordkiln.vectors.versions.version import (
     read_version,
     version_folders,
 )
-from wordkiln.workflow.gates.checks import GateResult
 from wordkiln.workflow.gates.withdrawals import recipe_digest, store_recipes
 from wordkiln.workflow.publication.retention import Retention
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
+from wordkiln.vectors.versions.gate_results import GateResult, state_of
 from wordkiln.vectors.versions.publications import Current
 from wordkiln.vectors.versions.version import read_version, version_folders
-from wordkiln.workflow.gates.checks import GateResult
 
 UNFINISHED = "unfinished"
 
@@ -32,14 +32,3 @@ def _summarise(folder: Location, pointer: Current | None, verify: bool) -> dict[
     if gate_result := GateResult.read(folder):
         summary["gates"] = gate_result.summary()
     return summary
-
-
-def state_of(folder: Location, pointer: Current | None) -> str:
-    if pointer and folder.name == pointer.version:
-        return "current"
-    if pointer and folder.name in pointer.earlier:
-        return "earlier"
-    if pointer and folder.name in pointer.withdrawn:
-        return "withdrawn"
-    gate_result = GateResult.read(folder)
-    return "refused" if gate_result and gate_result.failures else "unpublished"

@@ -1,10 +1,6 @@
-"""Truncated SVD of positive pointwise mutual information (Levy, Goldberg and Dagan 2015).
+"""The baselines that are computed directly from the co-occurrence matrix: count, tfidf and svd."""
 
-    PPMI(w, c) = max(0, ln (P(c | w) / Pₐ(c))),    Pₐ(c) = count(c)^a / Σ count^a
-
-With PPMI ≈ U S Vᵀ, the word vectors are U Sᵖ and the context vectors are V Sᵖ.
-"""
-
+import math
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from wordkiln.blas import one_blas_thread
-from wordkiln.config.settings import ModelSettings
+from wordkiln.config.model_settings import FixedContextSettings
 from wordkiln.config.value_types import Number
 from wordkiln.errors import InputError
+from wordkiln.kernels.table_layout import allocate_rows
+from wordkiln.models.counts.cooccurrence_stage import COOCCURRENCE
 from wordkiln.training.model import Matrix, SolvedModel
 from wordkiln.training.tables import Table, Tables
 
@@ -23,9 +21,45 @@ _BYTES_AN_ENTRY = 24  # entries are held twice, while joined and while converted
 _BYTES_A_WEIGHT = 24  # ARPACK's basis of 2 dim vectors, and the copies on the way to U and V
 
 
-class SvdSettings(ModelSettings):
+class CountSettings(FixedContextSettings):
+    defaults = {"model.window": 10, "model.dim": 1000}  # GloVe's window, to share its matrix
+
+
+class Count(SolvedModel):
+    """Co-occurrence counts, with a dimension for each of the most frequent words."""
+
+    settings_class = CountSettings
+    stages = (COOCCURRENCE,)
+
+    @cached_property
+    def dim(self) -> int:
+        return min(self.settings.dim, len(self.vocabulary))
+
+    def tables(self) -> list[Table]:
+        return [Table("word", len(self.vocabulary), self.dim, largest=math.inf, vectors_at=())]
+
+    def solve(self, matrix: Matrix, seed: int) -> Tables:
+        vectors = allocate_rows(len(self.vocabulary), self.dim)
+        for words, contexts, counts in matrix():
+            kept = contexts < self.dim  # the most frequent words have the lowest ids
+            vectors[words[kept], contexts[kept]] = counts[kept]
+        return {"word": vectors}
+
+
+class TfIdf(Count):
+    """log₁₀(1 + X) · log₁₀(words / words that have this context): a word is the document."""
+
+    def solve(self, matrix: Matrix, seed: int) -> Tables:
+        vectors = super().solve(matrix, seed)["word"]
+        words_with_context = np.maximum(np.count_nonzero(vectors, axis=0), 1)
+        np.log1p(vectors, out=vectors)
+        vectors *= np.log10(len(vectors) / words_with_context) / math.log(10)
+        return {"word": vectors}
+
+
+class SvdSettings(FixedContextSettings):
     defaults = {"model.window": 10}
-    has_context_vectors = True
+    takes = ("export.vector",)
 
     context_smoothing: Number = Field(default=0.75, gt=0, le=1)
     """In `svd`, PMI raises the context counts to this power. 1 means no smoothing."""
@@ -34,8 +68,16 @@ class SvdSettings(ModelSettings):
 
 
 class Svd(SolvedModel):
+    """Truncated SVD of positive pointwise mutual information (Levy, Goldberg and Dagan 2015).
+
+        PPMI(w, c) = max(0, ln (P(c | w) / Pₐ(c))),    Pₐ(c) = count(c)^a / Σ count^a
+
+    With PPMI ≈ U S Vᵀ, the word vectors are U Sᵖ and the context vectors are V Sᵖ.
+    """
+
     settings: SvdSettings
     settings_class = SvdSettings
+    stages = (COOCCURRENCE,)
 
     @cached_property
     def dim(self) -> int:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Bits
-from wordkiln.config.settings import InputSettings
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.stages.token_cache import TokenizeResult
 from wordkiln.storage.manifest import Manifest
 from wordkiln.text.hashing import hash_words, mix

@@ -1,0 +1,30 @@
+"""The list of models. To add one, write its family's folder in `models/`, and one line here.
+
+Shared code reaches a family only through this list, and by name. So a run imports only its own
+model, and loading vectors imports no training code.
+"""
+
+import importlib
+from typing import Any
+
+# Each value of `model.kind`, with its class.
+MODELS = {
+    "skipgram": "wordkiln.models.word2vec.model.SkipGram",
+    "cbow": "wordkiln.models.word2vec.model.Cbow",
+    "fasttext": "wordkiln.models.word2vec.fasttext.FastText",
+    "glove": "wordkiln.models.counts.glove.GloVe",
+    "doc2vec": "wordkiln.models.doc2vec.model.Doc2Vec",
+    "nplm": "wordkiln.models.language.nplm.Nplm",
+    "elmo": "wordkiln.models.language.elmo.Elmo",
+    "count": "wordkiln.models.counts.baselines.Count",
+    "tfidf": "wordkiln.models.counts.baselines.TfIdf",
+    "svd": "wordkiln.models.counts.baselines.Svd",
+    "distilled": "wordkiln.models.text_tables.distilled.Distilled",
+    "contrastive": "wordkiln.models.text_tables.contrastive.Contrastive",
+}
+
+
+def import_model(kind: str) -> Any:
+    """Import a model's class. `training.model.model_class` gives it with its type."""
+    module, _, name = MODELS[kind].rpartition(".")
+    return getattr(importlib.import_module(module), name)

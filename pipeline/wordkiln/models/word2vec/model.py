@@ -1,0 +1,69 @@
+"""Skip-gram and CBOW (Mikolov et al. 2013). They differ only in the input rows of a prediction."""
+
+from functools import cached_property
+from typing import ClassVar
+
+from wordkiln.config.settings import Settings
+from wordkiln.corpus.examples.sentences import SentenceChunk
+from wordkiln.corpus.stage import Stage
+from wordkiln.corpus.stages.vocabulary import VOCABULARY
+from wordkiln.models.losses.base import Bags
+from wordkiln.models.losses.predictive import WindowModel, WindowSettings
+from wordkiln.models.losses.windows import Windows
+from wordkiln.models.word2vec.pairs_stage import PAIRS
+from wordkiln.training.model import Loss
+from wordkiln.training.tables import Tables
+
+
+class Word2Vec(WindowModel):
+    """A model that draws new windows in every epoch, unless they are stored."""
+
+    stages = (PAIRS,)
+
+    @classmethod
+    def examples_stage(cls) -> Stage:
+        return VOCABULARY
+
+    @classmethod
+    def training_stage(cls, settings: Settings) -> Stage:
+        return PAIRS if settings.pairs.stored else VOCABULARY
+
+
+class SkipGramSettings(WindowSettings):
+    takes = ("export.vector", "export.level")
+
+
+class SkipGram(Word2Vec):
+    """Each word of a window predicts the word at its centre."""
+
+    settings_class: ClassVar[type[WindowSettings]] = SkipGramSettings
+
+    @cached_property
+    def bags(self) -> Bags | None:
+        """(offsets, rows), if a word's input is the mean of several rows."""
+        return None
+
+    def step(self, tables: Tables, chunk: SentenceChunk | Windows, rate: float, seed: int) -> Loss:
+        loss = Loss()
+        for update, windows in self.batches(tables, chunk, rate, seed):
+            loss += Loss(self.output.from_each(update, windows, self.bags), len(windows.contexts))
+        return loss
+
+
+class CbowSettings(SkipGramSettings):
+    defaults = {"train.learning_rate": 0.06}
+
+
+class Cbow(Word2Vec):
+    """The mean of a window's words predicts the word at its centre."""
+
+    settings_class = CbowSettings
+    # It takes only one step for each window, and so learns slowly.
+    merge_frequency = 8
+    rate_exponent = 0.28
+
+    def step(self, tables: Tables, chunk: SentenceChunk | Windows, rate: float, seed: int) -> Loss:
+        loss = Loss()
+        for update, windows in self.batches(tables, chunk, rate, seed):
+            loss += Loss(self.output.from_mean(update, windows), len(windows.centres))
+        return loss
