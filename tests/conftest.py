@@ -10,7 +10,7 @@ from wordkiln.engines.base import Engine
 from wordkiln.engines.local import LocalEngine
 from wordkiln.engines.spark.classic import ClassicEngine
 from wordkiln.workflow import runner
-from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.configuration import build_settings, without_foreign_keys
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", SPARK_LOCAL_IP="127.0.0.1", MASTER="local[2]")
 
@@ -69,7 +69,10 @@ def output(tmp_path):
 
 @pytest.fixture
 def run(cluster, topics, output):
-    """Runs a stage, by default on the planted topics with settings that suit them."""
+    """Runs a stage, by default on the planted topics with settings that suit them.
+
+    Many tests give one set of values to several models, so each model takes the keys that it has.
+    """
 
     def run_stage(stage, changes=None, on=cluster):
         values = {
@@ -80,7 +83,7 @@ def run(cluster, topics, output):
             "train.epochs": 2,
             "train.threads": 1,
         }
-        return runner.run(stage, build_settings(values | (changes or {})), on)
+        return runner.run(stage, build_settings(without_foreign_keys(values | (changes or {}))), on)
 
     return run_stage
 

@@ -13,8 +13,8 @@ import wordkiln
 from corpora import EVENTS, folder, write_events
 from wordkiln.batch import recommend as job
 from wordkiln.corpus.events import shuffle
-from wordkiln.families import MODELS
 from wordkiln.training.loaded_model import open_version
+from wordkiln.training.model import model_class
 
 LOCAL = {"run.engine": "local"}
 SETTINGS = EVENTS | LOCAL | {"model.dim": 16, "model.subsample": 0, "train.threads": 1}
@@ -115,7 +115,7 @@ def test_an_inner_product_index_serves_the_same_items(vectors):
 )
 def test_scores_are_the_models_log_probabilities_plus_a_constant(run, events, changes):
     version = folder(run("export", EVENTS | {"input.paths": str(events)} | changes))
-    loaded = open_version(version, MODELS[changes.get("model.kind", "skipgram")])
+    loaded = open_version(version, model_class(changes.get("model.kind", "skipgram")))
     model, tables = loaded.model, loaded.tables
     expected = model.output.log_probabilities(model.word_vectors(tables), tables["context"][:, :16])
     found = wordkiln.load(version, limit=20).recommend(model.vocabulary.words[4].as_py(), 99)

@@ -29,14 +29,14 @@ import numpy as np
 import wordkiln
 from wordkiln import InputError
 from wordkiln.addresses import parse_remote
-from wordkiln.config.loading import read_assignments, read_file, settings_schema
+from wordkiln.config.loading import read_assignments, read_file
 from wordkiln.evaluation.api import read_suite
 from wordkiln.storage.location import Location
 from wordkiln.text.subwords import Ngrams
 from wordkiln.vectors.embeddings import as_embeddings
 from wordkiln.vectors.subwords import Subwords
 from wordkiln.vectors.word_vectors import WordVectors
-from wordkiln.workflow.configuration import build_settings, settings_classes
+from wordkiln.workflow.configuration import build_settings
 
 MEMORY, CPU_SECONDS = 512 << 20, 2  # for one input, beyond what the imports took
 WORDS = ["cat", "dog", "car", "thé", "she", "he", "7", "中文"]
@@ -131,7 +131,9 @@ def evaluation(setting, name, *samples, **others):
 
 def validate(values):
     settings = build_settings(values)
-    settings_schema(*settings_classes()).model_validate_json(json.dumps(settings.sections()))
+    stored = json.loads(json.dumps(settings.sections()))
+    type(settings.model).model_validate(stored.pop("model"))
+    type(settings).model_validate(stored)
 
 
 def assignments(prefix, *samples):

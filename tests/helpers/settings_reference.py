@@ -6,18 +6,18 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from wordkiln.config.loading import settings_schema
+from wordkiln.config.settings import Settings
 from wordkiln.families import MODELS
-from wordkiln.workflow.configuration import build_settings, settings_classes
+from wordkiln.training.model import model_class
+from wordkiln.workflow.configuration import build_settings
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference" / "settings.md"
 _MARK = "from the settings classes. -->\n"
 _BOUNDS = {"ge": "at least", "gt": "over", "le": "at most", "lt": "under"}
 _BEYOND_ANY_USE = 2**31
 _NOTES = {
-    "model": "A key of another model is accepted and checked, but has no effect.\n"
-    "The defaults on this page are those of `skipgram`. "
-    "[The last table](#defaults-by-model) has the others.\n\n"
+    "model": "Each model takes only its own keys, and a key of another model is an error.\n"
+    "[The last table](#defaults-by-model) lists each model's keys, and the defaults that differ.\n\n"
 }
 
 
@@ -48,26 +48,45 @@ def _table(headings, rows):
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
+def _fields():
+    """Every setting's field, by section and key. A key of several models is the first one's."""
+    sections = {
+        name: group.annotation.model_fields for name, group in Settings.model_fields.items()
+    }
+    of_models = {}
+    for kind in MODELS:
+        for key, field in model_class(kind).settings_class.model_fields.items():
+            of_models.setdefault(key, field)
+    tokenize = {key: field for key, field in sections["tokenize"].items() if key != "rules"}
+    return sections | {"model": of_models, "tokenize": tokenize}
+
+
 def render():
-    sections = settings_schema(*settings_classes()).model_fields
-    usual, text = build_settings({}).select(*sections), ""
-    for section, group in sections.items():
-        rows = [
-            [f"`{name}`", _show(usual[name]), ", ".join(_allowed(field)), field.description]
-            for key, field in group.annotation.model_fields.items()
-            for name in [f"{section}.{key}"]
-        ]
+    sections, text = _fields(), ""
+    by_kind = {kind: build_settings({"model.kind": kind}).select(*sections) for kind in MODELS}
+    usual = {}
+    for values in reversed(by_kind.values()):
+        usual |= values
+    for section, fields in sections.items():
+        rows = []
+        for key, field in fields.items():
+            name = f"{section}.{key}"
+            allowed = map(_show, MODELS) if name == "model.kind" else _allowed(field)
+            rows.append([f"`{name}`", _show(usual[name]), ", ".join(allowed), field.description])
         text += f"\n## `{section}`\n\n{_NOTES.get(section, '')}"
         text += _table(["Setting", "Default", "Allowed", "Meaning"], rows)
     rows = []
-    for kind, model in MODELS.items():
-        own = build_settings({"model.kind": kind}).select(*sections) | {"model.kind": "skipgram"}
-        changed = [f"`{name}` = {_show(own[name])}" for name in usual if own[name] != usual[name]]
-        unused = ("kind", "window") if model.settings_class.embeds_texts else ("kind",)
-        keys = [f"`{key}`" for key in model.settings_class.model_fields if key not in unused]
-        rows.append([f"`{kind}`", ", ".join(keys), "; ".join(changed)])
+    for kind, values in by_kind.items():
+        del values["model.kind"]
+        changed = [
+            f"`{name}` = {_show(value)}" for name, value in values.items() if value != usual[name]
+        ]
+        model = model_class(kind).settings_class
+        keys = [f"`{key}`" for key in model.model_fields if key != "kind"]
+        taken = [f"`{name}`" for name in model.takes]
+        rows.append([f"`{kind}`", ", ".join(keys), ", ".join(taken), "; ".join(changed)])
     text += "\n## Defaults by model\n\n"
-    text += _table(["Model", "Its keys in `model`", "Defaults that differ"], rows)
+    text += _table(["Model", "Its keys in `model`", "It also takes", "Defaults that differ"], rows)
     return PAGE.read_text().partition(_MARK)[0] + _MARK + text
 
 

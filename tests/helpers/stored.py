@@ -15,7 +15,7 @@ from stage_cases import needs_of
 from wordkiln.engines.local import LocalEngine
 from wordkiln.storage.manifest import FORMAT_VERSION
 from wordkiln.workflow import runner
-from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.configuration import build_settings, without_foreign_keys
 
 RELEASED = Path(__file__).parents[1] / "released"
 LAST_RELEASED_FORMAT = 2
@@ -50,11 +50,8 @@ def train(kind, corpus, output, changes=None):
         "train.threads": 1,
         "export.formats": "parquet",
     }
-    return runner.run(
-        "export",
-        build_settings(values | TINY_ELMO | (MODELS | TEXT_MODELS | ELMO)[kind] | (changes or {})),
-        LocalEngine(cores=2),
-    )
+    values = without_foreign_keys(values | TINY_ELMO) | (MODELS | TEXT_MODELS | ELMO)[kind]
+    return runner.run("export", build_settings(values | (changes or {})), LocalEngine(cores=2))
 
 
 def answers(kind, output):

@@ -130,9 +130,9 @@ def test_rows_start_on_cache_lines(dim):
 def check_in_new_process(preamble, **environment):
     check = "import test_kernel as t; t.assert_matches_numpy(*t.example(0, 100, 7))"
     check += "; import test_glove; test_glove.test_a_run_of_cells_matches_numpy(100)"
+    folders = [str(Path(__file__).parents[1] / name) for name in ("kernels", "models", "helpers")]
     subprocess.run(
-        [sys.executable, "-c", f"{preamble}\n{check}"],
-        cwd=Path(__file__).parent,
+        [sys.executable, "-c", f"{preamble}\nimport sys; sys.path += {folders}\n{check}"],
         env=os.environ | environment,
         check=True,
     )

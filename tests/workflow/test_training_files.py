@@ -10,9 +10,9 @@ import pytest
 
 from corpora import read_vocabulary
 from teachers import bert_tokenizer
-from wordkiln.corpus.stages.tokenize import TOKENIZE
 from wordkiln.errors import InputError
 from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.training_files import corpus_files
 
 BEIR = ["beir/corpus.jsonl", "beir/queries.jsonl", "beir/qrels/test.tsv", "beir/qrels/dev.tsv"]
 
@@ -33,7 +33,7 @@ def write(folder, names):
 
 
 def names_read(settings):
-    files = TOKENIZE.sources(build_settings({"input.paths": "data"} | settings))
+    files = corpus_files(build_settings({"input.paths": "data"} | settings))
     return sorted(file.location.name for file in files)
 
 

@@ -11,6 +11,7 @@ from wordkiln.cli.console import open_console
 from wordkiln.cli.formatting import format_scores
 from wordkiln.cli.options import read_options, settings_options, verbose_option
 from wordkiln.config.settings import Settings
+from wordkiln.corpus.stage import Stage
 from wordkiln.engines.base import Engine
 from wordkiln.engines.choice import choose_engine
 from wordkiln.errors import WordkilnError
@@ -18,6 +19,7 @@ from wordkiln.storage.manifest import Artifact
 from wordkiln.vectors.versions.version import METRICS
 from wordkiln.workflow import runner
 from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.export import EXPORT
 from wordkiln.workflow.stages import all_stages
 
 
@@ -50,15 +52,13 @@ def print_scores(version: Artifact) -> None:
         click.echo(scores)
 
 
-def _command(name: str, stage: str, summary: str) -> click.Command:
+def _command(name: str, stage: Stage, summary: str) -> click.Command:
     @click.command(name, short_help=summary, help=f"{summary}\n\nOptions override CONFIG.toml.")
     @settings_options
     @verbose_option
     def command(verbose: bool, **options: Any) -> None:
-        artifact = run_stage(
-            stage, {**all_stages()[stage].defaults, **read_options(**options)}, verbose
-        )
-        if all_stages()[stage].makes_version:
+        artifact = run_stage(stage.name, {**stage.defaults, **read_options(**options)}, verbose)
+        if stage.makes_version:
             print_scores(artifact)
         click.echo(artifact.folder)
 
@@ -66,6 +66,6 @@ def _command(name: str, stage: str, summary: str) -> click.Command:
 
 
 COMMANDS = [
-    _command("run", "export", "Run every stage, from text to scored vectors."),
-    *(_command(stage.name, stage.name, stage.summary) for stage in all_stages().values()),
+    _command("run", EXPORT, "Run every stage, from text to scored vectors."),
+    *(_command(stage.name, stage, stage.summary) for stage in all_stages().values()),
 ]

@@ -25,6 +25,8 @@ from wordkiln.config.value_types import (
     as_pairs,
     canonical_encoding,
 )
+from wordkiln.errors import InputError
+from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import absolute_address
 
 CURRENT = "current"  # in place of a path: the output folder's current version
@@ -106,6 +108,12 @@ class OutputSettings(Section):
     """Keep this many published versions, as many others, and only the stages in use."""
     wait_minutes: Number = Field(default=60, ge=0)
     """How long to wait for another run on the same folder to end."""
+
+    @property
+    def location(self) -> Location:
+        if self.folder is None:
+            raise InputError("no output folder", "give --output, or set output.folder")
+        return Location.parse(self.folder)
 
 
 class TokenizeSettings(Section):

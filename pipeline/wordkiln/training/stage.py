@@ -39,11 +39,8 @@ def _fit(job: Job) -> Outcome:
 
 def _on_long_lines(settings: Settings, encoded: Artifact) -> list[str]:
     lines = VocabularyResult.of(encoded.manifest).lines_over_largest_window
-    if (
-        not lines
-        or not isinstance(settings.model, ContextSettings)
-        or settings.model.window != "all"
-    ):
+    takes_lines = isinstance(settings.model, ContextSettings) and settings.model.window == "all"
+    if not lines or not takes_lines:
         return []
     return [f"in the {lines} longest lines, a window reaches only {LARGEST_WINDOW} tokens each way"]
 

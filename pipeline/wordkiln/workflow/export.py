@@ -31,7 +31,6 @@ from wordkiln.vectors.alignment import ANCHORS, best_rotation, mean_cosine, shar
 from wordkiln.vectors.loading import Pinned
 from wordkiln.vectors.versions.version import METRICS, SETTINGS, ExportResult, Lineage, write_json
 from wordkiln.vectors.word_vectors import WordVectors
-from wordkiln.workflow.publication.registry import Registry
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +50,7 @@ def fitted_model(settings: Settings, inputs: Artifacts) -> FittedModel:
 def _export(job: Job) -> Outcome:
     prepare = partial(prepare_export, fitted_model(job.settings, job.inputs), job.base_model)
     fitted, measured = job.engine.run_alone(prepare)
-    with staging_folder(Registry.of(job.settings).location, job.lease) as staged:
+    with staging_folder(job.settings.output.location, job.lease) as staged:
         vectors, zeros = stage_vectors(fitted, staged, job.engine)
         metrics = fitted.size_metrics(zeros) | measured
         if zeros == metrics["words"]:

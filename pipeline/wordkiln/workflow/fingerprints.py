@@ -23,7 +23,6 @@ from wordkiln.training.warm_start import ADOPTION_SETTINGS
 from wordkiln.vectors.loading import Pinned, is_standalone, pin
 from wordkiln.vectors.versions.publications import read_pointer
 from wordkiln.vectors.versions.version import Lineage, fingerprint_of, read_version, version_folders
-from wordkiln.workflow.publication.registry import Registry
 from wordkiln.workflow.training_files import corpus_files
 
 
@@ -66,7 +65,7 @@ def files_behind(stage: Stage, settings: Settings) -> list[StoredFile]:
 
 def survey(stage: Stage, settings: Settings, checksums: Checksums | None = None) -> Targets:
     """A target for each stage of `upstream`. Nothing is written."""
-    output, damage = Registry.of(settings).location, cache(_damage)  # a version is read once
+    output, damage = settings.output.location, cache(_damage)  # a version is read once
     checksums = checksums or Checksums(output)
     corpus = checksums.add_to(files_behind(stage, settings))
     for repeats in (True, False):

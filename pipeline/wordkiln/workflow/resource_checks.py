@@ -20,7 +20,6 @@ from wordkiln.training.model import Model
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.planner import Workload
 from wordkiln.training.stage import TRAIN, examples_stage
-from wordkiln.workflow.publication.registry import Registry
 
 _ALWAYS_FITS = 256 << 20  # not worth a Spark job to ask
 _FIXED_BYTES = 600 << 20  # a worker's Python, its libraries and its buffers
@@ -102,7 +101,7 @@ def _require_memory(model: Model, settings: Settings, needs: Footprint, engine: 
 
 def _require_disk(settings: Settings, needs: Footprint) -> None:
     """Space is needed first for the checkpoints, and then for the model and its version."""
-    output = Registry.of(settings).location
+    output = settings.output.location
     if (free := output.free_bytes()) is None:
         return
     needed = max(needs.checkpoints, needs.tables + needs.staging + needs.version)

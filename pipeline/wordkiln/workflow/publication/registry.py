@@ -39,9 +39,7 @@ class Registry:
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        if settings.output.folder is None:
-            raise InputError("no output folder", "give --output, or set output.folder")
-        return cls(Location.parse(settings.output.folder))
+        return cls(settings.output.location)
 
     def state(self) -> Current | None:
         """Return None if nothing was ever published here. Raise if the history is lost."""
