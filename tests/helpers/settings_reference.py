@@ -17,7 +17,7 @@ _BOUNDS = {"ge": "at least", "gt": "over", "le": "at most", "lt": "under"}
 _BEYOND_ANY_USE = 2**31
 _NOTES = {
     "model": "Each model takes only its own keys, and a key of another model is an error.\n"
-    "[The last table](#defaults-by-model) lists each model's keys, and the defaults that differ.\n\n"
+    "[The last table](#defaults-by-model) lists each model's keys and defaults.\n\n"
 }
 
 

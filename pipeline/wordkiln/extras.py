@@ -1,0 +1,28 @@
+"""The optional packages, and the message for one that is missing."""
+
+from importlib.util import find_spec
+
+from wordkiln.errors import InputError
+
+# Each optional module, with the extra that installs it.
+_EXTRA_OF = {
+    "bm25s": "evaluation",
+    "faiss": "faiss",
+    "huggingface_hub": "hub",
+    "pyspark": "spark",
+    "sentence_transformers": "transformers",
+    "sklearn": "evaluation",
+    "tokenizers": "wordpiece",
+    "torch": "transformers",
+}
+
+
+def is_installed(module: str) -> bool:
+    return find_spec(module) is not None
+
+
+def require(module: str, feature: str) -> None:
+    """Call before importing an optional module. `feature` is what the user asked for."""
+    if not is_installed(module):
+        advice = f"run: pip install 'wordkiln[{_EXTRA_OF[module]}]'"
+        raise InputError(f"{feature} needs the package {module}", advice)
