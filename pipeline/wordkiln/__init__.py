@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from wordkiln.errors import InputError, RefusedError, UnknownWordError, WordkilnError
+from wordkiln.release import __version__ as __version__
 
 if TYPE_CHECKING:
     from wordkiln.api.dataframes import embed, train
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from wordkiln.vectors.loading import load
     from wordkiln.workflow.run_result import RunResult
 
-__version__ = "0.2.0"
 __all__ = [
     "Documents",
     "Embeddings",

@@ -5,6 +5,7 @@ model, and loading vectors imports no training code.
 """
 
 import importlib
+from importlib.util import find_spec
 from typing import Any
 
 # Each value of `model.kind`, with its class.
@@ -28,3 +29,18 @@ def import_model(kind: str) -> Any:
     """Import a model's class. `training.model.model_class` gives it with its type."""
     module, _, name = MODELS[kind].rpartition(".")
     return getattr(importlib.import_module(module), name)
+
+
+def import_serve(kind: str) -> Any:
+    """Import the function `serve` from `serve.py`, beside the module of the model's class.
+
+    Return None if the family has no such file, or if the kind is unknown, as a newer release's may
+    be. `vectors/serving.py` describes the function.
+    """
+    if kind not in MODELS:
+        return None
+    module = MODELS[kind].rpartition(".")[0]
+    package = module.rpartition(".")[0]
+    if not package or not find_spec(f"{package}.serve"):
+        return None
+    return importlib.import_module(f"{package}.serve").serve

@@ -54,7 +54,7 @@ def expected(vectors, texts, weighting="mean"):
 
 
 @pytest.mark.parametrize("weighting", ["mean", "tfidf", "sif"])
-def test_a_table_keeps_every_row_and_column(embed_files, vectors, weighting):
+def test_an_embedded_table_keeps_every_row_and_column(embed_files, vectors, weighting):
     table = pa.table(
         {"n": pa.array(range(5), pa.int8()), "text": TEXTS, "more": [{"a": [1.5]}] * 5}
     )
@@ -138,7 +138,9 @@ def test_knn_equals_a_full_sort(cluster, tmp_path, monkeypatch, count):
     assert result["cosine"] == pytest.approx(np.take_along_axis(cosines, best, 1).ravel(), abs=1e-6)
 
 
-def test_the_commands_on_spark_and_on_a_table(session, command, vectors, output, tmp_path):
+def test_the_batch_commands_run_on_spark_and_read_a_table(
+    session, command, vectors, output, tmp_path
+):
     session.createDataFrame(list(enumerate(TEXTS)), "n int, review string").createOrReplaceTempView(
         "reviews"
     )

@@ -13,7 +13,7 @@ import wordkiln
 from corpora import EVENTS, folder, write_events
 from wordkiln.batch import recommend as job
 from wordkiln.corpus.events import shuffle
-from wordkiln.training.loaded_model import open_version
+from wordkiln.training.loaded_model import load_model
 from wordkiln.training.model import model_class
 
 LOCAL = {"run.engine": "local"}
@@ -66,7 +66,7 @@ def test_the_neighbours_on_the_ring_come_first(vectors):
         assert best == {f"i{(item + 1) % 30}", f"i{(item - 1) % 30}"}
 
 
-def test_exclusions_and_candidates(vectors):
+def test_recommend_respects_exclusions_and_candidates(vectors):
     everything, others = vectors.recommend("i7", 99), ("i1", "i8", "i9")
     kept = vectors.recommend("i7", 3, exclude={"i8", "gone", 5})
     assert_same(kept, [each for each in everything if each[0] != "i8"][:3])
@@ -87,7 +87,7 @@ def test_exclusions_and_candidates(vectors):
         ("i7", {"topn": -1}, "topn should be"),
     ],
 )
-def test_a_wrong_call_is_explained(vectors, items, options, message):
+def test_recommend_explains_wrong_arguments(vectors, items, options, message):
     with pytest.raises(wordkiln.InputError, match=message):
         vectors.recommend(items, **options)
 
@@ -115,12 +115,12 @@ def test_an_inner_product_index_serves_the_same_items(vectors):
 )
 def test_scores_are_the_models_log_probabilities_plus_a_constant(run, events, changes):
     version = folder(run("export", EVENTS | {"input.paths": str(events)} | changes))
-    loaded = open_version(version, model_class(changes.get("model.kind", "skipgram")))
+    loaded = load_model(version, model_class(changes.get("model.kind", "skipgram")))
     model, tables = loaded.model, loaded.tables
     expected = model.output.log_probabilities(model.word_vectors(tables), tables["context"][:, :16])
     found = wordkiln.load(version, limit=20).recommend(model.vocabulary.words[4].as_py(), 99)
     assert len(found) == 19
-    assert np.ptp([score - expected[4, loaded.ids[item]] for item, score in found]) < 1e-4
+    assert np.ptp([score - expected[4, loaded.lexicon.row(item)] for item, score in found]) < 1e-4
 
 
 def test_glove_with_contexts_on_one_side_predicts_forwards(run, events, output):
@@ -143,7 +143,9 @@ def test_glove_with_contexts_on_one_side_predicts_forwards(run, events, output):
     ],
     ids=str,
 )
-def test_a_model_without_the_rows_refuses(run, events, output, tmp_path, changes):
+def test_a_model_without_input_or_output_rows_refuses_to_recommend(
+    run, events, output, tmp_path, changes
+):
     run("export", EVENTS | {"input.paths": str(events)} | changes)
     with pytest.raises(wordkiln.InputError, match="so it cannot recommend"):
         wordkiln.load(output).recommend("i7")
@@ -152,7 +154,9 @@ def test_a_model_without_the_rows_refuses(run, events, output, tmp_path, changes
     assert not (tmp_path / "result").exists()
 
 
-def test_a_file_and_debiased_vectors_refuse_and_a_deleted_version_says_so(trained, tmp_path):
+def test_a_file_debiased_vectors_and_a_deleted_version_say_why_they_cannot_recommend(
+    trained, tmp_path
+):
     for vectors in (
         wordkiln.load(f"{trained}/vectors.parquet"),
         wordkiln.debias(trained, [("i1", "i9")]),
@@ -165,7 +169,9 @@ def test_a_file_and_debiased_vectors_refuse_and_a_deleted_version_says_so(traine
         vectors.recommend("i7")
 
 
-def test_the_command(command, trained, vectors, tmp_path):
+def test_the_recommend_command_gives_what_the_python_call_gives(
+    command, trained, vectors, tmp_path
+):
     (stock := tmp_path / "stock.csv").write_bytes(
         'item\r\n"i8"\r\n i9\r\ni6\r\n'.encode("utf-8-sig")
     )
@@ -178,7 +184,9 @@ def test_the_command(command, trained, vectors, tmp_path):
     assert "several columns" in command("recommend", trained, "i7", "--candidates", stock)[2]
 
 
-def test_the_job_for_all_items(trained, vectors, tmp_path, monkeypatch):
+def test_the_recommend_job_without_input_writes_a_list_for_each_item(
+    trained, vectors, tmp_path, monkeypatch
+):
     monkeypatch.setattr(job, "_FEWEST_ITEMS", 7)
     options = {"topn": 3, "exclude": ["i1"]}
     counts = wordkiln.recommend_all(trained, tmp_path / "all", settings=LOCAL, **options)
@@ -189,7 +197,9 @@ def test_the_job_for_all_items(trained, vectors, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=pytest.mark.spark)])
-def test_the_job_reads_events_as_training_did(command, cluster, trained, vectors, tmp_path, engine):
+def test_the_recommend_job_reads_events_as_training_did(
+    command, cluster, trained, vectors, tmp_path, engine
+):
     file, result = tmp_path / "today.csv", tmp_path / "result"
     file.write_text("item,session,time\ni5,a,70\ni9,a,60\nnew,b,0\ni2,a,9000\n")
     options = ["--input", file, "--output", result, f"--set=run.engine={engine}"]
@@ -218,7 +228,7 @@ def test_a_divided_group_gets_one_row_from_its_end(trained, vectors, tmp_path, m
     assert_same(row["recommendations"], vectors.recommend("i9", 1))
 
 
-def test_the_job_copies_rows_that_are_sessions(trained, vectors, tmp_path):
+def test_the_recommend_job_copies_rows_that_are_sessions(trained, vectors, tmp_path):
     (lines := tmp_path / "a.txt").write_text("i1 i2\n")
     (lists := tmp_path / "a.jsonl").write_text('{"user": 5, "items": ["i1", "i2"]}\n')
     for file, values, keep in ((lines, {}, "line"), (lists, {"input.group_by": None}, "user")):

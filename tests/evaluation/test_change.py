@@ -11,9 +11,9 @@ from corpora import read_vocabulary, write_topics
 from wordkiln.config.periods import Period, date_in_path
 
 QUICK = ["--set", "model.dim=16", "--set", "model.subsample=0", "--set", "train.epochs=2"]
+QUICK += ["--set", "run.engine=local"]
 
 
-@pytest.mark.usefixtures("spark")
 def test_words_whose_contexts_were_swapped_rank_first(command, tmp_path, output):
     (tmp_path / "corpus").mkdir()
     early = write_topics(tmp_path / "corpus" / "1850-a.txt").read_text().replace("\n", " \n")
@@ -59,7 +59,7 @@ def test_words_whose_contexts_were_swapped_rank_first(command, tmp_path, output)
         ("/a/part-123456789.txt", None),
     ],
 )
-def test_the_date_in_a_path(path, date):
+def test_a_files_date_is_found_in_its_path(path, date):
     assert date_in_path(path) == date
 
 
@@ -107,7 +107,6 @@ def test_pairs_map_one_language_onto_another(command, tmp_path):
     assert "no word" in command("align", *files, "--overwrite")[2]
 
 
-@pytest.mark.usefixtures("spark")
 def test_a_sweep_shares_stages_ranks_and_publishes_nothing(command, topics, output, tmp_path):
     (tmp_path / "dev.txt").write_text(
         "".join(f"t0w{n} t0w{n + 1} 9\nt0w{n} t1w{n} 1\n" for n in range(15))

@@ -15,13 +15,12 @@ from wordkiln.evaluation.datasets.similarity import read_similarity
 from wordkiln.evaluation.datasets.synonyms import read_synonyms
 from wordkiln.evaluation.suite import Suite
 from wordkiln.storage.location import Location
-from wordkiln.vectors.embeddings import as_record
 
 QUESTIONS = datapath("questions-words.txt")
 
 
 def score(embeddings, **settings):
-    return Suite.read(EvaluationSettings(**settings)).score(as_record(embeddings))
+    return Suite.read(EvaluationSettings(**settings)).score(embeddings)
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +103,7 @@ def saved(tmp_path):
         "score,Word 1,Word 2\n7.5,cat,dog\n1,car,thé\n",
     ],
 )
-def test_similarity_files_as_people_save_them(saved, text):
+def test_similarity_sets_are_read_from_the_usual_kinds_of_file(saved, text):
     rated = read_similarity(saved(text))
     assert rated.pairs == [("cat", "dog"), ("car", "thé")]
     assert rated.ratings.tolist() == [7.5, 1]

@@ -87,9 +87,7 @@ def test_the_held_out_file_may_be_events_lines_or_lists(run, values, output, tmp
 
     for vectors in (output, wordkiln.load(output)):
         found = wordkiln.evaluate(vectors, sequences=files, columns="other.csv=what,who,when")
-        first, *others = (
-            flatten(each) | {"from_events": 0} for each in found["sequences"].values()
-        )
+        first, *others = (flatten(each) for each in found["sequences"].values())
         assert others == [pytest.approx(first)] * 3
     with pytest.raises(wordkiln.InputError, match=r"other\.csv=ITEM,GROUP,TIME, each one of 'who'"):
         wordkiln.evaluate(output, sequences=other)

@@ -1,7 +1,7 @@
 """The kinds of test beyond word similarity and Google's analogies, each against another method."""
 
 import json
-from itertools import combinations, permutations
+from itertools import combinations, pairwise, permutations
 
 import numpy as np
 import pytest
@@ -90,7 +90,7 @@ def test_bats_and_both_rules_equal_gensims_answers(tmp_path):
         "small\tbig\tlarge\tred\t3\nbig\tabsent\tsmall\tred\t1",
     ],
 )
-def test_synonyms_in_the_usual_layouts(score, content):
+def test_synonym_questions_are_read_in_the_usual_layouts(score, content):
     vectors = Embeddings(["big", "large", "small", "red"], [[1, 0], [1, 0.1], [1, 1], [-1, 0]])
     assert score("synonyms", content, vectors) == {
         "accuracy": 0.5,
@@ -101,7 +101,7 @@ def test_synonyms_in_the_usual_layouts(score, content):
 
 
 @pytest.mark.parametrize("layout", ['"{}","{}",{}', 'news\t{2}\t"{0}\t{1}'])
-def test_sentences(score, layout):
+def test_sentence_similarity_equals_a_calculation_with_scipy(score, layout):
     pairs = [[", ".join(RANDOM.choice(WORDS, 3)) + "." for _ in range(2)] for _ in range(30)]
     ratings = RANDOM.random(30).round(2)
     rows = [layout.format(*pair, rating) for pair, rating in zip(pairs, ratings, strict=True)]
@@ -118,19 +118,19 @@ def test_sentences(score, layout):
     assert (found["answered"], found["total"]) == (30, 31)
 
 
-def test_recall_on_sequences_of_ids(score):
+def test_the_sequence_test_scores_every_adjacent_pair_of_ids(score):
     items = Embeddings(range(60), VECTORS.vectors)
     lists = [RANDOM.choice(60, 3, replace=False).tolist() for _ in range(200)]
     rows = "".join(json.dumps({"items": each}) + "\n" for each in [*lists, [1], [1, 99]])
     found = score("sequences", rows, items, "held.jsonl", recall_at=5)
 
-    assert found["recall"] == np.mean(
-        [str(last) in dict(items.most_similar(before, 5)) for _, before, last in lists]
-    )
-    assert found["recall_popular"] == np.mean(
-        [last in [n for n in range(6) if n != before][:5] for _, before, last in lists]
-    )
-    assert (found["answered"], found["total"], found["k"]) == (200, 201, 5)
+    pairs = [pair for session in lists for pair in pairwise(session)]
+    hits = sum(str(second) in dict(items.most_similar(first, 5)) for first, second in pairs)
+    popular = sum(second in [n for n in range(6) if n != first][:5] for first, second in pairs)
+    assert found["next_item"]["recall"] == hits / 401  # the unknown item 99 is a miss
+    assert found["popularity"]["recall"] == popular / 401
+    assert (found["answered"], found["total"], found["k"]) == (401, 401, 5)
+    assert not {"recall", "recall_popular"} & found.keys()
     with pytest.raises(InputError, match="its headings; save it as UTF-8 text with spaces"):
         score("sequences", "1,2,3\n4,5,6\n", items, "held.csv")
 
@@ -192,7 +192,7 @@ def test_a_drawn_p_value_is_near_the_exact_one(score):
     assert found["p_value"] == pytest.approx(exact, abs=0.015)
 
 
-def test_direct_bias_by_hand(score):
+def test_direct_bias_equals_a_calculation_by_hand(score):
     vectors = Embeddings(
         ["she", "he", "nurse", "pilot", "tree"], [[1, 1], [-1, 1], [3, 4], [-4, 3], [0, 1]]
     )
@@ -251,12 +251,12 @@ def test_debiasing_neutralises_equalises_and_spares(command, tmp_path):
         ("bias", "she\n", "line 1: expected 2 words"),
     ],
 )
-def test_a_bad_file_is_explained(score, kind, content, message):
+def test_a_bad_file_of_a_test_is_explained(score, kind, content, message):
     with pytest.raises(InputError, match=message):
         score(kind, content)
 
 
-def test_a_gate_can_use_any_of_them_and_sees_what_load_sees(run, tmp_path):
+def test_a_gate_can_use_the_score_of_any_test_and_sees_what_load_sees(run, tmp_path):
     (tmp_path / "sts.csv").write_text(
         "".join(f"T0w{n}!,t{n % 2}w7x,{1 - n % 2}\n" for n in range(12))
     )

@@ -92,7 +92,7 @@ def test_a_large_part_of_a_low_coverage_and_a_winning_baseline_are_named(run, tm
     assert "at 3, MRR" in text_of(tmp_path / "page.html", "scores")
 
 
-def test_a_retrain_shows_what_changed(run, tmp_path):
+def test_the_report_of_a_retraining_shows_what_changed(run, tmp_path):
     (corpus := tmp_path / "corpus").mkdir()
     for name, lines in (("a", 450), ("b", 500), ("c", 550)):
         write_topics(corpus / f"{name}.txt", lines)
@@ -196,7 +196,7 @@ def test_the_report_command_finds_the_ids_under_the_corpus_heading(run, tmp_path
         ("OrderId|Stock|Description\n1|7|Red mug\n1|9|Tea, green\n2|5|Pot\n", ()),
     ],
 )
-def test_files_of_names_as_people_save_them(tmp_path, text, declared):
+def test_item_names_are_read_from_the_usual_kinds_of_file(tmp_path, text, declared):
     (tmp_path / "names.csv").write_text(text)
     found = read_item_names(Location.parse(tmp_path / "names.csv"), declared, "Stock")
     assert found == {"7": "Red mug", "9": "Tea, green", "5": "Pot"}

@@ -57,7 +57,7 @@ def test_a_plain_model_gives_the_mean_of_its_last_layer(tmp_path, architecture):
 
 
 @pytest.mark.parametrize("module", ["", "2_Dense"])
-def test_a_pickle_is_not_loaded(copy, module):
+def test_a_transformer_with_pickled_weights_is_not_loaded(copy, module):
     import torch
     from safetensors.torch import load_file
 
@@ -96,7 +96,7 @@ def test_a_model_loads_from_an_object_store(copy, store):
     np.testing.assert_array_equal(found, wordkiln.load_encoder(copy).embed(TEXTS))
 
 
-def test_what_is_no_model_is_explained(copy, tmp_path, command):
+def test_load_encoder_explains_a_path_that_holds_no_model(copy, tmp_path, command):
     with pytest.raises(wordkiln.InputError, match="does not exist"):
         wordkiln.load_encoder(tmp_path / "gone")
     (copy / "model.safetensors").write_bytes(b"cut")
@@ -129,7 +129,7 @@ def test_evaluate_scores_texts_and_words_and_gives_the_speed(library, tmp_path, 
         wordkiln.evaluate(encoder, sentences=rated, weighting="sif")
 
 
-def test_the_embed_job_takes_one(library, tmp_path, command):
+def test_the_embed_job_takes_a_transformer(library, tmp_path, command):
     rows = (json.dumps({"text": text}) + "\n" for text in [*TEXTS, " "])
     (data := tmp_path / "a.jsonl").write_text("".join(rows))
     job = ("--input", data, "--output", tmp_path / "result", "--set", "run.engine=local")
@@ -159,4 +159,4 @@ def test_only_encoders_need_pytorch_and_the_error_names_the_extra(tmp_path):
     printed = subprocess.check_output(
         [sys.executable, "-c", WITHOUT_PYTORCH], cwd=tmp_path, text=True
     )
-    assert printed.startswith("(1, 256)\na transformer needs the extra `transformers`")
+    assert printed.startswith("(1, 256)\na transformer needs the package sentence_transformers")

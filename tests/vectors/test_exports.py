@@ -56,14 +56,14 @@ def ours(version):
 @pytest.mark.parametrize(
     "name", ["vectors.txt", "vectors.bin", "vectors.glove.txt", "fasttext.vec"]
 )
-def test_gensim(version, ours, name):
+def test_gensim_reads_each_exported_word2vec_file(version, ours, name):
     options = {"binary": name.endswith("bin"), "no_header": "glove" in name}
     theirs = KeyedVectors.load_word2vec_format(version / name, **options)
     assert theirs.index_to_key == [ESCAPED.get(word, word) for word in ours]
     assert np.array_equal(theirs.vectors, ours.vectors)
 
 
-def test_numpy(version, ours):
+def test_numpy_reads_the_exported_matrix_and_its_words(version, ours):
     assert np.array_equal(np.load(version / "vectors.npy", mmap_mode="r"), ours.vectors)
     assert json.loads((version / "vectors.words.json").read_text()) == ours.words
 
@@ -78,7 +78,7 @@ def test_the_projectors_rows_stay_in_step(version, ours):
     assert np.array_equal(matrix, ours.vectors)
 
 
-def test_spark_ml(version, ours, session):
+def test_spark_ml_loads_the_export_and_gives_the_same_text_vectors(version, ours, session):
     model = Word2VecModel.load(str(version / "spark_ml"))
     baskets = [[word] for word in ours] + [AWKWARD[:3]]
     rows = model.transform(

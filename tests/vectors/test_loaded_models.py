@@ -90,7 +90,7 @@ def test_loaded_vectors_and_their_names_cannot_be_changed(stored, source):
     assert cosine == pytest.approx(one @ other / np.sqrt(one @ one * (other @ other)), abs=1e-5)
 
 
-def test_the_words_are_still_a_list():
+def test_the_read_only_words_serialise_and_slice_as_a_list():
     words = wordkiln.Embeddings(["b", "a"], np.eye(2)).words
     assert (json.dumps(words), pickle.loads(pickle.dumps(words))) == ('["b", "a"]', ["b", "a"])
     words[:].sort()

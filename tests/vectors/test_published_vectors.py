@@ -24,7 +24,7 @@ def save(file, words, binary=False, declared=None):
 
 @pytest.mark.parametrize("name", ["vectors", "a.bin", "a.txt", "a.kv", "a.parquet", "a.vec.xz"])
 @pytest.mark.parametrize("binary", [False, True])
-def test_the_content_tells_the_format(tmp_path, name, binary):
+def test_the_format_of_vectors_is_told_by_their_content(tmp_path, name, binary):
     theirs = KeyedVectors(3)
     theirs.add_vectors(["a", "é", "7", "d"], ROWS)
     theirs.save_word2vec_format(str(tmp_path / name), binary=binary)

@@ -1,19 +1,12 @@
 """Similarity, sums of words, and the vectors of texts."""
 
-from unittest.mock import Mock
-
 import numpy as np
-import pyarrow as pa
 import pytest
 from gensim.models import KeyedVectors
 
 import wordkiln
 from wordkiln import Embeddings, InputError, UnknownWordError
-from wordkiln.batch import embed
-from wordkiln.config.sections import EvaluationSettings
-from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
-from wordkiln.vectors import text_vectors
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE
 
 WORDS = [
     "king",
@@ -49,7 +42,7 @@ def theirs():
         (17, ["17"], []),
     ],
 )
-def test_sums_equal_gensims(theirs, query, positive, negative):
+def test_a_sum_of_words_has_the_neighbours_that_gensim_gives(theirs, query, positive, negative):
     found, expected = (
         Embeddings(WORDS, VECTORS).most_similar(query),
         theirs.most_similar(positive, negative),
@@ -58,7 +51,7 @@ def test_sums_equal_gensims(theirs, query, positive, negative):
     assert [word for word, _ in found] == [word for word, _ in expected]
 
 
-def test_the_commands(command, theirs, tmp_path):
+def test_the_query_commands_answer_as_gensim_does_and_explain_mistakes(command, theirs, tmp_path):
     file = tmp_path / "v.txt"
     file.write_text(
         "".join(
@@ -109,7 +102,7 @@ def pets(build, output):
     return wordkiln.load(output)
 
 
-def test_weights_equal_a_calculation_by_hand(pets):
+def test_each_weighting_of_a_text_equals_a_calculation_by_hand(pets):
     words, text = ["the", "cat", "new_york", "dog"], "The cat, the New York bird; unknown"
     matrix, uses = np.stack([pets[word] for word in words]), np.array([2, 1, 1, 0])
     idf = np.log(7 / (1 + np.array([6, 2, 4, 4]))) + 1
@@ -143,7 +136,7 @@ def test_unknown_words_change_nothing_and_neither_do_other_texts(pets, weighting
     ]
 
 
-def test_bad_arguments_are_explained(pets):
+def test_embed_refuses_what_is_no_text_or_no_weighting(pets):
     for arguments in [(["a"], "idf"), (5,), ({"a": 1},), ([5],), (["a", ["b"]],), (["\ud83d"],)]:
         with pytest.raises(InputError):
             pets.embed(*arguments)
@@ -168,28 +161,23 @@ def test_a_lone_file_splits_text_by_the_words_that_it_has():
     ]
 
 
-def test_texts_are_embedded_in_batches_with_weights_computed_once(monkeypatch):
-    record, texts = WordVectors(WORDS, VECTORS), ["king man", "woman", "?", "man w1", "w2"]
-    expected = Embeddings(WORDS, VECTORS).embed(texts, "sif")
-    weights = Mock(wraps=text_vectors._compute_weights)
-    batches = Mock(wraps=text_vectors.embed_batch)
-    monkeypatch.setattr(text_vectors, "_compute_weights", weights)
-    for module in (text_vectors, embed):
-        monkeypatch.setattr(module, "TEXTS_AT_ONCE", 2)
-        monkeypatch.setattr(module, "embed_batch", batches)
+@pytest.mark.parametrize("weighting", ["mean", "sif"])
+def test_a_text_gets_the_same_vector_alone_and_among_several_batches(weighting):
+    vectors = Embeddings(WORDS, VECTORS)
+    texts = ["king man w3 w4 w5 king", "woman", "?", "man w1", "w2"]
+    repeats = 2 * TEXTS_AT_ONCE // len(texts) + 1
 
-    found, _ = VectorsUnderTest(record, EvaluationSettings(weighting="sif")).embed(texts)
-    column = embed.VectorColumn("vector", lambda: record, text_vectors.Pooling("sif"))(
-        pa.array(texts)
-    )
+    together = vectors.embed(texts * repeats, weighting)
 
-    assert found == pytest.approx(expected, abs=1e-6)
-    assert column.to_pylist() == [row.tolist() if row.any() else None for row in found]
-    assert [len(call.args[1]) for call in batches.call_args_list] == [
-        1,
-        *[2, 2, 1] * 2,
-    ]  # 1 warms up
-    assert weights.call_count == 1
+    alone = [vectors.embed([text], weighting)[0] for text in texts]
+    assert np.array_equal(together, np.tile(alone, (repeats, 1)))
+
+
+def test_neighbours_with_equal_cosines_come_in_the_order_of_their_rows():
+    vectors = Embeddings(list("abcdef"), np.ones((6, 2)))
+    alone = vectors.most_similar("c", 3)
+    among_many = vectors.most_similar_many(["c", "a"], 3)[0]
+    assert [word for word, _ in alone] == [word for word, _ in among_many] == ["a", "b", "d"]
 
 
 def test_queries_normalise_a_word_as_the_corpus_was_and_lookups_do_not(run, output, command):

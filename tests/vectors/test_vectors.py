@@ -13,9 +13,10 @@ import wordkiln
 from wordkiln import Embeddings, InputError
 from wordkiln.storage.location import Location
 from wordkiln.vectors.formats import parquet
-from wordkiln.vectors.formats.catalog import writers
+from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.formats.fasttext import Arguments
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.vectors.formats.writing import writers
+from wordkiln.vectors.lexicon import Lexicon
 
 FORMATS = writers(("words", "features"), Arguments())
 WORDS = ["the", "</s>", "café", "中文", "😀", "no\u00a0break", "line\u2028end", "7", '"', "nan"]
@@ -25,7 +26,7 @@ VECTORS = (np.random.default_rng(0).normal(size=(len(WORDS), 5)) * SCALES).astyp
 
 def write(tmp_path, name, words=WORDS):
     file = tmp_path / FORMATS[name].name_in_version
-    FORMATS[name].write(WordVectors(words, VECTORS[: len(words)]), Location.parse(file))
+    FORMATS[name].write(FileContent(Lexicon(words), VECTORS[: len(words)]), Location.parse(file))
     return file
 
 
@@ -73,7 +74,7 @@ def test_gensim_reads_glove_text(tmp_path):
     assert (loaded.index_to_key, loaded.vectors.tobytes()) == (WORDS, VECTORS.tobytes())
 
 
-def test_text_as_windows_and_the_c_tool_save_it(tmp_path):
+def test_text_vectors_saved_on_windows_or_by_the_c_tool_are_read(tmp_path):
     (tmp_path / "v.txt").write_bytes("2 2\r\na 1 2 \r\nb\t3  4 \r\n\r\n".encode("utf-8-sig"))
     assert wordkiln.load(tmp_path / "v.txt").vectors.tolist() == [[1, 2], [3, 4]]
 
@@ -94,7 +95,7 @@ def test_text_as_windows_and_the_c_tool_save_it(tmp_path):
         ("v.txt.gz", gzip.compress(b"a 1 2\n")[:-9], "cannot read"),
     ],
 )
-def test_a_bad_file_is_explained(tmp_path, name, content, message):
+def test_a_bad_file_of_vectors_is_explained(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
         wordkiln.load(tmp_path / name)
@@ -128,7 +129,7 @@ def test_an_unknown_word_is_a_key_error_with_near_spellings():
             vectors[word]
 
 
-def test_neighbours_of_a_vector():
+def test_a_vector_can_be_the_query_for_neighbours():
     vectors = wordkiln.Embeddings(["x", "y"], np.float32([[2, 0], [0, 1]]))
     assert vectors.most_similar(np.array([3.0, 4.0])) == [
         ("y", pytest.approx(0.8)),

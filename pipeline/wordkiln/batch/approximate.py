@@ -18,9 +18,13 @@ from wordkiln.storage.segments import read_arrays, write_arrays
 from wordkiln.vectors.neighbours import nearest_rows, unit_rows
 
 FEWEST_WORDS = 10_000  # fewer cannot train an index, and an exact search of them is quick
-_ROWS_AT_ONCE, _TRAINING_ROWS_A_LIST = 1 << 16, 48
-_CANDIDATES_A_NEIGHBOUR, _FEWEST_CANDIDATES, _MOST_CANDIDATES = 4, 64, 4096
-_CHECKED_WORDS, _WANTED_RECALL = 500, 0.95
+_ROWS_AT_ONCE = 1 << 16
+_TRAINING_ROWS_A_LIST = 48
+_CANDIDATES_A_NEIGHBOUR = 4
+_FEWEST_CANDIDATES = 64
+_MOST_CANDIDATES = 4096
+_CHECKED_WORDS = 500
+_WANTED_RECALL = 0.95
 _opening = threading.Lock()  # the threads of a task share one index
 
 
@@ -35,10 +39,11 @@ class Index:
 
     @staticmethod
     def build(vectors: Floats, folder: Location, probes: int | None, count: int) -> "Index":
-        """By default, the probes are doubled until nearly all of `count` neighbours are found."""
+        """Build and store an index. By default, probes double until few neighbours are missed."""
         import faiss  # slow to import, and only this job needs it
 
-        lists, sample = round(2 * math.sqrt(len(vectors))), _padded(vectors[:1])
+        lists = round(2 * math.sqrt(len(vectors)))
+        sample = _padded(vectors[:1])
         shape = f"IVF{lists},PQ{sample.shape[1] // 2}x4fsr"
         index = faiss.index_factory(sample.shape[1], shape, faiss.METRIC_INNER_PRODUCT)
         index.train(_padded(vectors[:: max(1, len(vectors) // (_TRAINING_ROWS_A_LIST * lists))]))
@@ -63,14 +68,14 @@ class Index:
         wanted = _FEWEST_CANDIDATES * max(1, self.probes / _usual_probes(self.lists)) ** 2
         wanted = max(min(wanted, _MOST_CANDIDATES), _CANDIDATES_A_NEIGHBOUR * count)
         index.nprobe = self.probes
-        _, found = index.search(_padded(vectors[queries]), round(wanted))
-        found.sort(axis=1)  # so that ties go to the earlier row
-        cosines = np.empty(found.shape, np.float32)
+        _, proposed = index.search(_padded(vectors[queries]), round(wanted))
+        proposed.sort(axis=1)  # so that ties go to the earlier row
+        cosines = np.empty(proposed.shape, np.float32)
         for place, query in enumerate(unit_rows(vectors[queries])):
-            cosines[place] = unit_rows(vectors[found[place]]) @ query
-        cosines[(found < 0) | (found == queries[:, None])] = -np.inf
+            cosines[place] = unit_rows(vectors[proposed[place]]) @ query
+        cosines[(proposed < 0) | (proposed == queries[:, None])] = -np.inf
         best = np.argsort(-cosines, axis=1, kind="stable")[:, :count]
-        rows, cosines = (np.take_along_axis(each, best, axis=1) for each in (found, cosines))
+        rows, cosines = (np.take_along_axis(values, best, axis=1) for values in (proposed, cosines))
         if len(short := np.flatnonzero(np.isinf(cosines[:, -1]))):
             rows[short], cosines[short] = nearest_rows(vectors, queries[short], count)
         return rows, cosines
@@ -83,11 +88,12 @@ class Index:
 class _RecallCheck:
     def __init__(self, vectors: Floats, count: int, seed: int) -> None:
         self._queries = np.random.default_rng(seed).integers(len(vectors), size=_CHECKED_WORDS)
-        self._vectors, self._exact = vectors, nearest_rows(vectors, self._queries, count)[1]
+        self._vectors = vectors
+        self._exact = nearest_rows(vectors, self._queries, count)[1]
 
     def __call__(self, index: Index) -> float:
-        _, found = index.nearest_rows(self._vectors, self._queries, self._exact.shape[1])
-        return float(np.mean(found >= self._exact[:, -1:] - 1e-6))  # a tie is as good
+        _, proposed = index.nearest_rows(self._vectors, self._queries, self._exact.shape[1])
+        return float(np.mean(proposed >= self._exact[:, -1:] - 1e-6))  # a tie is as good
 
 
 def _usual_probes(lists: int) -> int:

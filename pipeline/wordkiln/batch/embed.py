@@ -20,10 +20,10 @@ from wordkiln.config.sections import InputSettings
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
+from wordkiln.vectors.embeddings import Embeddings, embedder_of
 from wordkiln.vectors.encoders.encoder import Encoder, encode_batch, origin_of, require_weighting
 from wordkiln.vectors.loading import pin
-from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Pooling, embed_batch
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Pooling
 
 _VECTORS = pa.list_(pa.float32())
 
@@ -33,7 +33,7 @@ class VectorColumn:
     """The column to add. Tasks call it with the texts."""
 
     name: str
-    fetch: Callable[[], WordVectors] | Encoder  # a function gives the vectors inside a task
+    fetch: Callable[[], Embeddings] | Encoder  # a function gives the vectors inside a task
     pooling: Pooling
 
     def __post_init__(self) -> None:
@@ -42,7 +42,7 @@ class VectorColumn:
 
     @property
     def width(self) -> int:
-        return self.fetch.dim if isinstance(self.fetch, Encoder) else self.fetch().text_dim
+        return self.fetch.dim if isinstance(self.fetch, Encoder) else embedder_of(self.fetch()).dim
 
     def __call__(self, texts: pa.Array) -> pa.ChunkedArray:
         """A vector for each text, or null if it has none."""
@@ -51,17 +51,18 @@ class VectorColumn:
             batch = texts.slice(start, TEXTS_AT_ONCE)
             matrix, known = self._embed(batch)
             offsets = np.concatenate([[0], np.cumsum(known) * matrix.shape[1]]).astype(np.int32)
-            numbers, nulls = matrix[known].ravel(), pa.array(~known)
+            numbers = matrix[known].ravel()
+            nulls = pa.array(~known)
             chunks.append(pa.ListArray.from_arrays(offsets, numbers, _VECTORS, mask=nulls))
         return pa.chunked_array(chunks, _VECTORS)
 
     def has_answer(self, cells: pa.ChunkedArray) -> bool:
-        """With `unknown=zero`, a text without a known word gets zeros in place of null."""
+        """Whether any text had a known word. With `unknown=zero`, the others have zeros."""
         return bool(pc.list_flatten(cells).to_numpy().any())
 
     def _embed(self, texts: pa.Array) -> tuple[Floats, NDArray[np.bool_]]:
         if not isinstance(self.fetch, Encoder):
-            return embed_batch(self.fetch(), texts, self.pooling)
+            return embedder_of(self.fetch()).embed_batch(texts, self.pooling)
         return encode_batch(self.fetch, texts, self.pooling)
 
 
@@ -81,7 +82,8 @@ def embed(
         origin, layer = origin_of(model)
         added = VectorColumn(column, model, pooling)
     else:
-        origin, layer = (pinned := pin(model)), None
+        origin = pinned = pin(model)
+        layer = None
         added = VectorColumn(column, partial(load_once, pinned), pooling)
 
     def work(staged: Location) -> JobOutput:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from wordkiln import extras
 from wordkiln.batch.approximate import FEWEST_WORDS, Index
 from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import TASK_PRODUCTS, JobOutput, load_once, part_path, write_result
@@ -37,12 +38,15 @@ def knn(
     require_count(count)
     if probes is not None and not (approximate and probes >= 1):
         raise InputError("--probes applies only to an index, from 1", "add --approximate")
-    pinned, settings = pin(vectors), {"top": count, "approximate": approximate, "probes": probes}
+    pinned = pin(vectors)
+    settings = {"top": count, "approximate": approximate, "probes": probes}
 
     def prepare(staged: Location) -> tuple[int, Index | None, float | None]:
         matrix = load_once(pinned).vectors
         if not matrix.any():
             raise InputError(f"every vector of {vectors} is zero, so no word has neighbours")
+        if approximate:  # whatever the size, so that a job does not start to fail as it grows
+            extras.require("faiss", "knn --approximate")
         if not approximate or len(matrix) < FEWEST_WORDS:
             return len(matrix), None, None
         index = Index.build(matrix, staged, probes, count)
@@ -80,13 +84,15 @@ def _write_neighbours(
     threads: int,
     task: tuple[int, range],
 ) -> Part:
-    (number, queries), record = task, load_once(pinned)
-    words, search = WordList.of(record.words).array, index.nearest_rows if index else nearest_rows
+    number, queries = task
+    vectors = load_once(pinned)
+    words = WordList.of(vectors.words).array
+    search = index.nearest_rows if index else nearest_rows
     starts = queries[::_QUERIES_AT_ONCE]
     blocks = [np.arange(start, min(start + _QUERIES_AT_ONCE, queries.stop)) for start in starts]
     with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
-        found = pool.map(lambda block: search(record.vectors, block, count), blocks)
-        rows, cosines = (np.concatenate(each).ravel() for each in zip(*found, strict=True))
+        by_block = pool.map(lambda block: search(vectors.vectors, block, count), blocks)
+        rows, cosines = (np.concatenate(parts).ravel() for parts in zip(*by_block, strict=True))
     ranks = np.tile(np.arange(1, count + 1, dtype=np.int32), len(queries))
     columns = [words.take(np.repeat(queries, count)), ranks, words.take(rows), cosines]
     path = part_path("knn", number)

@@ -26,11 +26,14 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.stored_file import StoredFile
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.word_list import WordList
+from wordkiln.vectors.embeddings import lexicon_of, predictor_of
 from wordkiln.vectors.loading import Pinned, is_standalone, pin
-from wordkiln.vectors.prediction import DECAY, require_decay, require_output_rows
+from wordkiln.vectors.neighbours import Filter
+from wordkiln.vectors.prediction import DECAY, require_decay
 from wordkiln.vectors.queries import make_filter
-from wordkiln.vectors.ranking import Filter
-from wordkiln.vectors.versions.version import find_version
+from wordkiln.vectors.serving import open_serving
+from wordkiln.vectors.versions.saved_version import SavedVersion
+from wordkiln.vectors.versions.version import SETTINGS, find_version
 
 _EVENT_SETTINGS = ("column", "group_by", "order_by", "session_gap", "time_format")
 _FEWEST_ITEMS = 4096
@@ -49,7 +52,7 @@ class Request:
 
 
 def with_training_columns(vectors: Location, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Events are read as in training, unless `input.group_by` is unset or the input is text."""
+    """Add the training's columns of events, unless the input is text or `group_by` is unset."""
     if is_standalone(vectors) or not values.get("input.group_by", True):
         return dict(values)
     trained = find_version(vectors).section("input", InputSettings)
@@ -71,14 +74,17 @@ def recommend_all(
     engine: Engine,
     keep: Sequence[str] = (),
 ) -> Result:
-    """Without input, each item of the model is a session by itself."""
-    has_input, pinned = bool(source.paths or source.table), pin(vectors)
+    """Write a list for each session. Without input, each item of the model is a session."""
+    has_input = bool(source.paths or source.table)
+    pinned = pin(vectors)
     if keep and (source.group_by or not has_input):
         raise InputError("--keep applies only to input that has a row for each session")
     if source.period and not source.group_by:
         raise InputError("input.period applies only to a table of events")
     if not is_standalone(pinned.location):  # refused before an engine starts
-        require_output_rows(find_version(pinned.location).settings["model"])
+        version = find_version(pinned.location)
+        version.require_as_listed(SETTINGS)
+        open_serving(SavedVersion(version)).require_predictor()
     files = find_input(source, folder) if has_input else []
 
     def work(staged: Location) -> JobOutput:
@@ -110,11 +116,9 @@ def _nothing_recommended(
 
 
 def _prepare(pinned: Pinned, request: Request) -> tuple[int, Filter]:
-    record = load_once(pinned)
-    size, allowed = (
-        len(record.predictor.outputs),
-        make_filter(record, request.exclude, request.candidates),
-    )
+    vectors = load_once(pinned)
+    size = len(predictor_of(vectors).outputs)
+    allowed = make_filter(lexicon_of(vectors), request.exclude, request.candidates)
     if allowed.candidates is not None and not len(allowed.candidates):
         raise InputError(f"{pinned.location} knows none of the candidates")
     return size, allowed
@@ -133,29 +137,30 @@ class _Recommendations:
         return load_once(self.vectors).dim + 8 * self.topn
 
     def __call__(self, sessions: pa.Array) -> pa.ChunkedArray:
-        """A column of dictionary type holds the model's own items, as their rows."""
-        record = load_once(self.vectors)
+        """Recommend for each session. A column of dictionary type holds the model's own rows."""
+        lexicon = lexicon_of(load_once(self.vectors))
+        predictor = predictor_of(load_once(self.vectors))
         if pa.types.is_dictionary(sessions.type):
             histories = Sentences.singly(sessions.indices.to_numpy())
         else:
-            block = record.analyser.block(sessions)
+            block = lexicon.analyser.block(sessions)
             items = block.by_text(len(sessions))
-            rows = record.rows_of(block.spellings.to_pylist()).astype(np.int32)[items.words]
-            is_known = (rows >= 0) & (rows < len(record.predictor.outputs))
+            rows = lexicon.rows(block.spellings.to_pylist()).astype(np.int32)[items.words]
+            is_known = (rows >= 0) & (rows < len(predictor.outputs))
             histories = Sentences(items.offsets, rows).mask_words(is_known)
         asked = Sentences(np.unique(histories.offsets), histories.words)
-        found, scores = record.predictor.recommend(asked, self.topn, self.allowed, self.decay)
-        return self._as_column(found, scores, histories.lengths > 0)
+        best, scores = predictor.recommend(asked, self.topn, self.allowed, self.decay)
+        return self._as_column(best, scores, histories.lengths > 0)
 
     def has_answer(self, cells: pa.ChunkedArray) -> bool:
         return len(pc.list_flatten(cells)) > 0
 
-    def _as_column(self, found: Sentences, scores: Floats, was_asked: Any) -> pa.ChunkedArray:
-        rows, which = np.unique(found.words, return_inverse=True)
+    def _as_column(self, best: Sentences, scores: Floats, was_asked: Any) -> pa.ChunkedArray:
+        rows, which = np.unique(best.words, return_inverse=True)
         words = load_once(self.vectors).words
         items = pa.array([words[row] for row in rows], pa.string()).take(which)
         pairs = pa.StructArray.from_arrays([items, scores], ["item", "score"])
-        offsets = found.offsets[np.concatenate([[0], np.cumsum(was_asked)])]
+        offsets = best.offsets[np.concatenate([[0], np.cumsum(was_asked)])]
         return pa.chunked_array(
             [pa.ListArray.from_arrays(offsets, pairs, mask=pa.array(~was_asked))]
         )
@@ -164,7 +169,8 @@ class _Recommendations:
 def _for_items(writer: RowWriter, pinned: Pinned, size: int, engine: Engine) -> list[Written]:
     def write(task: tuple[int, int]) -> Written:
         number, start = task
-        rows, words = np.arange(start, min(start + step, size)), load_once(pinned).words
+        rows = np.arange(start, min(start + step, size))
+        words = load_once(pinned).words
         items = pa.DictionaryArray.from_arrays(rows, WordList.of(words).array)
         return writer.write(number, [(pa.table({"item": items.dictionary_decode()}), items)])
 

@@ -28,7 +28,8 @@ from wordkiln.storage.staging import FILES_AT_ONCE, STAGING
 PARQUET = ".parquet"  # only the result's parts have it, because some readers search all folders
 
 _SUCCESS = "_SUCCESS"
-_ASIDE, _ASIDE_SUFFIX = "_earlier_result", ".old"
+_ASIDE = "_earlier_result"
+_ASIDE_SUFFIX = ".old"
 _PART = re.compile(r"(?P<job>embed|knn|recommend)-\d{6}-[0-9a-f]{12}\.parquet")
 # The temporary file of a write that was killed.
 _DRAFT = re.compile(rf"\.({_PART.pattern}|{RESULT_FILE}|{_SUCCESS})(\.old)?\.[0-9a-f]{{32}}")
@@ -105,7 +106,8 @@ def recover(folder: Location, unlisted: Collection[str] | None = None) -> None:
     if wanted is None:
         _aside(folder, _SUCCESS).remove()  # nothing tells any more which parts it stood for
         return
-    present, aside = _parts_in(folder), _names(folder / _ASIDE)
+    present = _parts_in(folder)
+    aside = _names(folder / _ASIDE)
     missing = sorted(set(wanted) - present)
     if any(name + _ASIDE_SUFFIX not in aside for name in missing):
         return

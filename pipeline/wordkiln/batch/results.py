@@ -15,8 +15,8 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.storage.pretrained import Pretrained
 from wordkiln.storage.staging import staging_folder
+from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.loading import Pinned
-from wordkiln.vectors.word_vectors import WordVectors
 
 TASK_PRODUCTS = 1 << 34  # inner products, so that a lost task costs minutes at most
 
@@ -33,8 +33,8 @@ def part_path(job: str, number: int) -> str:
 
 
 @lru_cache(maxsize=1)
-def load_once(vectors: Pinned) -> WordVectors:
-    """The vectors are cached, because a Python worker runs many tasks."""
+def load_once(vectors: Pinned) -> Embeddings:
+    """Load the vectors once in each Python worker, which runs many tasks."""
     return vectors.load()
 
 

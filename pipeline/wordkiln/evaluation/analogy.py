@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wordkiln.arrays import Counts, Doubles, Floats
-from wordkiln.evaluation.answers import Answers, Test
-from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
+from wordkiln.evaluation.vectors_under_test import Answers, Test, VectorsUnderTest, coverage
 
 _COSINES_AT_ONCE = 1 << 23
 _EPSILON = 1e-6  # as in gensim
@@ -37,24 +36,30 @@ class AnalogySet(Test):
     sections: dict[str, list[tuple[Pair, Pair]]]
     skipped: int = 0  # rows of the file without a question
 
-    def answer(self, tested: VectorsUnderTest) -> list[Answers]:
-        """A question with a word beyond the cut-off is skipped, and lowers the coverage."""
-        cutoff, lookup = tested.settings.analogy_cutoff, tested.lookup
-        cutoff = cutoff if tested.record.is_by_frequency else len(tested.record)
+    def answer(self, tested: VectorsUnderTest) -> Answers:
+        """Ask each question. One with a word beyond the cut-off only lowers the coverage."""
+        lookup = tested.lookup
+        cutoff = tested.settings.analogy_cutoff
+        cutoff = cutoff if tested.lexicon.is_by_frequency else len(tested.vectors)
         unit = tested.unit(slice(cutoff))
         representative = lookup.representatives(len(unit))
 
         @cache
         def rows(pair: Pair) -> tuple[int, tuple[int, ...]] | None:
-            word, answers = lookup.row(pair[0]), [lookup.row(each) for each in pair[1]]
+            word = lookup.row(pair[0])
+            answers = map(lookup.row, pair[1])
             known = tuple(row for row in answers if 0 <= row < cutoff)
             return (word, known) if 0 <= word < cutoff and known else None
 
         ends = np.cumsum([0, *map(len, self.sections.values())]).tolist()
-        right, answered = np.zeros((ends[-1], 2)), list[_Question]()
+        right = np.zeros((ends[-1], 2))
+        answered: list[_Question] = []
         for start, questions in zip(ends, self.sections.values(), strict=False):
-            found = enumerate(((rows(given), rows(asked)) for given, asked in questions), start)
-            answerable = [_Question(g[0], g[1][0], *a, at) for at, (g, a) in found if g and a]
+            answerable = []
+            for number, (given, asked) in enumerate(questions, start):
+                if (given_rows := rows(given)) and (asked_rows := rows(asked)):
+                    a, (b, *_) = given_rows
+                    answerable.append(_Question(a, b, *asked_rows, number))
             for batch in _batches(answerable, max(3, _COSINES_AT_ONCE // len(unit))):
                 _mark_right(unit, representative, batch, right)
             answered += answerable
@@ -69,8 +74,8 @@ class AnalogySet(Test):
             whole = _summary(right[chosen], len(right))
             return whole | {"cutoff": cutoff, "skipped": self.skipped, "sections": sections}
 
-        asked = np.array([question.c for question in answered], np.int64)
-        return [Answers("accuracy", items, scores, lambda places: right[items[places], 0], asked)]
+        groups = np.array([question.c for question in answered], np.int64)
+        return Answers("accuracy", items, scores, lambda places: right[items[places], 0], groups)
 
 
 def _summary(right: Doubles, total: int) -> dict[str, Any]:
@@ -84,7 +89,8 @@ def _batches(questions: Sequence[_Question], most_words: int) -> Iterator[list[_
     for question in sorted(questions):
         if len(words) + 3 > most_words and not words.issuperset(question[:3]):
             yield batch
-            batch, words = [], set()
+            batch = []
+            words = set()
         batch.append(question)
         words.update(question[:3])
     if batch:
@@ -96,18 +102,22 @@ def _mark_right(
 ) -> None:
     """`right` has a row for each question of the set, and a column for each method."""
     words = np.unique([question[:3] for question in questions])
-    index, cosines = {word: at for at, word in enumerate(words.tolist())}, unit[words] @ unit.T
+    index = {word: at for at, word in enumerate(words.tolist())}
+    cosines = unit[words] @ unit.T
     shifted = (1 + cosines) / 2
     # No spelling of a question's own words may be its answer.
     spellings = np.flatnonzero(np.isin(representative, words))
-    own = np.searchsorted(words, representative[spellings]), spellings
-    cosines[own], shifted[own] = -np.inf, 0
+    of_question = np.searchsorted(words, representative[spellings]), spellings
+    cosines[of_question] = -np.inf
+    shifted[of_question] = 0
     scores = np.empty(len(unit), np.float32)
-    for (a, b), group in groupby(questions, lambda each: (index[each.a], index[each.b])):
-        of_a = spellings[own[0] == a]
+    for (a, b), group in groupby(questions, lambda asked: (index[asked.a], index[asked.b])):
+        of_a = spellings[of_question[0] == a]
         with np.errstate(invalid="ignore"):
-            offset, ratio = cosines[b] - cosines[a], shifted[b] / (shifted[a] + _EPSILON)
-        offset[of_a], ratio[of_a] = -np.inf, 0
+            offset = cosines[b] - cosines[a]
+            ratio = shifted[b] / (shifted[a] + _EPSILON)
+        offset[of_a] = -np.inf
+        ratio[of_a] = 0
         for question in group:
             added = np.add(offset, cosines[index[question.c]], out=scores).argmax()
             multiplied = np.multiply(ratio, shifted[index[question.c]], out=scores).argmax()

@@ -10,31 +10,33 @@ from wordkiln.config.sections import InputSettings
 from wordkiln.errors import InputError
 from wordkiln.evaluation.change import find_movers, measure_change, vocabulary_change
 from wordkiln.evaluation.comparison import compare_scores
-from wordkiln.evaluation.encoder_under_test import EncoderUnderTest
 from wordkiln.evaluation.stored_settings import stored_tests
 from wordkiln.evaluation.suite import KINDS, Suite, warn_of_low_coverage
-from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
+from wordkiln.evaluation.vectors_under_test import EncoderUnderTest, VectorsUnderTest
 from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Address, Location
-from wordkiln.vectors.embeddings import Embeddings, as_embeddings, as_record
+from wordkiln.vectors.embeddings import (
+    Embeddings,
+    lexicon_of,
+    serving_of,
+)
 from wordkiln.vectors.encoders.encoder import Encoder, encoder_or_vectors, require_weighting
 from wordkiln.vectors.loading import is_standalone, load_from
 from wordkiln.vectors.versions.version import Version, find_version
-from wordkiln.vectors.word_vectors import WordVectors
 
 log = logging.getLogger(__name__)
 
 Vectors = Embeddings | Address
 
 
-def open_record(vectors: Vectors, mmap: bool | None = None) -> WordVectors:
+def open_vectors(vectors: Vectors, mmap: bool | None = None) -> Embeddings:
     if isinstance(vectors, Embeddings):
-        return as_record(vectors)
+        return vectors
     return load_from(Location.parse(vectors), mmap)
 
 
 def version_of(vectors: Vectors | Location) -> Version | None:
-    """None for vectors that are in memory or in a standalone file."""
+    """Find the version at a path. Vectors in memory or in a standalone file have none."""
     if isinstance(vectors, Embeddings):
         return None
     path = vectors if isinstance(vectors, Location) else Location.parse(vectors)
@@ -42,13 +44,13 @@ def version_of(vectors: Vectors | Location) -> Version | None:
 
 
 def read_suite(*vectors: Vectors, **settings: Any) -> Suite:
-    """A table of events is read as the first of these vectors that was trained on one."""
+    """Read the tests. Events are read as in the training of the first vectors that had some."""
     values = {f"evaluation.{name}": plain(value) for name, value in settings.items()}
     wanted = validate_settings(values).evaluation
     sources = filter(
         None, map(_trained_on, vectors if wanted.sequences or wanted.item_names else ())
     )
-    return Suite.read(wanted, next((each for each in sources if each.group_by), None))
+    return Suite.read(wanted, next((source for source in sources if source.group_by), None))
 
 
 def stored_suite(vectors: Vectors) -> Suite | None:
@@ -65,7 +67,7 @@ def stored_suite(vectors: Vectors) -> Suite | None:
 
 def _trained_on(vectors: Vectors) -> InputSettings | None:
     if isinstance(vectors, Embeddings):
-        return origin.source if (origin := as_record(vectors).provenance) else None
+        return origin.source if (origin := lexicon_of(vectors).provenance) else None
     return version.section("input", InputSettings) if (version := version_of(vectors)) else None
 
 
@@ -86,7 +88,7 @@ def evaluate(vectors: Vectors | Encoder, **settings: Any) -> dict[str, Any]:
             model, suite.words_for_encoder(), suite.settings
         )
     else:
-        tested = VectorsUnderTest(open_record(model), suite.settings)
+        tested = VectorsUnderTest(open_vectors(model), suite.settings)
     warn_of_low_coverage(scores := suite.score_tested(tested))
     if tested.texts:
         speed = f"{tested.texts / tested.seconds:,.0f}"
@@ -111,19 +113,20 @@ def compare(
     """
     if topn < 0:
         raise InputError(f"topn should be 0 or more, not {topn}")
-    suite, both = read_suite(new, old, **settings), (open_record(old), open_record(new))
-    scores = [{} if suite else stored_scores(each) for each in (old, new)]
-    found = compare_scores(suite or stored_suite(new) or suite, *both)
+    suite = read_suite(new, old, **settings)
+    both = (open_vectors(old), open_vectors(new))
+    scores = [{} if suite else stored_scores(vectors) for vectors in (old, new)]
+    comparison = compare_scores(suite or stored_suite(new) or suite, *both)
     return {
         "vocabulary": vocabulary_change(*both, topn),
         "change": measure_change(both[1], both[0]),
         "movers": find_movers(*both, topn),
         "neighbors": neighbours_in_each(both, [words] if isinstance(words, str) else words),
         "scores": [
-            {kind: stored.get(kind, {}) | own[kind] for kind in KINDS}
-            for stored, own in zip(scores, found.own, strict=True)
+            {kind: stored.get(kind, {}) | fresh[kind] for kind in KINDS}
+            for stored, fresh in zip(scores, comparison.own, strict=True)
         ],
-        "differences": found.differences,
+        "differences": comparison.differences,
     }
 
 
@@ -133,15 +136,18 @@ def stored_scores(vectors: Vectors | Location) -> dict[str, Any]:
     return {kind: version.metrics.get(kind, {}) if version else {} for kind in KINDS}
 
 
-def neighbours_in_each(sets: Sequence[WordVectors], words: Sequence[str]) -> dict[str, Any]:
+def neighbours_in_each(sets: Sequence[Embeddings], words: Sequence[str]) -> dict[str, Any]:
     """Each word's neighbours in each set, or None where a set lacks the word."""
-    found = {}
+    neighbours = {}
     for word in words:
-        spelled = ((as_embeddings(each), each.spelling_of(word)) for each in sets)
-        found[word] = [
-            [near for near, _ in each.most_similar(own, 8)] if own in each else None
-            for each, own in spelled
-        ]
-        if all(near is None for near in found[word]):
-            log.warning("%s", sets[-1].unknown_word(word))
-    return found
+        neighbours[word] = [_neighbours(vectors, word) for vectors in sets]
+        if all(near is None for near in neighbours[word]):
+            log.warning("%s", lexicon_of(sets[-1]).unknown_word(word))
+    return neighbours
+
+
+def _neighbours(vectors: Embeddings, word: str) -> list[str] | None:
+    spelling = lexicon_of(vectors).spelling(word, bool(serving_of(vectors).composer))
+    if spelling not in vectors:
+        return None
+    return [near for near, _ in vectors.most_similar(spelling, 8)]

@@ -8,18 +8,25 @@ from wordkiln.arrays import Counts, Floats
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.vectors.alignment import ANCHORS, best_rotation, mean_cosine, shared_rows, widen
+from wordkiln.vectors.embeddings import (
+    Embeddings,
+    lexicon_of,
+)
 from wordkiln.vectors.neighbours import unit_rows
-from wordkiln.vectors.word_vectors import AnyVectors
 
 MEASURES = ("overlap", "cosine", "drift", "coverage")
 # The most frequent words have the most stable neighbours, which depend little on the topic.
-_QUERIES, _CANDIDATES, _NEIGHBOURS = 100, 2000, 10
-_MOST_RANKED, _FEWEST_RANKED, _NEIGHBOURS_SHOWN = 5000, 100, 5
+_QUERIES = 100
+_CANDIDATES = 2000
+_NEIGHBOURS = 10
+_MOST_RANKED = 5000
+_FEWEST_RANKED = 100
+_NEIGHBOURS_SHOWN = 5
 _LEAST_COUNT = 30  # the vector of a rarer word moves by chance
 
 
 def measure_change(
-    new: AnyVectors, old: AnyVectors, with_drift: bool = True
+    new: Embeddings, old: Embeddings, with_drift: bool = True
 ) -> dict[str, float | None]:
     """Measures over the old set's most frequent words. A measure is None where it is undefined.
 
@@ -29,9 +36,11 @@ def measure_change(
     coverage  the share of those words that still have a vector
     """
     new_rows, old_rows = shared_rows(new, old, ANCHORS)
-    after, before = new.vectors[new_rows], old.vectors[old_rows]
+    after = new.vectors[new_rows]
+    before = old.vectors[old_rows]
     change: dict[str, float | None] = dict.fromkeys(MEASURES)
-    change["coverage"] = float((new.rows_of(old.words[: old.frequent(ANCHORS)]) >= 0).mean())
+    frequent = old.words[: lexicon_of(old).frequent(ANCHORS)]
+    change["coverage"] = float((lexicon_of(new).rows(frequent) >= 0).mean())
     if len(after) > 1:
         # Among few words, ten neighbours would be shared by chance.
         count = max(1, min(_NEIGHBOURS, len(after) // 10))
@@ -45,10 +54,10 @@ def measure_change(
     return change
 
 
-def token_coverage(new: AnyVectors, old: Vocabulary) -> float:
+def token_coverage(new: Embeddings, old: Vocabulary) -> float:
     """Like `coverage`, but each word weighs by its count. Rare words come and go by chance."""
     counts = old.counts[:ANCHORS]
-    is_kept = new.rows_of(old.words[:ANCHORS].to_pylist()) >= 0
+    is_kept = lexicon_of(new).rows(old.words[:ANCHORS].to_pylist()) >= 0
     return float(counts[is_kept].sum() / counts.sum())
 
 
@@ -60,8 +69,9 @@ def _neighbours(vectors: Floats, count: int) -> Counts:
     return np.argpartition(cosines, -count, axis=1)[:, -count:].copy()
 
 
-def vocabulary_change(old: AnyVectors, new: AnyVectors, top: int) -> dict[str, Any]:
-    gained, lost = _rows_missing_in(old, new), _rows_missing_in(new, old)
+def vocabulary_change(old: Embeddings, new: Embeddings, top: int) -> dict[str, Any]:
+    gained = _rows_missing_in(old, new)
+    lost = _rows_missing_in(new, old)
     return {
         "shared": len(new) - len(gained),
         "gained": len(gained),
@@ -71,13 +81,15 @@ def vocabulary_change(old: AnyVectors, new: AnyVectors, top: int) -> dict[str, A
     }
 
 
-def _rows_missing_in(other: AnyVectors, own: AnyVectors) -> Counts:
-    starts = range(0, len(own) + 1, WORDS_AT_ONCE)
-    found = [other.rows_of(own.words[start : start + WORDS_AT_ONCE]) < 0 for start in starts]
-    return np.flatnonzero(np.concatenate(found))
+def _rows_missing_in(other: Embeddings, vectors: Embeddings) -> Counts:
+    starts = range(0, len(vectors) + 1, WORDS_AT_ONCE)
+    is_missing = [
+        lexicon_of(other).rows(vectors.words[start : start + WORDS_AT_ONCE]) < 0 for start in starts
+    ]
+    return np.flatnonzero(np.concatenate(is_missing))
 
 
-def find_movers(old: AnyVectors, new: AnyVectors, top: int) -> list[dict[str, Any]]:
+def find_movers(old: Embeddings, new: Embeddings, top: int) -> list[dict[str, Any]]:
     """The words that moved most, by cosine distance after alignment (Hamilton et al. 2016).
 
     Each set is centred first, because its common direction reflects frequency and not meaning.
@@ -106,15 +118,17 @@ def find_movers(old: AnyVectors, new: AnyVectors, top: int) -> list[dict[str, An
     ]
 
 
-def _frequent_in_both(old: AnyVectors, new: AnyVectors) -> tuple[Counts, Counts]:
+def _frequent_in_both(old: Embeddings, new: Embeddings) -> tuple[Counts, Counts]:
     new_rows, old_rows = shared_rows(new, old, 4 * _MOST_RANKED)
-    ranks = np.maximum(old_rows * old.is_by_frequency, new_rows * new.is_by_frequency)
+    ranks = np.maximum(
+        old_rows * lexicon_of(old).is_by_frequency, new_rows * lexicon_of(new).is_by_frequency
+    )
     order = np.argsort(ranks, kind="stable")[:_MOST_RANKED]
     old_rows, new_rows = old_rows[order], new_rows[order]
     enough = np.ones(len(order), np.bool_)
     for vectors, rows in ((old, old_rows), (new, new_rows)):
-        if vectors.vocabulary:
-            enough &= vectors.vocabulary.counts[rows] >= _LEAST_COUNT
+        if vocabulary := lexicon_of(vectors).vocabulary:
+            enough &= vocabulary.counts[rows] >= _LEAST_COUNT
     enough[:_FEWEST_RANKED] = True
     return old_rows[enough], new_rows[enough]
 

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from wordkiln.arrays import Counts, Doubles
-from wordkiln.evaluation.answers import Answers, Test
-from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
+from wordkiln.evaluation.vectors_under_test import Answers, Test, VectorsUnderTest, coverage
 
 _HIDDEN_UNITS = 128
 _EARLY_STOPPING_FROM = 500  # with fewer examples, none can be spared for validation
@@ -23,7 +22,7 @@ class ClassificationSet(Test):
     training: Examples
     test: Examples
 
-    def answer(self, tested: VectorsUnderTest) -> list[Answers]:
+    def answer(self, tested: VectorsUnderTest) -> Answers:
         """A text with no known word is classified as a zero vector, and lowers the coverage."""
         from sklearn.exceptions import ConvergenceWarning  # imported late because it is slow
         from sklearn.feature_extraction.text import TfidfVectorizer
@@ -34,7 +33,8 @@ class ClassificationSet(Test):
 
         labels, texts = zip(*self.training, strict=True)
         test_labels, test_texts = zip(*self.test, strict=True)
-        (features, _), (test_features, known) = tested.embed(texts), tested.embed(test_texts)
+        features, _ = tested.embed(texts)
+        test_features, known = tested.embed(test_texts)
         activation = tested.settings.activation
         can_validate = len(labels) >= _EARLY_STOPPING_FROM and min(Counter(labels).values()) > 1
         network = MLPClassifier(
@@ -50,7 +50,7 @@ class ClassificationSet(Test):
             model = make_pipeline(transform, classifier)
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 model.fit(inputs, [classes[label] for label in labels])
-            wanted = [classes.get(each, -1) for each in test_labels]
+            wanted = [classes.get(label, -1) for label in test_labels]
             return np.asarray(model.predict(test_inputs) == wanted, np.float64)
 
         linear = partial(LogisticRegression, max_iter=300)
@@ -61,8 +61,8 @@ class ClassificationSet(Test):
         }
 
         def scores(places: Counts) -> dict[str, Any]:
-            means = {name: float(each[places].mean()) for name, each in terms.items()}
+            means = {name: float(values[places].mean()) for name, values in terms.items()}
             how = {"activation": activation, "weighting": tested.weighting}
             return means | coverage(int(known[places].sum()), len(known)) | how
 
-        return [Answers("accuracy", np.arange(len(known)), scores, terms["accuracy"].take)]
+        return Answers("accuracy", np.arange(len(known)), scores, terms["accuracy"].take)

@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from wordkiln.evaluation.answers import Answers
 from wordkiln.evaluation.suite import Suite
-from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.evaluation.vectors_under_test import Answers, VectorsUnderTest
+from wordkiln.vectors.embeddings import (
+    Embeddings,
+)
 
 _DEVIATIONS = 2.576  # 99%, because a report has many scores, and one is read every week
 
@@ -25,7 +26,7 @@ Scores = dict[str, dict[str, dict[str, Any]]]  # by kind of test, and then by it
 
 @dataclass(frozen=True)
 class Comparison:
-    """The old vectors come first."""
+    """The scores of two sets of vectors. In each pair, the old set comes first."""
 
     own: tuple[Scores, Scores]  # each on the items that it can answer
     shared: tuple[Scores, Scores]
@@ -40,30 +41,35 @@ class Comparison:
         return Comparison(own, shared, merged(self.differences, other.differences))
 
 
-def compare_scores(suite: Suite, old: WordVectors, new: WordVectors) -> Comparison:
-    both = [VectorsUnderTest(each, suite.settings) for each in (old, new)]
-    own: tuple[Scores, Scores] = _empty(suite), _empty(suite)
-    found = Comparison(own, (_empty(suite), _empty(suite)), _empty(suite))
+def compare_scores(suite: Suite, old: Embeddings, new: Embeddings) -> Comparison:
+    old_tested = VectorsUnderTest(old, suite.settings)
+    new_tested = VectorsUnderTest(new, suite.settings)
+    comparison = Comparison(
+        own=(_empty(suite), _empty(suite)),
+        shared=(_empty(suite), _empty(suite)),
+        differences=_empty(suite),
+    )
     for kind, tests in suite.tests.items():
         for name, test in tests.items():
-            for pair in zip(*map(test.answer, both), strict=True):
-                _add(found, kind, name, *pair)
-    return found
+            _add(comparison, kind, name, test.answer(old_tested), test.answer(new_tested))
+    return comparison
 
 
 def _empty(suite: Suite) -> Scores:
     return {kind: {name: {} for name in tests} for kind, tests in suite.tests.items()}
 
 
-def _add(found: Comparison, kind: str, name: str, old: Answers, new: Answers) -> None:
+def _add(comparison: Comparison, kind: str, name: str, old: Answers, new: Answers) -> None:
     items, *places = np.intersect1d(old.items, new.items, return_indices=True)
-    values, coverages, (*path, measure) = [], [], new.measure.split(".")
+    *path, measure = new.measure.split(".")
+    values = []
+    coverages = []
     for side, answers in enumerate((old, new)):
         own = answers.all_scores()
         shared = own if len(items) == len(answers.items) else answers.scores(places[side])
-        found.own[side][kind][name] |= own
-        found.shared[side][kind][name] |= shared
-        own, shared = (reduce(getitem, path, each) for each in (own, shared))
+        comparison.own[side][kind][name] |= own
+        comparison.shared[side][kind][name] |= shared
+        own, shared = (reduce(getitem, path, scores) for scores in (own, shared))
         values.append(shared[measure])
         coverages.append(own["coverage"])
     change = noise = None
@@ -77,12 +83,13 @@ def _add(found: Comparison, kind: str, name: str, old: Answers, new: Answers) ->
         noise = float(_DEVIATIONS * np.linalg.norm(sums) / len(items))
     difference = {"old": values[0], "new": values[1], "change": change, "noise": noise}
     scope = {"items": len(items), "total": own["total"], "coverage": coverages}
-    found.differences[kind][name][new.measure] = difference | scope
+    comparison.differences[kind][name][new.measure] = difference | scope
 
 
 def direction_of(difference: dict[str, Any]) -> str | None:
-    """None if the noise is unknown, as for bias, where higher is not better either."""
-    change, noise = difference["change"], difference["noise"]
+    """Say which way a score moved. None if its noise is unknown, as that of bias is."""
+    change = difference["change"]
+    noise = difference["noise"]
     if noise is None:
         return None
     return "better" if change > noise else "worse" if change < -noise else "within noise"

@@ -11,7 +11,6 @@ _DETAILS = {
     "similarity": _INTERVAL,
     "sentences": _INTERVAL + ", Pearson {pearson:.3f}, {weighting}",
     "analogies": "3CosMul {accuracy_cosmul:.3f}",
-    "sequences": "of the last item by cosine, at {k}, most frequent items {recall_popular:.3f}",
     "retrieval": "recall at 100 {recall:.3f}, MRR {mrr:.3f}, {weighting}",
     "classification": "{activation} network {accuracy_network:.3f}",
     "weat": "p = {p_value:.2g}",
@@ -21,13 +20,13 @@ _BASELINES = {
     "ndcg_bm25": ("  by BM25", "recall at 100 {recall_bm25:.3f}, MRR {mrr_bm25:.3f}"),
     "accuracy_tfidf": ("  by TF-IDF", "without vectors"),
 }
-_RANKERS = {
-    "next_item": "  next item, by {ranked_by}",
-    "adjacent_counts": "  by adjacent counts",
-    "popularity": "  by popularity",
-}
+_SEQUENCE_BASELINES = {"adjacent_counts": "  by adjacent counts", "popularity": "  by popularity"}
 HIDDEN_BIAS = {"clustering": "  two clusters", "classification": "  a classifier"}
-_RANKING = "at {k}, MRR {mrr:.3f}, nDCG {ndcg:.3f}, catalogue {catalog_coverage:.0%}"
+_RANKING = {
+    "mrr": "MRR {:.3f}",
+    "ndcg": "nDCG {:.3f}",
+    "catalog_coverage": "catalogue {:.0%}",
+}
 
 
 class Line(NamedTuple):
@@ -50,24 +49,36 @@ def details_of(kind: str, score: Mapping[str, Any]) -> str:
 
 def lines_of(kind: str, name: str, score: Mapping[str, Any]) -> list[Line]:
     """A test's headline, and a line for each baseline, ranker or test of hidden bias."""
+    if kind == "sequences":
+        return _sequence_lines(name, score)
     measure = KINDS[kind].headline
     lines = [Line(name, measure, score[measure], details_of(kind, score), measure)]
     for key, (label, details) in _BASELINES.items():
         if score.get(key) is not None:
             lines.append(Line(label, measure, score[key], details.format_map(score), key, True))
-    for ranker, label in _RANKERS.items():
-        if (own := score.get(ranker)) and own["recall"] is not None:
-            details, is_baseline = _RANKING.format(**own, k=score["k"]), ranker != "next_item"
-            if not is_baseline:
-                details += f", coverage {_percent(own['coverage'])} of {own['total']:,} pairs"
-            label, key = label.format_map(own), f"{ranker}.recall"
-            lines.append(Line(label, "recall", own["recall"], details, key, is_baseline))
     for key, label in HIDDEN_BIAS.items():
         if score.get(key) is not None:
             details = f"of the words that leaned most; {score['words_a_side']:,} a side are known"
             lines.append(Line(label, key, score[key], details, key))
-    if score.get("from_events") and lines[1:]:  # the last pairs alone would only distract
-        return [lines[1]._replace(label=f"{name}: {lines[1].label.strip()}"), *lines[2:]]
+    return lines
+
+
+def _sequence_lines(name: str, score: Mapping[str, Any]) -> list[Line]:
+    def details(ranking: Mapping[str, Any]) -> str:
+        given = (key for key in _RANKING if ranking.get(key) is not None)
+        return ", ".join(
+            [f"at {score['k']}", *(_RANKING[key].format(ranking[key]) for key in given)]
+        )
+
+    model = score["next_item"]
+    label = f"{name}: next item, by {model['ranked_by']}"
+    covered = f"{details(model)}, {details_of('sequences', score)}"
+    lines = [Line(label, "recall", model["recall"], covered, "next_item.recall")]
+    for ranker, label in _SEQUENCE_BASELINES.items():
+        baseline = score.get(ranker)
+        if baseline and baseline["recall"] is not None:
+            key = f"{ranker}.recall"
+            lines.append(Line(label, "recall", baseline["recall"], details(baseline), key, True))
     return lines
 
 
@@ -76,10 +87,12 @@ def scope_of(score: Mapping[str, Any]) -> str:
     return f"coverage {_percent(score['coverage'])}{cutoff}"
 
 
-def shared_scope(kind: str, key: str, difference: Mapping[str, Any]) -> str:
+def shared_scope(kind: str, difference: Mapping[str, Any]) -> str:
     """What two sets of vectors were compared on, and how much each of them answers."""
-    unit = "pairs" if key.startswith("next_item") else KINDS[kind].unit
-    items, total, (old, new) = difference["items"], difference["total"], difference["coverage"]
+    unit = KINDS[kind].unit
+    items = difference["items"]
+    total = difference["total"]
+    old, new = difference["coverage"]
     share = f"all {total:,}" if items == total else f"{items:,} of {total:,}"
     return f"on {share} {unit}; coverage {_percent(old)} → {_percent(new)}"
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Doubles, Floats
-from wordkiln.evaluation.answers import Answers, Test
-from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
+from wordkiln.evaluation.vectors_under_test import Answers, Test, VectorsUnderTest, coverage
 from wordkiln.vectors.neighbours import unit_rows
 
-_RESAMPLES, _RANKS_AT_ONCE = 1000, 1 << 16
+_RESAMPLES = 1000
+_RANKS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class SimilaritySet(Test):
     def words(self) -> list[str]:
         return [word for pair in self.untagged or self.pairs for word in pair]
 
-    def answer(self, tested: VectorsUnderTest) -> list[Answers]:
+    def answer(self, tested: VectorsUnderTest) -> Answers:
         """Pairs with an unknown word are left out, and lower the coverage."""
         rows = tested.lookup.rows(self.pairs)
         if self.untagged:
@@ -35,23 +35,27 @@ class SimilaritySet(Test):
 
     def _correlate(
         self, left: Floats, right: Floats, known: NDArray[np.bool_], **details: str
-    ) -> list[Answers]:
-        cosines, ratings = np.einsum("ij,ij->i", left, right), self.ratings[known]
+    ) -> Answers:
+        cosines = np.einsum("ij,ij->i", left, right)
+        ratings = self.ratings[known]
 
         def scores(places: Counts) -> dict[str, Any]:
-            found = correlate(cosines[places], ratings[places])
+            correlations = correlate(cosines[places], ratings[places])
             return (
-                found | coverage(len(places), len(self.pairs)) | {"skipped": self.skipped} | details
+                correlations
+                | coverage(len(places), len(self.pairs))
+                | {"skipped": self.skipped}
+                | details
             )
 
         def terms(places: Counts) -> Doubles:
             return _standard_ranks(cosines[places]) * _standard_ranks(ratings[places])
 
-        return [Answers("spearman", np.flatnonzero(known), scores, terms)]
+        return Answers("spearman", np.flatnonzero(known), scores, terms)
 
 
 class SentenceSet(SimilaritySet):
-    def answer(self, tested: VectorsUnderTest) -> list[Answers]:
+    def answer(self, tested: VectorsUnderTest) -> Answers:
         (left, has_left), (right, has_right) = map(tested.embed, zip(*self.pairs, strict=True))
         known = has_left & has_right
         units = unit_rows(left[known]), unit_rows(right[known])
@@ -69,11 +73,14 @@ def correlate(first: NDArray[Any], second: NDArray[Any]) -> dict[str, Any]:
     from scipy import stats  # imported late because it is slow
 
     # Dense ranks keep the order and the ties, and small integers sort several times faster.
-    ranks = np.stack([np.unique(each, return_inverse=True)[1] for each in (first, second)])
+    ranks = np.stack([np.unique(values, return_inverse=True)[1] for values in (first, second)])
     if not ranks.size or not ranks.any(axis=1).all():
         return dict.fromkeys(("spearman", "spearman_low", "spearman_high", "pearson"))
-    size, random, rhos = len(first), np.random.default_rng(0), []
-    ranks, step = ranks.astype(np.min_scalar_type(size)), max(1, _RANKS_AT_ONCE // size)
+    size = len(first)
+    random = np.random.default_rng(0)
+    rhos = []
+    ranks = ranks.astype(np.min_scalar_type(size))
+    step = max(1, _RANKS_AT_ONCE // size)
     for done in range(0, _RESAMPLES, step):
         draws = random.integers(size, size=(min(step, _RESAMPLES - done), size))
         one, other = stats.rankdata(ranks.take(draws, axis=1), axis=2) - np.float64(size + 1) / 2
@@ -82,5 +89,6 @@ def correlate(first: NDArray[Any], second: NDArray[Any]) -> dict[str, Any]:
     low, high = np.nanpercentile(np.concatenate(rhos), [2.5, 97.5]).tolist()
     # Scaling by a power of two is exact, and keeps the squares of any ratings in range.
     scaled = np.ldexp(second, -np.frexp(np.abs(second).max())[1])
-    rho, r = float(stats.spearmanr(*ranks).statistic), float(np.corrcoef(first, scaled)[0, 1])
+    rho = float(stats.spearmanr(*ranks).statistic)
+    r = float(np.corrcoef(first, scaled)[0, 1])
     return {"spearman": rho, "spearman_low": low, "spearman_high": high, "pearson": r}

@@ -40,14 +40,14 @@ def servers_to_store(settings: EvaluationSettings) -> dict[str, dict[str, str]]:
 
 def stored_tests(version: Version, opened_as: str) -> dict[str, Any]:
     """Return the settings of a version's tests. `opened_as` is the caller's address for it."""
-    settings = version.evaluation_settings(version.metrics)
+    settings = version.evaluation_settings
     others = [each for each in settings.get("columns", ()) if not _is_of_names(each, settings)]
     return _reopened(settings | {"item_names": None, "columns": others}, version, opened_as)
 
 
 def stored_item_names(version: Version, opened_as: str) -> dict[str, Any]:
     """Return the settings that read a version's table of item names."""
-    settings = version.evaluation_settings(version.metrics)
+    settings = version.evaluation_settings
     columns = [each for each in settings.get("columns", ()) if _is_of_names(each, settings)]
     own = {"item_names": settings.get("item_names"), "columns": columns}
     return _reopened(own, version, opened_as)
@@ -66,7 +66,7 @@ def _is_of_names(declaration: str, settings: Mapping[str, Any]) -> bool:
 
 
 def _reopened(settings: Mapping[str, Any], version: Version, opened_as: str) -> dict[str, Any]:
-    servers = (version.metrics.get("evaluation") or {}).get(_SERVERS, {})
+    servers = version.metrics["evaluation"].get(_SERVERS, {})
     caller = parse_remote(opened_as)
 
     def reopen(address: str) -> str:

@@ -5,17 +5,18 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
+from operator import getitem
 from typing import Any, NamedTuple
 
+from wordkiln import extras
 from wordkiln.config.declared_columns import DeclaredColumns
 from wordkiln.config.sections import EvaluationSettings, InputSettings
 from wordkiln.corpus.files import find_files_at
 from wordkiln.corpus.word_lists import read_word_rows, read_words
 from wordkiln.errors import InputError
-from wordkiln.evaluation.answers import Test
-from wordkiln.evaluation.bias import Bias
+from wordkiln.evaluation.bias import HIDDEN_MEASURES, Bias
 from wordkiln.evaluation.datasets.analogy import analogy_files, read_analogies
 from wordkiln.evaluation.datasets.answer_files import answer_file
 from wordkiln.evaluation.datasets.classification import read_classification
@@ -25,20 +26,21 @@ from wordkiln.evaluation.datasets.sequences import read_sequences
 from wordkiln.evaluation.datasets.similarity import read_similarity
 from wordkiln.evaluation.datasets.synonyms import read_synonyms
 from wordkiln.evaluation.datasets.weat import read_weats
-from wordkiln.evaluation.hidden_bias import HIDDEN_MEASURES
 from wordkiln.evaluation.sequences import RANKERS, RANKING_MEASURES
-from wordkiln.evaluation.vectors_under_test import VectorsUnderTest
+from wordkiln.evaluation.vectors_under_test import Test, VectorsUnderTest
 from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Location
-from wordkiln.vectors.formats.catalog import PARQUET_FILE
+from wordkiln.vectors.embeddings import (
+    Embeddings,
+)
+from wordkiln.vectors.formats.parquet import PARQUET_FILE
 from wordkiln.vectors.loading import load_from, pin
-from wordkiln.vectors.word_vectors import WordVectors
 
 log = logging.getLogger(__name__)
 
 _LOW_COVERAGE = 0.05
 _OF_WORDS = ("similarity", "synonyms", "weat")
-_OF_ALL_PAIRS = (
+_OF_SEQUENCES = (
     *(f"{ranker}.{measure}" for ranker in RANKERS for measure in RANKING_MEASURES),
     "next_item.coverage",
 )
@@ -50,7 +52,11 @@ class Kind(NamedTuple):
 
     @property
     def headline(self) -> str:
+        """The dotted name of the main score."""
         return self.measures[0]
+
+    def main_score(self, score: Mapping[str, Any]) -> Any:
+        return reduce(getitem, self.headline.split("."), score)
 
 
 KINDS = {
@@ -58,7 +64,7 @@ KINDS = {
     "analogies": Kind("questions", ("accuracy", "accuracy_cosmul")),
     "synonyms": Kind("questions", ("accuracy",)),
     "sentences": Kind("pairs", ("spearman", "spearman_low", "spearman_high", "pearson")),
-    "sequences": Kind("sequences", ("recall", "recall_popular", *_OF_ALL_PAIRS)),
+    "sequences": Kind("pairs", _OF_SEQUENCES),
     "retrieval": Kind("queries", ("ndcg", "recall", "mrr", "ndcg_bm25", "recall_bm25", "mrr_bm25")),
     "classification": Kind("texts", ("accuracy", "accuracy_network", "accuracy_tfidf")),
     "weat": Kind("words", ("effect_size", "p_value")),
@@ -74,9 +80,10 @@ class Suite:
 
     @staticmethod
     def read(settings: EvaluationSettings, trained_on: InputSettings | None = None) -> "Suite":
-        """`trained_on` says how to read a table of events."""
+        """Read the sets, before any training. `trained_on` says how to read a table of events."""
+        _require_extras(settings)
 
-        def each(paths: Sequence[str], read: Any) -> dict[str, Test]:
+        def read_all(paths: Sequence[str], read: Any) -> dict[str, Test]:
             return {name: read(file) for name, file in _by_name(paths).items()}
 
         declared = _declared_columns(settings)
@@ -105,13 +112,13 @@ class Suite:
             return test.against(VectorsUnderTest(before, settings)) if before else test
 
         tests: dict[str, dict[str, Test]] = {
-            "similarity": each(settings.similarity, partial(rated, False)),
-            "analogies": each(
+            "similarity": read_all(settings.similarity, partial(rated, False)),
+            "analogies": read_all(
                 settings.analogies, lambda path: read_analogies(path, declared.get(path, ()))
             ),
-            "synonyms": each(settings.synonyms, read_synonyms),
-            "sentences": each(settings.sentences, partial(rated, True)),
-            "sequences": each(
+            "synonyms": read_all(settings.synonyms, read_synonyms),
+            "sentences": read_all(settings.sentences, partial(rated, True)),
+            "sequences": read_all(
                 settings.sequences,
                 lambda path: read_sequences(
                     path, trained_on or InputSettings(), declared.get(path, ())
@@ -121,16 +128,17 @@ class Suite:
                 _retrieval_name(name, path): read_retrieval(path)
                 for name, path in _by_name(settings.retrieval).items()
             },
-            "classification": each(
+            "classification": read_all(
                 [training for training, _ in settings.classification],
                 lambda file: read_classification(file, locate(tests_of[file])),
             ),
             "weat": _weats(_by_name(settings.weat)),
-            "bias": each(settings.bias_pairs, bias),
+            "bias": read_all(settings.bias_pairs, bias),
         }
         names = {}
         if settings.item_names:
-            file, heading = locate(settings.item_names), trained_on and trained_on.column
+            file = locate(settings.item_names)
+            heading = trained_on and trained_on.column
             names = read_item_names(file, declared.get(file, ()), heading or "")
         return Suite(tests, settings, names)
 
@@ -161,16 +169,16 @@ class Suite:
         ]
 
     def default_metric(self) -> str | None:
-        """The first score. A table of events is judged by all its pairs."""
+        """Name the first score. For sequences, it is the one that counts skipped pairs too."""
         for kind, tests in self.tests.items():
-            for name, test in tests.items():
-                if getattr(test, "is_event_table", False):
+            for name in tests:
+                if kind == "sequences":
                     return f"{kind}.{name}.next_item.recall_overall"
                 return f"{kind}.{name}.{KINDS[kind].headline}"
         return None
 
-    def score(self, record: WordVectors) -> dict[str, Any]:
-        return self.score_tested(VectorsUnderTest(record, self.settings))
+    def score(self, vectors: Embeddings) -> dict[str, Any]:
+        return self.score_tested(VectorsUnderTest(vectors, self.settings))
 
     def words_for_encoder(self) -> list[str]:
         """The words that the tests look up. Tests that search a whole vocabulary are refused."""
@@ -222,14 +230,11 @@ def headlines(metrics: Mapping[str, Any]) -> dict[str, tuple[float | None, float
     """The main score and the coverage of each test. A name that two tests share gets its kind."""
     tests = [(kind, name, score) for kind in KINDS for name, score in metrics.get(kind, {}).items()]
     uses = Counter(name for _, name, _ in tests)
-    found = {}
+    by_label = {}
     for kind, name, score in tests:
         label = name if uses[name] == 1 else f"{kind}.{name}"
-        if score.get("from_events"):
-            found[label] = score["next_item"]["recall"], score["next_item"]["coverage"]
-        else:
-            found[label] = score[KINDS[kind].headline], score["coverage"]
-    return found
+        by_label[label] = KINDS[kind].main_score(score), score["coverage"]
+    return by_label
 
 
 def flatten(metrics: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -239,6 +244,15 @@ def flatten(metrics: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, dict)
         flat |= flatten(value, f"{prefix}{name}.") if nested else {f"{prefix}{name}": value}
     return flat
+
+
+def _require_extras(settings: EvaluationSettings) -> None:
+    if settings.retrieval:
+        extras.require("bm25s", "evaluation.retrieval")
+    if settings.classification:
+        extras.require("sklearn", "evaluation.classification")
+    if settings.bias_reference:
+        extras.require("sklearn", "the test of hidden bias")
 
 
 def _declared_columns(settings: EvaluationSettings) -> dict[Location, Sequence[str]]:

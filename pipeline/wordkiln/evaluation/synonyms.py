@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from wordkiln.arrays import Counts
-from wordkiln.evaluation.answers import Answers, Test
-from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
+from wordkiln.evaluation.vectors_under_test import Answers, Test, VectorsUnderTest, coverage
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class SynonymSet(Test):
     def words(self) -> list[str]:
         return [word for question in self.questions for word in question]
 
-    def answer(self, tested: VectorsUnderTest) -> list[Answers]:
+    def answer(self, tested: VectorsUnderTest) -> Answers:
         """A question counts if its word, its answer and a wrong choice are known. Ties fail."""
         outcomes = {}
         for number, (word, right, *wrong) in enumerate(self.questions):
@@ -27,7 +26,7 @@ class SynonymSet(Test):
                 unit = tested.unit(np.array(rows))
                 cosines = unit[1:] @ unit[0]
                 # With fewer wrong choices, it is another and easier question.
-                choices = [tested.lookup.row(each) >= 0 for each in wrong]
+                choices = [tested.lookup.row(choice) >= 0 for choice in wrong]
                 outcomes[f"{number} {choices}"] = cosines[0] > cosines[1:].max()
         is_right = np.array([*outcomes.values()], np.float64)
 
@@ -35,4 +34,4 @@ class SynonymSet(Test):
             accuracy = float(is_right[places].mean()) if len(places) else None
             return {"accuracy": accuracy, **coverage(len(places), len(self.questions))}
 
-        return [Answers("accuracy", np.array([*outcomes], np.str_), scores, is_right.take)]
+        return Answers("accuracy", np.array([*outcomes], np.str_), scores, is_right.take)

@@ -12,19 +12,25 @@ from wordkiln.arrays import Counts, Floats
 from wordkiln.config.sections import EvaluationSettings
 from wordkiln.corpus.word_lists import read_word_rows, read_words
 from wordkiln.errors import InputError
-from wordkiln.evaluation.api import Vectors, open_record
+from wordkiln.evaluation.api import Vectors, open_vectors
 from wordkiln.evaluation.bias import Bias, Pairs
 from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, WordLookup, coverage
 from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Address
 from wordkiln.vectors.alignment import ANCHORS, best_rotation, shared_rows, widen
-from wordkiln.vectors.embeddings import Embeddings, as_embeddings
+from wordkiln.vectors.embeddings import (
+    Embeddings,
+    assemble,
+    embedder_of,
+    lexicon_of,
+    serving_of,
+)
 from wordkiln.vectors.neighbours import row_norms, unit_rows
-from wordkiln.vectors.word_vectors import WordVectors
 
 log = logging.getLogger(__name__)
 
-_HELD_OUT_EVERY, _MOST_TRANSLATED = 5, 1000
+_HELD_OUT_EVERY = 5
+_MOST_TRANSLATED = 1000
 
 
 def align(vectors: Vectors, target: Vectors, pairs: Pairs | Address | None = None) -> Embeddings:
@@ -34,37 +40,45 @@ def align(vectors: Vectors, target: Vectors, pairs: Pairs | Address | None = Non
         pairs: (word, the target's word), or a file of them, as between two languages. By default,
             the frequent words that both have.
     """
-    own, other = open_record(vectors, mmap=False), open_record(target)
+    source = open_vectors(vectors, mmap=False)
+    other = open_vectors(target)
     if pairs is None:
-        rows, partners = shared_rows(own, other, ANCHORS)
+        rows, partners = shared_rows(source, other, ANCHORS)
     else:
-        rows, partners = _rows_of(own, other, pairs).T
+        rows, partners = _rows_of(source, other, pairs).T
     if not len(rows):
         raise InputError("the two sets of vectors have no word, or none of the pairs, in common")
-    if len(rows) < own.dim:
-        log.warning("%d pairs cannot fix a rotation of %d dimensions", len(rows), own.dim)
-    rotation = _rotation(own, other, rows, partners)
-    ngrams = own.subwords and own.subwords.transformed(lambda rows: rows @ rotation)
-    return as_embeddings(replace(own, vectors=own.vectors @ rotation, subwords=ngrams))
+    if len(rows) < source.dim:
+        log.warning("%d pairs cannot fix a rotation of %d dimensions", len(rows), source.dim)
+    rotation = _rotation(source, other, rows, partners)
+    serving = serving_of(source)
+    composer = serving.composer and serving.composer.transformed(lambda rows: rows @ rotation)
+    serving = replace(serving, composer=composer)
+    return assemble(lexicon_of(source), source.vectors @ rotation, serving)
 
 
 def translation_accuracy(
-    source: Vectors, target: Vectors, pairs: Pairs | Address
+    vectors: Vectors, target: Vectors, pairs: Pairs | Address
 ) -> dict[str, Any]:
     """How often a held-out word is rotated nearest to its translation. Every fifth is held out."""
-    own, other, listed = open_record(source), open_record(target), _read_pairs(pairs)
-    rows = _rows_of(own, other, listed)
+    source = open_vectors(vectors)
+    other = open_vectors(target)
+    listed = _read_pairs(pairs)
+    rows = _rows_of(source, other, listed)
     asked = np.unique(rows[:, 0])[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY][:_MOST_TRANSLATED]
-    found: dict[str, Any] = {"accuracy": None, "accuracy_at_5": None, "held_out": len(asked)}
+    scores: dict[str, Any] = {"accuracy": None, "accuracy_at_5": None, "held_out": len(asked)}
     if len(asked):
-        rotated = own.vectors[asked] @ _rotation(own, other, *rows[~np.isin(rows[:, 0], asked)].T)
-        norms, ranks = row_norms(other.vectors), []
+        rotated = source.vectors[asked] @ _rotation(
+            source, other, *rows[~np.isin(rows[:, 0], asked)].T
+        )
+        norms = row_norms(other.vectors)
+        ranks = []
         for word, vector in zip(asked, unit_rows(rotated), strict=True):
             cosines = other.vectors @ vector / norms
             ranks.append((cosines > cosines[rows[rows[:, 0] == word, 1]].max()).sum())
-        found["accuracy"] = float(np.mean(np.less(ranks, 1)))
-        found["accuracy_at_5"] = float(np.mean(np.less(ranks, 5)))
-    return found | coverage(len(rows), len(listed))
+        scores["accuracy"] = float(np.mean(np.less(ranks, 1)))
+        scores["accuracy_at_5"] = float(np.mean(np.less(ranks, 5)))
+    return scores | coverage(len(rows), len(listed))
 
 
 def debias(
@@ -82,13 +96,13 @@ def debias(
         exempt: Words such as `queen`, which stay as they are. All other words are neutralised.
     """
     kept = read_words(locate(exempt)) if isinstance(exempt, str | os.PathLike) else exempt
-    tested = VectorsUnderTest(open_record(vectors, mmap=False), EvaluationSettings())
-    if tested.record.contextual:
+    tested = VectorsUnderTest(open_vectors(vectors, mmap=False), EvaluationSettings())
+    if embedder_of(tested.vectors).context:
         log.warning(
             "debias: only the static vectors are debiased; substitution reaches the LSTMs too"
         )
     bias = Bias(_read_pairs(pairs), exempt=kept)
-    return as_embeddings(bias.remove(tested, _read_pairs(equalize)))
+    return bias.remove(tested, _read_pairs(equalize))
 
 
 def _read_pairs(pairs: Pairs | Address) -> Pairs:
@@ -100,17 +114,19 @@ def _read_pairs(pairs: Pairs | Address) -> Pairs:
     return pairs
 
 
-def _rows_of(own: WordVectors, other: WordVectors, pairs: Pairs | Address) -> Counts:
-    first, second = WordLookup(own.words), WordLookup(other.words)
-    found = [(first.row(word), second.row(partner)) for word, partner in _read_pairs(pairs)]
-    return np.array([pair for pair in found if min(pair) >= 0], np.int64).reshape(-1, 2)
+def _rows_of(source: Embeddings, other: Embeddings, pairs: Pairs | Address) -> Counts:
+    first = WordLookup(source.words)
+    second = WordLookup(other.words)
+    rows = [(first.row(word), second.row(partner)) for word, partner in _read_pairs(pairs)]
+    return np.array([pair for pair in rows if min(pair) >= 0], np.int64).reshape(-1, 2)
 
 
-def _rotation(own: WordVectors, other: WordVectors, rows: Counts, partners: Counts) -> Floats:
-    """The result has the shape (own.dim, other.dim)."""
-    narrow, wide = own.dim, other.dim
+def _rotation(source: Embeddings, other: Embeddings, rows: Counts, partners: Counts) -> Floats:
+    """Fit a map of the shape (source.dim, other.dim)."""
+    narrow = source.dim
+    wide = other.dim
     if narrow > wide:
         raise InputError(
             f"vectors of {narrow} dimensions do not fit in {wide}", "align the other way"
         )
-    return best_rotation(widen(own.vectors[rows], wide), other.vectors[partners], wide)[:narrow]
+    return best_rotation(widen(source.vectors[rows], wide), other.vectors[partners], wide)[:narrow]

@@ -1,52 +1,66 @@
-"""The vectors under test, and how the words of an evaluation set are matched to their rows."""
+"""What every test shares: the vectors that it asks, and the form of their answers."""
 
 import time
 import unicodedata
-from collections.abc import Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wordkiln.arrays import Counts, Floats
+from wordkiln.arrays import Counts, Doubles, Floats
 from wordkiln.config.sections import EvaluationSettings
+from wordkiln.text.analyser import to_arrow
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.tokenizers import lower, without_stretching
-from wordkiln.text.word_list import WordList, index_of
+from wordkiln.text.word_list import WordList
+from wordkiln.vectors.embeddings import (
+    Embeddings,
+    assemble,
+    embedder_of,
+    lexicon_of,
+)
+from wordkiln.vectors.encoders.encoder import Encoder, encode_batch
+from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.neighbours import unit_rows
-from wordkiln.vectors.text_vectors import Pooling, embed_texts
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.vectors.text_vectors import Pooling
 
 
 def fold(word: str) -> str:
-    """Tests match words whatever their case and Unicode form."""
+    """Return the form in which tests match words: any case and any Unicode form are alike."""
     return lower(without_stretching(unicodedata.normalize("NFKC", word)))
 
 
 class WordLookup:
-    """Among words that differ only in case or form, the most frequent is used, as in gensim."""
+    """Finds a test's words. Of those that fold alike, the most frequent is used, as in gensim."""
 
     def __init__(self, words: Sequence[str]) -> None:
         if isinstance(words, WordList):
             starts = range(0, len(words), WORDS_AT_ONCE)
             batches = (map(fold, words[start : start + WORDS_AT_ONCE]) for start in starts)
-            self._folded: Sequence[str] = WordList(pa.concat_arrays([*map(pa.array, batches)]))
+            self._folded = Lexicon(WordList(pa.concat_arrays([*map(pa.array, batches)])))
         else:
-            self._folded = [*map(fold, words)]
-        self._rows = index_of(self._folded)
+            self._folded = Lexicon([*map(fold, words)])
 
     def representatives(self, count: int) -> Counts:
-        """For each of the first rows, the row that is used for its word."""
+        """Return, for each of the first rows, the row that is used for its word."""
+        words = self._folded.words
         ends = [*range(0, count, WORDS_AT_ONCE), count]
-        return np.concatenate([self._rows.find(self._folded[a:b]) for a, b in pairwise(ends)])
+        return np.concatenate(
+            [self._folded.rows(words[start:end]) for start, end in pairwise(ends)]
+        )
 
     def row(self, word: str) -> int:
-        """-1 for an unknown word. A phrase may be written with spaces."""
+        """Return a word's row, or -1. A phrase may be written with spaces."""
         folded = fold(word)
-        row = self._rows.get(folded)
-        return int(self._rows.get(folded.replace(" ", "_"), -1) if row is None else row)
+        row = self._folded.row(folded)
+        if row is None:
+            row = self._folded.row(folded.replace(" ", "_"))
+        return -1 if row is None else row
 
     def known(self, words: Iterable[str]) -> Counts:
         """The distinct rows of the known words, in order."""
@@ -68,17 +82,24 @@ def in_context(weighting: str) -> str:
 
 
 class VectorsUnderTest:
-    def __init__(self, record: WordVectors, settings: EvaluationSettings) -> None:
-        self.record, self.settings = record, settings
-        self.weighting = in_context(settings.weighting) if record.contextual else settings.weighting
-        self.texts, self.seconds = 0, 0.0  # what `embed` has done
+    """Word vectors with the settings of their tests. It also times the embedding of texts."""
+
+    def __init__(self, vectors: Embeddings, settings: EvaluationSettings) -> None:
+        self.vectors = vectors
+        self.lexicon = lexicon_of(vectors)
+        self.matrix = vectors.vectors
+        self.settings = settings
+        has_context = embedder_of(vectors).context is not None
+        self.weighting = in_context(settings.weighting) if has_context else settings.weighting
+        self.texts = 0
+        self.seconds = 0.0
 
     @cached_property
     def lookup(self) -> WordLookup:
-        return WordLookup(self.record.words)
+        return WordLookup(self.lexicon.words)
 
     def unit(self, rows: Counts | slice) -> Floats:
-        return unit_rows(self.record.vectors[rows])
+        return unit_rows(self.matrix[rows])
 
     def embed(self, texts: Sequence[str]) -> tuple[Floats, NDArray[np.bool_]]:
         """The vectors of the texts, and which texts have a known word."""
@@ -91,4 +112,46 @@ class VectorsUnderTest:
         return vectors, np.asarray(vectors.any(axis=1))
 
     def _embed(self, texts: Sequence[str]) -> Floats:
-        return embed_texts(self.record, texts, Pooling(self.settings.weighting))
+        return embedder_of(self.vectors).embed(texts, Pooling(self.settings.weighting))
+
+
+class EncoderUnderTest(VectorsUnderTest):
+    """An encoder under test. A word's vector is that of the word alone, as a text."""
+
+    def __init__(
+        self, encoder: Encoder, words: Iterable[str], settings: EvaluationSettings
+    ) -> None:
+        """`words` are all those that the tests will look up."""
+        listed = list(dict.fromkeys(words)) or [""]
+        vectors = encoder.embed([word.replace("_", " ") for word in listed])
+        super().__init__(assemble(Lexicon(listed), vectors), settings)
+        self._encoder = encoder
+        self.weighting = in_context(settings.weighting)
+
+    def _embed(self, texts: Sequence[str]) -> Floats:
+        return encode_batch(self._encoder, to_arrow(texts), Pooling(self.settings.weighting))[0]
+
+
+class Answers(NamedTuple):
+    """What some vectors gave on each item of a test, so that any of the items can be scored.
+
+    The functions take places in `items`.
+    """
+
+    measure: str  # the dotted name of the main score
+    items: NDArray[Any]  # an id for each item that is scored, which is the same for all vectors
+    scores: Callable[[Counts], dict[str, Any]]
+    terms: Callable[[Counts], Doubles] | None = None  # their mean is the main score
+    groups: NDArray[Any] | None = None  # the items of one group tend to succeed or fail together
+
+    def all_scores(self) -> dict[str, Any]:
+        return self.scores(np.arange(len(self.items)))
+
+
+class Test(ABC):
+    @abstractmethod
+    def answer(self, tested: VectorsUnderTest) -> Answers:
+        """Ask the vectors each item of the test."""
+
+    def score(self, tested: VectorsUnderTest) -> dict[str, Any]:
+        return self.answer(tested).all_scores()

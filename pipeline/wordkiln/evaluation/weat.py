@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from wordkiln.arrays import Counts, Doubles
-from wordkiln.evaluation.answers import Answers, Test
-from wordkiln.evaluation.vectors_under_test import VectorsUnderTest, coverage
+from wordkiln.evaluation.vectors_under_test import Answers, Test, VectorsUnderTest, coverage
 
 _MOST_PARTITIONS = 20_000  # above this, the same number are drawn at random
 
@@ -26,9 +25,9 @@ class Weat(Test):
 
     @property
     def words(self) -> list[str]:
-        return [word for own in self.lists for word in own]
+        return [word for listed in self.lists for word in listed]
 
-    def answer(self, tested: VectorsUnderTest) -> list[Answers]:
+    def answer(self, tested: VectorsUnderTest) -> Answers:
         all_rows = np.array([*map(tested.lookup.row, self.words)])
         list_of = np.repeat(np.arange(len(self.lists)), [*map(len, self.lists)])
         items = np.flatnonzero(all_rows >= 0)
@@ -36,11 +35,11 @@ class Weat(Test):
         def scores(places: Counts) -> dict[str, Any]:
             chosen = items[places]
             listed = (all_rows[chosen[list_of[chosen] == at]] for at in range(len(self.lists)))
-            rows = [np.array([*dict.fromkeys(each)], np.int64) for each in listed]
-            found = _association(*(tested.unit(each).astype(np.float64) for each in rows))
-            return found | coverage(len(chosen), len(all_rows)) | {"title": self.title}
+            rows = [np.array([*dict.fromkeys(group)], np.int64) for group in listed]
+            association = _association(*(tested.unit(group).astype(np.float64) for group in rows))
+            return association | coverage(len(chosen), len(all_rows)) | {"title": self.title}
 
-        return [Answers("effect_size", items, scores)]
+        return Answers("effect_size", items, scores)
 
 
 def _association(x: Doubles, y: Doubles, a: Doubles, b: Doubles) -> dict[str, Any]:

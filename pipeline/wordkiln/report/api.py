@@ -8,14 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 from wordkiln.errors import InputError
-from wordkiln.evaluation.api import Vectors, open_record, read_suite, stored_suite, version_of
+from wordkiln.evaluation.api import Vectors, open_vectors, read_suite, stored_suite, version_of
 from wordkiln.evaluation.comparison import compare_scores
 from wordkiln.evaluation.stored_settings import stored_item_names
 from wordkiln.report.page import render
 from wordkiln.report.subject import Decision, Report, Subject
 from wordkiln.storage.layout import require_outside_results
 from wordkiln.storage.location import Address, Location
-from wordkiln.vectors.embeddings import Embeddings
+from wordkiln.vectors.embeddings import (
+    Embeddings,
+)
 from wordkiln.vectors.loading import load_from
 from wordkiln.vectors.versions.gate_results import GateResult, state_of
 from wordkiln.vectors.versions.publications import read_pointer
@@ -36,14 +38,17 @@ def write_report(
         against: Earlier vectors to compare with. For a version, the default is the one before it.
         settings: As for `wordkiln.evaluate`. A version shows its stored scores beside these tests.
     """
-    version, target = version_of(vectors), Location.parse(file)
-    recorded = version.evaluation_settings(version.metrics) if version else {}
+    version = version_of(vectors)
+    target = Location.parse(file)
+    recorded = version.evaluation_settings if version else {}
     options = {name: recorded[name] for name in _OPTIONS if name in recorded}
     given = read_suite(vectors, **options | settings)
     require_outside_results(target)
     if target.exists() and not (target.is_file() and _MARK in target.read_bytes()):
         raise InputError(f"{target} exists, and is not a report", "choose another name")
-    subject, decision, earlier = _subject(vectors, version), None, None
+    subject = _subject(vectors, version)
+    decision = None
+    earlier = None
     if against is not None:
         earlier = _subject(against, version_of(against))
     if version:
@@ -76,14 +81,16 @@ def _subject(vectors: Vectors, version: Version | None) -> Subject:
     if version:
         return Subject.of_version(version, load_from(version.folder), version.metrics)
     if isinstance(vectors, Embeddings):
-        return Subject("vectors", "VECTORS", open_record(vectors), {})
+        return Subject("vectors", "VECTORS", open_vectors(vectors), {})
     place = Location.parse(vectors)
-    return Subject(place.name, str(place), open_record(vectors), {})
+    return Subject(place.name, str(place), open_vectors(vectors), {})
 
 
 def _history(version: Version) -> tuple[Decision, Location | None]:
     """The version's state today, and the version that was current before it."""
-    folder, pointer, gates = version.folder, None, GateResult.read(version.folder)
+    folder = version.folder
+    gates = GateResult.read(folder)
+    pointer = None
     with suppress(InputError):
         pointer = read_pointer(folder.parent.parent)
     line = [pointer.version, *pointer.earlier] if pointer else []

@@ -7,7 +7,7 @@ from functools import cache
 import jinja2
 from markupsafe import Markup
 
-import wordkiln
+from wordkiln.release import __version__
 from wordkiln.report.content import describe
 from wordkiln.report.subject import Report
 from wordkiln.vectors.versions.gate_results import show_number
@@ -16,7 +16,7 @@ _ITEMS_SHOWN = 20  # of a setting that is a list
 
 
 def render(report: Report) -> str:
-    return _template().render(describe(report), release=wordkiln.__version__)
+    return _template().render(describe(report), release=__version__)
 
 
 @cache

@@ -8,9 +8,11 @@ from typing import Any, Self
 from wordkiln.evaluation.comparison import Comparison
 from wordkiln.evaluation.suite import Suite
 from wordkiln.storage.manifest import CorpusStatistics
+from wordkiln.vectors.embeddings import (
+    Embeddings,
+)
 from wordkiln.vectors.versions.gate_results import Check
 from wordkiln.vectors.versions.version import Lineage, Version
-from wordkiln.vectors.word_vectors import AnyVectors
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Origin:
         lineage = version.lineage.model_copy(deep=True)
         lineage.stages["export"].seconds = version.manifest.seconds
         # A later run may have scored the version on other sets, or judged it by other rules.
-        sections = version.settings | {"evaluation": version.evaluation_settings(metrics)}
+        sections = version.settings | {"evaluation": metrics["evaluation"]["settings"]}
         settings = {
             f"{section}.{key}": value
             for section, values in sections.items()
@@ -43,12 +45,12 @@ class Subject:
 
     name: str
     address: str  # as a command takes it
-    vectors: AnyVectors
+    vectors: Embeddings
     metrics: Mapping[str, Any]
     origin: Origin | None = None
 
     @classmethod
-    def of_version(cls, version: Version, vectors: AnyVectors, metrics: Mapping[str, Any]) -> Self:
+    def of_version(cls, version: Version, vectors: Embeddings, metrics: Mapping[str, Any]) -> Self:
         origin = Origin.of(version, metrics)
         return cls(version.folder.name, str(version.folder), vectors, metrics, origin)
 

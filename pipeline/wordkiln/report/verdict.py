@@ -1,9 +1,11 @@
-"""The sentence at the top of the report."""
+"""The rows of the report's tables of scores, and the sentence at its top that sums them up."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
-from wordkiln.report.scores import ScoreRow
+from wordkiln.evaluation.comparison import direction_of
+from wordkiln.evaluation.score_captions import Line, lines_of, shared_scope
 from wordkiln.report.subject import Decision, Report
 
 _NAMED = 3
@@ -14,6 +16,36 @@ _HEADINGS = {
     "withdrawn": "Withdrawn by a rollback",
     "unpublished": "Not published",
 }
+_POINTS_LOST, _SHARE_LOST = 0.05, 0.2  # either is a notable loss of coverage
+
+
+@dataclass(frozen=True)
+class ScoreRow:
+    test: str
+    line: Line
+    difference: dict[str, Any] | None = None
+    direction: str | None = None
+    scope: str = ""  # what the difference was measured on
+    has_lost_coverage: bool = False
+    is_compared: bool = True  # whether its test was scored again for both sets
+
+
+def score_rows(report: Report, kinds: Sequence[str]) -> Iterator[ScoreRow]:
+    """Yield a row a score, with the earlier score if both sets have just been scored together."""
+    comparison = report.comparison
+    for kind in kinds:
+        for name, score in report.subject.metrics.get(kind, {}).items():
+            title = score.get("title") or name
+            differences = comparison.differences.get(kind, {}).get(name, {}) if comparison else {}
+            for line in lines_of(kind, title, score):
+                if not (comparison and (difference := differences.get(line.key))):
+                    yield ScoreRow(title, line, is_compared=bool(differences))
+                    continue
+                old, new = difference["coverage"]
+                scope = shared_scope(kind, difference)
+                direction = direction_of(difference)
+                has_lost = old - new > min(_POINTS_LOST, _SHARE_LOST * old)
+                yield ScoreRow(title, line, difference, direction, scope, has_lost)
 
 
 class Verdict(NamedTuple):
@@ -32,12 +64,13 @@ def verdict_on(report: Report, rows: Sequence[ScoreRow]) -> Verdict | None:
         "It could not be scored again on {}": _listed(unchecked),
         "A baseline without vectors beats it on {}": _listed(_beaten(rows)),
     }
-    found = (remark.format(tests) for remark, tests in remarks.items() if tests)
-    sentence = ". ".join([_on_scores(report, rows), *found])
+    made = (remark.format(tests) for remark, tests in remarks.items() if tests)
+    sentence = ". ".join([_on_scores(report, rows), *made])
     is_worse = unchecked or any(row.direction == "worse" or row.has_lost_coverage for row in rows)
     if not decision:
         return Verdict("Comparison", f"It {sentence}.", "doubt" if is_worse else "plain")
-    heading, outcomes = _HEADINGS[decision.state], [check.passed for check in decision.checks]
+    heading = _HEADINGS[decision.state]
+    outcomes = [check.passed for check in decision.checks]
     sentence = f"This version {_on_rules(decision)}, and {sentence}."
     if decision.state in ("refused", "withdrawn"):
         return Verdict(heading, sentence, "bad")
@@ -81,12 +114,12 @@ def _on_scores(report: Report, rows: Sequence[ScoreRow]) -> str:
 
 
 def _beaten(rows: Sequence[ScoreRow]) -> Iterator[ScoreRow]:
-    """A baseline follows the line of the vectors that it stands against."""
-    own = 0.0
+    """Yield the baselines that beat the vectors, whose line always comes before theirs."""
+    of_vectors = 0.0
     for row in rows:
         if not row.line.is_baseline:
-            own = row.line.value or 0.0
-        elif (row.line.value or 0.0) > own:
+            of_vectors = row.line.value or 0.0
+        elif (row.line.value or 0.0) > of_vectors:
             yield row
 
 

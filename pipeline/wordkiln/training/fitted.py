@@ -1,11 +1,12 @@
 """A fitted model, as tasks read it to export or measure it. They hold a block of it at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.config.settings import Settings
@@ -13,30 +14,32 @@ from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.corpus.examples.example_files import Examples
 from wordkiln.corpus.examples.held_out import HeldOut
 from wordkiln.kernels.table_layout import padded
-from wordkiln.models.language.bilm import BiLm
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Artifact
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.phrases import read_passes
+from wordkiln.text.subwords import Ngrams
+from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.wordpiece import WordPiece
 from wordkiln.training.exported import combined_vectors, exported_width, rotated
 from wordkiln.training.model import Model
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.stored_model import StoredModel
 from wordkiln.training.tables import Tables
+from wordkiln.vectors.embeddings import Embeddings, assemble
+from wordkiln.vectors.lexicon import Lexicon, Provenance
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.postprocessing import FREQUENT_WORDS, Shrinkage
-from wordkiln.vectors.prediction import ItemPredictor, Predictor, predictor_rows
+from wordkiln.vectors.serving import SavedModel, open_serving
 from wordkiln.vectors.subwords import Subwords
-from wordkiln.vectors.word_vectors import Provenance, WordVectors
 
 _NUMBERS_A_BLOCK = 1 << 21  # a fastText word needs many more for its n-grams
 
 
 @dataclass(frozen=True)
 class FittedModel:
-    """This holds no values, so the driver can create it and send it to tasks."""
+    """Reads the model from its stages. It holds no weights, so it can be sent to any task."""
 
     settings: Settings
     trained: Artifact
@@ -44,6 +47,7 @@ class FittedModel:
     phrases_folder: Location | None
     examples: Examples
     held_out: HeldOut
+    version_files: Mapping[str, Artifact]  # by name, the stage that holds each
     rotation: Floats | None = None
     shrinkage: Shrinkage = field(default_factory=Shrinkage)
     normalizes: bool = False
@@ -79,11 +83,12 @@ class FittedModel:
         )
 
     def vectors_of(self, words: Ids) -> Floats:
-        """The exported vectors of some words, in ascending order of their ids."""
+        """Return the exported vectors of some words, in ascending order of their ids."""
         return self._vectors_from(self.weights, words)
 
     def word_rows(self) -> RowBlocks:
-        size, width = len(self.model.vocabulary), exported_width(self.model, self.settings.export)
+        size = len(self.model.vocabulary)
+        width = exported_width(self.model, self.settings.export)
         edges = [*range(0, size, max(1, _NUMBERS_A_BLOCK // width)), size]
 
         # Every block of words needs n-grams from all over the rows that follow the words.
@@ -108,36 +113,38 @@ class FittedModel:
         return working.model, _OnDemand(lambda name: padded(weights(name)[working.rows[name]]))
 
     def ngram_rows(self) -> RowBlocks:
-        """Shrinking is linear, so a word's vector is still the mean of its rows."""
+        """Return the shrunk n-gram rows. A word's vector is still the mean of its rows."""
         rows = self.weights("word").from_row(len(self.model.vocabulary))
         return rows.transformed(self.shrinkage, self.model.dim)
 
     def subwords(self) -> Subwords | None:
-        found = self.model.subwords()
-        return Subwords(*found, self.ngram_rows().whole(), self.normalizes) if found else None
+        buckets = self.model.subwords()
+        return Subwords(*buckets, self.ngram_rows().whole(), self.normalizes) if buckets else None
 
     def analyser(self) -> Analyser:
-        settings, folder = self.settings, self.phrases_folder
+        settings = self.settings
         has_pieces = settings.tokenize.kind == "wordpiece"
         pieces = WordPiece.read(self.source.folder) if has_pieces else None
-        passes = read_passes(folder) if folder else []
+        passes = read_passes(self.phrases_folder) if self.phrases_folder else []
         return Analyser(settings.tokenize, passes, settings.input.document == "file", pieces)
 
-    def record(self) -> WordVectors:
-        """Return the vectors as `wordkiln.load` will give them after the export."""
-        settings, vocabulary = self.settings, self.model.vocabulary
-        analyser, vectors = self.analyser(), self.word_rows().whole()
-        subwords = self.subwords()
-
-        def read_predictor() -> Predictor:
-            rows = predictor_rows(settings.sections(), self.weights, vocabulary, subwords)
-            return ItemPredictor.of(rows.whole())
-
-        origin = Provenance(settings.input, self.source.folder, read_predictor)
-        record = WordVectors(vocabulary.word_list, vectors, subwords, analyser, vocabulary, origin)
-        network = BiLm.of(settings.sections()["model"], lambda: vocabulary, self.weights)
-        record.add_network(network, self.normalizes)
-        return record
+    def embeddings(self, base_words: Iterable[tuple[pa.Array, Floats]] = ()) -> Embeddings:
+        """Return the vectors as a test will get them after the export, with any words added."""
+        vocabulary = self.model.vocabulary
+        matrix = self.word_rows().whole()
+        if added := list(base_words):
+            words = pa.concat_arrays([vocabulary.words, *(words for words, _ in added)])
+            vocabulary = vocabulary.extended_to(words)
+            matrix = np.concatenate([matrix, *(vectors for _, vectors in added)])
+        lexicon = Lexicon(
+            vocabulary.word_list,
+            vocabulary=vocabulary,
+            trained_analyser=self.analyser(),
+            provenance=Provenance(self.settings.input, self.source.folder),
+        )
+        serving = open_serving(_BeforeExport(self), self.subwords())
+        context = serving.context_model(None) if serving.context_model else None
+        return assemble(lexicon, matrix, serving, context)
 
     def size_metrics(self, zero_vectors: int) -> dict[str, Any]:
         vocabulary = self.model.vocabulary
@@ -151,8 +158,33 @@ class FittedModel:
         }
 
 
+@dataclass(frozen=True)
+class _BeforeExport(SavedModel):
+    """Gives a family's `serve.py` what the version will hold."""
+
+    fitted: FittedModel
+
+    @property
+    def settings(self) -> Mapping[str, Mapping[str, Any]]:
+        return self.fitted.settings.sections()
+
+    def vocabulary(self) -> Vocabulary:
+        return self.fitted.model.vocabulary
+
+    def weights(self, table: str) -> RowBlocks:
+        return self.fitted.weights(table)
+
+    def read_file(self, name: str) -> bytes:
+        stage = self.fitted.version_files[name]
+        stage.require_intact(name)
+        return (stage.folder / name).read_bytes()
+
+    def ngram_buckets(self) -> tuple[Ngrams, Ids] | None:
+        return self.fitted.model.subwords()
+
+
 class _OnDemand(dict[str, Floats]):
-    """Most exports need only one table, so a table is read when the model first asks for it."""
+    """Reads a table when the model first asks for it, because most exports need only one."""
 
     def __init__(self, read: Callable[[str], Floats]) -> None:
         self._read = read

@@ -1,41 +1,49 @@
 """Writes the files of a version. Each is streamed from the shards by a task of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from wordkiln.arrays import Floats
 from wordkiln.config.value_types import LARGEST_WINDOW
 from wordkiln.engines.base import Engine
+from wordkiln.storage.chunks import ChunkReader
 from wordkiln.storage.layout import weights_path
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import open_parquet, write_parquet
-from wordkiln.storage.parts import Part, attempt_path
+from wordkiln.storage.parts import Part, attempt_path, pack
 from wordkiln.storage.segments import write_arrays
 from wordkiln.text import phrases, vocabulary, wordpiece
-from wordkiln.training.base_words import StagedWords
+from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.training.fitted import FittedModel, count_zero_rows
-from wordkiln.training.stored_model import StoredModel
+from wordkiln.training.stored_model import Shard, StoredModel
 from wordkiln.training.tables import Table
-from wordkiln.training.weight_files import write_weights
-from wordkiln.vectors.formats.catalog import Format, writers
+from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.formats.fasttext import Arguments
-from wordkiln.vectors.formats.parquet import SUBWORDS_FILE, write_matrix
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.vectors.formats.parquet import DOCUMENT_SHRINKAGE_FILE, SUBWORDS_FILE, write_matrix
+from wordkiln.vectors.formats.writing import Format, writers
+from wordkiln.vectors.lexicon import Lexicon
+from wordkiln.vectors.loading import Pinned
 
 _Writer = Callable[[Location], list[str]]  # it returns the paths that it wrote in the folder
 _MOST_TASKS = 32  # with fastText, each reads all the n-grams
+_NUMBERS_A_FILE = 1 << 23  # of the documents
 
 
 def stage_vectors(fitted: FittedModel, staged: Location, engine: Engine) -> tuple[StoredModel, int]:
     """Compute the exported vectors once for all formats. Also count those that are zero."""
 
     def write(blocks: range) -> tuple[list[Part], int]:
-        matrix, parts, zeros = fitted.word_rows(), [], 0
-        for rows, values in matrix.blocks(blocks):
-            path, where = attempt_path("vectors/block", ".rows"), ("vectors", rows.start, rows.stop)
+        parts = []
+        zeros = 0
+        for rows, values in fitted.word_rows().blocks(blocks):
+            path = attempt_path("vectors/block", ".rows")
+            where = ("vectors", rows.start, rows.stop)
             parts.append(write_arrays(staged, path, [values], shard=where))
             zeros += count_zero_rows(values)
         return parts, zeros
@@ -44,13 +52,58 @@ def stage_vectors(fitted: FittedModel, staged: Location, engine: Engine) -> tupl
     tasks = min(matrix.block_count, engine.capacity.cores, _MOST_TASKS)
     edges = (matrix.block_count * task // tasks for task in range(tasks + 1))
     results = engine.map(write, [range(*pair) for pair in pairwise(edges)])
-    parts = [part for own, _ in results for part in own]
+    parts = [part for written, _ in results for part in written]
     vectors = StoredModel(staged, [Table("vectors", *matrix.shape)], parts)
     return vectors, sum(zeros for _, zeros in results)
 
 
+class StagedWords(NamedTuple):
+    """For `train.keep_base_words`: the base model's words that the corpus lacks.
+
+    They follow the trained words, with the vectors that they had. They have no rows in the model.
+    """
+
+    file: Location  # of the words
+    parts: list[Part]  # of their vectors
+    size: int
+
+    def read(self) -> pa.StringArray:
+        with open_parquet(self.file) as reader:
+            return reader.read(use_threads=False)["word"].combine_chunks()
+
+
+def stage_base_words(fitted: FittedModel, base_model: Pinned, staged: Location) -> StagedWords:
+    """Copy those words in one task, because a file of vectors has to be read from its start."""
+    first = end = len(fitted.model.vocabulary)
+    all_words = []
+    parts = []
+    for words, vectors in absent_words(fitted, base_model):
+        where = ("vectors", end, end + len(words))
+        end += len(words)
+        parts.append(
+            write_arrays(staged, attempt_path("vectors/base", ".rows"), [vectors], shard=where)
+        )
+        all_words.append(words)
+    file = staged / attempt_path("vectors/words", ".parquet")
+    write_parquet(file, pa.table({"word": pa.chunked_array(all_words, pa.string())}))
+    return StagedWords(file, parts, end - first)
+
+
+def absent_words(fitted: FittedModel, base_model: Pinned) -> Iterator[tuple[pa.Array, Floats]]:
+    """Yield the base model's words that the corpus lacks, with their vectors as exported."""
+    base = fitted.model.base_vectors(base_model)
+    trained = fitted.model.vocabulary.word_list
+    for start in range(0, len(base), WORDS_AT_ONCE):
+        words = pa.array(base.words[start : start + WORDS_AT_ONCE], pa.string())
+        if (is_absent := trained.find(words) < 0).any():
+            vectors = base.vectors[start : start + WORDS_AT_ONCE][is_absent]
+            yield words.filter(is_absent), fitted.finished(vectors)
+
+
 @dataclass(frozen=True)
 class VersionFiles:
+    """Writes the vectors in each format, the weights, and what turns text into words."""
+
     fitted: FittedModel
     vectors: StoredModel
     staged: Location
@@ -58,7 +111,8 @@ class VersionFiles:
 
     def write(self, engine: Engine, with_weights: bool) -> list[tuple[Location, list[Part]]]:
         """Return each task's folder with its files. Each attempt writes a folder of its own."""
-        export, values = self.fitted.settings.export, self.fitted.settings.sections()
+        export = self.fitted.settings.export
+        values = self.fitted.settings.sections()
         recorded = values["model"] | values["train"] | values["vocabulary"]
         if recorded.get("window") == "all":
             recorded["window"] = LARGEST_WINDOW
@@ -77,29 +131,33 @@ class VersionFiles:
         return folder, [Part.checksummed(folder, path) for path in write(folder)]
 
     def _format(self, name: str, chosen: Format, folder: Location) -> list[str]:
-        fitted, words = self.fitted, self.fitted.model.vocabulary
+        fitted = self.fitted
+        words = fitted.model.vocabulary
         vectors = self.vectors
         if base := self.base_words:
             words = words.extended_to(pa.concat_arrays([words.words, base.read()]))
             vectors = StoredModel(vectors.folder, vectors.tables, [*vectors.parts, *base.parts])
-        record = WordVectors(words.word_list, vectors.matrix("vectors"), vocabulary=words)
+        subwords = fitted.subwords() if name in ("fasttext_binary", "model2vec") else None
+        analyser = fitted.analyser() if name == "model2vec" else None
+        outputs = None
         if name == "fasttext_binary":
-            outputs = fitted.weights("context").transformed(
-                fitted.shrinkage.inverse, fitted.model.dim
-            )
-            record.subwords, record.output_rows = fitted.subwords(), outputs
-        if name == "model2vec":
-            record.subwords, record.trained_analyser = fitted.subwords(), fitted.analyser()
-        chosen.write(record, target := folder / chosen.name_in_version)
+            unshrink = fitted.shrinkage.inverse
+            outputs = fitted.weights("context").transformed(unshrink, fitted.model.dim)
+        lexicon = Lexicon(words.word_list, vocabulary=words, trained_analyser=analyser)
+        target = folder / chosen.name_in_version
+        chosen.write(FileContent(lexicon, vectors.matrix("vectors"), subwords, outputs), target)
         return [file.path.removeprefix(f"{folder.path}/") for file in chosen.files(target)]
 
     def _weights(self, table: str, folder: Location) -> list[str]:
-        write_weights(folder / weights_path(table), self.fitted.weights(table))
+        values = self.fitted.weights(table)
+        rows = np.arange(len(values), dtype=np.int32)
+        write_matrix(folder / weights_path(table), "row", rows, values)
         return [weights_path(table)]
 
     def _words(self, folder: Location) -> list[str]:
         """Write what turns text into the model's words and n-grams."""
-        fitted, paths = self.fitted, [vocabulary.FILE_NAME]
+        fitted = self.fitted
+        paths = [vocabulary.FILE_NAME]
         fitted.model.vocabulary.write(folder)
         if fitted.phrases_folder:
             with open_parquet(fitted.phrases_folder / phrases.FILE_NAME) as reader:
@@ -112,3 +170,40 @@ class VersionFiles:
             write_matrix(folder / SUBWORDS_FILE, "bucket", subwords[1], fitted.ngram_rows())
             paths.append(SUBWORDS_FILE)
         return paths
+
+
+def write_document_vectors(fitted: FittedModel, folder: Location, engine: Engine) -> list[Part]:
+    """Write each owned table, such as `document`, to a folder of small files: `documents`."""
+    model = fitted.stored
+    rotation = fitted.rotation
+    examples = fitted.examples
+    source = examples.folder
+    shrinkage = fitted.shrinkage  # the words', to keep one space
+
+    def write(task: tuple[int, list[tuple[Shard, Part]]]) -> Part:
+        number, pairs = task
+        shards, parts = zip(*pairs, strict=True)
+        ids = pa.concat_tables(ChunkReader(source).read_all(parts))["id"].combine_chunks()
+        path = attempt_path(f"{shards[0].table.name}s/part-{number:06d}", ".parquet")
+        rows = np.concatenate([*map(model.read, shards)])
+        write_matrix(
+            folder / path, "id", ids, shrinkage(rows if rotation is None else rows @ rotation)
+        )
+        return Part.checksummed(folder, path, examples=len(ids))
+
+    tasks = []
+    for shards in model.owned.values():
+        sizes = [(shard.stop - shard.start) * shard.table.columns for shard in shards]
+        tasks += pack(list(zip(shards, examples.passes[0], strict=True)), sizes, _NUMBERS_A_FILE)
+    if not tasks:
+        return []
+    return [*engine.map(write, list(enumerate(tasks)), "export"), _write_shrinkage(fitted, folder)]
+
+
+def _write_shrinkage(fitted: FittedModel, folder: Location) -> Part:
+    """Write the shrinkage as a matrix. Inferred vectors come from raw weights, and need it too."""
+    dim = fitted.settings.model.dim
+    path = DOCUMENT_SHRINKAGE_FILE
+    matrix = fitted.shrinkage(np.eye(dim, dtype=np.float32))
+    write_matrix(folder / path, "row", np.arange(dim), matrix)
+    return Part.checksummed(folder, path)

@@ -11,43 +11,45 @@ import numpy as np
 
 from wordkiln.arrays import Counts, Doubles, Floats
 from wordkiln.text.hashing import WORDS_AT_ONCE
-from wordkiln.text.word_list import WordDict, WordList
+from wordkiln.vectors.embeddings import Embeddings, lexicon_of
+from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.neighbours import unit_rows
-from wordkiln.vectors.word_vectors import AnyVectors
 
 ANCHORS = 10_000  # rarer words have noisier vectors
 _PULL_TO_IDENTITY = 1e-9  # leaves unchanged the directions that the words do not determine
 
 
-def shared_rows(own: AnyVectors, other: AnyVectors, most: int) -> tuple[Counts, Counts]:
-    """The rows in each set of the frequent words that both have, by the order of `other`.
+def shared_rows(vectors: Embeddings, reference: Embeddings, most: int) -> tuple[Counts, Counts]:
+    """Return the rows in each set of the frequent words that both have, in the reference's order.
 
-    If that order is unknown, the order of `own` is used. If both are, all shared words count.
+    If that order is unknown, the order of `vectors` is used. If both are, all shared words count.
     """
-    if own.is_by_frequency and not other.is_by_frequency:
-        theirs, mine = _first_shared(other.rows, own.words, most)
-        return mine, theirs
-    return _first_shared(own.rows, other.words, other.frequent(most))
+    lexicon = lexicon_of(vectors)
+    other = lexicon_of(reference)
+    if lexicon.is_by_frequency and not other.is_by_frequency:
+        reference_rows, rows = _first_shared(other, lexicon.words, most)
+        return rows, reference_rows
+    return _first_shared(lexicon, other.words, other.frequent(most))
 
 
-def _first_shared(
-    own: WordList | WordDict, others: Sequence[str], most: int
-) -> tuple[Counts, Counts]:
-    pairs: dict[int, int] = {}
-    for start in range(0, len(others), WORDS_AT_ONCE):
-        rows = own.find(others[start : start + WORDS_AT_ONCE])
-        for other in np.flatnonzero(rows >= 0).tolist():
-            pairs.setdefault(int(rows[other]), start + other)
-        if len(pairs) >= most:
+def _first_shared(lexicon: Lexicon, words: Sequence[str], most: int) -> tuple[Counts, Counts]:
+    """Return the rows of the first known words, and their places among the words."""
+    place_of_row: dict[int, int] = {}
+    for start in range(0, len(words), WORDS_AT_ONCE):
+        rows = lexicon.rows(words[start : start + WORDS_AT_ONCE])
+        for place in np.flatnonzero(rows >= 0).tolist():
+            place_of_row.setdefault(int(rows[place]), start + place)
+        if len(place_of_row) >= most:
             break
-    both = np.array([*pairs.items()][:most], np.int64).reshape(-1, 2)
-    return both[:, 0], both[:, 1]
+    pairs = np.array([*place_of_row.items()][:most], np.int64).reshape(-1, 2)
+    return pairs[:, 0], pairs[:, 1]
 
 
 def best_rotation(vectors: Floats, targets: Floats, dim: int) -> Floats:
-    """A (dim, dim) rotation. A wider row holds several vectors, which are all rotated alike."""
-    own, wanted = (unit_rows(each).reshape(-1, dim) for each in (vectors, targets))
-    return procrustes(own.T.astype(np.float64) @ wanted + _PULL_TO_IDENTITY * np.eye(dim))
+    """Fit a (dim, dim) rotation. A wider row holds several vectors, which all rotate alike."""
+    given = unit_rows(vectors).reshape(-1, dim)
+    wanted = unit_rows(targets).reshape(-1, dim)
+    return procrustes(given.T.astype(np.float64) @ wanted + _PULL_TO_IDENTITY * np.eye(dim))
 
 
 def procrustes(product: Doubles) -> Floats:
@@ -62,5 +64,5 @@ def mean_cosine(vectors: Floats, others: Floats) -> float:
 
 
 def widen(vectors: Floats, width: int) -> Floats:
-    """Zeros change no cosine, and let sets of different sizes be rotated onto each other."""
+    """Pad with zeros, which change no cosine, so that a set can be rotated onto a wider one."""
     return np.pad(vectors, ((0, 0), (0, width - vectors.shape[1])))

@@ -17,7 +17,7 @@ from wordkiln.arrays import Floats
 from wordkiln.kernels import wordpiece as kernels
 from wordkiln.text.word_list import WordList
 from wordkiln.text.wordpiece import BertRules
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.vectors.lexicon import Lexicon
 
 _CHARACTERS = 0x30000  # Unicode's first three planes
 _COMMON = (*range(0x530), *range(0x2000, 0x2200))  # Latin, Greek, Cyrillic and punctuation
@@ -26,35 +26,38 @@ _NFC = partial(unicodedata.normalize, "NFC")
 
 
 class CompiledEmbedder:
-    """Threads may share one."""
+    """Splits texts and averages their rows in one pass. Threads may share one."""
 
-    def __init__(self, record: WordVectors, rules: BertRules) -> None:
-        self._rules, self._cores = rules, cpu_count()
+    def __init__(self, lexicon: Lexicon, rules: BertRules) -> None:
+        self._rules = rules
+        self._cores = cpu_count()
         self._spellings = np.zeros((_CHARACTERS, kernels.SPELLING_BYTES), np.uint8)
         self._learn(map(chr, _COMMON))
         offsets, letters = WordList(rules.tokens).buffers()
         slots = np.zeros(2 << len(rules.tokens).bit_length(), np.uint64)
         kernels.index_tokens(letters, offsets, slots)
-        rows = record.rows_of(rules.tokens.to_pylist()).astype(np.int32)
+        rows = lexicon.rows(rules.tokens.to_pylist()).astype(np.int32)
         self._tokenizer = (self._spellings, slots, rules.longest_word, rows)
 
     def embed(
         self, texts: Sequence[str], vectors: Floats, weights: Floats, normalize: bool, threads: bool
     ) -> tuple[Floats, NDArray[np.bool_], list[int]]:
-        """The means, which texts have one, and the texts that only the library can split."""
+        """Return the means, which texts have one, and the texts that only the library can split."""
         means = np.empty((len(texts), vectors.shape[1]), np.float32)
-        outcomes, pooling = np.empty(len(texts), np.uint8), (vectors, weights, normalize)
+        outcomes = np.empty(len(texts), np.uint8)
+        pooling = (vectors, weights, normalize)
 
         if 0 < len(texts) <= _TEXTS_A_TASK:
             return means, outcomes.view(np.bool_), self._run(texts, pooling, means, outcomes)
 
         def run(first: int) -> list[int]:
-            own = slice(first, first + _TEXTS_A_TASK)
-            return [first + at for at in self._run(texts[own], pooling, means[own], outcomes[own])]
+            task = slice(first, first + _TEXTS_A_TASK)
+            left_out = self._run(texts[task], pooling, means[task], outcomes[task])
+            return [first + at for at in left_out]
 
         with ThreadPoolExecutor(self._cores if threads else 1) as pool:
-            found = pool.map(run, range(0, len(texts), _TEXTS_A_TASK))
-            return means, outcomes.view(np.bool_), [at for own in found for at in own]
+            by_task = pool.map(run, range(0, len(texts), _TEXTS_A_TASK))
+            return means, outcomes.view(np.bool_), [at for left_out in by_task for at in left_out]
 
     def _run(
         self,
@@ -66,20 +69,19 @@ class CompiledEmbedder:
     ) -> list[int]:
         texts = [*map(_NFC, texts)] if self._rules.composes else texts
         encoded = [*map(str.encode, texts)]
-        utf8, sizes = (
-            np.frombuffer(b"".join(encoded), np.uint8),
-            np.fromiter(map(len, encoded), np.int64),
-        )
+        utf8 = np.frombuffer(b"".join(encoded), np.uint8)
+        sizes = np.fromiter(map(len, encoded), np.int64)
         if not kernels.embed_utf8(utf8, sizes, *self._tokenizer, *pooling, means, outcomes):
             return []
         left_out = np.flatnonzero(outcomes == kernels.LEFT_OUT)
-        outcomes[left_out], again = kernels.EMPTY, [texts[at] for at in left_out.tolist()]
+        outcomes[left_out] = kernels.EMPTY
+        again = [texts[at] for at in left_out.tolist()]
         if is_repeat:
             return list(left_out.tolist())
         self._learn(set("".join(again)))  # most often, they had a new character
-        found = means[left_out], outcomes[left_out]
-        still_out = self._run(again, pooling, *found, is_repeat=True)
-        means[left_out], outcomes[left_out] = found
+        repeated = means[left_out], outcomes[left_out]
+        still_out = self._run(again, pooling, *repeated, is_repeat=True)
+        means[left_out], outcomes[left_out] = repeated
         return list(left_out[still_out].tolist())
 
     def _learn(self, characters: Iterable[str]) -> None:

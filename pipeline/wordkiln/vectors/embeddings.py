@@ -1,10 +1,15 @@
-"""`wordkiln.Embeddings`, the public view of a `WordVectors` record."""
+"""`wordkiln.Embeddings`, the one class of word vectors.
+
+It joins three parts: a `Lexicon` finds rows, a matrix holds them, and a `Serving` has what the
+model's family adds. The functions at the end give the rest of the package those parts, so that the
+class itself shows users only what the manual does.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import cast, overload
+from typing import Any, cast, overload
 
 import numpy as np
 
@@ -12,29 +17,26 @@ from wordkiln.arrays import Floats
 from wordkiln.config.value_types import Weighting
 from wordkiln.errors import InputError, UnknownWordError
 from wordkiln.storage.location import Address
-from wordkiln.text.analyser import Text, require_texts
+from wordkiln.storage.row_blocks import RowBlocks
+from wordkiln.text.analyser import Text, require_texts, to_arrow
 from wordkiln.text.token_ids import Sentences
-from wordkiln.vectors.formats.destination import open_destination
-from wordkiln.vectors.neighbours import nearest, row_norms, unit_rows
-from wordkiln.vectors.prediction import DECAY, require_decay
+from wordkiln.vectors.formats.content import FileContent
+from wordkiln.vectors.formats.writing import open_destination
+from wordkiln.vectors.lexicon import Lexicon
+from wordkiln.vectors.neighbours import Filter, rank, row_norms
+from wordkiln.vectors.prediction import DECAY, Predictor, require_decay
 from wordkiln.vectors.queries import (
     Query,
+    QueryParser,
     Terms,
     Words,
-    add_up,
+    as_sentences,
     item_names,
-    literal_query,
     make_filter,
-    parse_query,
-    row_of,
-    rows_of_items,
     signed,
-    vector_of,
 )
-from wordkiln.vectors.ranking import Filter, rank
-from wordkiln.vectors.read_only import read_only_view, read_only_words
-from wordkiln.vectors.text_vectors import Pooling, Unknown, embed_listed, embed_texts
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.vectors.serving import ContextModel, Serving
+from wordkiln.vectors.text_vectors import Pooling, TextEmbedder, Unknown
 
 Ranked = list[tuple[str, float]]
 
@@ -46,47 +48,67 @@ class Embeddings:
     """
 
     def __init__(self, words: Sequence[str], vectors: Floats) -> None:
-        self._record = WordVectors(
-            [str(word) for word in words], np.array(vectors, np.float32, order="C")
-        )
-        if self.vectors.ndim != 2 or len(self.vectors) != len(self):
-            raise InputError(
-                f"{len(self)} words need a matrix of as many rows, "
-                f"not of shape {self.vectors.shape}"
-            )
+        lexicon = Lexicon([str(word) for word in words])
+        matrix = np.array(vectors, np.float32, order="C")
+        if matrix.ndim != 2 or len(matrix) != len(lexicon):
+            cause = f"{len(lexicon)} words need a matrix of as many rows"
+            raise InputError(f"{cause}, not of shape {matrix.shape}")
+        self._set_parts(lexicon, matrix, Serving(), None)
 
     @property
     def words(self) -> list[str]:
         """The words, most frequent first. The list is read-only."""
-        return cast(list[str], self._words)
+        return cast(list[str], self._lexicon.public_words)
 
     @property
     def vectors(self) -> Floats:
         """A read-only float32 matrix with a row for each word."""
-        return read_only_view(self._record.vectors)
+        if isinstance(self._matrix, RowBlocks):
+            return cast(Floats, self._matrix)
+        view: Floats = self._matrix.view()
+        view.flags.writeable = False
+        return view
+
+    @property
+    def dim(self) -> int:
+        """The length of a word's vector."""
+        return int(self._matrix.shape[1])
 
     def __len__(self) -> int:
-        return len(self._record)
+        return len(self._lexicon)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._record.words)
+        return iter(self._lexicon.words)
 
     def __contains__(self, word: object) -> bool:
-        return row_of(self._record, word) is not None
+        return word in self._lexicon
 
     def __getitem__(self, word: str | int) -> Floats:
-        """A copy of the word's vector. fastText, WordPiece and `elmo` also compose new ones.
+        """A copy of the word's vector. Models of characters or pieces also compose new ones.
 
         An integer is an item's id, never a position. Raises `UnknownWordError`, a `KeyError`.
         """
-        return vector_of(self._record, word)
+        if (row := self._lexicon.row(word)) is not None:
+            return np.array(self._matrix[row])
+        if isinstance(word, str):
+            spelling = word.encode(errors="replace").decode()
+            if self._lexicon.analyser.pieces:
+                vectors, known = self._embedder.embed_tokenized(to_arrow([spelling]), Pooling())
+                if known[0]:
+                    return np.asarray(vectors[0])
+            elif composer := self._serving.composer:
+                return np.asarray(composer.compose([spelling])[0])
+        raise self._lexicon.unknown_word(word)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return assemble, (self._lexicon, self._matrix, self._serving, self._embedder.context)
 
     def __repr__(self) -> str:
-        return f"<Embeddings of {len(self):,} words in {self.vectors.shape[1]} dimensions>"
+        return f"<Embeddings of {len(self):,} words in {self.dim} dimensions>"
 
     def similarity(self, one: str | int | Floats, other: str | int | Floats) -> float:
         """The cosine between two words, sums of words or vectors."""
-        both = np.stack([parse_query(self._record, each).vector for each in (one, other)])
+        both = np.stack([self._parser.parse(query).vector for query in (one, other)])
         return float(both[0] @ both[1] / np.prod(row_norms(both)))
 
     def most_similar(
@@ -109,12 +131,13 @@ class Embeddings:
             exclude: Words to leave out of the result.
             candidates: The only words that the result may hold.
         """
-        record, terms = self._record, signed(positive, negative)
-        parts = [] if query is None else [parse_query(record, query)]
-        parts += [add_up(record, terms)] if terms or not parts else []
-        rows = [row for each in parts for row in each.rows]
-        total = Query(np.sum([each.vector for each in parts], axis=0), rows)
-        return self._nearest(total, topn, make_filter(record, exclude, candidates))
+        parts = [] if query is None else [self._parser.parse(query)]
+        terms = signed(positive, negative)
+        if terms or not parts:
+            parts.append(self._parser.add_up(terms))
+        rows = [row for part in parts for row in part.rows]
+        total = Query(np.sum([part.vector for part in parts], axis=0), rows)
+        return self._nearest([total], topn, make_filter(self._lexicon, exclude, candidates))[0]
 
     def most_similar_many(
         self,
@@ -131,12 +154,12 @@ class Embeddings:
         """
         if isinstance(queries, str | Mapping) or not isinstance(queries, Iterable):
             raise InputError(f"expected a list of queries, not {queries!r:.40}")
-        asked = [literal_query(self._record, each) for each in queries]
-        return self._nearest_of_each(asked, topn, make_filter(self._record, exclude, candidates))
+        asked = list(map(self._parser.literal, queries))
+        return self._nearest(asked, topn, make_filter(self._lexicon, exclude, candidates))
 
     def analogy(self, a: str | int, b: str | int, c: str | int, topn: int = 10) -> Ranked:
         """`a` is to `b` as `c` is to which words? That is `most_similar("b - a + c")`."""
-        return self._nearest(add_up(self._record, [(-1, a), (1, b), (1, c)]), topn, Filter())
+        return self._nearest([self._parser.add_up([(-1, a), (1, b), (1, c)])], topn, Filter())[0]
 
     def recommend(
         self,
@@ -157,33 +180,35 @@ class Embeddings:
             candidates: The only items that the result may hold.
             decay: Scores are a weighted mean over the history, in which each item has this
                 fraction of the next one's weight. 1 weights all alike, and 0 uses only the last.
-                An `elmo` model reads the history in order, and ignores this.
+                A model that reads the history in order ignores this.
 
         Raises:
             UnknownWordError: None of the items is known.
             InputError: The model has no output rows, or they did not come with the vectors.
         """
         require_decay(decay)
-        record, names = self._record, item_names(items)
-        predictor, rows = record.predictor, rows_of_items(record, names)
+        names = item_names(items)
+        predictor = self._predictor
+        rows = self._lexicon.item_rows(names)
         if not names:
             raise InputError("there is no item to recommend for", "`words` lists the most popular")
         if not len(known := rows[(rows >= 0) & (rows < len(predictor.outputs))]):
             if rows[-1] >= 0:
                 raise UnknownWordError(f"{names[-1]!r} has only a pretrained vector")
-            raise record.unknown_word(names[-1])
-        allowed = make_filter(record, exclude, candidates)
-        return self._named(*predictor.recommend(Sentences.of([known]), topn, allowed, decay))[0]
+            raise self._lexicon.unknown_word(names[-1])
+        allowed = make_filter(self._lexicon, exclude, candidates)
+        return self._named(
+            *predictor.recommend(as_sentences([known.tolist()]), topn, allowed, decay)
+        )[0]
 
     def prediction_vectors(self) -> tuple["Embeddings", "Embeddings"]:
         """Query vectors and item vectors, whose inner products are the scores of `recommend`.
 
         Both have one more dimension than the model. Put the item vectors in a vector index.
         """
-        predictor = self._record.predictor
-        words = self._record.words[: len(predictor.outputs)]
-        queries = as_embeddings(WordVectors(words, predictor.item_queries()))
-        return queries, as_embeddings(WordVectors(words, predictor.outputs))
+        lexicon = Lexicon(self._lexicon.words[: len(self._predictor.outputs)])
+        queries = assemble(lexicon, self._predictor.item_queries())
+        return queries, assemble(lexicon, self._predictor.outputs)
 
     def tokenize(self, text: Text) -> list[str]:
         """Split a text as the corpus was split, with its phrases joined.
@@ -191,7 +216,7 @@ class Embeddings:
         A standalone vectors file does not record its tokenizer. The text is then split at white
         space, and a piece that is not a known word, even in lower case, is split into words.
         """
-        return self._record.analyser.tokens(text)
+        return self._lexicon.analyser.tokens(text)
 
     @overload
     def embed(  # type: ignore[overload-overlap]
@@ -235,9 +260,9 @@ class Embeddings:
         """
         pooling = Pooling(weighting, unknown, normalize)
         if isinstance(texts, str):
-            vectors, known = embed_listed(self._record, [texts], pooling)
+            vectors, known = self._embedder.embed_list([texts], pooling)
             return np.asarray(vectors[0]) if known[0] else None
-        return embed_texts(self._record, require_texts(texts), pooling)
+        return self._embedder.embed(require_texts(texts), pooling)
 
     def save(
         self,
@@ -252,40 +277,89 @@ class Embeddings:
         With `normalize`, they are written at unit length.
         """
         write = open_destination(path, format, overwrite)
-        write(self._record.normalized() if normalize else self._record)
+        write(content_of(self, normalize))
 
-    def _nearest(self, query: Query, topn: int, allowed: Filter) -> Ranked:
-        vector, skip = query.checked().vector, [*query.rows, *allowed.excluded]
-        if allowed.candidates is not None:
-            return self._nearest_of_each([query], topn, allowed)[0]
-        found = nearest(self.vectors, self._norms, vector, topn, skip)
-        return [(self._record.words[row], cosine) for row, cosine in found]
+    def _set_parts(
+        self, lexicon: Lexicon, matrix: Any, serving: Serving, context: ContextModel | None
+    ) -> None:
+        self._lexicon = lexicon
+        self._matrix = matrix
+        self._serving = serving
+        self._embedder = TextEmbedder(lexicon, matrix, serving, context)
 
-    def _nearest_of_each(self, asked: list[Query], topn: int, allowed: Filter) -> list[Ranked]:
-        vectors = np.array([each.checked().vector for each in asked], np.float32)
-        unit = unit_rows(vectors.reshape(len(asked), self._record.dim))
-        given = Sentences.of([each.rows for each in asked])
-        return self._named(*rank(unit, self.vectors, topn, given, allowed, unit_rows))
-
-    def _named(self, found: Sentences, scores: Floats) -> list[Ranked]:
-        words = map(self._record.words.__getitem__, found.words)
-        pairs = [*zip(words, scores.tolist(), strict=True)]
-        return [pairs[start:end] for start, end in pairwise(found.offsets)]
+    @property
+    def _parser(self) -> QueryParser:
+        return QueryParser(self._lexicon, self.__getitem__, self.dim, bool(self._serving.composer))
 
     @cached_property
-    def _words(self) -> Sequence[str]:
-        return read_only_words(self._record.words)
+    def _predictor(self) -> Predictor:
+        read = self._serving.require_predictor()
+        return read().first(len(self))
 
     @cached_property
     def _norms(self) -> Floats:
-        return row_norms(self.vectors)
+        return row_norms(self._matrix)
+
+    def _nearest(self, queries: list[Query], topn: int, allowed: Filter) -> list[Ranked]:
+        vectors = np.array([query.checked().vector for query in queries], np.float32)
+        vectors = vectors.reshape(len(queries), self.dim)
+        given = as_sentences([query.rows for query in queries])
+        return self._named(*rank(vectors, self._matrix, topn, given, allowed, self._norms))
+
+    def _named(self, best: Sentences, scores: Floats) -> list[Ranked]:
+        words = map(self._lexicon.words.__getitem__, best.words.tolist())
+        pairs = list(zip(words, scores.tolist(), strict=True))
+        return [pairs[start:end] for start, end in pairwise(best.offsets.tolist())]
 
 
-def as_embeddings(record: WordVectors) -> Embeddings:
-    embeddings = Embeddings([], record.vectors[:0])
-    embeddings._record = replace(record, contextual=None) if record.contextual else record
-    return embeddings
+def assemble(
+    lexicon: Lexicon,
+    matrix: Floats | RowBlocks,
+    serving: Serving | None = None,
+    context: ContextModel | None = None,
+) -> Embeddings:
+    """Make vectors from their parts, without copying those.
+
+    Args:
+        matrix: `RowBlocks` stay in their files. Such vectors answer no query: they are for code
+            that takes only slices and lists of rows from `vectors`.
+        context: If given, texts are embedded with it, and not with the matrix.
+    """
+    if not isinstance(matrix, RowBlocks):
+        matrix = np.ascontiguousarray(matrix, np.float32)
+    vectors = Embeddings.__new__(Embeddings)
+    vectors._set_parts(lexicon, matrix, serving or Serving(), context)
+    return vectors
 
 
-def as_record(embeddings: Embeddings) -> WordVectors:
-    return embeddings._record
+def lexicon_of(vectors: Embeddings) -> Lexicon:
+    return vectors._lexicon
+
+
+def serving_of(vectors: Embeddings) -> Serving:
+    return vectors._serving
+
+
+def embedder_of(vectors: Embeddings) -> TextEmbedder:
+    return vectors._embedder
+
+
+def predictor_of(vectors: Embeddings) -> Predictor:
+    """Read the model behind `recommend`, or raise `NoPredictionError`."""
+    return vectors._predictor
+
+
+def content_of(vectors: Embeddings, normalize: bool = False) -> FileContent:
+    """Return what a format writes of these vectors."""
+    content = FileContent(vectors._lexicon, vectors._matrix, vectors._serving.composer)
+    return content.normalized() if normalize else content
+
+
+def detached(vectors: Embeddings, recommends: bool = True) -> Embeddings:
+    """Return vectors that never read their version again, because it is gone or out of reach."""
+    read_predictor = None
+    if recommends and vectors._serving.read_predictor:
+        read_predictor = partial(vectors._predictor.first, len(vectors))
+    serving = replace(vectors._serving, read_predictor=read_predictor, context_model=None)
+    lexicon = vectors._lexicon if recommends else replace(vectors._lexicon, provenance=None)
+    return assemble(lexicon, vectors._matrix, serving)

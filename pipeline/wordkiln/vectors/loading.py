@@ -2,40 +2,24 @@
 
 import hashlib
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from numbers import Integral
 
-from wordkiln.config.sections import InputSettings
 from wordkiln.errors import InputError, WordkilnError
-from wordkiln.models.language.bilm import BiLm
 from wordkiln.storage.archives import locate
-from wordkiln.storage.layout import WORK, is_own_folder, weights_path
+from wordkiln.storage.layout import is_own_folder
 from wordkiln.storage.location import Address, Location
-from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.storage.stored_file import StoredFile, unchanged
 from wordkiln.text.analyser import Analyser
-from wordkiln.text.subwords import Ngrams
-from wordkiln.text.vocabulary import Vocabulary
-from wordkiln.text.word_list import WordList
-from wordkiln.vectors.embeddings import Embeddings, as_embeddings
+from wordkiln.vectors.embeddings import Embeddings, assemble
 from wordkiln.vectors.formats import model2vec, numpy_files, spark_ml
-from wordkiln.vectors.formats.catalog import PARQUET_FILE
-from wordkiln.vectors.formats.parquet import SUBWORDS_FILE, open_matrix, read_keys, read_subwords
+from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.formats.reading import read_standalone
-from wordkiln.vectors.mapped import mapped_copy
-from wordkiln.vectors.prediction import (
-    ItemPredictor,
-    Predictor,
-    predictor_rows,
-    require_output_rows,
-)
-from wordkiln.vectors.subwords import Subwords
-from wordkiln.vectors.versions.listed_files import TEXT_FILES, require_as_listed
-from wordkiln.vectors.versions.version import Lineage, Version, find_version, following_pointer
-from wordkiln.vectors.word_vectors import AnyVectors, Provenance, WordVectors
-
-LARGE_BYTES = 256 << 20  # commands and jobs map a version whose vectors are larger
+from wordkiln.vectors.mapped import mapped_copy, stamp_of
+from wordkiln.vectors.serving import Serving
+from wordkiln.vectors.versions.saved_version import open_rows, open_version, with_counts
+from wordkiln.vectors.versions.version import Version, find_version, following_pointer
 
 
 def load(path: Address, limit: int | None = None, *, mmap: bool = False) -> Embeddings:
@@ -56,40 +40,60 @@ def load(path: Address, limit: int | None = None, *, mmap: bool = False) -> Embe
         isinstance(limit, bool) or not isinstance(limit, Integral) or limit < 1
     ):
         raise InputError(f"limit should be a whole number of 1 or more, not {limit!r:.40}")
-    return as_embeddings(load_from(Location.parse(path), mmap, limit and min(limit, sys.maxsize)))
+    limit = limit and min(limit, sys.maxsize)
+    return load_from(Location.parse(path), mmap, limit, in_context=False)
 
 
 def load_any_size(path: Address) -> Embeddings:
-    return as_embeddings(load_from(Location.parse(path)))
+    """Like `load`, but a large version is mapped."""
+    return load_from(Location.parse(path), in_context=False)
 
 
 def load_from(
-    location: Location, mmap: bool | None = None, limit: int | None = None
-) -> WordVectors:
-    """By default, a large version is mapped."""
-    if not is_standalone(location := locate(location)):
-        return following_pointer(location, partial(_read_version, mmap, limit))
-    if not mmap:
-        return read_standalone(location, limit)
-    pinned = pin(location)
-    record = mapped_copy(repr((pinned.stamps, limit)), partial(pinned.load, limit))
-    record.trained_analyser = analyser_at(location)
-    return record
+    location: Location, mmap: bool | None = None, limit: int | None = None, in_context: bool = True
+) -> Embeddings:
+    """Load vectors for a job or a test.
+
+    Args:
+        mmap: By default, a large version is mapped.
+        in_context: Embed texts with the version's `context_model`, if it has one.
+    """
+    location = locate(location)
+    if not is_standalone(location):
+        read = partial(open_version, mmap=mmap, limit=limit, in_context=in_context)
+        return following_pointer(location, read)
+    if mmap:
+        pinned = pin(location)
+        content = mapped_copy(repr((pinned.stamps, limit)), partial(_read_pinned, pinned, limit))
+        lexicon = content.lexicon.with_corpus(trained_analyser=analyser_at(location))
+    else:
+        content = read_standalone(location, limit)
+        lexicon = content.lexicon
+    return assemble(lexicon, content.vectors, Serving(composer=content.composer))
+
+
+def _read_pinned(standalone: "Pinned", limit: int | None) -> FileContent:
+    with unchanged(standalone.files):
+        return read_standalone(standalone.location, limit)
 
 
 def analyser_at(location: Location) -> Analyser | None:
-    """How these vectors split text, if they record it."""
+    """Return how these vectors split text, if they record it."""
     if not is_standalone(location):
         return find_version(location).analyser
     return model2vec.read_analyser(location) if model2vec.is_model(location) else None
 
 
-def open_plain(location: Location) -> AnyVectors:
-    """Only the words and vectors. Those of a version are read a block at a time, as needed."""
+def open_plain(location: Location, counted_by: Version | None = None) -> Embeddings:
+    """Open only the words and vectors. Those of a version are read a block at a time, as needed.
+
+    Give that version as `counted_by` to read the words' counts too.
+    """
     if is_standalone(location):
         return load_from(location)
-    vectors = open_matrix(location / PARQUET_FILE)
-    return WordVectors(WordList(read_keys(location / PARQUET_FILE, "word")), vectors)
+    content = open_rows(location)
+    lexicon = with_counts(content.lexicon, counted_by) if counted_by else content.lexicon
+    return assemble(lexicon, content.vectors)
 
 
 def is_standalone(location: Location) -> bool:
@@ -120,22 +124,22 @@ class Pinned:
         size = sum(file.size for file in self.files)
         return f"{self.location} ({size} bytes, checksum {_checksum(self)})"
 
-    def load(self, limit: int | None = None) -> WordVectors:
+    def load(self) -> Embeddings:
         with unchanged(self.files):
-            record = load_from(self.location, limit=limit)
+            vectors = load_from(self.location)
         # Workers load at different times, and a deployment may put another version at the path.
         if self.version_name and self.stamps and pin(self.location).stamps != self.stamps:
             cause = f"{self.location} was replaced while this run was using it"
             raise WordkilnError(cause, "repeat the command")
-        return record
+        return vectors
 
     def require_unchanged(self) -> None:
-        """Call where the vectors were pinned, because a stamp may differ between machines."""
+        """Refuse changed files. Call it where they were pinned: machines differ in their stamps."""
         if self.files and pin(self.location).stamps != self.stamps:
             cause = f"{self.location} changed while this run was using it"
             raise WordkilnError(cause, "repeat the command once it is complete")
 
-    def open_plain(self) -> AnyVectors:
+    def open_plain(self) -> Embeddings:
         with unchanged(self.files):
             return open_plain(self.location)
 
@@ -154,17 +158,7 @@ def pin(location: Location) -> Pinned:
     elif location.suffix == ".npy":
         places.append(numpy_files.words_file(location))
     files = tuple(place.describe() for place in places)
-    return Pinned(location, files=files, stamps=tuple(map(_stamp, files)))
-
-
-def _stamp(file: StoredFile) -> str:
-    """An object's time has only whole seconds, so the store's own mark of its content is added."""
-    if not file.location.store.has_objects:
-        return file.stamp
-    stored = (file.location.stored_as or file).location
-    with stored.reporting_read_errors(), stored.open() as source:
-        metadata = source.metadata()
-    return repr((file.stamp, metadata.get("ETag"), metadata.get("generation")))
+    return Pinned(location, files=files, stamps=tuple(map(stamp_of, files)))
 
 
 @lru_cache(maxsize=4)
@@ -173,82 +167,3 @@ def _checksum(standalone: Pinned) -> str:
     with unchanged(stored), standalone.location.reporting_read_errors():
         checksums = [file.location.crc32() for file in stored]
     return hashlib.sha256(repr(checksums).encode()).hexdigest()[:16]
-
-
-def _read_version(mmap: bool | None, limit: int | None, version: Version) -> WordVectors:
-    file = version.folder / PARQUET_FILE
-    matrices = [PARQUET_FILE, SUBWORDS_FILE] if version.holds(SUBWORDS_FILE) else [PARQUET_FILE]
-    size = sum(part.size for part in version.manifest.parts if part.path in matrices)
-    require_as_listed(version, *TEXT_FILES)
-    identity = None
-    if mmap or (mmap is None and size > LARGE_BYTES):
-        stamps = [_stamp((version.folder / path).describe()) for path in matrices]
-        identity = repr((stamps, version.manifest.finished))
-        record = mapped_copy(identity, partial(_open_in_blocks, version))
-    else:
-        # With a limit, the caller does not want the whole file to be read.
-        require_as_listed(version, *matrices, sizes_only=limit is not None)
-        record = _completed(read_standalone(file, limit), version)
-    record.trained_analyser = version.analyser
-    if (normalizes := bool(version.settings["export"].get("normalize"))) and record.subwords:
-        record.subwords = replace(record.subwords, normalizes=True)
-    lineage = Lineage.read(version.folder)
-    stage = lineage.stages["vocabulary"].fingerprint if lineage else "unknown"
-    record.provenance = Provenance(
-        version.section("input", InputSettings),
-        version.folder.parent.parent / WORK / "vocabulary" / stage,
-        partial(_read_predictor, version, identity),
-    )
-    trained = partial(_read_vocabulary, version)
-    network = BiLm.of(version.settings["model"], trained, partial(_open_weights, version))
-    record.add_network(network, normalizes)
-    return record.first(limit)
-
-
-def _open_in_blocks(version: Version) -> AnyVectors:
-    require_as_listed(version, PARQUET_FILE, SUBWORDS_FILE)
-    return _completed(open_plain(version.folder), version)
-
-
-def _open_weights(version: Version, table: str) -> RowBlocks:
-    require_as_listed(version, weights_path(table))
-    return open_matrix(version.folder / weights_path(table))
-
-
-def _read_vocabulary(version: Version) -> Vocabulary:
-    require_as_listed(version, *TEXT_FILES)
-    return Vocabulary.read(version.folder)
-
-
-def _read_predictor(version: Version, mapped_as: str | None) -> Predictor:
-    def read() -> AnyVectors:
-        weights, vocabulary = partial(_open_weights, version), _read_vocabulary(version)
-        subwords = _read_subwords(version, version.setting("model", "dim"), in_blocks=True)
-        rows = predictor_rows(version.settings, weights, vocabulary, subwords)
-        return WordVectors(vocabulary.word_list, rows)
-
-    require_output_rows(version.settings["model"])
-    if mapped_as:
-        return ItemPredictor.of(mapped_copy(f"{mapped_as} predictor", read).vectors)
-    return ItemPredictor.of(read().vectors.whole(pageable=False))
-
-
-def _completed(record: AnyVectors, version: Version) -> AnyVectors:
-    """Add the version's n-gram vectors and word counts."""
-    record.subwords = _read_subwords(version, record.dim, isinstance(record.vectors, RowBlocks))
-    record.vocabulary = vocabulary_for(record, version)
-    return record
-
-
-def vocabulary_for(record: AnyVectors, version: Version) -> Vocabulary:
-    """A count for each row of the version's vectors. Words from a base model have 0."""
-    trained = Vocabulary.read(version.folder).first(len(record))
-    is_whole = len(trained) == len(record)
-    return trained if is_whole else trained.extended_to(WordList.of(record.words).array)
-
-
-def _read_subwords(version: Version, dim: int, in_blocks: bool) -> Subwords | None:
-    if not version.holds(SUBWORDS_FILE):
-        return None
-    ngrams = Ngrams(*(version.setting("model", key) for key in ("min_n", "max_n", "buckets")))
-    return read_subwords(version.folder, ngrams, dim, in_blocks)

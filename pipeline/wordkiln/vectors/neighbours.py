@@ -1,18 +1,30 @@
-"""The rows of a matrix that are nearest to a vector, by cosine or by inner product."""
+"""Ranks the rows of a matrix for some queries, by inner product or by cosine."""
 
-from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from wordkiln.arrays import Counts, Floats
 from wordkiln.errors import InputError
+from wordkiln.text.token_ids import Sentences
 
-_CANDIDATES_AT_ONCE, _PRODUCTS_AT_ONCE = 4096, 1 << 21
+_QUERIES_AT_ONCE = 512
+_RESULTS_AT_ONCE = 1 << 22
+_CANDIDATES_AT_ONCE = 4096
+_PRODUCTS_AT_ONCE = 1 << 21
 _FEW_QUERIES = 16  # fewer than these take longer blocks
 
 
+@dataclass(frozen=True)
+class Filter:
+    """The rows that any query may return."""
+
+    excluded: Counts = field(default_factory=lambda: np.zeros(0, np.int64))
+    candidates: Counts | None = None  # by default, all rows
+
+
 def row_norms(vectors: Floats) -> Floats:
-    """Lengths that are safe to divide by: a zero vector has cosine 0 to everything."""
+    """Return lengths that are safe to divide by: a zero vector has cosine 0 to everything."""
     norms: Floats = np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-12)
     return norms
 
@@ -21,53 +33,116 @@ def unit_rows(vectors: Floats) -> Floats:
     return vectors / row_norms(vectors)[:, None]
 
 
-def nearest(
-    vectors: Floats, norms: Floats, query: Floats, topn: int, skip: Sequence[int]
-) -> list[tuple[int, float]]:
-    """The nearest rows as (row, cosine), best first, without the rows in `skip`."""
-    if query.shape != (dim := vectors.shape[1],):
-        raise InputError(f"expected a vector of {dim} numbers, not of shape {query.shape}")
-    cosines = np.asarray(vectors @ (query / row_norms(query[None])) / norms, np.float32)
-    cosines[list(skip)] = -np.inf
-    return highest(cosines, min(topn, len(vectors) - len(set(skip))))
-
-
-def highest(scores: Floats, topn: int) -> list[tuple[int, float]]:
-    """The highest scores as (index, score), best first."""
-    if topn < 0:
-        raise InputError(f"topn should be 0 or more, not {topn}")
-    best = np.sort(np.argpartition(-scores, min(topn, len(scores) - 1))[:topn])
-    ranked = best[np.argsort(-scores[best], kind="stable")]
-    return [(int(index), float(scores[index])) for index in ranked]
-
-
-def nearest_rows(vectors: Floats, queries: slice | Counts, count: int) -> tuple[Counts, Floats]:
-    """For each query row, the `count` nearest other rows and their cosines."""
-    own = np.arange(*queries.indices(len(vectors))) if isinstance(queries, slice) else queries
-    return best_rows(unit_rows(vectors[own]), vectors, count, (np.arange(len(own)), own), unit_rows)
-
-
-def best_rows(
+def rank(
     queries: Floats,
     matrix: Floats,
-    count: int,
-    skip: tuple[Counts, Counts],
-    prepare: Callable[[Floats], Floats] = lambda block: block,
-) -> tuple[Counts, Floats]:
-    """For each query, the `count` rows with the highest inner product, and those products.
+    topn: int,
+    given: Sentences,
+    allowed: Filter,
+    norms: Floats | None = None,
+) -> tuple[Sentences, Floats]:
+    """Return each query's best rows, best first, and all their scores in one flat array.
 
-    `skip` lists pairs of a query and a row, which score -inf. `prepare` changes a block of rows.
+    Ties go to the earlier row.
+
+    Args:
+        given: For each query, the rows that it was made from, and therefore cannot return.
+        norms: The `row_norms` of the matrix, to rank by cosine. Without them, a score is an
+            inner product.
+    """
+    _require_topn(topn)
+    excluded = allowed.excluded[allowed.excluded < len(matrix)]
+    among = None
+    if allowed.candidates is not None:
+        among = np.setdiff1d(allowed.candidates[allowed.candidates < len(matrix)], excluded)
+    elif len(excluded) > _QUERIES_AT_ONCE:  # too many to repeat for each query
+        among = np.setdiff1d(np.arange(len(matrix)), excluded)
+    if among is not None:
+        matrix = matrix[among]
+        norms = None if norms is None else norms[among]
+    if norms is not None:
+        queries = unit_rows(queries)
+
+    count = min(topn, len(matrix))
+    rows = np.empty((len(queries), count), np.int64)
+    scores = np.empty((len(queries), count), np.float32)
+    step = max(1, min(_QUERIES_AT_ONCE, _RESULTS_AT_ONCE // max(1, count)))
+    for start in range(0, len(queries) if count else 0, step):
+        batch = slice(start, start + step)
+        skip = _pairs_to_skip(given.cut_out(batch), excluded, among)
+        rows[batch], scores[batch] = _best_rows(queries[batch], matrix, norms, count, skip)
+
+    is_result = scores > -np.inf
+    offsets = np.zeros(len(queries) + 1, np.int32)
+    offsets[1:] = is_result.sum(axis=1).cumsum()
+    best = rows[is_result] if among is None else among[rows[is_result]]
+    return Sentences(offsets, best.astype(np.int32)), scores[is_result]
+
+
+def nearest_rows(vectors: Floats, queries: Counts, count: int) -> tuple[Counts, Floats]:
+    """Return the nearest other rows of some rows, and their cosines, each as (queries, count).
+
+    `count` must be less than the number of rows.
+    """
+    skip = np.arange(len(queries)), queries
+    return _best_rows(unit_rows(vectors[queries]), vectors, row_norms(vectors), count, skip)
+
+
+def highest(scores: Floats, topn: int) -> Counts:
+    """Return the places of the highest scores, best first. Ties go to the earlier place."""
+    _require_topn(topn)
+    costs = -scores
+    last = min(topn, len(scores)) - 1
+    places = np.flatnonzero(~(costs > np.partition(costs, last)[last]))  # a NaN is sorted last
+    return places[np.argsort(costs[places], kind="stable")[:topn]]
+
+
+def _require_topn(topn: object) -> None:
+    if isinstance(topn, bool) or not isinstance(topn, int | np.integer) or topn < 0:
+        raise InputError(f"topn should be 0 or more, not {topn!r:.40}")
+
+
+def _pairs_to_skip(
+    given: Sentences, excluded: Counts, among: Counts | None
+) -> tuple[Counts, Counts]:
+    """List the pairs of a query and a row that must not be returned. Rows are places in `among`."""
+    numbers = np.arange(len(given.offsets) - 1)
+    queries = numbers.repeat(given.lengths)
+    rows = given.words.astype(np.int64)
+    if among is not None:
+        is_candidate = np.isin(rows, among)
+        return queries[is_candidate], np.searchsorted(among, rows[is_candidate])
+    if len(excluded):
+        queries = np.concatenate([queries, numbers.repeat(len(excluded))])
+        rows = np.concatenate([rows, np.tile(excluded, len(numbers))])
+    return queries, rows
+
+
+def _best_rows(
+    queries: Floats, matrix: Floats, norms: Floats | None, count: int, skip: tuple[Counts, Counts]
+) -> tuple[Counts, Floats]:
+    """Return the `count` best rows of each query, and their scores. Skipped pairs score -inf.
+
     Products are computed a block at a time. Only those that beat a query's worst result so far are
-    sorted, and after the first block there are few. Ties go to the earlier row.
+    sorted, and after the first block there are few.
     """
     size = len(queries)
+    skipped_queries, skipped_rows = skip
+    if size == 1:  # all its scores fit in one block, so there is nothing to merge
+        block = _scores(queries, matrix, norms)
+        block[0, skipped_rows] = -np.inf
+        best = highest(block[0], count)
+        return best[None], block[:, best]
+
     step = min(_CANDIDATES_AT_ONCE * max(1, _FEW_QUERIES // size), _PRODUCTS_AT_ONCE // size)
     step = max(step, count + 1)
-    rows, scores = np.zeros((size, 0), np.int64), np.zeros((size, 0), np.float32)
+    rows = np.zeros((size, 0), np.int64)
+    scores = np.zeros((size, 0), np.float32)
     for start in range(0, len(matrix), step):
-        block = queries @ prepare(matrix[start : start + step]).T
-        inside = (start <= skip[1]) & (skip[1] < start + step)
-        block[skip[0][inside], skip[1][inside] - start] = -np.inf
+        part = slice(start, start + step)
+        block = _scores(queries, matrix[part], None if norms is None else norms[part])
+        inside = (start <= skipped_rows) & (skipped_rows < start + step)
+        block[skipped_queries[inside], skipped_rows[inside] - start] = -np.inf
         if start:
             better = np.flatnonzero(block > scores[:, -1:])
         else:
@@ -78,5 +153,15 @@ def best_rows(
         all_scores = np.concatenate([scores.ravel(), block.ravel()[better]])
         order = np.lexsort((-all_scores, query))
         best = order[np.searchsorted(query[order], np.arange(size))[:, None] + np.arange(count)]
-        rows, scores = all_rows[best], all_scores[best]
+        rows = all_rows[best]
+        scores = all_scores[best]
     return rows, scores
+
+
+def _scores(queries: Floats, rows: Floats, norms: Floats | None) -> Floats:
+    """Return the products, divided by the rows' norms if there are any."""
+    if norms is None:
+        return queries @ rows.T
+    if len(queries) == 1:  # there are far fewer products to divide than numbers in the rows
+        return queries @ rows.T / norms
+    return queries @ (rows / norms[:, None]).T

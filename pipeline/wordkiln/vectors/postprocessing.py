@@ -67,7 +67,8 @@ def _shared(vectors: Floats) -> tuple[_Scaling, ...]:
 
 def _unused(vectors: Floats, contexts: Floats) -> tuple[_Scaling, ...]:
     """Along the contexts' last singular vector, lower the words to their second singular value."""
-    squares, (context_squares, axes) = _spectrum(vectors)[0], _spectrum(contexts)
+    squares = _spectrum(vectors)[0]
+    context_squares, axes = _spectrum(contexts)
     if len(squares) < 3 or context_squares[0] <= _NEGLIGIBLE * context_squares[-1]:
         return ()  # no single direction is the last
     along = np.square(np.einsum("ij,j->i", vectors, axes[:, 0])).sum()

@@ -2,29 +2,23 @@
 
     score(a, b) = input(a) · output(b) + prior(b)  =  ln P(b | a) + a constant for each a
 
-Negative sampling learns the log odds against its noise, so its prior is the log of the noise
-distribution. GloVe's prior is its bias. The exact softmax needs none.
+Each family's `serve.py` says what its inputs, outputs and prior are.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from wordkiln.arrays import Floats
 from wordkiln.errors import InputError
-from wordkiln.models.language.bilm import FORWARD, BiLm
-from wordkiln.models.language.contextual import TOKENS_AT_ONCE
 from wordkiln.storage.row_blocks import RowBlocks
-from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
-from wordkiln.text.vocabulary import Vocabulary
-from wordkiln.vectors.ranking import Filter, rank
-from wordkiln.vectors.subwords import Subwords
+from wordkiln.text.token_ids import Sentences
+from wordkiln.vectors.neighbours import Filter, rank
 
 DECAY = 0.4  # better than the last item alone on orders and on ratings; see the benchmarks
-_WITH_OUTPUT_ROWS = ("skipgram", "cbow", "fasttext", "doc2vec", "glove")
 _NUMBERS_A_BLOCK = 1 << 22
 
 
@@ -34,18 +28,27 @@ class NoPredictionError(InputError):
 
 @dataclass(frozen=True)
 class Predictor(ABC):
-    outputs: Floats  # with the prior as the last column, so that a score is one inner product
+    """Turns histories of items into queries, and ranks the items by their output rows."""
 
-    def first(self, items: int) -> Self:
-        return replace(self, outputs=self.outputs[:items])
+    outputs: Floats  # with the prior as the last column, so that a score is one inner product
 
     @abstractmethod
     def queries(self, histories: Sentences, decay: float) -> Floats:
-        """A row for each history, which ends with a 1 for the prior. No history may be empty."""
+        """Return a row for each history, ending with a 1 for the prior. No history is empty."""
 
     @abstractmethod
     def item_queries(self) -> Floats:
-        """Rows for single items, from which the query of any history can be made."""
+        """Return rows for single items, from which the query of any history can be made."""
+
+    def queries_along(self, histories: Sentences) -> Iterator[tuple[Sentences, Floats]] | None:
+        """For a model that reads in order, yield runs of the histories with a query an item.
+
+        The sequence test then gives the model the earlier items too.
+        """
+        return None
+
+    def first(self, items: int) -> Self:
+        return replace(self, outputs=self.outputs[:items])
 
     def recommend(
         self, histories: Sentences, topn: int, allowed: Filter, decay: float = DECAY
@@ -55,21 +58,24 @@ class Predictor(ABC):
 
 @dataclass(frozen=True)
 class ItemPredictor(Predictor):
+    """A model with an input row for each item. A history is the weighted mean of those."""
+
     inputs: Floats
 
     @staticmethod
     def of(rows: Floats) -> "ItemPredictor":
-        """`rows` are those of `predictor_rows`."""
-        return ItemPredictor(rows[:, rows.shape[1] // 2 :], rows[:, : rows.shape[1] // 2])
+        """Split the matrix of `item_rows`."""
+        dim = rows.shape[1] // 2
+        return ItemPredictor(outputs=rows[:, dim:], inputs=rows[:, :dim])
 
     def item_queries(self) -> Floats:
         return np.pad(self.inputs[: len(self.outputs)], ((0, 0), (0, 1)), constant_values=1)
 
     def queries(self, histories: Sentences, decay: float) -> Floats:
-        """The weighted mean of each history's inputs."""
         from scipy.sparse import csr_array  # imported late because it is slow
 
-        lengths, (items, which) = histories.lengths, np.unique(histories.words, return_inverse=True)
+        lengths = histories.lengths
+        items, which = np.unique(histories.words, return_inverse=True)
         ages = np.repeat(histories.offsets[1:], lengths) - 1 - np.arange(len(which))
         weights = csr_array(
             (float(decay) ** ages, which, histories.offsets), (len(lengths), len(items))
@@ -78,77 +84,19 @@ class ItemPredictor(Predictor):
         return np.hstack([means, np.ones((len(means), 1))], dtype=np.float32)
 
 
-@dataclass(frozen=True)
-class HistoryPredictor(Predictor):
-    """The forward half of an `elmo` model, whose query is its state after the whole history."""
+def item_rows(
+    items: int, dim: int, read: Callable[[slice], tuple[Floats, Floats, Floats]]
+) -> RowBlocks:
+    """Join the inputs, outputs and priors that `read` gives for a range of items."""
+    edges = [*range(0, items, max(1, _NUMBERS_A_BLOCK // dim)), items]
 
-    network: BiLm
+    def read_block(block: int) -> Floats:
+        inputs, outputs, priors = read(slice(edges[block], edges[block + 1]))
+        return np.hstack([inputs, outputs, priors[:, None]], dtype=np.float32)
 
-    @staticmethod
-    def of(network: BiLm) -> "HistoryPredictor":
-        return HistoryPredictor(network.outputs[: len(network.vocabulary)], network.loaded())
-
-    def queries(self, histories: Sentences, decay: float) -> Floats:
-        runs = histories.tails(LONGEST_SENTENCE).chunks(TOKENS_AT_ONCE)
-        last = (self.after_each_item(run)[run.offsets[1:] - 1] for run in runs)
-        return np.concatenate([self.outputs[:0], *last])
-
-    def after_each_item(self, histories: Sentences) -> Floats:
-        before_any = histories.offsets[:-1] + np.arange(len(histories.lengths))
-        return np.delete(self.network.queries(FORWARD, histories), before_any, axis=0)
-
-    def item_queries(self) -> Floats:
-        cause = "an elmo model's query depends on the whole history, so no item has one of its own"
-        raise NoPredictionError(cause, "call `recommend`, or train skipgram")
+    return RowBlocks(edges, 2 * dim + 1, read_block)
 
 
 def require_decay(decay: object) -> None:
     if not isinstance(decay, int | float | np.floating) or not 0 <= decay <= 1:
         raise InputError(f"decay should be a number from 0 to 1, not {decay!r:.40}")
-
-
-def require_output_rows(model: Mapping[str, Any]) -> None:
-    """`model` is that section of a version's settings."""
-    if model["kind"] not in _WITH_OUTPUT_ROWS:
-        lacking = f"a {model['kind']} model has no output row for each item"
-    elif model["kind"] != "glove" and model["loss"] == "hierarchical":
-        lacking = "the hierarchical softmax has no output row for each item"
-    elif (
-        model["kind"] == "doc2vec" and model["architecture"] == "dbow" and not model["train_words"]
-    ):
-        lacking = "this doc2vec model has no input row for each item"
-    else:
-        return
-    advice = "train skipgram with model.loss = negative, or ask for the nearest neighbours"
-    raise NoPredictionError(f"{lacking}, so it cannot recommend", advice)
-
-
-def predictor_rows(
-    settings: Mapping[str, Mapping[str, Any]],
-    weights: Callable[[str], RowBlocks],
-    vocabulary: Vocabulary,
-    subwords: Subwords | None,
-) -> RowBlocks:
-    """Each item's input row, output row and prior. The exported vectors are post-processed."""
-    model, size = settings["model"], len(vocabulary)
-    require_output_rows(model)
-    dim, inputs, outputs = model["dim"], weights("word"), weights("context")
-    if model["kind"] == "glove" and not settings["cooccurrence"]["symmetric"]:
-        inputs, outputs = outputs, inputs  # a context then stands before its word
-    ngrams = subwords and replace(subwords, vectors=inputs.from_row(size).whole())
-    edges = [*range(0, size, max(1, _NUMBERS_A_BLOCK // dim)), size]
-
-    def read(block: int) -> Floats:
-        rows = slice(*edges[block : block + 2])
-        own, predicted = inputs[rows][:, :dim], outputs[rows]
-        if ngrams:
-            sums, sizes = ngrams.add_up(vocabulary.words[rows])
-            own = (own + sums) / (sizes[:, None] + 1)
-        if model["kind"] == "glove":
-            prior = predicted[:, dim]
-        else:
-            exponent = model["noise_exponent"] if model["loss"] == "negative" else 0
-            prior = exponent * np.log(vocabulary.counts[rows])
-        return np.hstack([own, predicted[:, :dim], prior[:, None]], dtype=np.float32)
-
-    return RowBlocks(edges, 2 * dim + 1, read)

@@ -1,27 +1,28 @@
-"""Turns the arguments of a query into vectors and rows."""
+"""Turns the arguments of a query, such as `king - man + woman`, into a vector and rows."""
 
 import logging
-import unicodedata
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wordkiln.arrays import Counts, Floats
 from wordkiln.errors import InputError
-from wordkiln.text.analyser import to_arrow
+from wordkiln.text.token_ids import Sentences
 from wordkiln.text.tokenizers import lower
-from wordkiln.vectors.expressions import parse_terms
-from wordkiln.vectors.neighbours import unit_rows
-from wordkiln.vectors.ranking import Filter
-from wordkiln.vectors.text_vectors import Pooling, embed_tokenized
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.vectors.lexicon import Lexicon
+from wordkiln.vectors.neighbours import Filter, unit_rows
 
 log = logging.getLogger(__name__)
 
 Word = str | int
 Words = Word | Iterable[Word]
 Terms = Word | Floats | Iterable[Word | Floats]
+
+_SIGNS = {"+": 1, "-": -1, "−": -1}
 
 
 class Query(NamedTuple):
@@ -34,72 +35,91 @@ class Query(NamedTuple):
         return self
 
 
-def row_of(record: WordVectors, word: object) -> int | None:
-    if not isinstance(word, str | int | np.integer):
-        return None
-    rows, spelling = record.rows, str(word)
-    row: int | None = rows.get(spelling, rows.get(unicodedata.normalize("NFC", spelling)))
-    return row
+@dataclass(frozen=True)
+class QueryParser:
+    """Reads queries for one set of vectors."""
+
+    lexicon: Lexicon
+    vector_of: Callable[[Any], Floats]  # it raises `UnknownWordError`
+    dim: int
+    composes: bool  # whether any spelling has a vector
+
+    def parse(self, query: object) -> Query:
+        """Read a word, an id or a vector. A string that is not a word may be a sum of words."""
+        if isinstance(query, str):
+            is_word = query in self.lexicon or lower(query) in self.lexicon
+            return self.add_up([(1, query)] if is_word else parse_terms(query))
+        if isinstance(query, int | np.integer):
+            return self.add_up([(1, int(query))])
+        return Query(self._as_vector(query), [])
+
+    def literal(self, query: object) -> Query:
+        """Read one of many queries. A string is always one word."""
+        if not isinstance(query, Mapping):
+            return self.add_up([(1, query)])
+        if not query.keys() <= {"positive", "negative"}:
+            raise InputError(f"a query's keys are positive and negative, not {[*query]!r:.60}")
+        return self.add_up(signed(**query))
+
+    def add_up(self, terms: list[tuple[int, Any]]) -> Query:
+        """Sum the unit vectors of some words and vectors, each with its sign."""
+        if not terms:
+            raise InputError("the query is empty", "give a word, or positive and negative words")
+        vectors = []
+        rows = []
+        for _, term in terms:
+            if not isinstance(term, str | int | np.integer):
+                vectors.append(self._as_vector(term))
+                continue
+            if isinstance(term, str) and term not in self.lexicon:
+                term = self.lexicon.spelling(term, self.composes)
+            vectors.append(self.vector_of(term))
+            if (row := self.lexicon.row(term)) is not None:
+                rows.append(row)
+            elif not vectors[-1].any():
+                raise self.lexicon.unknown_word(term, composed=True)
+        signs = np.array([sign for sign, _ in terms], np.float32)
+        return Query(signs @ unit_rows(np.array(vectors)), rows)
+
+    def _as_vector(self, query: object) -> Floats:
+        vector = np.asarray(query)
+        if vector.dtype.kind not in "fi" or vector.shape != (self.dim,):
+            raise InputError(
+                f"expected a word, a sum such as 'king - man', or a vector of {self.dim} numbers, "
+                f"not {query!r:.40}",
+                "give a list of words as positive=" if vector.dtype.kind in "Ui" else "",
+            )
+        if not np.isfinite(vector).all():
+            raise InputError("the query's vector holds NaN or an infinity")
+        return vector.astype(np.float32)
 
 
-def vector_of(record: WordVectors, word: object) -> Floats:
-    if (row := row_of(record, word)) is not None:
-        return np.array(record.vectors[row])
-    if record.analyser.pieces and isinstance(word, str):
-        texts = to_arrow([word.encode(errors="replace").decode()])
-        vectors, known = embed_tokenized(record, texts, Pooling())
-        if known[0]:
-            return np.asarray(vectors[0])
-    elif (subwords := record.subwords) and isinstance(word, str):
-        return np.asarray(subwords.compose([word.encode(errors="replace").decode()])[0])
-    raise record.unknown_word(word)
-
-
-def parse_query(record: WordVectors, query: object) -> Query:
-    """A string may be a sum of words, unless it is a word itself."""
-    if isinstance(query, str):
-        is_word = any(row_of(record, each) is not None for each in (query, lower(query)))
-        return add_up(record, [(1, query)] if is_word else parse_terms(query))
-    if isinstance(query, int | np.integer):
-        return add_up(record, [(1, int(query))])
-    return Query(_as_vector(record, query), [])
+def parse_terms(text: str) -> list[tuple[int, str]]:
+    """Split a sum of words into (sign, word) pairs."""
+    if not text.strip():
+        return [(1, text)]
+    # A sign stands apart, or touches only the word after it. Hyphens within a word stay.
+    pieces = re.split(r"(?:^|\s+)([-+−])\s*", text.strip())
+    if len(pieces) == 1 and "+" in text.strip("+"):  # king-man+woman
+        pieces = re.split(r"([-+−])\s*", text.strip())
+    pieces = ["+", *pieces] if pieces[0] else pieces[1:]
+    if not all(pieces):
+        raise InputError(f"{text!r} has a sign without a word", "write it like king - man + woman")
+    return [(_SIGNS[sign], word) for sign, word in zip(pieces[::2], pieces[1::2], strict=True)]
 
 
 def signed(positive: Terms = (), negative: Terms = ()) -> list[tuple[int, Any]]:
-    return [*((1, each) for each in _listed(positive)), *((-1, each) for each in _listed(negative))]
+    return [(1, term) for term in _listed(positive)] + [(-1, term) for term in _listed(negative)]
 
 
-def literal_query(record: WordVectors, query: object) -> Query:
-    """One of many queries. A string is always one word."""
-    if not isinstance(query, Mapping):
-        return add_up(record, [(1, query)])
-    if not query.keys() <= {"positive", "negative"}:
-        raise InputError(f"a query's keys are positive and negative, not {[*query]!r:.60}")
-    return add_up(record, signed(**query))
-
-
-def add_up(record: WordVectors, terms: list[tuple[int, Any]]) -> Query:
-    """The sum of the unit vectors of some words and vectors, each with its sign."""
-    if not terms:
-        raise InputError("the query is empty", "give a word, or positive and negative words")
-    vectors, rows = [], []
-    for _, term in terms:
-        if not isinstance(term, str | int | np.integer):
-            vectors.append(_as_vector(record, term))
-            continue
-        if isinstance(term, str) and row_of(record, term) is None:
-            term = record.spelling_of(term)
-        vectors.append(vector_of(record, term))
-        if (row := row_of(record, term)) is not None:
-            rows.append(row)
-        elif not vectors[-1].any():
-            raise record.unknown_word(term, composed=True)
-    return Query(
-        np.array([sign for sign, _ in terms], np.float32) @ unit_rows(np.stack(vectors)), rows
-    )
+def as_sentences(rows: list[list[int]]) -> Sentences:
+    """Join the rows of some queries. For a few, this is many times as fast as `Sentences.of`."""
+    offsets = np.array([0, *accumulate(map(len, rows))], np.int32)
+    return Sentences(offsets, np.array(list(chain.from_iterable(rows)), np.int32))
 
 
 def item_names(items: Words | None) -> list[str]:
+    """Return one item, or several, as a list of valid strings."""
     if hasattr(items, "columns"):
         raise InputError("expected items, such as one column of a table, not a whole table")
     listed = [] if items is None else _listed(items)
@@ -109,52 +129,26 @@ def item_names(items: Words | None) -> list[str]:
     return [str(item).encode(errors="replace").decode() for item in listed]
 
 
-def rows_of_items(record: WordVectors, names: list[str]) -> Counts:
-    """The row of each item, or -1. An unknown one is also tried as the corpus would spell it."""
-    rows = record.rows_of(names)
-    # The tokenizer is slow, and would leave most ids as they are.
-    may_change = [at for at in np.flatnonzero(rows < 0) if not _is_plain(names[at], record)]
-    if len(unknown := np.array(may_change, np.int64)):
-        block = record.analyser.block(to_arrow([names[at]] for at in unknown))
-        found = record.rows_of(block.spellings.to_pylist())[block.lines.words]
-        firsts, is_whole = found[block.lines.offsets[:-1]], block.lines.lengths == 1
-        rows[unknown[block.positions["line"].to_numpy()]] = np.where(is_whole, firsts, -1)
-    return rows
-
-
-def _is_plain(name: str, record: WordVectors) -> bool:
-    return name.isascii() and (not record.analyser.settings.lowercase or name == name.lower())
-
-
-def make_filter(record: WordVectors, exclude: Words, candidates: Words | None) -> Filter:
-    """Unknown words are ignored, as a catalogue always has some."""
-
-    def known(names: list[str]) -> Counts:
-        rows = rows_of_items(record, names)
-        return np.unique(rows[rows >= 0])
-
-    excluded = known(item_names(exclude))
+def make_filter(lexicon: Lexicon, exclude: Words, candidates: Words | None) -> Filter:
+    """Find the rows that a result may hold. Unknown words are ignored: a catalogue has some."""
+    excluded = _known_rows(lexicon, item_names(exclude))
     if candidates is None:
         return Filter(excluded)
-    if not len(rows := known(names := item_names(candidates))) and names:
+    names = item_names(candidates)
+    rows = _known_rows(lexicon, names)
+    if names and not len(rows):
         log.warning("none of the candidates is in the vocabulary; the first is %.60r", names[0])
     return Filter(excluded, rows)
+
+
+def _known_rows(lexicon: Lexicon, names: list[str]) -> Counts:
+    if not names:
+        return np.zeros(0, np.int64)
+    rows = lexicon.item_rows(names)
+    return np.unique(rows[rows >= 0])
 
 
 def _listed(terms: object) -> list[Any]:
     is_vector = isinstance(terms, np.ndarray) and terms.ndim == 1 and terms.dtype.kind == "f"
     is_one = is_vector or isinstance(terms, str | bytes) or not isinstance(terms, Iterable)
     return [terms] if is_one else list(terms)  # type: ignore[call-overload]
-
-
-def _as_vector(record: WordVectors, query: object) -> Floats:
-    vector = np.asarray(query)
-    if vector.dtype.kind not in "fi" or vector.shape != (record.dim,):
-        raise InputError(
-            f"expected a word, a sum such as 'king - man', or a vector of {record.dim} numbers, "
-            f"not {query!r:.40}",
-            "give a list of words as positive=" if vector.dtype.kind in "Ui" else "",
-        )
-    if not np.isfinite(vector).all():
-        raise InputError("the query's vector holds NaN or an infinity")
-    return vector.astype(np.float32)

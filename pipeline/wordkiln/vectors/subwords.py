@@ -20,9 +20,10 @@ class Subwords:
     normalizes: bool = False  # the words' vectors have unit length, so composed ones get it too
 
     def add_up(self, words: Sequence[str] | Sequence[bytes]) -> tuple[Floats, Counts]:
-        """For each word, the sum of its n-grams' vectors, and their number."""
+        """Return, for each word, the sum of its n-grams' vectors, and their number."""
         offsets, buckets = self.ngrams.hash(words)
-        sizes, rows = np.diff(offsets), np.searchsorted(self.buckets, buckets)
+        sizes = np.diff(offsets)
+        rows = np.searchsorted(self.buckets, buckets)
         trained = np.zeros(len(buckets), np.bool_)
         inside = rows < len(self.buckets)
         trained[inside] = self.buckets[rows[inside]] == buckets[inside]
@@ -36,8 +37,11 @@ class Subwords:
     def transformed(self, linear: Callable[[Floats], Floats]) -> "Subwords":
         return replace(self, vectors=linear(self.vectors))
 
+    def normalized(self) -> "Subwords":
+        return replace(self, normalizes=True)
+
     def compose(self, words: Sequence[str]) -> Floats:
-        """The vectors of words that have no row of their own."""
+        """Return the vectors of words that have no row of their own."""
         sums, sizes = self.add_up(words)
         means = np.asarray(sums / np.maximum(sizes, 1)[:, None], np.float32)
         return unit_rows(means) if self.normalizes else means

@@ -8,11 +8,11 @@
 All weights come from the training corpus, so a text's vector does not depend on the other texts.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -23,34 +23,22 @@ from wordkiln.arrays import Counts, Doubles, Floats
 from wordkiln.config.value_types import Weighting
 from wordkiln.errors import InputError
 from wordkiln.text.analyser import Text, to_arrow
+from wordkiln.text.token_ids import Sentences
+from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.neighbours import unit_rows
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.vectors.serving import ContextModel, KnownTokens, Serving
 
 if TYPE_CHECKING:
     from wordkiln.vectors.compiled_embedder import CompiledEmbedder
 
 Unknown = Literal["skip", "zero"]
-Embedded = tuple[Floats, NDArray[np.bool_]]
+Embedded = tuple[Floats, NDArray[np.bool_]]  # a row for each text, and which texts have a vector
 
 WEIGHTINGS: tuple[Weighting, ...] = get_args(Weighting)
-_CHOICES = (("weighting", WEIGHTINGS), ("unknown", get_args(Unknown)))
 TEXTS_AT_ONCE = 20_000
+_CHOICES = (("weighting", WEIGHTINGS), ("unknown", get_args(Unknown)))
 _SIF_A = 1e-3
-
-
-class Weights(NamedTuple):
-    of_rows: Floats
-    of_unseen: float = 1.0  # for a word that fastText composes from n-grams
-    common_direction: Floats | None = None
-
-    def without_common(self, vectors: Floats) -> Floats:
-        if (common := self.common_direction) is None:
-            return vectors
-        return np.asarray(vectors - np.einsum("ij,j->i", vectors, common)[:, None] * common)
-
-
-_CACHED_WEIGHTS = WeakKeyDictionary[WordVectors, dict[str, Weights]]()
-_CACHED_EMBEDDERS = WeakKeyDictionary[WordVectors, "CompiledEmbedder | None"]()
+_FEW_TOKENS = 256  # NumPy adds these up about as fast as SciPy, which is slow to import
 
 
 @dataclass(frozen=True)
@@ -67,136 +55,196 @@ class Pooling:
                 raise InputError(f"{name} should be one of {', '.join(allowed)}, not {value!r}")
 
 
-def embed_texts(record: WordVectors, texts: Iterable[Text | None], pooling: Pooling) -> Floats:
-    """A row for each text, with zeros for a text that has no known word."""
-    if isinstance(texts, list) and (found := _embed_compiled(record, texts, pooling, threads=True)):
-        return found[0]
-    rest = iter(texts)
-    batches = iter(lambda: list(islice(rest, TEXTS_AT_ONCE)), [])
-    means = [embed_listed(record, batch, pooling)[0] for batch in batches]
-    return np.concatenate(means) if means else np.zeros((0, record.text_dim), np.float32)
+class Weights(NamedTuple):
+    of_rows: Floats
+    of_unseen: float = 1.0  # for a word that has no row
+    common_direction: Floats | None = None
+
+    def without_common(self, vectors: Floats) -> Floats:
+        if (common := self.common_direction) is None:
+            return vectors
+        return np.asarray(vectors - np.einsum("ij,j->i", vectors, common)[:, None] * common)
 
 
-def embed_listed(record: WordVectors, texts: list[Any], pooling: Pooling) -> Embedded:
-    """A row for each text, and which texts have a vector."""
-    found = _embed_compiled(record, texts, pooling, threads=True)
-    return found or embed_batch(record, to_arrow(texts), pooling)
+class TextEmbedder:
+    """Embeds texts with one set of vectors, and keeps the weights. Threads may share one."""
 
+    def __init__(
+        self, lexicon: Lexicon, matrix: Floats, serving: Serving, context: ContextModel | None
+    ) -> None:
+        self.context = context  # if set, a text is the mean of its tokens in context
+        self._lexicon = lexicon
+        self._matrix = matrix
+        self._serving = serving
+        self._weights: dict[str, Weights] = {}
 
-def embed_batch(record: WordVectors, texts: pa.Array, pooling: Pooling) -> Embedded:
-    """The same on one thread, for texts in Arrow."""
-    if pa.types.is_string(texts.type) and _compiled(record):
-        listed = texts.fill_null("").to_pylist()
-        if found := _embed_compiled(record, listed, pooling, threads=False):
-            return found
-    return embed_tokenized(record, texts, pooling)
+    @property
+    def dim(self) -> int:
+        return self.context.dim if self.context else int(self._matrix.shape[1])
 
+    def weights(self, weighting: str) -> Weights:
+        if weighting not in self._weights:
+            self._weights[weighting] = _compute_weights(self._lexicon, self._matrix, weighting)
+        return self._weights[weighting]
 
-def _compiled(record: WordVectors) -> "CompiledEmbedder | None":
-    try:
-        return _CACHED_EMBEDDERS[record]
-    except KeyError:
-        analyser, embedder = record.analyser, None
-    is_plain = not (
-        analyser.passes or analyser.settings.markup or record.subwords or record.contextual
-    )
-    if is_plain and analyser.pieces and (rules := analyser.pieces.bert_rules):
+    def embed(self, texts: Iterable[Text | None], pooling: Pooling) -> Floats:
+        """Return a row for each of any number of texts, with zeros if it has no known word."""
+        whole = isinstance(texts, list) and self._embed_compiled(texts, pooling, threads=True)
+        if whole:
+            return whole[0]
+        rest = iter(texts)
+        means = []
+        while batch := list(islice(rest, TEXTS_AT_ONCE)):
+            means.append(self.embed_list(batch, pooling)[0])
+        return np.concatenate(means) if means else np.zeros((0, self.dim), np.float32)
+
+    def embed_list(self, texts: list[Any], pooling: Pooling) -> Embedded:
+        """Embed one batch of strings, or of lists of tokens."""
+        if embedded := self._embed_compiled(texts, pooling, threads=True):
+            return embedded
+        return self.embed_batch(to_arrow(texts), pooling)
+
+    def embed_batch(self, texts: pa.Array, pooling: Pooling) -> Embedded:
+        """Embed one batch of texts in Arrow, on one thread."""
+        if pa.types.is_string(texts.type) and self._compiled:
+            listed = texts.fill_null("").to_pylist()
+            if embedded := self._embed_compiled(listed, pooling, threads=False):
+                return embedded
+        return self.embed_tokenized(texts, pooling)
+
+    def embed_tokenized(self, texts: pa.Array, pooling: Pooling) -> Embedded:
+        """Embed texts in the general way, through the analyser's tokens."""
+        analyser = self._lexicon.analyser
+        block = analyser.block(texts)
+        spellings = block.spellings.to_pylist()
+        tokens = block.by_text(len(texts))
+        rows = self._lexicon.rows(spellings)
+        of_words = self.weights(pooling.weighting)
+        weights = np.where(rows >= 0, of_words.of_rows[rows], np.float32(of_words.of_unseen))
+
+        if self.context:
+            known = self.context.knows(block.spellings)
+            sums = self.context.add_up(block, weights * known, tokens.offsets)
+        else:
+            vectors, known = self._static_vectors(spellings, rows)
+            if self._serving.text_vector:
+                spelled = KnownTokens(spellings, rows, vectors, weights)
+                return self._pool_by_family(tokens, spelled, known, pooling)
+            sums = of_words.without_common(_add_up(tokens, weights * known, vectors))
+
+        counts_unknown = pooling.unknown == "zero"
+        ones = np.ones(len(spellings), np.float32)
+        totals = _add_up(tokens, weights * (known | counts_unknown), ones)
+        if counts_unknown and pa.types.is_list(texts.type) and not analyser.passes:
+            dropped = np.asarray(pc.list_value_length(texts).fill_null(0)) - tokens.lengths
+            totals += of_words.of_unseen * dropped  # such as the empty tokens of Spark's Tokenizer
+        means = np.asarray(sums / np.where(totals, totals, 1)[:, None], np.float32)
+        return unit_rows(means) if pooling.normalize else means, (totals > 0) | counts_unknown
+
+    def _pool_by_family(
+        self, texts: Sentences, spelled: KnownTokens, known: NDArray[np.bool_], pooling: Pooling
+    ) -> Embedded:
+        """Call the family's `text_vector` for each text. `spelled` has each distinct token."""
+        assert self._serving.text_vector
+        texts = texts.mask_words(known[texts.words])
+        means = np.zeros((len(texts.lengths), self.dim), np.float32)
+        for text in np.flatnonzero(texts.lengths):
+            places = texts.words[texts.offsets[text] : texts.offsets[text + 1]]
+            tokens = KnownTokens(
+                words=[spelled.words[place] for place in places],
+                rows=spelled.rows[places],
+                vectors=spelled.vectors[places],
+                weights=spelled.weights[places],
+            )
+            means[text] = self._serving.text_vector(tokens)
+        has_vector = (texts.lengths > 0) | (pooling.unknown == "zero")
+        return unit_rows(means) if pooling.normalize else means, has_vector
+
+    def _static_vectors(self, spellings: Sequence[str], rows: Counts) -> Embedded:
+        """Return a row for each spelling, and which spellings have a vector."""
+        known = rows >= 0
+        vectors = self._matrix[rows] * known[:, None]
+        if composer := self._serving.composer:
+            pieces = self._lexicon.analyser.pieces
+            unspelled = pieces and pieces.unknown
+            unseen = [at for at in np.flatnonzero(~known).tolist() if spellings[at] != unspelled]
+            if unseen:
+                vectors[unseen] = composer.compose([spellings[at] for at in unseen])
+                known[unseen] = vectors[unseen].any(axis=1)
+        return vectors, known
+
+    @cached_property
+    def _compiled(self) -> "CompiledEmbedder | None":
+        """The kernel, for plain means over a WordPiece tokenizer of BERT's kind."""
+        analyser = self._lexicon.analyser
+        if analyser.passes or analyser.settings.markup:
+            return None
+        if self.context or self._serving.composer or self._serving.text_vector:
+            return None
+        if not (rules := analyser.pieces and analyser.pieces.bert_rules):
+            return None
         from wordkiln.vectors.compiled_embedder import CompiledEmbedder
 
-        embedder = CompiledEmbedder(record, rules)
-    return _CACHED_EMBEDDERS.setdefault(record, embedder)
+        return CompiledEmbedder(self._lexicon, rules)
+
+    def _embed_compiled(self, texts: list[Any], pooling: Pooling, threads: bool) -> Embedded | None:
+        """Return None if the kernel does not serve these vectors, or a text is no valid string."""
+        if pooling.unknown != "skip" or not (embedder := self._compiled):
+            return None
+        weights = self.weights(pooling.weighting)
+        if len(self._matrix) != len(weights.of_rows):  # the kernel does not check bounds
+            words = len(weights.of_rows)
+            raise InputError(f"{words} words need as many vectors, not {len(self._matrix)}")
+        removes_common = weights.common_direction is not None
+        normalize = pooling.normalize and not removes_common
+        try:
+            means, known, left_out = embedder.embed(
+                texts, self._matrix, weights.of_rows, normalize, threads
+            )
+        except (TypeError, UnicodeError):
+            return None
+        if removes_common:
+            means[left_out] = 0
+            means = weights.without_common(means)
+            means = unit_rows(means) if pooling.normalize else means
+        if left_out:
+            others = to_arrow(texts[at] for at in left_out)
+            means[left_out], known[left_out] = self.embed_tokenized(others, pooling)
+        return means, known
 
 
-def _embed_compiled(
-    record: WordVectors, texts: list[Any], pooling: Pooling, threads: bool
-) -> Embedded | None:
-    """None if the kernel does not serve these vectors, or if a text is no valid string."""
-    vectors, weights = record.vectors, word_weights(record, pooling.weighting)
-    if pooling.unknown != "skip" or not (embedder := _compiled(record)):
-        return None
-    if len(vectors) != len(weights.of_rows):  # the kernel does not check bounds
-        raise InputError(f"{len(weights.of_rows)} words need as many vectors, not {len(vectors)}")
-    removes_common = weights.common_direction is not None
-    try:
-        means, known, left_out = embedder.embed(
-            texts, vectors, weights.of_rows, pooling.normalize and not removes_common, threads
-        )
-    except (TypeError, UnicodeError):
-        return None
-    if removes_common:
-        means[left_out] = 0
-        means = weights.without_common(means)
-        means = unit_rows(means) if pooling.normalize else means
-    if left_out:
-        others = to_arrow(texts[at] for at in left_out)
-        means[left_out], known[left_out] = embed_tokenized(record, others, pooling)
-    return means, known
+def _add_up(texts: Sentences, weights: Floats, values: Floats) -> Floats:
+    """Sum the weighted values of each text's tokens. Both are given for each distinct token."""
+    offsets, words = texts
+    if len(words) > _FEW_TOKENS:
+        from scipy.sparse import csr_array
 
-
-def embed_tokenized(record: WordVectors, texts: pa.Array, pooling: Pooling) -> Embedded:
-    """The general way, through the analyser's tokens."""
-    from scipy.sparse import csr_array  # imported late because it is slow
-
-    of_words, block = word_weights(record, pooling.weighting), record.analyser.block(texts)
-    spellings, of_unseen = block.spellings.to_pylist(), of_words.of_unseen
-    rows, (offsets, words) = record.rows_of(spellings), block.by_text(len(texts))
-    weights = np.where(rows >= 0, of_words.of_rows[rows], np.float32(of_unseen))
-
-    def add_up(of_spellings: Floats, values: Floats) -> Floats:
-        shape = (len(texts), len(spellings))
-        return np.asarray(csr_array((of_spellings[words], words, offsets), shape=shape) @ values)
-
-    if record.contextual:
-        known = record.contextual.knows(block.spellings)
-        sums = record.contextual.add_up(block, weights * known, offsets)
-    else:
-        vectors, known = _static_vectors(record, spellings, rows)
-        sums = of_words.without_common(add_up(weights * known, vectors))
-
-    counts_unknown = pooling.unknown == "zero"
-    totals = add_up(weights * (known | counts_unknown), np.ones(len(spellings), np.float32))
-    if counts_unknown and pa.types.is_list(texts.type) and not record.analyser.passes:
-        dropped = np.asarray(pc.list_value_length(texts).fill_null(0)) - np.diff(offsets)
-        totals += of_unseen * dropped  # such as the empty tokens of Spark's Tokenizer
-    means = np.asarray(sums / np.where(totals, totals, 1)[:, None], np.float32)
-    return unit_rows(means) if pooling.normalize else means, (totals > 0) | counts_unknown
-
-
-def _static_vectors(record: WordVectors, spellings: list[str], rows: Counts) -> Embedded:
-    """A row for each spelling, and which spellings have a vector."""
-    vectors, known = record.vectors[rows] * (rows >= 0)[:, None], rows >= 0
-    unspelled = (pieces := record.analyser.pieces) and pieces.unknown
-    unseen = [at for at in np.flatnonzero(~known).tolist() if spellings[at] != unspelled]
-    if record.subwords and unseen:
-        vectors[unseen] = record.subwords.compose([spellings[each] for each in unseen])
-        known[unseen] = vectors[unseen].any(axis=1)
-    return vectors, known
-
-
-def word_weights(record: WordVectors, weighting: str) -> Weights:
-    try:
-        return _CACHED_WEIGHTS[record][weighting]
-    except KeyError:
-        found = _compute_weights(record, weighting)
-        return _CACHED_WEIGHTS.setdefault(record, {}).setdefault(weighting, found)
+        shape = (len(offsets) - 1, len(values))
+        return np.asarray(csr_array((weights[words], words, offsets), shape=shape) @ values)
+    terms = (values[words].T * weights[words]).T
+    sums = np.zeros((len(offsets) - 1, *values.shape[1:]), np.float32)
+    for text in np.flatnonzero(texts.lengths):
+        # `cumsum` adds in the order of the tokens, as SciPy does, so both ways round alike.
+        sums[text] = terms[offsets[text] : offsets[text + 1]].cumsum(axis=0)[-1]
+    return sums
 
 
 def sif_weights(shares: Doubles, a: float = _SIF_A) -> Floats:
     return np.asarray(a / (a + shares), np.float32)
 
 
-def _compute_weights(record: WordVectors, weighting: str) -> Weights:
+def _compute_weights(lexicon: Lexicon, matrix: Floats, weighting: str) -> Weights:
     if weighting == "mean":
-        return Weights(np.ones(len(record), np.float32))
+        return Weights(np.ones(len(lexicon), np.float32))
     # Other tools' files keep the order of the words but no counts. Zipf's law estimates them.
-    corpus = record.vocabulary
-    ranks = np.arange(1, len(record) + 1) if record.is_by_frequency else np.ones(len(record))
+    corpus = lexicon.vocabulary
+    ranks = np.arange(1, len(lexicon) + 1) if lexicon.is_by_frequency else np.ones(len(lexicon))
     counts = corpus.counts if corpus else 1 / ranks
     shares = counts / (counts.sum() + (corpus.unknown_tokens if corpus else 0))
     if weighting == "sif":
         weights = sif_weights(shares)
         # The first principal direction of many texts is that of the mean text.
-        common = (weights * shares).astype(np.float32) @ record.vectors
+        common = (weights * shares).astype(np.float32) @ matrix
         common = common / max(np.linalg.norm(common), 1e-30)
         return Weights(weights.astype(np.float32), common_direction=common)
     if corpus and corpus.document_counts is not None:

@@ -6,16 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from wordkiln.arrays import Floats
-from wordkiln.errors import UnknownWordError
+from wordkiln.errors import InputError, UnknownWordError
 from wordkiln.models.doc2vec.model import Doc2Vec
 from wordkiln.storage.location import Address, Location
 from wordkiln.text.analyser import Text
 from wordkiln.training.loaded_model import LoadedModel, read_model
+from wordkiln.vectors.embeddings import Embeddings, assemble, lexicon_of
 from wordkiln.vectors.formats.parquet import DOCUMENT_SHRINKAGE_FILE, read_matrix
-from wordkiln.vectors.loading import LARGE_BYTES
-from wordkiln.vectors.neighbours import nearest, row_norms
-from wordkiln.vectors.read_only import ReadOnlyList, read_only_view
-from wordkiln.vectors.versions.listed_files import require_as_listed
+from wordkiln.vectors.lexicon import Lexicon, ReadOnlyList
+from wordkiln.vectors.neighbours import Filter, rank, row_norms
+from wordkiln.vectors.queries import as_sentences
+from wordkiln.vectors.versions.saved_version import LARGE_BYTES
 from wordkiln.vectors.versions.version import following_pointer
 
 
@@ -27,30 +28,33 @@ class Documents:
     """
 
     def __init__(self, loaded: LoadedModel[Doc2Vec]) -> None:
-        self._loaded, self._shrinkage = loaded, np.eye(loaded.model.dim, dtype=np.float32)
-        if loaded.version.holds(DOCUMENT_SHRINKAGE_FILE):
-            require_as_listed(loaded.version, DOCUMENT_SHRINKAGE_FILE)
-            _, self._shrinkage = read_matrix(loaded.version.folder / DOCUMENT_SHRINKAGE_FILE, "row")
-        parts = loaded.version.manifest.parts
-        self._parts = [part for part in parts if part.path.startswith("documents/")]
+        version = loaded.version
+        self._loaded = loaded
+        self._shrinkage = np.eye(loaded.model.dim, dtype=np.float32)
+        if version.holds(DOCUMENT_SHRINKAGE_FILE):
+            version.require_as_listed(DOCUMENT_SHRINKAGE_FILE)
+            _, self._shrinkage = read_matrix(version.folder / DOCUMENT_SHRINKAGE_FILE, "row")
+        self._parts = [
+            part for part in version.manifest.parts if part.path.startswith("documents/")
+        ]
         if sum(part.size for part in self._parts) <= LARGE_BYTES:
             _ = self._stored
 
     @property
     def ids(self) -> list[str]:
         """The documents' ids, in no particular order. The list is read-only."""
-        return self._stored[0]
+        return self._stored.words
 
     @property
     def vectors(self) -> Floats:
         """A read-only float32 matrix with a row for each id."""
-        return read_only_view(self._stored[1])
+        return self._stored.vectors
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self._stored)
 
     def __contains__(self, document: object) -> bool:
-        return str(document) in self._rows
+        return self._find(document) >= 0
 
     def __getitem__(self, document: str | int) -> Floats:
         """Copy a document's vector, or raise `KeyError`. An integer is an id, not a position."""
@@ -78,33 +82,38 @@ class Documents:
     def most_similar(self, query: str | int | Floats, topn: int = 10) -> list[tuple[str, float]]:
         """The `topn` documents with the highest cosine to a vector, or to the one with this id."""
         if isinstance(query, str | int | np.integer):
-            rows, vector = [self._row(query)], self[query]
+            rows = [self._row(query)]
+            vector = self[query]
         else:
-            rows, vector = [], np.asarray(query, np.float32)
-        found = nearest(self.vectors, self._norms, vector, topn, skip=rows)
-        return [(self.ids[other], cosine) for other, cosine in found]
+            rows = []
+            vector = np.asarray(query, np.float32)
+        if vector.shape != (dim := self._stored.dim,):
+            raise InputError(f"expected a vector of {dim} numbers, not of shape {vector.shape}")
+        given = as_sentences([rows])
+        best, cosines = rank(vector[None], self.vectors, topn, given, Filter(), self._norms)
+        return list(zip((self.ids[row] for row in best.words), cosines.tolist(), strict=True))
 
     @cached_property
-    def _stored(self) -> tuple[list[str], Floats]:
+    def _stored(self) -> Embeddings:
+        """The documents' vectors, with their ids in the place of words."""
         version = self._loaded.version
-        require_as_listed(version, *(part.path for part in self._parts))
+        version.require_as_listed(*(part.path for part in self._parts))
         parts = [read_matrix(file, "id") for file in version.files_under("documents")]
         ids = ReadOnlyList(name for names, _ in parts for name in names.to_pylist())
-        return ids, np.concatenate([vectors for _, vectors in parts])
-
-    @cached_property
-    def _rows(self) -> dict[str, int]:
-        return {name: row for row, name in enumerate(self.ids)}
+        return assemble(Lexicon(ids), np.concatenate([vectors for _, vectors in parts]))
 
     @cached_property
     def _norms(self) -> Floats:
         return row_norms(self.vectors)
 
+    def _find(self, document: object) -> int:
+        return int(lexicon_of(self._stored).rows([str(document)])[0])
+
     def _row(self, document: str | int) -> int:
-        if document not in self:
+        if (row := self._find(document)) < 0:
             cause = f"no document has the id {str(document)!r}"
             raise UnknownWordError(cause, f"ids look like {self.ids[0]!r}")
-        return self._rows[str(document)]
+        return row
 
 
 def load_documents(path: Address) -> Documents:

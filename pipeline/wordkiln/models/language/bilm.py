@@ -10,7 +10,7 @@ A layer after the first adds its input to its output. Both directions share the 
     ln P(symbol | h) = row · [h 1] + ln count + a constant
 
 Two symbols follow the vocabulary's words: the unknown word, and the line boundary.
-`models.elmo_loss` has the same network in PyTorch, for training.
+`elmo_loss.py` has the same network in PyTorch, for training.
 """
 
 from collections.abc import Callable, Mapping
@@ -60,7 +60,9 @@ class Shape(NamedTuple):
 
     def sizes(self, words: int) -> dict[str, tuple[int, int]]:
         """The rows and columns of each matrix. LSTMs are stacked by direction, then by layer."""
-        dim, cells, filters = self.dim, 2 * self.layers * self.cells, sum(self.filters)
+        dim = self.dim
+        cells = 2 * self.layers * self.cells
+        filters = sum(self.filters)
         of_tokens = {
             "projection": (filters + 1, dim),
             "characters": (CHARACTERS, CHARACTER_DIM),
@@ -77,18 +79,11 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class BiLm:
-    """Each part is read when it is first needed."""
+    """The network with its weights. Each part is read when it is first needed."""
 
     shape: Shape
     read_vocabulary: Callable[[], Vocabulary]
     read: Callable[[str], Floats | RowBlocks]  # a matrix by name; it may have further columns
-
-    @staticmethod
-    def of(
-        model: Mapping[str, Any], words: Callable[[], Vocabulary], read: Callable[[str], RowBlocks]
-    ) -> "BiLm | None":
-        """`model` is that section of a version's settings."""
-        return BiLm(Shape.of(model), words, read) if model["kind"] == "elmo" else None
 
     def loaded(self) -> "BiLm":
         """Read now all that contextual vectors need, because a version may be deleted later."""
@@ -118,15 +113,17 @@ class BiLm:
         return rows
 
     def token_vectors(self, spellings: pa.StringArray) -> Floats:
-        """Without characters, a word outside the vocabulary is the unknown word."""
+        """Return the token layer. Without characters, all unknown words share one vector."""
         if self.cnn:
             return self.cnn.compose(spellings)
         ids = self.vocabulary.ids_of(spellings)
         return self.symbol_vectors(np.where(ids < 0, len(self.vocabulary), ids))
 
     def symbol_vectors(self, symbols: Ids) -> Floats:
-        special, words = symbols - len(self.vocabulary), self.vocabulary.words
-        vectors, known = self._symbols[np.maximum(special, 0)], symbols[special < 0]
+        special = symbols - len(self.vocabulary)
+        words = self.vocabulary.words
+        vectors = self._symbols[np.maximum(special, 0)]
+        known = symbols[special < 0]
         vectors[special < 0] = (
             self.cnn.compose(words.take(known)) if self.cnn else self._words[known]
         )
@@ -139,16 +136,18 @@ class BiLm:
         and one after each token.
         """
         sequences, steps, batch_sizes = Packed.of(lines.lengths + 1)
-        starts, ends = lines.offsets[sequences], lines.offsets[sequences + 1]
+        starts = lines.offsets[sequences]
+        ends = lines.offsets[sequences + 1]
         places = (starts + steps - 1 if direction == FORWARD else ends - steps)[steps > 0]
         inputs = np.tile(self._symbols[1], (len(steps), 1))
         inputs[steps > 0] = vectors[lines.words[places]]
-        found, unpacked = [], np.argsort(starts + sequences + steps)
+        layers = []
+        unpacked = np.argsort(starts + sequences + steps)
         for layer, (gates, projection) in enumerate(self._lstms[direction]):
             outputs = _run_lstm(gates, projection, inputs, batch_sizes)
             inputs = outputs + inputs if layer else outputs
-            found.append(inputs[unpacked])
-        return found
+            layers.append(inputs[unpacked])
+        return layers
 
     def queries(self, direction: int, lines: Sentences) -> Floats:
         """[h 1] of the top layer, at each of the `states` of some lines of symbols."""
@@ -165,7 +164,7 @@ class BiLm:
         gates[:, :, cells : 2 * cells, -1] += FORGET_BIAS
         projections = self._matrix("lstm_projections").reshape(2, layers, cells, dim)
         by_direction = zip(gates.swapaxes(2, 3).copy(), projections, strict=True)
-        return [[*zip(*own, strict=True)] for own in by_direction]
+        return [[*zip(*layers, strict=True)] for layers in by_direction]
 
     @cached_property
     def _symbols(self) -> Floats:
@@ -188,13 +187,16 @@ class BiLm:
 
 
 def _run_lstm(gates: Floats, projection: Floats, inputs: Floats, batch_sizes: Counts) -> Floats:
-    (cells, dim), outputs, start = projection.shape, np.empty_like(inputs), 0
+    cells, dim = projection.shape
+    outputs = np.empty_like(inputs)
+    start = 0
     widest = batch_sizes.max(initial=0)
-    memory, last = np.zeros((widest, cells), np.float32), np.zeros((widest, dim), np.float32)
+    memory = np.zeros((widest, cells), np.float32)
+    last = np.zeros((widest, dim), np.float32)
     for size in batch_sizes:
-        own = slice(start, start := start + size)
-        scores = np.hstack([inputs[own], last[:size]]) @ gates[:-1] + gates[-1]
+        step = slice(start, start := start + size)
+        scores = np.hstack([inputs[step], last[:size]]) @ gates[:-1] + gates[-1]
         write, forget, new, show = (scores[:, k * cells : (k + 1) * cells] for k in range(4))
         memory = sigmoid(forget) * memory[:size] + sigmoid(write) * np.tanh(new)
-        outputs[own] = last = sigmoid(show) * np.tanh(memory) @ projection
+        outputs[step] = last = sigmoid(show) * np.tanh(memory) @ projection
     return outputs

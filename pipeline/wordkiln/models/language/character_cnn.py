@@ -8,7 +8,7 @@ response. Highway layers and a projection follow:
     vector = f P
 
 The paper has no LayerNorm. Without it, all words share one large component, and learn slowly.
-Every matrix also has a bias. `models.elmo_loss` has the same network in PyTorch, for training.
+Every matrix also has a bias. `elmo_loss.py` has the same network in PyTorch, for training.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,12 +18,14 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.arrays import Floats
+from wordkiln.text.arrow import as_strings
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.word_list import WordList
 from wordkiln.vectors.neighbours import unit_rows
 
 START, END, PADDING = 256, 257, 258
-CHARACTERS, CHARACTER_DIM = 259, 16
+CHARACTERS = 259
+CHARACTER_DIM = 16
 LONGEST_WORD = 48  # bytes; a longer word is spelled by its two ends
 GATE_BIAS = -2.0  # a highway layer starts by passing most of its input on
 LEAST_VARIANCE = 1e-5
@@ -67,7 +69,7 @@ class CharacterCnn:
     normalizes: bool = False  # the words' vectors have unit length, so composed ones get it too
 
     def compose(self, words: Sequence[str] | pa.StringArray) -> Floats:
-        spelled = pa.array(words, pa.string())
+        spelled = words if isinstance(words, pa.Array) else as_strings(words)
         vectors = np.empty((len(spelled), self.projection.shape[1]), np.float32)
         for start in range(0, len(spelled), _WORDS_AT_ONCE):
             batch = slice(start, start + _WORDS_AT_ONCE)
@@ -78,8 +80,12 @@ class CharacterCnn:
     def transformed(self, linear: Callable[[Floats], Floats]) -> "CharacterCnn":
         return replace(self, projection=linear(self.projection))
 
+    def normalized(self) -> "CharacterCnn":
+        return replace(self, normalizes=True)
+
     def _features(self, words: pa.StringArray) -> Floats:
-        size, widest = len(self.filters), self.filters.shape[1] // CHARACTER_DIM
+        size = len(self.filters)
+        widest = self.filters.shape[1] // CHARACTER_DIM
         starts, windows = character_windows(words, widest)
         responses = self.characters[windows].reshape(len(windows), -1) @ self.filters[:, :-1].T
         features = np.maximum.reduceat(responses, starts[:-1]) + self.filters[:, -1]

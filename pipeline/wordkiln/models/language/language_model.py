@@ -6,7 +6,7 @@ from wordkiln.models.language.predictor import WordPredictor
 from wordkiln.storage.location import Address
 from wordkiln.text.analyser import Text
 from wordkiln.text.token_ids import Sentences
-from wordkiln.training.loaded_model import LoadedModel, open_version
+from wordkiln.training.loaded_model import LoadedModel, load_model
 from wordkiln.vectors.neighbours import highest
 
 
@@ -17,7 +17,8 @@ class LanguageModel:
     """
 
     def __init__(self, loaded: LoadedModel[WordPredictor]) -> None:
-        self._loaded, self._words = loaded, list(loaded.ids)
+        self._loaded = loaded
+        self._words = loaded.lexicon.words
         self._scorer = loaded.model.scorer(loaded.tables)
 
     def __repr__(self) -> str:
@@ -37,8 +38,9 @@ class LanguageModel:
         The remaining probability belongs to the unknown word and the end of the line.
         """
         scores = self._scorer.next_symbol(self._encode(text))
-        likeliest = highest(np.exp(scores[: len(self._words)]), topn)
-        return [(self._words[word], probability) for word, probability in likeliest]
+        probabilities = np.exp(scores[: len(self._words)])
+        likeliest = highest(probabilities, topn).tolist()
+        return [(self._words[row], float(probabilities[row])) for row in likeliest]
 
     def _encode(self, text: Text) -> Sentences:
         lines = self._loaded.encode(text, self._loaded.model.unknown)
@@ -47,4 +49,4 @@ class LanguageModel:
 
 def load_language_model(path: Address) -> LanguageModel:
     """Open an `nplm` or `elmo` model in an output folder or a version, without starting Spark."""
-    return LanguageModel(open_version(path, WordPredictor))  # type: ignore[type-abstract]
+    return LanguageModel(load_model(path, WordPredictor))  # type: ignore[type-abstract]

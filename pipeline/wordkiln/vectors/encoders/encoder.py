@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterable
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import TypeVar
 
@@ -11,19 +12,52 @@ import pyarrow as pa
 
 from wordkiln.arrays import Floats
 from wordkiln.errors import InputError
-from wordkiln.models.language import encoder as trained
-from wordkiln.models.language.encoder import Trained
 from wordkiln.storage.hub import hub_advice, hub_model
 from wordkiln.storage.layout import is_own_folder
 from wordkiln.storage.location import Address, Location
 from wordkiln.storage.pretrained import Pretrained
 from wordkiln.text.analyser import Text, require_texts, to_arrow
+from wordkiln.vectors.embeddings import lexicon_of, serving_of
 from wordkiln.vectors.encoders import transformer
 from wordkiln.vectors.formats.model2vec import is_transformer
 from wordkiln.vectors.loading import Pinned, pin
-from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Embedded, Pooling
+from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Embedded, Pooling, TextEmbedder
 
 Static = TypeVar("Static")
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A version, and the layer to read. By default that is the mean of all."""
+
+    version: Pinned
+    layer: int | None = None
+
+
+class _TrainedModel:
+    """The `context_model` of a version, with the methods of a `Transformer`."""
+
+    def __init__(self, source: Trained) -> None:
+        vectors = source.version.load()
+        serving = serving_of(vectors)
+        if not serving.context_model:
+            cause = f"{source.version.location} holds static vectors, and no contextual model"
+            raise InputError(cause, "use wordkiln.load, or train with model.kind = elmo")
+        self._context = serving.context_model(source.layer).loaded()
+        self._lexicon = lexicon_of(vectors)
+        self._embedder = TextEmbedder(self._lexicon, vectors.vectors, serving, self._context)
+        self.dim = self._context.dim
+
+    def embed_batch(self, texts: pa.Array, pooling: Pooling) -> Embedded:
+        return self._embedder.embed_batch(texts, pooling)
+
+    def embed_tokens(self, text: Text) -> tuple[list[str], Floats]:
+        block = self._lexicon.analyser.block(to_arrow([text]))
+        tokens = block.spellings.take(block.lines.words).to_pylist()
+        return tokens, self._context.token_vectors(block)
+
+
+_load_trained_once = lru_cache(maxsize=1)(_TrainedModel)  # a worker runs many tasks
 
 
 class Encoder:
@@ -33,7 +67,7 @@ class Encoder:
         self._source = source
 
     def __reduce__(self) -> tuple[type["Encoder"], tuple[Pretrained | Trained]]:
-        """A task gets only the model's address and revision, and its worker loads the model."""
+        """Pickle only the model's address and revision. A task's worker loads the model."""
         return Encoder, (self._source,)
 
     def __repr__(self) -> str:
@@ -61,7 +95,8 @@ class Encoder:
         """
         if isinstance(texts, str):
             return np.asarray(self.embed([texts], normalize=normalize)[0])
-        rest, pooling = iter(require_texts(texts)), Pooling(normalize=normalize)
+        rest = iter(require_texts(texts))
+        pooling = Pooling(normalize=normalize)
         batches = map(to_arrow, iter(lambda: list(islice(rest, TEXTS_AT_ONCE)), []))
         rows = (encode_batch(self, batch, pooling)[0] for batch in batches)
         return np.concatenate([np.zeros((0, self.dim), np.float32), *rows])
@@ -74,9 +109,9 @@ class Encoder:
         return self._model.embed_tokens(text)
 
     @cached_property
-    def _model(self) -> transformer.Transformer | trained.TrainedEncoder:
+    def _model(self) -> transformer.Transformer | _TrainedModel:
         if isinstance(self._source, Trained):
-            return trained.load_once(self._source)
+            return _load_trained_once(self._source)
         return transformer.load_once(self._source)
 
 
@@ -101,7 +136,7 @@ def load_encoder(model: Address, *, layer: int | None = None) -> Encoder:
 
 
 def find_encoder(model: Address, layer: int | None = None) -> Encoder:
-    """The model is loaded when it is first used."""
+    """Find an encoder without loading it. That happens on its first use."""
     place = None if hub_model(model) else Location.parse(model)
     if place and place.is_folder() and is_own_folder(place):
         return Encoder(Trained(pin(place), layer))
@@ -112,7 +147,7 @@ def find_encoder(model: Address, layer: int | None = None) -> Encoder:
 
 
 def encoder_or_vectors(model: Static | Encoder) -> Static | Encoder:
-    """A transformer's name or folder stands for its encoder, which is loaded on first use."""
+    """Turn a transformer's name or folder into its encoder, and return anything else as it is."""
     if isinstance(model, str | os.PathLike):
         if hub_model(model) or is_transformer(place := Location.parse(model)):
             return Encoder(Pretrained.find(model))

@@ -14,8 +14,8 @@ def torch_threads(count: int) -> Iterator[None]:
     import torch
 
     with _LOCK:
-        own = torch.get_num_threads()  # the first call in a thread sets its count
-        _limited.append(_limited[0] if _limited else own)
+        before = torch.get_num_threads()  # the first call in a thread sets its count
+        _limited.append(_limited[0] if _limited else before)
         torch.set_num_threads(count)
     try:
         yield

@@ -1,6 +1,6 @@
 """Loads a transformer through sentence-transformers, without its code or its pickles."""
 
-import importlib.util
+import importlib
 import json
 import logging
 import multiprocessing
@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wordkiln import extras
 from wordkiln.arrays import Floats, Ids
 from wordkiln.errors import InputError
 from wordkiln.storage.pretrained import Pretrained
@@ -23,25 +24,19 @@ from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.text_vectors import Embedded, Pooling
 from wordkiln.watchdog import heartbeat
 
-_TEXTS_A_BATCH, _TEXTS_A_CALL, _TOKENS_A_BATCH = 32, 4096, 512
+_TEXTS_A_BATCH = 32
+_TEXTS_A_CALL = 4096
+_TOKENS_A_BATCH = 512
 _PICKLES = ("pytorch_model*.bin", "*.pt", "*.pth", "*.ckpt", "*.pkl")
 _KERNEL_OPTIONS = ("use_kernels", "kernel_config", "allow_all_kernels")
 _LOADING = threading.Lock()
 
 
-def require_extra(user: str = "a transformer", library: str = "sentence_transformers") -> None:
-    if not importlib.util.find_spec(library):
-        raise InputError(
-            f"{user} needs the extra `transformers`",
-            "install it wherever tasks run: pip install '.[transformers]' in wordkiln's folder",
-        )
-
-
 class Transformer:
-    """Threads may share one. They take turns, because its tokenizer has state."""
+    """A loaded transformer. Threads that share one take turns, as its tokenizer has state."""
 
     def __init__(self, source: Pretrained) -> None:
-        require_extra()
+        extras.require("sentence_transformers", "a transformer")
         if multiprocessing.parent_process():  # a worker is killed, and would leak tqdm's semaphore
             importlib.import_module("tqdm").tqdm.set_lock(threading.RLock())
         with _quietly(), source.local_folder() as folder:
@@ -54,7 +49,7 @@ class Transformer:
         self.dim = self._encode(["a"]).shape[1]
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        """Texts of like length are batched together, so that little is padding."""
+        """Embed texts. Those of like length are batched together, so that little is padding."""
         vectors = np.zeros((len(texts), self.dim), np.float32)
         order = np.argsort([-len(text) for text in texts], kind="stable")
         for start in range(0, len(order), _TEXTS_A_CALL):
@@ -76,11 +71,11 @@ class Transformer:
         if not to_arrow([text])[0].as_py().strip():
             return [], np.zeros((0, self.dim), np.float32)
         with self._lock:
-            (found,) = self._model.encode([text], output_value=None, show_progress_bar=False)
-        if "token_embeddings" not in found:
+            (output,) = self._model.encode([text], output_value=None, show_progress_bar=False)
+        if "token_embeddings" not in output:
             raise InputError("this model gives no vector for each token", "use wordkiln.load")
-        tokens = self._model.tokenizer.convert_ids_to_tokens(found["input_ids"].tolist())
-        return tokens, found["token_embeddings"].float().cpu().numpy()
+        tokens = self._model.tokenizer.convert_ids_to_tokens(output["input_ids"].tolist())
+        return tokens, output["token_embeddings"].float().cpu().numpy()
 
     def embed_ids(self, ids: Ids) -> Floats:
         """The vector of each token as a text of its own. Some tokens cannot be typed alone."""
@@ -88,26 +83,27 @@ class Transformer:
 
         with self._lock, torch.inference_mode():
             framed = self._model.tokenizer("a", return_special_tokens_mask=True)
-            own = np.flatnonzero(np.equal(framed["special_tokens_mask"], 0))
-            before, after = framed["input_ids"][: own[0]], framed["input_ids"][own[-1] + 1 :]
-            found = []
+            letter = np.flatnonzero(np.equal(framed["special_tokens_mask"], 0))
+            before = framed["input_ids"][: letter[0]]
+            after = framed["input_ids"][letter[-1] + 1 :]
+            vectors = []
             for batch in np.split(ids, range(_TOKENS_A_BATCH, len(ids), _TOKENS_A_BATCH)):
-                rows = [[*before, each, *after] for each in batch.tolist()]
+                rows = [[*before, token, *after] for token in batch.tolist()]
                 inputs = torch.tensor(rows, device=self._model.device)
                 features = {"input_ids": inputs, "attention_mask": torch.ones_like(inputs)}
-                found.append(self._model(features)["sentence_embedding"].float().cpu().numpy())
+                vectors.append(self._model(features)["sentence_embedding"].float().cpu().numpy())
                 heartbeat()
-        return np.concatenate(found)
+        return np.concatenate(vectors)
 
     def _encode(self, texts: list[str]) -> Floats:
         with self._lock:
-            found = self._model.encode(texts, batch_size=_TEXTS_A_BATCH, show_progress_bar=False)
+            vectors = self._model.encode(texts, batch_size=_TEXTS_A_BATCH, show_progress_bar=False)
         heartbeat()  # on a GPU, the process may look idle
-        return np.asarray(found, np.float32)
+        return np.asarray(vectors, np.float32)
 
 
 def load_once(source: Pretrained) -> Transformer:
-    """A worker runs many tasks, and loads the model for the first."""
+    """Return the model, which a worker loads only for the first of its tasks."""
     with _LOADING:
         return _cached(source)
 
@@ -146,7 +142,7 @@ def _own_code(name: str) -> InputError:
 
 
 def _require_no_hub_kernel(name: str, section: dict[str, Any]) -> object:
-    """transformers would download and run such a kernel, even without `trust_remote_code`."""
+    """Refuse a kernel from the hub. transformers runs those without `trust_remote_code`."""
     for key, value in section.items():
         names_one = key.endswith("_implementation") and "/" in str(value)
         if names_one or (key in _KERNEL_OPTIONS and value):
@@ -155,14 +151,16 @@ def _require_no_hub_kernel(name: str, section: dict[str, Any]) -> object:
 
 
 def _require_safetensors(name: str, folder: Path) -> None:
-    """A module without safetensors would fall back on a pickle beside it."""
+    """Refuse a module without safetensors, which would fall back on a pickle beside it."""
     modules = folder / "modules.json"
-    paths = [each["path"] for each in json.loads(modules.read_bytes())] if modules.exists() else []
-    places = [each for path in paths or [""] for each in (folder / path).glob("**")]
+    paths = (
+        [module["path"] for module in json.loads(modules.read_bytes())] if modules.exists() else []
+    )
+    places = [place for path in paths or [""] for place in (folder / path).glob("**")]
     pickled = (
         place
         for place in places
-        if any(any(place.glob(each)) for each in _PICKLES) and not any(place.glob("*.safetensors"))
+        if any(any(place.glob(kind)) for kind in _PICKLES) and not any(place.glob("*.safetensors"))
     )
     if any(pickled) or not any(folder.glob("**/*.safetensors")):
         raise InputError(
@@ -173,16 +171,17 @@ def _require_safetensors(name: str, folder: Path) -> None:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The libraries draw progress bars, and list the weights that an encoder does not use."""
+    """Hide the libraries' progress bars, and their lists of weights that are not used."""
     from transformers.utils import logging as theirs
 
-    own, has_bars = logging.getLogger("sentence_transformers"), theirs.is_progress_bar_enabled()
-    level = own.level
-    own.setLevel(logging.ERROR)
+    logger = logging.getLogger("sentence_transformers")
+    has_bars = theirs.is_progress_bar_enabled()
+    level = logger.level
+    logger.setLevel(logging.ERROR)
     theirs.disable_progress_bar()
     try:
         yield
     finally:
-        own.setLevel(level)
+        logger.setLevel(level)
         if has_bars:
             theirs.enable_progress_bar()

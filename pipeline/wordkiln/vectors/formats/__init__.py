@@ -1,1 +1,1 @@
-"""One module a file format. Each reads and writes a `WordVectors` record."""
+"""One module a file format. Each reads and writes a `FileContent`."""

@@ -6,7 +6,7 @@ from typing import Literal
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
 from wordkiln.vectors.formats import fasttext
-from wordkiln.vectors.formats.text_checks import NUMBER
+from wordkiln.vectors.formats.word2vec import NUMBER
 
 Kind = Literal["parquet", "numpy", "fasttext", "word2vec_binary", "text", "pickle", "unknown"]
 
@@ -30,7 +30,8 @@ def detect(file: Location) -> Kind:
     if _PICKLE.match(start):
         return "pickle"
     if header := _HEADER.match(start):
-        rest, dim = start[header.end() :], int(header[1])
+        rest = start[header.end() :]
+        dim = int(header[1])
         if _starts_with_text_row(rest, dim):
             return "text"
         numbers = rest.partition(b" ")[2][: 4 * dim]

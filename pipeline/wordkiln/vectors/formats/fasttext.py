@@ -16,10 +16,10 @@ from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
 from wordkiln.text.subwords import Ngrams
 from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.vectors.formats.content import FileContent, decode_words
 from wordkiln.vectors.formats.word2vec import spelled, without_separators
-from wordkiln.vectors.formats.words import decode_words
+from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.subwords import Subwords
-from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
 
 MAGIC = struct.pack("<i", 793712314)
 
@@ -32,7 +32,10 @@ _ENTRY = struct.Struct("<qb")  # after a word and its NUL: its count, and 0 for 
 _MATRIX = struct.Struct("<?qq")  # quantized, rows, columns
 _SHAPE = struct.Struct("<qq")
 _LOSSES = {"hierarchical": 1, "negative": 2}
-_SKIPGRAM, _SUPERVISED, _RATE_INTERVAL, _NOT_PRUNED = 2, 3, 100, -1
+_SKIPGRAM = 2
+_SUPERVISED = 3
+_RATE_INTERVAL = 100
+_NOT_PRUNED = -1
 _LINE_END = b"</s>"  # since 2017, fastText gives this word no n-grams
 _ROWS_AT_ONCE = 1 << 14
 _LONGEST_NGRAM = 256  # hashing takes memory in proportion
@@ -49,15 +52,19 @@ class Arguments(NamedTuple):
     subsample: float = 1e-4
 
 
-def write_binary(record: AnyVectors, file: Location, arguments: Arguments) -> None:
-    """Without output rows, the model gives the same vectors but cannot be trained further."""
-    size, dim = record.vectors.shape
+def write_binary(content: FileContent, file: Location, arguments: Arguments) -> None:
+    """Write a model. Without output rows, it gives the same vectors but cannot be trained on."""
+    size, dim = content.vectors.shape
     none = Subwords(Ngrams(1, 1, 0), np.zeros(0, np.int32), np.zeros((0, dim), np.float32))
-    vocabulary = record.vocabulary or Vocabulary(pa.array([], pa.string()), np.arange(size, 0, -1))
-    ngram_rows = record.subwords if isinstance(record.subwords, Subwords) else None
-    subwords, respelled = ngram_rows or none, without_separators(record, _LIMIT, _NUL)
+    vocabulary = content.lexicon.vocabulary or Vocabulary(
+        pa.array([], pa.string()), np.arange(size, 0, -1)
+    )
+    ngram_rows = content.composer if isinstance(content.composer, Subwords) else None
+    subwords = ngram_rows or none
+    respelled = without_separators(content, _LIMIT, _NUL)
     batches = [slice(at, min(at + _ROWS_AT_ONCE, size)) for at in range(0, size, _ROWS_AT_ONCE)]
-    (window, epochs, min_count, negatives, loss, subsample), ngrams = arguments, subwords.ngrams
+    window, epochs, min_count, negatives, loss, subsample = arguments
+    ngrams = subwords.ngrams
     buckets = ngrams.buckets
     lengths = (ngrams.shortest, ngrams.longest) if buckets else (0, 0)
     tokens = int(vocabulary.counts.sum()) + vocabulary.unknown_tokens
@@ -69,15 +76,16 @@ def write_binary(record: AnyVectors, file: Location, arguments: Arguments) -> No
     with file.create() as stream:
         stream.write(header)
         for batch in batches:
-            words, counts = spelled(record, respelled, batch), vocabulary.counts[batch].tolist()
+            words = spelled(content, respelled, batch)
+            counts = vocabulary.counts[batch].tolist()
             entries = zip(words, counts, strict=True)
             stream.write(b"".join(b"%b\0%b" % (w.encode(), _ENTRY.pack(n, 0)) for w, n in entries))
         stream.write(_MATRIX.pack(False, size + buckets, dim))
         for batch in batches:
             # The row is derived from the word's vector, so a respelled word keeps its vector.
-            utf8 = [word.encode() for word in spelled(record, respelled, batch)]
+            utf8 = [word.encode() for word in spelled(content, respelled, batch)]
             sums, sizes = _add_up_ngrams(subwords, utf8)
-            stream.write((record.vectors[batch] * (sizes + 1) - sums).astype("<f4").data)
+            stream.write((content.vectors[batch] * (sizes + 1) - sums).astype("<f4").data)
         for start in range(0, buckets, _ROWS_AT_ONCE):
             rows = np.zeros((min(_ROWS_AT_ONCE, buckets - start), dim), "<f4")
             trained = slice(*np.searchsorted(subwords.buckets, [start, start + len(rows)]))
@@ -86,58 +94,61 @@ def write_binary(record: AnyVectors, file: Location, arguments: Arguments) -> No
         stream.write(_MATRIX.pack(False, size, dim))
         for batch in batches:
             rows = np.zeros((batch.stop - batch.start, dim), "<f4")
-            if (outputs := record.output_rows) and batch.start < len(outputs):
-                rows[: len(outputs) - batch.start] = outputs[
-                    batch
-                ]  # a base model's words have none
+            if (outputs := content.output_rows) and batch.start < len(outputs):
+                # A base model's words have no output rows.
+                rows[: len(outputs) - batch.start] = outputs[batch]
             stream.write(rows.data)
 
 
 def is_model(start: bytes) -> bool:
-    """Before 2017 a model had no magic number, so its first settings must be plausible."""
+    """Whether a file starts as a model. Before 2017 there was no magic number to go by."""
     if start.startswith(MAGIC) or len(start) < _FIRST_HEADER.size:
         return start.startswith(MAGIC)
     dim, *_, loss, model = _FIRST_HEADER.unpack_from(start)[:8]
     return bool(0 < dim < 1 << 16 and 1 <= loss <= 3 and 1 <= model <= 3)
 
 
-def read_binary(file: Location, _limit: int | None = None) -> WordVectors:
-    content = file.read_bytes()
+def read_binary(file: Location, _limit: int | None = None) -> FileContent:
+    stored = file.read_bytes()
     quantised = InputError(
         f"{file} is a quantised fastText model", "use the .bin or .vec file that it was made from"
     )
     try:
-        is_old = not content.startswith(MAGIC)
+        is_old = not stored.startswith(MAGIC)
         layout = _FIRST_HEADER if is_old else _HEADER
-        header = layout.unpack_from(content)
+        header = layout.unpack_from(stored)
         header = (MAGIC, _VERSION, *header, _NOT_PRUNED) if is_old else header
-        version, (model, buckets, shortest, longest) = header[1], header[9:13]
-        (entries, size), pruned = header[15:17], header[19]
+        version = header[1]
+        model, buckets, shortest, longest = header[9:13]
+        entries, size = header[15:17]
+        pruned = header[19]
         if version not in (11, _VERSION):
             raise InputError(f"{file} has fastText's format {version}", "use its .vec file")
         if pruned != _NOT_PRUNED:
             raise quantised
         if version == 11 and model == _SUPERVISED:  # fastText ignores its n-gram settings
             longest = 0
-        words, position = [], layout.size
+        words = []
+        position = layout.size
         for _ in range(entries):
-            end = content.index(b"\0", position)
-            words.append(content[position:end])
+            end = stored.index(b"\0", position)
+            words.append(stored[position:end])
             position = end + 1 + _ENTRY.size
-        if not is_old and content[position]:
+        if not is_old and stored[position]:
             raise quantised
-        rows, dim = _SHAPE.unpack_from(content, position := position + (not is_old))
+        rows, dim = _SHAPE.unpack_from(stored, position := position + (not is_old))
         if (rows, dim) != (size + buckets, header[2]) or min(size, dim) < 1:
             raise ValueError
         if buckets < 0 or size > entries:
             raise ValueError
-        inputs = np.frombuffer(content, "<f4", rows * dim, position + _SHAPE.size)
+        inputs = np.frombuffer(stored, "<f4", rows * dim, position + _SHAPE.size)
     except (ValueError, IndexError, OverflowError, struct.error):
         raise InputError(f"{file} is a fastText model that is cut short or damaged") from None
-    decoded, inputs = decode_words(file, words[:size]), inputs.reshape(rows, dim)
+    decoded = decode_words(file, words[:size])
+    inputs = inputs.reshape(rows, dim)
     vectors = inputs[:size].copy()
     if not buckets or longest < max(1, shortest):
-        return WordVectors(decoded, vectors)
+        return FileContent(Lexicon(decoded), vectors)
     if longest > _LONGEST_NGRAM:
         raise InputError(
             f"{file} declares n-grams of {longest:,} characters, and the limit is {_LONGEST_NGRAM}",
@@ -150,7 +161,7 @@ def read_binary(file: Location, _limit: int | None = None) -> WordVectors:
         # The n-grams are those of the bytes, whether they are valid UTF-8 or not.
         sums, sizes = _add_up_ngrams(subwords, words[batch], None if is_old else _LINE_END)
         vectors[batch] = (vectors[batch] + sums) / (sizes + 1)
-    return WordVectors(decoded, vectors, subwords=subwords)
+    return FileContent(Lexicon(decoded), vectors, subwords)
 
 
 def _add_up_ngrams(

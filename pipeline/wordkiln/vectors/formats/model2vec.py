@@ -14,9 +14,12 @@ from wordkiln.storage.location import Location
 from wordkiln.text import wordpiece
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.wordpiece import WordPiece
-from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
+from wordkiln.vectors.formats.content import FileContent
+from wordkiln.vectors.lexicon import Lexicon
 
-_WEIGHTS, _CONFIG, _MODULES = "model.safetensors", "config.json", "modules.json"
+_WEIGHTS = "model.safetensors"
+_CONFIG = "config.json"
+_MODULES = "modules.json"
 FILES = (_WEIGHTS, wordpiece.FILE_NAME, _CONFIG, _MODULES)
 _NESTED = "0_StaticEmbedding"  # older sentence-transformers keep the files here
 _PIPELINE = [
@@ -25,26 +28,31 @@ _PIPELINE = [
 ]
 
 
-def write(record: AnyVectors, folder: Location) -> None:
-    """A token without a vector gets zeros. The readers normalise, so such a row has no effect."""
-    analyser = record.trained_analyser
+def write(content: FileContent, folder: Location) -> None:
+    """Write the folder. A token without a vector gets zeros, which change no direction."""
+    analyser = content.lexicon.trained_analyser
     if not analyser or not (pieces := analyser.pieces) or analyser.passes:
         cause = "the model2vec format needs a WordPiece tokenizer, and no phrases"
         raise InputError(cause, "train with tokenize.kind = wordpiece, or choose another format")
     tokens = pieces.tokens.to_pylist()
-    rows, table = record.rows_of(tokens), np.zeros((len(tokens), record.dim), np.float32)
-    table[rows >= 0] = record.vectors[rows[rows >= 0]]
+    rows = content.lexicon.rows(tokens)
+    table = np.zeros((len(tokens), content.dim), np.float32)
+    table[rows >= 0] = content.vectors[rows[rows >= 0]]
     unseen = [at for at in np.flatnonzero(rows < 0) if tokens[at] != pieces.unknown]
-    if record.subwords and unseen:
-        table[unseen] = record.subwords.compose([tokens[at] for at in unseen])
+    if content.composer and unseen:
+        table[unseen] = content.composer.compose([tokens[at] for at in unseen])
     with (folder / _WEIGHTS).create() as stream:
         stream.write(save({"embeddings": table}))
         (folder / _WEIGHTS).remove()  # or a kill could leave the new tokens beside the earlier rows
         pieces.write(folder)
-    config = {"model_type": "model2vec", "architectures": ["StaticModel"], "hidden_dim": record.dim}
+    config = {
+        "model_type": "model2vec",
+        "architectures": ["StaticModel"],
+        "hidden_dim": content.dim,
+    }
     config |= {"normalize": True, "max_length": None}
-    for name, content in ((_CONFIG, config), (_MODULES, _PIPELINE)):
-        (folder / name).write_text(json.dumps(content, indent=2) + "\n")
+    for name, value in ((_CONFIG, config), (_MODULES, _PIPELINE)):
+        (folder / name).write_text(json.dumps(value, indent=2) + "\n")
 
 
 def is_model(folder: Location) -> bool:
@@ -69,9 +77,10 @@ def _looks_like_transformer(folder: Location) -> bool:
     return bool(kind != "model2vec")
 
 
-def read(folder: Location) -> WordVectors:
-    """Weights and a quantised vocabulary are multiplied out. Rows of zeros are left out."""
-    analyser, file = read_analyser(folder), _root(folder) / _WEIGHTS
+def read(folder: Location) -> FileContent:
+    """Read the table, with its weights and quantisation multiplied out, and no rows of zeros."""
+    analyser = read_analyser(folder)
+    file = _root(folder) / _WEIGHTS
     pieces = analyser.pieces
     assert pieces
     try:
@@ -87,7 +96,8 @@ def read(folder: Location) -> WordVectors:
     if not kept.any():
         raise InputError(f"{folder} holds no vectors")
     words = pieces.tokens.filter(kept).to_pylist()
-    return WordVectors(words, table[kept], trained_analyser=analyser, is_by_frequency=False)
+    lexicon = Lexicon(words, is_by_frequency=False, trained_analyser=analyser)
+    return FileContent(lexicon, table[kept])
 
 
 def read_analyser(folder: Location) -> Analyser:

@@ -16,21 +16,21 @@ from wordkiln.kernels.table_layout import LINE_FLOATS
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import VERIFIED_READS
 from wordkiln.storage.row_blocks import RowBlocks
-from wordkiln.text.subwords import Ngrams
 from wordkiln.text.word_list import WordList
-from wordkiln.vectors.formats.words import decode_words
-from wordkiln.vectors.subwords import Subwords
-from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
+from wordkiln.vectors.formats.content import FileContent, decode_words
+from wordkiln.vectors.lexicon import Lexicon
 
+PARQUET_FILE = "vectors.parquet"
 SUBWORDS_FILE = "subwords.parquet"
 DOCUMENT_SHRINKAGE_FILE = "document_shrinkage.parquet"
 _ORDER_KEY = b"wordkiln.order"
-_GROUP_NUMBERS, _ROWS_AT_ONCE = 1 << 21, 1 << 14
+_GROUP_NUMBERS = 1 << 21
+_ROWS_AT_ONCE = 1 << 14
 
 
-def write(record: AnyVectors, file: Location) -> None:
-    metadata = None if record.is_by_frequency else {_ORDER_KEY: b"unknown"}
-    write_matrix(file, "word", record.words, record.vectors, metadata)
+def write(content: FileContent, file: Location) -> None:
+    metadata = None if content.lexicon.is_by_frequency else {_ORDER_KEY: b"unknown"}
+    write_matrix(file, "word", content.lexicon.words, content.vectors, metadata)
 
 
 def write_matrix(
@@ -40,7 +40,8 @@ def write_matrix(
     matrix: Floats | RowBlocks,
     metadata: dict[bytes, bytes] | None = None,
 ) -> None:
-    names, dim = names.array if isinstance(names, WordList) else pa.array(names), matrix.shape[1]
+    names = names.array if isinstance(names, WordList) else pa.array(names)
+    dim = matrix.shape[1]
     schema = pa.schema([(key, names.type), ("vector", pa.list_(pa.float32()))], metadata)
     rows = max(1, _GROUP_NUMBERS // dim)
     options = {"use_dictionary": False, "write_page_checksum": True, "write_statistics": [key]}
@@ -82,8 +83,11 @@ def _gather(
     declared: int,
     limit: int | None = None,
 ) -> tuple[pa.ChunkedArray, Floats]:
-    (key, vector), rows = _columns(file, schema, key), min(declared, limit or declared)
-    names, matrix, done = [], np.zeros((0, 0), np.float32), 0
+    key, vector = _columns(file, schema, key)
+    rows = min(declared, limit or declared)
+    names = []
+    matrix = np.zeros((0, 0), np.float32)
+    done = 0
     for whole in filter(len, batches):
         batch = whole[: rows - done] if rows < declared else whole
         lists = _as_lists(file, batch[vector])
@@ -94,8 +98,7 @@ def _gather(
             raise InputError(f"{file} should hold vectors that are all of one length")
         if (done := done + len(batch)) > rows:
             break
-        numbers = pc.list_flatten(lists).cast(pa.float32(), safe=False)
-        values = numbers.to_numpy(zero_copy_only=False)
+        values = _floats(pc.list_flatten(lists))
         matrix[done - len(batch) : done] = values.reshape(len(batch), -1)
         names.append(batch[key])
         if done == rows < declared:
@@ -115,15 +118,15 @@ def _as_lists(file: Location, vectors: pa.Array) -> pa.Array:
 
 
 def open_matrix(file: Location) -> RowBlocks:
-    """A matrix that `write_matrix` wrote. Its row groups are read when they are needed."""
+    """Open a matrix that `write_matrix` wrote. Its row groups are read when they are needed."""
 
     def read(group: int) -> Floats:
         with _opened(file, footer) as reader:
             column = reader.read_row_group(group, ["vector"], use_threads=False)["vector"]
-            numbers = column.combine_chunks().flatten().to_numpy()
+            numbers = _floats(column.combine_chunks().flatten())
         if len(numbers) != sizes[group] * dim:
             raise InputError(f"{file} should hold vectors that are all of one length")
-        return np.asarray(numbers, np.float32).reshape(-1, dim)
+        return numbers.reshape(-1, dim)
 
     file.describe()
     with _opened(file) as reader:
@@ -135,44 +138,46 @@ def open_matrix(file: Location) -> RowBlocks:
 
 
 def read_keys(file: Location, key: str) -> pa.Array:
-    """The column that names the rows of a matrix that `write_matrix` wrote."""
+    """Read the column that names the rows of a matrix that `write_matrix` wrote."""
     with _opened(file) as reader:
         return reader.read([key], use_threads=False)[key].combine_chunks()
 
 
-def read(file: Location, limit: int | None = None) -> WordVectors:
-    if not (record := read_part(file, limit)):
+def read(file: Location, limit: int | None = None) -> FileContent:
+    if not (content := read_part(file, limit)):
         raise InputError(f"{file} holds no vectors")
-    return record
+    return content
 
 
-def read_part(file: Location, limit: int | None = None) -> WordVectors:
-    """A file that may be empty, as a part of a table may."""
-    record = record_of(file, *read_matrix(file, "word", limit))
+def read_part(file: Location, limit: int | None = None) -> FileContent:
+    """Read a file that may be empty, as a part of a table may."""
+    content = content_of_columns(file, *read_matrix(file, "word", limit))
     with _opened(file) as reader:
         keys = reader.metadata.metadata or ()
     is_sparks = any(key.startswith(b"org.apache.spark") for key in keys)
-    record.is_by_frequency = not is_sparks and _ORDER_KEY not in keys
-    return record
+    is_by_frequency = not is_sparks and _ORDER_KEY not in keys
+    return FileContent(Lexicon(content.lexicon.words, is_by_frequency), content.vectors)
 
 
-def record_of(file: Location, words: pa.ChunkedArray, vectors: Floats) -> WordVectors:
+def content_of_columns(file: Location, words: pa.ChunkedArray, vectors: Floats) -> FileContent:
     if words.null_count:
         raise InputError(f"{file} has a vector without a word")
     with file.reporting_read_errors():
         try:
-            return WordVectors(words.cast(pa.string()).to_pylist(), vectors)
+            decoded = words.cast(pa.string()).to_pylist()
         except (UnicodeDecodeError, pa.ArrowInvalid):
-            return WordVectors(decode_words(file, words.cast(pa.binary()).to_pylist()), vectors)
+            decoded = decode_words(file, words.cast(pa.binary()).to_pylist())
+    return FileContent(Lexicon(decoded), vectors)
 
 
-def read_subwords(version: Location, ngrams: Ngrams, dim: int, in_blocks: bool) -> Subwords:
-    """in_blocks: the vectors stay in the file, and are good only for being copied."""
-    vectors: Any = open_matrix(version / SUBWORDS_FILE)
-    buckets = read_keys(version / SUBWORDS_FILE, "bucket").to_numpy()
-    if not (in_blocks and len(buckets)):
-        vectors = vectors.whole(pageable=False).reshape(len(buckets), dim)
-    return Subwords(ngrams, buckets, vectors)
+def _floats(numbers: pa.Array) -> Floats:
+    """Convert numbers of any type. `to_numpy` imports pandas, so it is used only for nulls."""
+    numbers = numbers.cast(pa.float32(), safe=False)
+    if numbers.null_count or not len(numbers):
+        return np.asarray(numbers.to_numpy(zero_copy_only=False))
+    floats = np.frombuffer(numbers.buffers()[1], np.float32, len(numbers), 4 * numbers.offset)
+    floats.flags.writeable = False  # readers share the last block
+    return floats
 
 
 @contextmanager
@@ -182,14 +187,14 @@ def _opened(file: Location, footer: pq.FileMetaData | None = None) -> Iterator[p
 
 
 def _columns(file: Location, schema: pa.Schema, key: str) -> tuple[str, str]:
-    """A table of only two columns may call the vectors anything, such as `features`."""
+    """Find the two columns. If there are no others, the vectors may have any name."""
     others = [name for name in schema.names if name != key]
     vector = others[0] if len(others) == 1 else "vector"
     if schema.names.count(key) != 1 or schema.names.count(vector) != 1:
         columns = ", ".join(schema.names)
         raise InputError(f"{file} should have the columns {key} and vector, not {columns:.200}")
     kind = schema.field(vector).type
-    if pa.types.is_struct(kind) and {"type", "values"} <= {each.name for each in kind}:
+    if pa.types.is_struct(kind) and {"type", "values"} <= {field.name for field in kind}:
         kind = kind.field("values").type
     inner = getattr(kind, "value_type", None)
     if inner is None or pa.types.is_nested(inner) or pa.types.is_temporal(inner):
@@ -198,7 +203,7 @@ def _columns(file: Location, schema: pa.Schema, key: str) -> tuple[str, str]:
 
 
 def _allocate(file: Location, rows: int, dim: int) -> Floats:
-    """It starts on a cache line, so that no load of a kernel straddles two."""
+    """Allocate a matrix on a cache line, so that no load of a kernel straddles two."""
     try:
         memory = np.empty(rows * dim + LINE_FLOATS, np.float32)
         return memory[-memory.ctypes.data // 4 % LINE_FLOATS :][: rows * dim].reshape(rows, dim)

@@ -3,9 +3,8 @@
 import re
 
 from wordkiln.storage.location import Location
-from wordkiln.vectors.formats.text_checks import NUMBER
-from wordkiln.vectors.formats.word2vec import format_rows, in_batches, new_spellings
-from wordkiln.vectors.word_vectors import AnyVectors
+from wordkiln.vectors.formats.content import FileContent
+from wordkiln.vectors.formats.word2vec import NUMBER, format_rows, in_batches, new_spellings
 
 FILES = ("vectors.tsv", "metadata.tsv", "projector_config.pbtxt")
 # A tab or a line end would shift the rows, and a terminal obeys other control characters. The
@@ -23,9 +22,9 @@ embeddings {{
 """
 
 
-def write(record: AnyVectors, folder: Location) -> None:
+def write(content: FileContent, folder: Location) -> None:
     with (folder / FILES[0]).create() as stream, (folder / FILES[1]).create() as labels:
-        for words, vectors in in_batches(record, new_spellings(record, _LIMIT, _label)):
+        for words, vectors in in_batches(content, new_spellings(content, _LIMIT, _label)):
             stream.write(format_rows(vectors, "\t"))
             labels.write("".join(f"{word}\n" for word in words).encode())
     (folder / FILES[2]).write_text(_CONFIG)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,13 +18,12 @@ from wordkiln.vectors.formats import (
     spark_ml,
     word2vec,
 )
+from wordkiln.vectors.formats.content import FileContent, without_repeats
 from wordkiln.vectors.formats.detection import Kind, detect, require_no_pickle
-from wordkiln.vectors.formats.words import without_repeats
-from wordkiln.vectors.word_vectors import WordVectors
 
 log = logging.getLogger(__name__)
 
-_READERS: dict[Kind, Callable[[Location, int | None], WordVectors]] = {
+_READERS: dict[Kind, Callable[[Location, int | None], FileContent]] = {
     "parquet": parquet.read,
     "numpy": numpy_files.read,
     "fasttext": fasttext.read_binary,
@@ -32,32 +32,35 @@ _READERS: dict[Kind, Callable[[Location, int | None], WordVectors]] = {
 }
 # The reader that the name suggests explains best what is wrong with a file of no known format.
 _BY_SUFFIX: dict[str, Kind] = {".parquet": "parquet", ".npy": "numpy", ".bin": "word2vec_binary"}
-_MOST_MEMBERS, _MOST_LISTED = 1000, 10
+_MOST_MEMBERS = 1000
+_MOST_LISTED = 10
 
 
-def read_standalone(path: Location, limit: int | None = None) -> WordVectors:
-    """Only the first `limit` rows are read, where the format allows that."""
+def read_standalone(path: Location, limit: int | None = None) -> FileContent:
+    """Read and check the first `limit` rows. The others are skipped if the format allows."""
     if isinstance(root := as_folder(path), Member) and root is not path:
         path = _only_vectors_in(root)
     with path.reporting_read_errors(), np.errstate(over="ignore", invalid="ignore"):
         if not path.is_folder():
-            record = _read_file(path, limit)
+            content = _read_file(path, limit)
         else:
-            record = (model2vec if model2vec.is_model(path) else spark_ml).read(path)
-    record = without_repeats(path, record.first(limit))
-    if not (finite := np.isfinite(record.vectors).all(axis=1)).all():
-        word = record.words[int(finite.argmin())]
+            content = (model2vec if model2vec.is_model(path) else spark_ml).read(path)
+        content = content.first(limit)
+        content = replace(content, vectors=np.ascontiguousarray(content.vectors, np.float32))
+    content = without_repeats(path, content)
+    if not (finite := np.isfinite(content.vectors).all(axis=1)).all():
+        word = content.lexicon.words[int(finite.argmin())]
         raise InputError(f"{path}: the vector of {word!r} holds NaN or infinity")
-    if not record.is_by_frequency and not record.trained_analyser:
+    if not content.lexicon.is_by_frequency and not content.lexicon.trained_analyser:
         log.warning(
             "%s: Spark does not store words by frequency, so their order is unknown; analogies "
             "use the whole vocabulary, and the weights of sif and tfidf are equal",
             path,
         )
-    return record
+    return content
 
 
-def _read_file(file: Location, limit: int | None) -> WordVectors:
+def _read_file(file: Location, limit: int | None) -> FileContent:
     file.describe()
     require_no_pickle(file, kind := detect(file))
     if file.name == projector.FILES[0] and (file.parent / projector.FILES[2]).is_file():
@@ -66,7 +69,7 @@ def _read_file(file: Location, limit: int | None) -> WordVectors:
 
 
 def _only_vectors_in(root: Member) -> Location:
-    """Published archives also hold such files as README and meta.json."""
+    """Find the one file of vectors. Published archives also hold such files as a README."""
     paths = [path for path in root.file_sizes() if not {".", "_"} & {*_initials(path)}]
     advice = "name the one to load, as in {}"
     if len(paths) > _MOST_MEMBERS:
@@ -74,16 +77,20 @@ def _only_vectors_in(root: Member) -> Location:
     with root.reporting_read_errors():
         kinds = {root / path: detect(root / path) for path in paths}
     files = (file for file, kind in kinds.items() if kind in _READERS or spark_ml.is_part(file))
-    found = [*dict.fromkeys(file.parent if spark_ml.is_part(file) else file for file in files)]
-    found = [each for each in found if each.name != "metadata"]
-    if len(found) == 1:
-        return found[0]
-    if not found:
+    candidates = [*dict.fromkeys(file.parent if spark_ml.is_part(file) else file for file in files)]
+    candidates = [place for place in candidates if place.name != "metadata"]
+    if len(candidates) == 1:
+        return candidates[0]
+    if not candidates:
         for file, kind in kinds.items():
             require_no_pickle(file, kind)
         raise InputError(f"{root} holds no file of vectors, only {', '.join(paths):.300}")
-    names = ", ".join(each.path.removeprefix(f"{root.path}/") for each in found[:_MOST_LISTED])
-    raise InputError(f"{root} holds several files of vectors: {names}", advice.format(found[0]))
+    names = ", ".join(
+        place.path.removeprefix(f"{root.path}/") for place in candidates[:_MOST_LISTED]
+    )
+    raise InputError(
+        f"{root} holds several files of vectors: {names}", advice.format(candidates[0])
+    )
 
 
 def _initials(path: str) -> list[str]:

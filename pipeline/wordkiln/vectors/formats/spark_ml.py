@@ -13,8 +13,9 @@ from pyarrow import orc
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Entry, Location
 from wordkiln.vectors.formats import parquet, word2vec
+from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.formats.detection import detect
-from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
+from wordkiln.vectors.lexicon import Lexicon
 
 FILES = ("data/part-00000.parquet", "metadata/part-00000")
 _PART = re.compile(r"part-([mr]-)?[0-9]")  # Hadoop and early Spark also name the kind of task
@@ -22,21 +23,25 @@ _DEEPEST = 8
 _CLASS = "org.apache.spark.ml.feature.Word2VecModel"
 
 
-def write(record: AnyVectors, folder: Location, columns: Sequence[str]) -> None:
+def write(content: FileContent, folder: Location, columns: Sequence[str]) -> None:
     params = {"inputCol": columns[0], "outputCol": columns[1]}
-    write_model(record, folder, "Word2Vec_wordkiln", params, {})
+    write_model(content, folder, "Word2Vec_wordkiln", params, {})
 
 
 def write_model(
-    record: AnyVectors, folder: Location, uid: str, params: dict[str, Any], defaults: dict[str, Any]
+    content: FileContent,
+    folder: Location,
+    uid: str,
+    params: dict[str, Any],
+    defaults: dict[str, Any],
 ) -> None:
-    parquet.write(record, folder / FILES[0])
+    parquet.write(content, folder / FILES[0])
     metadata = {
         "class": _CLASS,
         "timestamp": int(time.time() * 1000),
         "sparkVersion": "4.0.0",
         "uid": uid,
-        "paramMap": params | {"vectorSize": record.dim},
+        "paramMap": params | {"vectorSize": content.dim},
         "defaultParamMap": defaults,
     }
     (folder / FILES[1]).write_text(json.dumps(metadata) + "\n")
@@ -44,14 +49,14 @@ def write_model(
 
 def is_model(folder: Location) -> bool:
     """Whether Spark saved a model or a table in this folder."""
-    return any(is_part(each.location) or _is_metadata(each) for each in folder.entries())
+    return any(is_part(entry.location) or _is_metadata(entry) for entry in folder.entries())
 
 
 def is_part(file: Location) -> bool:
     return bool(_PART.match(file.name))
 
 
-def read(folder: Location) -> WordVectors:
+def read(folder: Location) -> FileContent:
     """Read a model of ML or MLlib, the only one in a pipeline, or a saved `getVectors()`."""
     if not _parts(table := folder):
         if len(models := _models_in(folder)) != 1:
@@ -61,11 +66,10 @@ def read(folder: Location) -> WordVectors:
         raise InputError(f"{folder} holds no vectors")
     if len({part.dim for part in parts}) > 1:
         raise InputError(f"{folder} should hold vectors that are all of one length")
-    return WordVectors(
-        [word for part in parts for word in part.words],
-        np.concatenate([part.vectors for part in parts]),
-        is_by_frequency=all(part.is_by_frequency for part in parts),
-    )
+    words = [word for part in parts for word in part.lexicon.words]
+    is_by_frequency = all(part.lexicon.is_by_frequency for part in parts)
+    vectors = np.concatenate([part.vectors for part in parts])
+    return FileContent(Lexicon(words, is_by_frequency), vectors)
 
 
 def _models_in(folder: Location, depth: int = 0) -> list[Location]:
@@ -73,11 +77,11 @@ def _models_in(folder: Location, depth: int = 0) -> list[Location]:
         return [folder]
     # Pipelines may be nested, and a CrossValidatorModel holds one.
     inner = [*(folder / "stages").children(), folder / "bestModel"]
-    searched = (each for each in inner if depth < _DEEPEST and (each / "metadata").is_folder())
-    return [model for each in searched for model in _models_in(each, depth + 1)]
+    searched = (stage for stage in inner if depth < _DEEPEST and (stage / "metadata").is_folder())
+    return [model for stage in searched for model in _models_in(stage, depth + 1)]
 
 
-def _read_part(file: Location) -> WordVectors:
+def _read_part(file: Location) -> FileContent:
     if file.suffix == ".parquet" or detect(file) == "parquet":
         return parquet.read_part(file)
     if file.suffix == ".csv":
@@ -85,11 +89,10 @@ def _read_part(file: Location) -> WordVectors:
     if file.suffix in (".json", ".orc"):
         with file.open_stream() if file.suffix == ".json" else file.open() as source:
             table = (pj.read_json if file.suffix == ".json" else orc.read_table)(source)
-        record = parquet.record_of(file, *parquet.matrix_of(file, table))
+        content = parquet.content_of_columns(file, *parquet.matrix_of(file, table))
     else:  # saveAsTextFile, with a word and its numbers on each line
-        record = word2vec.read_text(file)
-    record.is_by_frequency = False
-    return record
+        content = word2vec.read_text(file)
+    return FileContent(Lexicon(content.lexicon.words, is_by_frequency=False), content.vectors)
 
 
 def _is_metadata(entry: Entry) -> bool:

@@ -54,7 +54,8 @@ class Current(Record):
 
     def stamped(self, number: int, action: Action) -> "Current":
         state = self.model_dump(include={"version", "earlier", "withdrawn"})
-        now, checksum = datetime.now(UTC), self._checksum()
+        now = datetime.now(UTC)
+        checksum = self._checksum()
         return Current(**state, number=number, action=action, time=now, checksum=checksum)
 
     def _checksum(self) -> int:

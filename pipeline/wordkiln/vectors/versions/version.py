@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,17 +16,21 @@ from wordkiln.storage.layout import VERSION_NAME, VERSIONS
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import FORMAT_VERSION, Artifact, Manifest, Record, StageResult
 from wordkiln.storage.parquet import DamagedError
-from wordkiln.storage.stored_file import Listing
-from wordkiln.text import phrases, wordpiece
+from wordkiln.storage.parts import Part
+from wordkiln.storage.stored_file import Listing, StoredFile
+from wordkiln.text import phrases, vocabulary, wordpiece
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.wordpiece import WordPiece
 from wordkiln.vectors.formats.model2vec import is_transformer
 from wordkiln.vectors.versions.publications import CHOOSE_VERSION, read_pointer
+from wordkiln.vectors.versions.upgrade import upgrade_metrics, upgrade_settings
 
-SETTINGS, METRICS, REPORT = "settings.json", "metrics.json", "report.html"
+SETTINGS = "settings.json"
+METRICS = "metrics.json"
+REPORT = "report.html"
 _FILES_AT_ONCE = 8
-# For a version that is older than the setting, or than its whole section.
-_FORMER_DEFAULTS: dict[str, dict[str, Any]] = {"tokenize": {"rules": 1}, "substitution": {}}
+# These say what the rows of every matrix stand for.
+TEXT_FILES = (SETTINGS, vocabulary.FILE_NAME, phrases.FILE_NAME)
 
 Loaded = TypeVar("Loaded")
 Parsed = TypeVar("Parsed", bound=Section)
@@ -65,15 +69,17 @@ class Lineage(Record):
 
     @property
     def pretrained(self) -> set[str]:
-        return {each.pretrained for each in self.stages.values() if each.pretrained}
+        return {stage.pretrained for stage in self.stages.values() if stage.pretrained}
 
 
 @dataclass(frozen=True)
 class Version(Artifact):
+    """A version's folder. Its JSON is read in today's layout, whichever release wrote it."""
+
     @cached_property
     def settings(self) -> dict[str, Any]:
         """The settings of the run that made the version, by section."""
-        return read_json(self.folder / SETTINGS)
+        return upgrade_settings(read_json(self.folder / SETTINGS))
 
     def setting(self, section: str, key: str) -> Any:
         try:
@@ -84,19 +90,19 @@ class Version(Artifact):
     def section(self, name: str, kind: type[Parsed]) -> Parsed:
         """Parse a section. Unknown keys, such as those of a newer wordkiln, are ignored."""
         try:
-            stored = _FORMER_DEFAULTS.get(name, {}) | (_FORMER_DEFAULTS | self.settings)[name]
+            stored = self.settings[name]
             return kind(**{key: stored[key] for key in kind.model_fields if key in stored})
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{self.folder / SETTINGS} is damaged or too new") from None
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        return read_json(self.folder / METRICS)
+        return upgrade_metrics(read_json(self.folder / METRICS), lambda: self.settings)
 
-    def evaluation_settings(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
-        """The settings behind these metrics of the version. Format 1 does not store them there."""
-        stamp = metrics.get("evaluation") or {"settings": self.settings.get("evaluation", {})}
-        return dict(stamp["settings"])
+    @property
+    def evaluation_settings(self) -> dict[str, Any]:
+        """The settings that the version was last scored with."""
+        return dict(self.metrics["evaluation"]["settings"])
 
     @cached_property
     def lineage(self) -> Lineage:
@@ -132,10 +138,36 @@ class Version(Artifact):
         paths = (part.path for part in self.manifest.parts)
         return [self.folder / path for path in paths if path.startswith(f"{name}/")]
 
+    def require_as_listed(self, *paths: str, sizes_only: bool = False) -> None:
+        """Check those of the paths that the version has against its manifest, before reading them.
+
+        Parquet's own checksums show damage, but not that a whole file was replaced by another.
+        """
+        if not self.folder.exists():
+            cause = f"{self.folder} was deleted after its vectors were loaded"
+            raise InputError(cause, "load the output folder again")
+        for part in self.manifest.parts:
+            if part.path not in paths:
+                continue
+            file = (self.folder / part.path).describe()
+            if file.size != part.size or not (sizes_only or self._has_checksum(part, file)):
+                cause = f"{file.location} is damaged or replaced, and does not match the manifest"
+                raise InputError(cause, "repeat the run, or roll back")
+
+    def _has_checksum(self, part: Part, file: StoredFile) -> bool:
+        if part.crc32 is None:  # not every file has one
+            return True
+        # A store sets the times itself, so this spares a second download of the original file.
+        if file.location.store.has_objects:
+            manifest = (self.folder / Manifest.file_name).describe()
+            if file.modified_ns < manifest.modified_ns:
+                return True
+        return file.location.crc32() == part.crc32
+
     def damaged_file(self, verify: bool = False) -> Location | None:
         """Find a file that is missing or has the wrong size. `verify` also checks checksums."""
         sizes = self.folder.file_sizes()
-        parts = [each for each in self.manifest.parts if each.path != REPORT]  # a run restores it
+        parts = [part for part in self.manifest.parts if part.path != REPORT]  # a run restores it
         for part in parts:
             size = sizes.get(part.path)
             if not size or (size != part.size and part.path != METRICS):  # which may be replaced

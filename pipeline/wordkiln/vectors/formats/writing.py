@@ -1,15 +1,25 @@
-"""Chooses the format of a standalone vectors file, and checks that it can be written."""
+"""The formats that can be written, by their names in `export.formats`, and where they may go."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from wordkiln.config.sections import ExportSettings
 from wordkiln.errors import InputError
 from wordkiln.storage.archives import is_archive
 from wordkiln.storage.layout import require_outside_results
 from wordkiln.storage.location import Address, Location
-from wordkiln.vectors.formats.catalog import writers
+from wordkiln.vectors.formats import (
+    fasttext,
+    model2vec,
+    numpy_files,
+    parquet,
+    projector,
+    spark_ml,
+    word2vec,
+)
+from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.formats.fasttext import Arguments
-from wordkiln.vectors.word_vectors import WordVectors
 
 USUAL_COLUMNS = ExportSettings().spark_columns
 _BINARY_FORMATS = {".parquet": "parquet", ".npy": "numpy", ".bin": "word2vec_binary"}
@@ -17,16 +27,46 @@ _BY_SUFFIX = _BINARY_FORMATS | {".txt": "word2vec_text", ".vec": "fasttext_text"
 _SUFFIXES = {name: suffix for suffix, name in _BINARY_FORMATS.items()} | {"fasttext_binary": ".bin"}
 
 
+@dataclass(frozen=True)
+class Format:
+    name_in_version: str
+    write: Callable[[FileContent, Location], None]
+    files: Callable[[Location], Sequence[Location]] = lambda file: [file]  # that `write` makes
+
+
+def writers(spark_columns: Sequence[str], arguments: Arguments) -> dict[str, Format]:
+    def inside(names: Sequence[str]) -> Callable[[Location], list[Location]]:
+        return lambda folder: [folder / name for name in names]
+
+    for_spark = partial(spark_ml.write, columns=spark_columns)
+    for_fasttext = partial(fasttext.write_binary, arguments=arguments)
+    return {
+        "parquet": Format(parquet.PARQUET_FILE, parquet.write),
+        "word2vec_binary": Format("vectors.bin", word2vec.write_binary),
+        "word2vec_text": Format("vectors.txt", word2vec.write_text),
+        "glove_text": Format("vectors.glove.txt", partial(word2vec.write_text, header=False)),
+        "fasttext_text": Format("fasttext.vec", word2vec.write_text),
+        "fasttext_binary": Format("fasttext.bin", for_fasttext),
+        "numpy": Format(
+            "vectors.npy", numpy_files.write, lambda file: [file, numpy_files.words_file(file)]
+        ),
+        "projector": Format("projector", projector.write, inside(projector.FILES)),
+        "spark_ml": Format("spark_ml", for_spark, inside(spark_ml.FILES)),
+        "model2vec": Format("model2vec", model2vec.write, inside(model2vec.FILES)),
+    }
+
+
 def open_destination(
     destination: Address,
     to: str | None,
     overwrite: bool,
     spark_columns: tuple[str, str] = USUAL_COLUMNS,
-) -> Callable[[WordVectors], Location]:
+) -> Callable[[FileContent], Location]:
     """Check the destination before any work is done, and return the function that writes it."""
     if not all(spark_columns):
         raise InputError("a column of a Spark ML model needs a name")
-    target, formats = Location.parse(destination), writers(spark_columns, Arguments())
+    target = Location.parse(destination)
+    formats = writers(spark_columns, Arguments())
     if target.codec or is_archive(target):
         raise InputError("wordkiln does not compress", f"leave that extension off {target.name}")
     if not (name := to or _BY_SUFFIX.get(target.suffix)):
@@ -51,8 +91,8 @@ def open_destination(
     if not overwrite and (taken := next((file for file in files if file.exists()), None)):
         raise InputError(f"{taken} exists", "give --overwrite, or overwrite=True, to replace it")
 
-    def write(vectors: WordVectors) -> Location:
-        formats[name].write(vectors, target)
+    def write(content: FileContent) -> Location:
+        formats[name].write(content, target)
         return target
 
     return write
