@@ -219,3 +219,10 @@ def test_a_job_writes_neither_into_a_version_nor_into_another_result(embed, outp
         with pytest.raises(wordkiln.InputError, match="only wordkiln may change"):
             embed(NEW, parent / "inner")
         assert not (parent / "inner").exists()
+
+
+def test_a_few_known_words_among_many_rows_do_not_replace_a_good_result(embed, output):
+    embed(OLD)
+    with pytest.raises(wordkiln.InputError, match=r"only 1\.0% of the rows have an answer"):
+        embed(["x\n" * 99 + "a"])
+    assert texts_in(output) == OLD

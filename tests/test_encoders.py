@@ -103,7 +103,7 @@ def test_what_is_no_model_is_explained(copy, tmp_path, command):
     with pytest.raises(wordkiln.InputError, match=r"cannot load .* as a transformer"):
         wordkiln.load_encoder(copy)
     assert "holds a transformer" in command("neighbors", copy, "cat")[2]
-    assert "write hf://owner/model" in command("evaluate", "owner/model", "--sentences", "a.csv")[2]
+    assert "write hf://OWNER/MODEL" in command("evaluate", "owner/model", "--sentences", "a.csv")[2]
 
 
 def test_evaluate_scores_texts_and_words_and_gives_the_speed(library, tmp_path, command):

@@ -68,7 +68,7 @@ def test_a_mistyped_folder_is_never_sent_to_the_hub(hub, tokenize_with, tmp_path
     for status, message in [*outcomes, (2, str(raised.value))]:
         assert status == 2
         assert f"{tmp_path / typo} does not exist" in message
-        assert f"write hf://{typo}" in message
+        assert "write hf://OWNER/MODEL" in message
 
 
 @pytest.mark.parametrize(

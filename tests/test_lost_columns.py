@@ -183,3 +183,8 @@ def test_a_burst_of_anonymous_events_may_fill_most_of_one_file(tokenize, tmp_pat
     write(tmp_path / "in" / "a.csv", [ROW] * 500)
     write(tmp_path / "in" / "b.csv", [ROW, *without("user", 300), ROW])
     assert tokenize(tmp_path / "in", EVENTS).manifest.account.tokens.kept == 502
+
+
+def test_records_that_are_marked_as_deleted_have_no_renamed_field(tokenize, tmp_path):
+    rows = [{"id": "1", "text": "a b"}] * 3000 + [{"id": "2", "deleted": True}] * 1200
+    assert tokenize(write(tmp_path / "rows.jsonl", rows)).manifest.counts["tokens"] == 6000

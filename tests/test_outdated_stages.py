@@ -100,3 +100,11 @@ def test_stages_of_an_earlier_release_go_and_a_users_files_stay(retrain, output)
     tokens.with_name("notes").mkdir()
     retrain()
     assert on_disk(output) == behind(version) | {"notes"}
+
+
+def test_the_stages_of_an_unmounted_share_stay(retrain, output, tmp_path):
+    (tmp_path / "share").mkdir()
+    shared = write_ring(tmp_path / "share" / "other.txt", 9, lines=100)
+    on_share = retrain({"input.paths": str(shared)})
+    shared.unlink()
+    assert on_disk(output) <= behind(on_share, retrain()) == on_disk(output)

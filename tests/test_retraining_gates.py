@@ -134,6 +134,16 @@ def test_a_first_model_that_knows_only_frequencies_is_refused(build, output, kin
     assert not (output / "current.json").exists()
 
 
+def test_a_model_far_worse_than_zeros_is_refused_on_few_examples(run, tmp_path):
+    texts = np.random.default_rng(0).integers(3000, size=(2500, 2, 3))
+    rows = (",".join(" ".join(f"w{word}" for word in text) for text in pair) for pair in texts)
+    (tmp_path / "pairs.csv").write_text("\n".join(["anchor,positive", *rows]))
+    settings = {"input.paths": str(tmp_path / "pairs.csv"), "model.kind": "contrastive"}
+    with pytest.raises(RefusedError, match="the untrained loss") as refusal:
+        run("export", settings | {"vocabulary.held_out": 0.1})
+    assert refusal.value.result.metrics["held_out"]["examples"] < 1000
+
+
 def test_pairs_whose_texts_are_mismatched_are_refused(run, tmp_path):
     heading, *rows = write_pairs(tmp_path / "pairs.csv", 4000).read_text().splitlines()
     settings = {"input.paths": str(tmp_path / "pairs.csv"), "model.kind": "contrastive"}
@@ -172,6 +182,45 @@ def test_other_settings_and_another_input_are_experiments(retrain, corpus, outpu
     assert retrain({"model.window": 2}).folder.name == current(output)
 
 
+def test_an_experiment_does_not_shield_the_next_scheduled_run(retrain, corpus):
+    scheduled = retrain()
+    retrain({"model.window": 2})
+    keep_one_file(corpus)
+    with pytest.raises(RefusedError, match="tokens >= current") as refusal:
+        retrain()
+    assert refusal.value.result.gates["against"] == scheduled.folder.name
+
+
+def test_a_program_that_lists_the_files_itself_is_compared(retrain, corpus):
+    def listed():
+        return {"input.paths": sorted(map(str, corpus.iterdir()))}
+
+    retrain(listed())
+    retrain({"input.paths": listed()["input.paths"][:2]})  # an experiment on two of them
+    for file in sorted(corpus.iterdir())[:-1]:
+        file.unlink()
+    assert "tokens" in failed_metrics(retrain, listed())
+
+
+def test_a_computed_model_of_shuffled_text_is_refused(retrain, corpus):
+    computed = {"model.kind": "svd", "train.epochs": 1}
+    retrain(computed)
+    for number, file in enumerate(sorted(corpus.iterdir())):
+        write_ring(file, number, shuffled=True, lines=200)
+    assert failed_metrics(retrain, computed) == {"change.overlap"}
+
+
+def test_a_far_better_model_need_not_keep_the_neighbours(retrain, corpus, output):
+    measured = {"vocabulary.held_out": 0.05}
+    for number, file in enumerate(sorted(corpus.iterdir())[:12]):
+        write_ring(file, number, shuffled=True, lines=200)
+    retrain(measured)
+    for number, file in enumerate(sorted(corpus.iterdir())):
+        write_ring(file, number, lines=200)
+    rename_words(corpus, np.random.default_rng(0).permutation(200).__getitem__)
+    assert retrain(measured).folder.name == current(output)
+
+
 def test_another_seed_or_spelling_of_the_path_is_no_experiment(retrain, corpus, monkeypatch):
     retrain()
     keep_one_file(corpus)
@@ -184,7 +233,9 @@ def test_a_rule_replaces_the_default_on_its_metric(retrain, corpus, output):
     retrain()
     for file in sorted(corpus.iterdir())[9:]:
         file.unlink()
-    assert failed_metrics(retrain, {"gates.require": "words >= 2"}) == {"tokens"}
+    assert failed_metrics(retrain, {"gates.require": ["tokens >= 2", "tokens <= current * 9"]}) == {
+        "tokens"
+    }
     assert retrain({"gates.require": "tokens >= current * 0.4"}).folder.name == current(output)
 
 
@@ -220,6 +271,7 @@ def test_a_withdrawn_model_stays_withdrawn_until_its_text_changes(retrain, corpu
     wordkiln.OutputFolder(output).rollback()
 
     assert failed_metrics(retrain, start) == {"gates.refuse_withdrawn"}
+    assert failed_metrics(retrain, start | {"train.threads": 2}) == {"gates.refuse_withdrawn"}
     os.utime(added.rename(corpus / "uploaded-again.txt"), (1e9, 1e9))
     assert failed_metrics(retrain, start) == {"gates.refuse_withdrawn"}
     assert current(output) == first.folder.name

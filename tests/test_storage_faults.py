@@ -22,7 +22,6 @@ OPERATIONS = (
 )
 DELETIONS = ("DELETE", "POST")
 WARM = ("train.warm_start=current", "gates.require=change.overlap >= 0")
-WARM += ("gates.refuse_withdrawn=true",)
 
 
 class Fault:
@@ -104,6 +103,8 @@ class Bucket:
 )
 def place(request, output, monkeypatch):
     monkeypatch.setattr(location, "_PAUSES_BEFORE_RETRY", (0, 0))
+    # Otherwise the number of operations would depend on how long ago the corpus was written.
+    monkeypatch.setattr("wordkiln.storage.checksums._CLOCK_TICK_NS", -(10**9))
     if request.param == "bucket":
         return Bucket(request.getfixturevalue("store"))
     # Starting threads is slow, and there are hundreds of trials. The engines' contract covers them.

@@ -1,5 +1,6 @@
 """A run trains on its corpus alone, although other files lie in the same folder."""
 
+import gzip
 import json
 import os
 import shutil
@@ -141,3 +142,10 @@ def test_a_file_that_only_has_a_test_files_size_is_read(data):
 def test_a_corpus_of_nothing_but_test_files_is_refused(data):
     with pytest.raises(InputError, match="test files are never trained on"):
         names_read({"evaluation.sequences": "data/train.txt"})
+
+
+def test_a_compressed_copy_of_a_test_file_is_not_trained_on(data):
+    before = names_read({})
+    write(data, ["dev.txt"])
+    (data / "dev.txt.gz").write_bytes(gzip.compress((data / "dev.txt").read_bytes()))
+    assert names_read({"evaluation.sequences": "data/dev.txt"}) == before

@@ -318,7 +318,7 @@ class EvaluationSettings(Section):
 
 class GateSettings(Section):
     require: Annotated[tuple[RuleText, ...], BeforeValidator(as_list)] = ()
-    """Rules such as `words >= 10000`. One replaces a retraining's default rule on its metric."""
+    """Rules such as `words >= 10000`. They are added to the gates that need no settings."""
     refuse_withdrawn: bool = True
     """Refuse a model with a withdrawn version's data and settings, or warm-started from one."""
 

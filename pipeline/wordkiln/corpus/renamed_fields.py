@@ -61,6 +61,8 @@ class NeededField:
                     self._companions.add(other)
             return
         for other in others:
+            if isinstance(from_value(record, other), bool):  # a mark, such as `deleted`
+                continue
             if other in self._stand_ins or len(self._stand_ins) < _MOST_STAND_INS:
                 self._stand_ins.setdefault(other, _StandIn(line)).note(self._records, line)
 

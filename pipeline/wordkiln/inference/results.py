@@ -1,6 +1,6 @@
 """Runs a batch job in its output folder. A job replaces only an earlier result of the same job."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -19,6 +19,8 @@ from wordkiln.vectors.word_vectors import WordVectors
 from wordkiln.workflow.preflight import require_same_view
 
 TASK_PRODUCTS = 1 << 34  # inner products, so that a lost task costs minutes at most
+_FEWEST_ROWS = 100
+_LEAST_SHARE_OF_EARLIER = 0.1
 
 
 class JobOutput(NamedTuple):
@@ -57,6 +59,7 @@ def write_result(
         require_same_view(engine, lease, folder, [*filter(None, [vectors.location]), *inputs[:1]])
         with staging_folder(folder, lease) as staged:
             outcome = work(staged)
+            _require_like_earlier(outcome, folder)
             result = Result(
                 job=job,
                 vectors=str(vectors if isinstance(vectors, Pretrained) else vectors.location),
@@ -67,6 +70,24 @@ def write_result(
             )
             swap_in(result, staged, folder, lease)
     return result
+
+
+def _require_like_earlier(outcome: JobOutput, folder: Location) -> None:
+    """Input of the wrong column or language usually has a few known words by chance."""
+    if not (earlier := Result.read(folder)) or outcome.counts.get("rows", 0) < _FEWEST_ROWS:
+        return
+    share, share_before = _share_answered(outcome.counts), _share_answered(earlier.counts)
+    if share < _LEAST_SHARE_OF_EARLIER * share_before:
+        raise InputError(
+            f"only {share:.1%} of the rows have an answer, and {share_before:.0%} in the result "
+            f"in {folder}",
+            "check input.column and the vectors, or write to another folder",
+        )
+
+
+def _share_answered(counts: Mapping[str, int]) -> float:
+    unanswered = sum(count for name, count in counts.items() if name.startswith("rows_without_"))
+    return 1 - unanswered / max(1, counts.get("rows", 0))
 
 
 def _require_usable(job: str, folder: Location, inputs: Sequence[Location]) -> None:

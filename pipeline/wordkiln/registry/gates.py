@@ -13,7 +13,9 @@ from wordkiln.registry.withdrawals import Recipe, withdrawn_recipes
 from wordkiln.storage.manifest import Record
 
 Metrics = Mapping[str, Any]  # by dotted name
-_FEWEST_HELD_OUT = 1000  # examples; with fewer, chance could hide what a model has learned
+_FEW_EXAMPLES = 100
+_ENOUGH_EXAMPLES = 1000  # with fewer, chance could hide what a model has learned
+_PLAINLY_WORSE = 1.05
 _LEAST_GAIN_OVER_UNTRAINED = 1e-3
 _LEAST_GAIN_OVER_SHUFFLED = 0.02
 # Training learns frequencies first. On intact text, it has learned more after this many tokens.
@@ -73,23 +75,36 @@ def check_rule(rule: Rule, new: Metrics, old: Metrics, shared: Sequence[Metrics]
     return Check(rule=rule.text, passed=passed, finding=finding, value=value, limit=limit)
 
 
+def tokens_trained(version: Version) -> int:
+    metrics = version.export_metrics or version.metrics
+    return int(metrics["tokens"] * version.setting("train", "epochs"))
+
+
 def has_trained_enough(version: Version) -> bool:
     """Whether the run was long enough to tell intact text from shuffled text."""
     metrics = version.export_metrics or version.metrics
-    tokens = metrics["tokens"] * version.setting("train", "epochs")
-    return bool(tokens >= min(_ENOUGH_TOKENS, _ENOUGH_TOKENS_A_WORD * metrics["words"]))
+    if metrics["held_out"] is None:  # the model is computed directly
+        return True
+    enough = min(_ENOUGH_TOKENS, _ENOUGH_TOKENS_A_WORD * metrics["words"])
+    return bool(tokens_trained(version) >= enough)
 
 
 def check_learned(version: Version, metrics: Metrics) -> list[Check]:
     """Return the failure, if the model is no better than zeros or than word frequencies."""
-    examples, loss = metrics.get("held_out.examples", 0), metrics.get("held_out.loss")
+    examples = metrics.get("held_out.examples", 0)
+    loss = metrics.get("held_out.loss")
     untrained = metrics.get("held_out.untrained_loss")
-    if examples < _FEWEST_HELD_OUT or loss is None or untrained is None:
+    if examples < _FEW_EXAMPLES or loss is None or untrained is None:
         return []
+    if examples < _ENOUGH_EXAMPLES:
+        # With so few, only a model that is plainly useless by both measures is refused.
+        has_gain = (metrics.get("held_out.gain") or 0) > (metrics.get("held_out.gain_noise") or 0)
+        if has_gain or loss < _PLAINLY_WORSE * untrained:
+            return []
     if loss >= (limit := (1 - _LEAST_GAIN_OVER_UNTRAINED) * untrained):
         finding = (
             f"found {show_number(loss)}, with {show_number(untrained)} untrained: the model "
-            "learned nothing, or overfits; check train.learning_rate and train.epochs"
+            "learned nothing, or overfits; check the data, train.learning_rate and train.epochs"
         )
         rule = "held_out.loss < the untrained loss"
         return [Check(rule=rule, passed=False, finding=finding, value=loss, limit=limit)]
@@ -106,7 +121,7 @@ def check_learned(version: Version, metrics: Metrics) -> list[Check]:
     return [Check(rule=rule, passed=False, finding=finding, value=gain, limit=limit)]
 
 
-def check_withdrawn(version: Version, defaults: Metrics, pointer: Current) -> list[Check]:
+def check_withdrawn(version: Version, defaults: Mapping[str, Any], pointer: Current) -> list[Check]:
     """`defaults` has the default of each setting that the trained model depends on."""
     versions = version.folder.parent
     own, recipes = Recipe.of_version(version.folder), withdrawn_recipes(versions.parent, pointer)

@@ -6,6 +6,7 @@ The stages of other settings and of other inputs are kept: an experiment may ret
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from wordkiln.addresses import parse_remote
 from wordkiln.storage.layout import FINGERPRINT, WORK
@@ -82,10 +83,12 @@ def _data_of(manifest: Manifest) -> tuple[object, ...]:
 
 
 def _exists(path: str) -> bool:
+    """A file counts as gone only below a folder that holds others, unlike an unmounted share."""
     try:
         os.stat(path)
     except FileNotFoundError:
-        return False
+        above = next(folder for folder in Path(path).parents if os.path.exists(folder))
+        return not os.access(above, os.R_OK) or not any(above.iterdir())
     except OSError:  # it lies in an archive, or cannot be looked up now
         return True
     return True

@@ -1,17 +1,23 @@
 """Tells a retraining from an experiment, and holds the rules that a retraining meets by default.
 
-A retraining repeats the current version's run on data that has changed. Its result should resemble
-that version. After a change of the settings or of the input, it need not.
+A retraining repeats the run of a published version on data that has changed. Its result should
+resemble that version. After a change of the settings or of the input, it need not.
 """
 
-from collections.abc import Mapping
+import logging
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from wordkiln.addresses import parse_remote
 from wordkiln.config.gate_rules import Rule
-from wordkiln.registry.gates import Check, Metrics, has_trained_enough, show_number
-from wordkiln.registry.versions import Version
+from wordkiln.registry.gates import Check, Metrics, has_trained_enough, show_number, tokens_trained
+from wordkiln.registry.publications import Current
+from wordkiln.registry.versions import Version, read_version
 from wordkiln.registry.withdrawals import Recipe
 from wordkiln.storage.manifest import is_same_input
+
+log = logging.getLogger(__name__)
 
 # These change how a model is reached, but not what it should look like.
 _ROUTINE_SETTINGS = (
@@ -23,59 +29,107 @@ _ROUTINE_SETTINGS = (
     "train.warm_start",
     "train.warm_epochs",
 )
+_VERSIONS_SEARCHED = 20
 
 SIZE_RULE = Rule.parse("tokens >= current * 0.5")
 _WORDS_RULE = Rule.parse("change.token_coverage >= 0.7")
 _DIRECTION_RULE = Rule.parse("change.cosine >= 0.5")
 _LARGE_CORPUS = 10_000_000  # tokens
+_SOME_TRAINING = 1_000_000  # tokens times epochs
 _CLEAR_GAIN = 0.05
 _SHARE_OF_GAIN = 0.5
-_FEWEST_HELD_OUT = 1000  # tokens; the gain on a few lines depends on which lines they are
+_FEWEST_HELD_OUT_TOKENS = 1000  # the gain on a few lines depends on which lines they are
 _SHARE_OF_SCORE = 0.75
 
 
-def is_retraining(new: Version, current: Version, defaults: Metrics) -> bool:
-    """`defaults` has the default of each setting that the trained model depends on."""
-    after, before = Recipe.of_version(new.folder), Recipe.of_version(current.folder)
-    if not after or not before or not is_same_input(new.input, current.input):
-        return False
+def version_retrained(
+    new: Version, pointer: Current, defaults: Mapping[str, Any]
+) -> Version | None:
+    """Find the newest published version with this run's input and settings, if its text differs.
+
+    That is the current version, unless an experiment was published after it. `defaults` has the
+    default of each setting that the trained model depends on.
+    """
     defining = {name: value for name, value in defaults.items() if name not in _ROUTINE_SETTINGS}
-    return after.has_settings_of(before, defining) and not after.has_data_of(before)
+    recipe = Recipe.of_version(new.folder)
+    for name in [pointer.version, *pointer.earlier][:_VERSIONS_SEARCHED]:
+        folder = new.folder.parent / name
+        published, earlier = read_version(folder), Recipe.of_version(folder)
+        if not (recipe and published and earlier):
+            continue
+        if recipe.has_settings_of(earlier, defining) and _continues(new.input, published.input):
+            return None if recipe.has_data_of(earlier) else published
+    log.info("gate: no published version has this input and these settings, so none is compared")
+    return None
 
 
-def change_rules(new: Version, current: Version) -> list[Rule]:
+def _continues(addresses: Sequence[str], earlier: Sequence[str]) -> bool:
+    """Whether this is the earlier input, or a new list of the files in its folders.
+
+    A program may list a folder itself. It then leaves out only the files that are gone.
+    """
+    if is_same_input(addresses, earlier):
+        return True
+    if len(earlier) < 2 or set(earlier).isdisjoint(addresses):
+        return False
+    folders = set(map(os.path.dirname, earlier))
+    left_out = set(earlier).difference(addresses)
+    is_any_still_there = any(parse_remote(path) or os.path.exists(path) for path in left_out)
+    return not is_any_still_there and folders.issuperset(map(os.path.dirname, addresses))
+
+
+def change_rules(new: Version, earlier: Version) -> list[Rule]:
     """The rules that compare the vectors of the two versions."""
     rules = [_WORDS_RULE]
-    if overlap := _least_overlap(new, current):
+    gain_before, noise_before = _gain(earlier)
+    gain, noise = _gain(new)
+    if gain_before and gain - noise > 2 * (gain_before + noise_before):
+        return rules  # a far better model should differ
+    if overlap := _least_overlap(new, earlier):
         rules.append(Rule.parse(f"change.overlap >= {overlap}"))
     alignment = new.export_metrics.get("alignment") or {}
-    if has_trained_enough(current) and alignment.get("to") == current.folder.name:
+    if has_trained_enough(earlier) and alignment.get("to") == earlier.folder.name:
         rules.append(_DIRECTION_RULE)
     return rules
 
 
-def _least_overlap(new: Version, current: Version) -> float | None:
+def _least_overlap(new: Version, earlier: Version) -> float | None:
     """The better a model is trained, the less its neighbours depend on chance."""
-    is_warm = new.lineage.stages["train"].basis == current.folder.name
-    if is_warm and current.manifest.account.tokens.read >= _LARGE_CORPUS:
+    is_warm = new.lineage.stages["train"].basis == earlier.folder.name
+    if is_warm and earlier.manifest.account.tokens.read >= _LARGE_CORPUS:
         return 0.55
-    if has_trained_enough(current):
-        return 0.2
-    held_out = current.export_metrics.get("held_out") or {}
-    gain = held_out.get("gain")
-    return 0.05 if gain and gain - held_out["gain_noise"] >= _CLEAR_GAIN else None
+    if has_trained_enough(earlier):
+        return 0.1
+    gain, noise = _gain(earlier)
+    has_learned = gain - noise >= _CLEAR_GAIN or tokens_trained(earlier) >= _SOME_TRAINING
+    return 0.05 if has_learned else None
 
 
-def check_gain(new: Metrics, old: Metrics) -> dict[str, Check]:
+def _gain(version: Version) -> tuple[float, float]:
+    """Return the held-out gain and its noise. Both are 0 if they were not measured."""
+    held_out = version.export_metrics.get("held_out") or {}
+    return held_out.get("gain") or 0.0, held_out.get("gain_noise") or 0.0
+
+
+def check_gain(new: Metrics, old: Metrics) -> Check:
     """Text that lost its order leaves a model less to learn. Noise counts in its favour."""
-    gain, current = new.get("held_out.gain"), old.get("held_out.gain")
+    metric = "held_out.gain"
+    gain, current = new.get(metric), old.get(metric)
     if gain is None or current is None:
-        return {}
-    assured = current - old["held_out.gain_noise"]
-    if assured <= 0 or min(new["held_out.total"], old["held_out.total"]) < _FEWEST_HELD_OUT:
-        return {}
-    limit = _SHARE_OF_GAIN * assured - new["held_out.gain_noise"]
-    return {"held_out.gain": _share_check("held_out.gain", _SHARE_OF_GAIN, gain, current, limit)}
+        reason = "a version has no value"
+    elif min(new["held_out.total"], old["held_out.total"]) < _FEWEST_HELD_OUT_TOKENS:
+        reason = "too little text is held out"
+    elif (assured := current - old["held_out.gain_noise"]) <= 0:
+        reason = "the earlier gain is within its noise"
+    else:
+        limit = _SHARE_OF_GAIN * assured - new["held_out.gain_noise"]
+        return _share_check(metric, _SHARE_OF_GAIN, gain, current, limit)
+    return Check(rule=f"{metric} >= current * {_SHARE_OF_GAIN}", passed=None, finding=reason)
+
+
+def replaces_default(rule: Rule) -> bool:
+    """Only a rule of the same form does, so that adding `tokens >= 1000` loses no protection."""
+    return rule.is_relative and rule.comparison in (">=", "≥", ">")
 
 
 def check_scores(differences: Mapping[str, Any]) -> dict[str, Check]:
@@ -94,10 +148,8 @@ def check_scores(differences: Mapping[str, Any]) -> dict[str, Check]:
 
 
 def _share_check(metric: str, share: float, value: float, current: float, limit: float) -> Check:
-    return Check(
-        rule=f"{metric} >= current * {share} - noise",
-        passed=value >= limit,
-        finding=f"found {show_number(value)}, with {show_number(current)} in the current version",
-        value=value,
-        limit=limit,
-    )
+    finding = f"found {show_number(value)}, with {show_number(current)} in the current version"
+    if limit <= value < share * current:
+        finding += ", which is within the noise"
+    rule = f"{metric} >= current * {share}"
+    return Check(rule=rule, passed=value >= limit, finding=finding, value=value, limit=limit)

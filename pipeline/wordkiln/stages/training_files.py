@@ -123,11 +123,17 @@ def _copies_of(tests: Sequence[StoredFile], files: Sequence[StoredFile]) -> set[
         with file.reporting_read_errors():
             return file.real_path == test.real_path or checksum(file) == checksum(test)
 
+    names = {_without_compression(test.location) for test in tests}
     return {
         file
         for file in files
-        if any(is_same(file.location, test) for test in by_size.get(file.size, ()))
+        if (names and _without_compression(file.location) in names)
+        or any(is_same(file.location, test) for test in by_size.get(file.size, ()))
     }
+
+
+def _without_compression(file: Location) -> str:
+    return file.real_path.rpartition(".")[0] if file.codec else file.real_path
 
 
 def _is_settings_file(file: StoredFile) -> bool:

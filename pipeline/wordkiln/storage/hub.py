@@ -55,7 +55,7 @@ def hub_model(model: Address) -> HubModel | None:
 def hub_advice(model: Address) -> str:
     """Say how to name a missing path as a model on the hub, if it could be one."""
     if isinstance(model, str) and _NAME.fullmatch(model):
-        return f"for a model on the Hugging Face hub, write {_PREFIX}{model}"
+        return f"for a model on the Hugging Face hub, write {_PREFIX}OWNER/MODEL"
     return ""
 
 

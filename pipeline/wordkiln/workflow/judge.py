@@ -16,7 +16,7 @@ from wordkiln.registry import retraining
 from wordkiln.registry.gates import Check, GateResult, check_learned, check_rule, check_withdrawn
 from wordkiln.registry.loading import open_plain
 from wordkiln.registry.publications import Current
-from wordkiln.registry.versions import Version, find_version, fingerprint_of, read_version
+from wordkiln.registry.versions import Version, find_version, fingerprint_of
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.workflow.evaluate import Evaluation, Scored
 from wordkiln.workflow.fingerprints import Targets
@@ -24,7 +24,8 @@ from wordkiln.workflow.fingerprints import Targets
 log = logging.getLogger(__name__)
 
 _OF_SETS = tuple(f"{kind}." for kind in KINDS)
-_LIMIT = "train.memory_mb"  # another limit does not make a withdrawn model acceptable
+# Other resources do not make a withdrawn model acceptable.
+_RESOURCES = ("train.memory_mb", "train.threads")
 _NEEDS_CURRENT = "the gates need the current version, so repeat its run or roll back"
 _WIDEST_ROTATED = 4096  # dimensions; the cost of `change.drift` grows with their cube
 
@@ -46,9 +47,11 @@ class Judge:
         defaults = self._model_defaults()
         if self.evaluation.settings.gates.refuse_withdrawn:
             result.checks.extend(check_withdrawn(self.version, defaults, pointer))
-        current = read_version(self.version.folder.parent / pointer.version)
-        if current and retraining.is_retraining(self.version, current, defaults):
-            return self._with_retraining_checks(result, scored, current)
+        if earlier := retraining.version_retrained(self.version, pointer, defaults):
+            if earlier.folder.name != pointer.version:
+                log.info("gate: compared with %s, which this run repeats", earlier.folder.name)
+                scored = scored._replace(comparison=None)  # it is with the current version
+            return self._with_retraining_checks(result, scored, earlier)
         return result
 
     def _apply_rules(self, scored: Scored, pointer: Current | None) -> GateResult:
@@ -73,25 +76,30 @@ class Judge:
         return result
 
     def _with_retraining_checks(
-        self, result: GateResult, scored: Scored, current: Version
+        self, result: GateResult, scored: Scored, earlier: Version
     ) -> GateResult:
-        """A damaged current version does not block its replacement. Its manifest still counts."""
+        """A damaged version does not block its replacement. Its manifest still counts."""
         rules: Sequence[Rule] = [retraining.SIZE_RULE]
-        change, old = result.change, flatten(current.export_metrics)
+        change = result.change if result.against == earlier.folder.name else {}
+        old = flatten(earlier.export_metrics)
         try:
-            old = old or flatten(current.metrics)  # format 1 has them only there
-            change = change or self._change_from(current)
-            rules = [*rules, *retraining.change_rules(self.version, current)]
+            old = old or flatten(earlier.metrics)  # format 1 has them only there
+            change = change or self._change_from(earlier)
+            rules = [*rules, *retraining.change_rules(self.version, earlier)]
         except InputError as error:
             log.warning("gate: the vectors cannot be compared: %s", error.cause)
         new = flatten(scored.metrics | {"change": change})
         checks = {rule.metric: check_rule(rule, new, old) for rule in rules}
-        checks |= retraining.check_gain(new, old)
+        if scored.metrics["held_out"]:
+            checks["held_out.gain"] = retraining.check_gain(new, old)
         if scored.comparison:
             checks |= retraining.check_scores(scored.comparison.differences)
-        replaced = {rule.metric for rule in self.evaluation.rules}
-        added = [check for metric, check in checks.items() if metric not in replaced]
-        return GateResult(against=current.folder.name, change=change, checks=result.checks + added)
+        for rule in filter(retraining.replaces_default, self.evaluation.rules):
+            checks.pop(rule.metric, None)
+        result.checks.extend(checks.values())
+        if result.against in (None, earlier.folder.name):
+            return GateResult(against=earlier.folder.name, change=change, checks=result.checks)
+        return result
 
     def _change_from(self, current: Version) -> dict[str, float | None]:
         wants_drift = any(rule.metric == "change.drift" for rule in self.evaluation.rules)
@@ -114,7 +122,9 @@ class Judge:
         fitted = (each for each in self.targets.values() if not each.stage.makes_version)
         names = (name for each in fitted for name in each.identity["settings"])
         choices = ("pairs.stored", "phrases.enabled", "substitution.pairs")
-        return build_settings({}).select(*choices, *(n for n in names if n != _LIMIT))
+        return build_settings({}).select(
+            *choices, *(name for name in names if name not in _RESOURCES)
+        )
 
 
 def _change(new: Version, current: Version, wants_drift: bool) -> dict[str, float | None]:
