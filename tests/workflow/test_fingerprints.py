@@ -4,13 +4,19 @@ import pytest
 
 import wordkiln
 from stage_cases import REACHING, contents, small_settings
-from wordkiln.config.settings import Settings
+from wordkiln.config.loading import setting_names
+from wordkiln.corpus.stages.phrases import PHRASES
+from wordkiln.corpus.stages.substitution import SUBSTITUTION
 from wordkiln.families import MODELS
-from wordkiln.workflow.configuration import build_settings
-from wordkiln.workflow.fingerprints import survey
+from wordkiln.training.model import model_class
+from wordkiln.workflow.configuration import build_settings, require_effect, without_foreign_keys
+from wordkiln.workflow.export import EXPORT
+from wordkiln.workflow.fingerprints import survey, upstream
 from wordkiln.workflow.stages import all_stages
 
-EVERY_SETTING = set(build_settings({}).select(*Settings.model_fields))
+EVERY_SETTING = {
+    name for kind in MODELS for name in setting_names(model_class(kind).settings_class)
+}
 OTHER_VALUES = {
     **{"input.table": "other", "input.version": "2", "input.format": "tsv"},
     **{"input.document": "file", "input.encoding": "utf-16", "input.undecodable": "replace"},
@@ -22,7 +28,7 @@ OTHER_VALUES = {
     **{"output.keep_versions": 1, "output.wait_minutes": 1, "run.stall_minutes": 20},
     **{"tokenize.kind": "whitespace", "tokenize.lowercase": False, "tokenize.pattern": r"\w\w"},
     **{"tokenize.sentences": True, "tokenize.stop_words": "english"},
-    **{"tokenize.markup": True, "tokenize.rules": 1, "evaluation.columns": "rated=1,2,3"},
+    **{"tokenize.markup": True, "evaluation.columns": "rated=1,2,3"},
     **{"phrases.enabled": True, "phrases.passes": 1, "phrases.scoring": "npmi"},
     **{"phrases.threshold": 0.9, "phrases.min_count": 4},
     **{"vocabulary.min_count": 2, "vocabulary.max_size": 50, "vocabulary.held_out": 0.3},
@@ -72,11 +78,13 @@ CASES |= {f"export of {kind}": ("export", {"model.kind": kind}) for kind in MODE
 def test_a_stage_gives_the_same_bytes_whenever_its_fingerprint_is_the_same(
     run, tmp_path, stage, own
 ):
+    declared = all_stages()[stage]
+
     def fingerprint(values):
         try:
-            return survey(all_stages()[stage], build_settings(values))[
-                all_stages()[stage]
-            ].fingerprint
+            settings = build_settings(without_foreign_keys(values))
+            require_effect(settings, declared)
+            return survey(declared, settings)[declared].fingerprint
         except wordkiln.InputError:  # these values do not go together
             return None
 
@@ -94,26 +102,24 @@ def test_a_stage_gives_the_same_bytes_whenever_its_fingerprint_is_the_same(
     assert contents(first) == contents(second)
 
 
-def test_that_test_has_another_value_for_every_setting():
+def test_every_setting_has_another_value_to_try():
     assert set(OTHER_VALUES) | PLACES == EVERY_SETTING
-    usual = build_settings({}).select(*OTHER_VALUES)
+    usual = {}
+    for kind in reversed(MODELS):
+        usual |= build_settings({"model.kind": kind}).select(*OTHER_VALUES)
     assert [key for key, value in OTHER_VALUES.items() if value == usual[key]] == []
 
 
 def test_every_setting_is_in_some_fingerprint():
-    """Also those that act only on tables or on a warm start, which the runs above do not have."""
+    """That includes the settings that act only on tables or on a warm start."""
     kinds = [build_settings({"model.kind": kind, "train.memory_mb": 999}) for kind in MODELS]
-    covered = {
-        name for stage in all_stages().values() for kind in kinds for name in stage.select(kind)
-    }
+    covered = set()
+    for settings in kinds:
+        stages = [*upstream(EXPORT, settings), *model_class(settings.model.kind).stages]
+        for stage in [*stages, SUBSTITUTION, PHRASES]:
+            covered.update(stage.select(settings))
     # These act through the list of source files, and the stages that are read.
     indirect = {"input.paths", "pairs.stored", "phrases.enabled"}
     limits = {"cooccurrence.memory_mb", "run.stall_minutes", "run.engine", "run.lone_words"}
     publishing = set(build_settings({}).select("gates", "evaluation", "output"))
     assert EVERY_SETTING - covered == indirect | limits | publishing
-
-
-@pytest.mark.parametrize("kind", ["distilled", "contrastive"])
-def test_a_window_has_no_effect_on_a_table_for_texts(kind):
-    usual = build_settings({"model.kind": kind})
-    assert build_settings({"model.kind": kind, "model.window": 7}).sections() == usual.sections()

@@ -170,7 +170,7 @@ def test_a_schedule_does_not_undo_a_rollback(run, command, output):
     assert run("export", weekly | {"train.seed": 3}).folder.name == current(output)
 
 
-def test_nor_two_rollbacks_after_which_it_would_start_from_another_version(run, command, output):
+def test_a_schedule_does_not_undo_two_rollbacks(run, command, output):
     weekly = read_file(str(RETRAIN)) | {"gates.require": []}
     for seed in (1, 2, 3):
         run("export", weekly | {"train.seed": seed})

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import shutil
 import threading
 from contextlib import contextmanager
@@ -107,7 +108,8 @@ def place(request, output, monkeypatch):
     monkeypatch.setattr("wordkiln.storage.checksums._CLOCK_TICK_NS", -(10**9))
     if request.param == "bucket":
         return Bucket(request.getfixturevalue("store"))
-    # Starting threads is slow, and there are hundreds of trials. The engines' contract covers them.
+    # Flushes and new threads are slow, and there are hundreds of trials. Other tests cover them.
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     monkeypatch.setattr(LocalEngine, "map", lambda _, task, items, *a, **k: [*map(task, items)])
     return Disk(output, monkeypatch)
 

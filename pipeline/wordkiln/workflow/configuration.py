@@ -17,7 +17,7 @@ from wordkiln.corpus.word_lists import with_pairs_of_files, word_files_in
 from wordkiln.errors import InputError
 from wordkiln.families import MODELS
 from wordkiln.training.model import Model, TrainedModel, model_class
-from wordkiln.workflow.base_defaults import base_defaults
+from wordkiln.workflow.base_models import base_defaults
 
 
 def build_settings(values: Mapping[str, Any]) -> Settings:

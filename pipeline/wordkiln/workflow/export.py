@@ -69,12 +69,12 @@ def _export(job: Job) -> Outcome:
         attempts = files.write(job.engine, with_weights=fitter_for(job.settings).warm_starts)
         attempts.append((staged, write_document_vectors(fitted, staged, job.engine)))
         job.lease.confirm()
-        for folder, own in attempts:
-            commit_parts(folder, job.folder, own)
-    parts = [part for _, own in attempts for part in own]
+        for folder, written in attempts:
+            commit_parts(folder, job.folder, written)
+    parts = [part for _, written in attempts for part in written]
     job.lineage.write(job.folder)
     write_json(job.folder / METRICS, metrics)
-    settings = {name: each for name, each in job.settings.sections().items() if name != "output"}
+    settings = {name: keys for name, keys in job.settings.sections().items() if name != "output"}
     write_json(job.folder / SETTINGS, settings)
     parts += [Part.checksummed(job.folder, name) for name in (Lineage.file_name, SETTINGS)]
     parts.append(Part.written(job.folder, METRICS))
@@ -118,20 +118,20 @@ def _align(fitted: FittedModel, base_model: Pinned) -> tuple[FittedModel, dict[s
     """Rotate the model onto the base model's vectors."""
     model, base = fitted.model, base_model.open_plain()
     record = WordVectors(model.vocabulary.word_list, fitted.word_rows())
-    own, theirs = shared_rows(record, base, ANCHORS)
+    rows, base_rows = shared_rows(record, base, ANCHORS)
     if not model.estimated_tables[0].vectors_at:
         reason = f"each dimension of {model.settings.kind} stands for a word"
     elif base.dim != exported_width(model, fitted.settings.export):
         reason = f"it has {base.dim} dimensions"
-    elif not len(own):
+    elif not len(rows):
         reason = "it has no word in common"
     else:
-        anchors, targets = np.sort(own).astype(np.int32), base.vectors[theirs[np.argsort(own)]]
+        anchors, targets = np.sort(rows).astype(np.int32), base.vectors[base_rows[np.argsort(rows)]]
         aligned = fitted.post_processed(
             best_rotation(fitted.vectors_of(anchors), targets, model.dim)
         )
         cosine = mean_cosine(aligned.vectors_of(anchors), targets)
-        return aligned, {"to": base_model.location.name, "words": len(own), "cosine": cosine}
+        return aligned, {"to": base_model.location.name, "words": len(rows), "cosine": cosine}
     log.warning("export: not aligned to %s: %s", base_model.location, reason)
     return fitted, None
 

@@ -80,16 +80,27 @@ def forecast(settings: Settings) -> Forecast:
     examples = targets[examples_stage(settings)].artifact
     needs = footprint_of(model, settings, _replicas(settings, targets[TRAIN], output), examples)
     sizes = Sizes(settings, vocabulary, tokens, needs.tables, needs.checkpoints, needs.version)
-    steps = [
-        Step(stage.name, each.runs, _why(each, output), round(stage.disk(sizes)) * each.runs)
-        for stage, each in targets.items()
-    ]
+    steps = []
+    for stage, target in targets.items():
+        disk_bytes = round(stage.disk(sizes)) if target.runs else 0
+        steps.append(Step(stage.name, target.runs, _why(target, output), disk_bytes))
     made = targets[EXPORT].artifact
     if made and not evaluation.is_recorded_in(Version(made.folder, made.manifest)):
         steps.append(Step("evaluate", True, "the scores or the report are out of date", 0))
-    figures = (needs.replicas, needs.replica, needs.task, needs.round_traffic, output.free_bytes())
-    rounds = (needs.rounds, needs.working_rows, sum(each.rows for each in model.estimated_tables))
-    return Forecast(steps, tokens, len(vocabulary), counted, *figures, *rounds)
+    return Forecast(
+        steps=steps,
+        tokens=tokens,
+        words=len(vocabulary),
+        counted=counted,
+        replicas=needs.replicas,
+        replica_bytes=needs.replica,
+        task_bytes=needs.task,
+        round_bytes=needs.round_traffic,
+        free_bytes=output.free_bytes(),
+        rounds=needs.rounds,
+        working_set_rows=needs.working_rows,
+        model_rows=sum(table.rows for table in model.estimated_tables),
+    )
 
 
 def _why(target: Target, output: Location) -> str:
@@ -114,8 +125,8 @@ def _last_result(target: Target, output: Location) -> Manifest | None:
         current = output / VERSIONS / pointer.version
         lineage = Lineage.read(current)
         if record := lineage.stages.get(target.stage.name) if lineage else None:
-            own = current if target.stage.makes_version else folder / record.fingerprint
-            if manifest := Manifest.read(own):
+            result = current if target.stage.makes_version else folder / record.fingerprint
+            if manifest := Manifest.read(result):
                 return manifest
     return next((artifact.manifest for artifact in newest_artifacts(folder, 1)), None)
 
@@ -162,10 +173,10 @@ def _vocabulary(settings: Settings, targets: Targets, output: Location) -> tuple
     last = _last_result(targets[VOCABULARY], output)
     # A result of an earlier revision may lack fields.
     if last and last.revision == VOCABULARY.revision:
-        found = VocabularyResult.of(last)
-        if found.words != last.settings["vocabulary.max_size"]:
-            frequent = found.tokens / last.settings["vocabulary.min_count"]
-            factor = found.words / frequent**_HEAPS_POWER
+        earlier = VocabularyResult.of(last)
+        if earlier.words != last.settings["vocabulary.max_size"]:
+            frequent = earlier.tokens / last.settings["vocabulary.min_count"]
+            factor = earlier.words / frequent**_HEAPS_POWER
     size = min(factor * (tokens / min_count) ** _HEAPS_POWER, tokens / min_count)
     if settings.tokenize.kind == "wordpiece":
         size = _BERT_TOKENS if settings.tokenizer_model else settings.tokenize.pieces

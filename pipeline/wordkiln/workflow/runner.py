@@ -3,11 +3,13 @@
 import logging
 import sys
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
 from wordkiln.config.settings import Settings
-from wordkiln.corpus.stage import Artifacts, Job, Stage
+from wordkiln.corpus.stage import Artifacts, Job, Outcome, Stage
 from wordkiln.engines.base import Engine
 from wordkiln.engines.preflight import require_same_view
 from wordkiln.errors import WordkilnError
@@ -23,6 +25,7 @@ from wordkiln.training.stage import TRAIN
 from wordkiln.vectors.versions.version import Lineage, StageRecord, Version
 from wordkiln.workflow.configuration import build_settings, require_effect
 from wordkiln.workflow.evaluate import Evaluation
+from wordkiln.workflow.export import EXPORT
 from wordkiln.workflow.fingerprints import (
     Target,
     Targets,
@@ -44,89 +47,135 @@ _TRIES = 5
 
 def run(stage_name: str, settings: Settings, engine: Engine) -> Artifact:
     """Bring a stage up to date. A version then goes to the gates, even if it already existed."""
-    return _run(stage_name, settings, engine)[0]
+    artifact, _ = _run(all_stages()[stage_name], settings, engine)
+    return artifact
 
 
 def run_all(settings: Settings, engine: Engine) -> RunResult:
-    result = _run("export", settings, engine)[1]
+    """Bring every stage up to date, and publish the version if it passes the gates."""
+    _, result = _run(EXPORT, settings, engine)
     assert result
     return result
 
 
-def _run(stage_name: str, settings: Settings, engine: Engine) -> tuple[Artifact, RunResult | None]:
+def _run(stage: Stage, settings: Settings, engine: Engine) -> tuple[Artifact, RunResult | None]:
     settings = settings.with_table_version()
-    stage, output = all_stages()[stage_name], Registry.of(settings)
+    registry = Registry.of(settings)
+
     # Bad input is refused before anything is written, and before any wait.
     require_effect(settings, stage)
     evaluation = Evaluation(settings) if stage.makes_version else None
     files_behind(stage, settings)
-    with output.writing(60 * settings.output.wait_minutes) as lease:
-        checksums = Checksums(output.location)
-        for _ in range(_TRIES):
-            targets = survey(stage, settings, checksums)
-            try:
-                artifact = _build(targets, settings, engine, lease, checksums)[stage]
-                break
-            except DamagedError as error:
-                # Corruption shows only when a file is read. Deleting the file reruns its stage.
-                if not error.file.path.startswith(f"{output.location.path}/{WORK}/"):
-                    raise
-                lease.confirm()
-                error.file.remove()
-                last = error
-        else:
-            raise WordkilnError(f"{last}, as were others", "check the storage, and try again")
-        checksums.save()
+
+    with registry.writing(60 * settings.output.wait_minutes) as lease:
+        builder = _Builder(settings, registry, engine, lease, Checksums(registry.location))
+        targets, artifact = builder.build(stage)
         if not evaluation:
             return artifact, None
         version = Version(artifact.folder, artifact.manifest)
-        return artifact, Publisher(version, output, targets, evaluation, engine, lease).run()
+        return artifact, Publisher(version, registry, targets, evaluation, engine, lease).run()
 
 
-def _build(
-    targets: Targets, settings: Settings, engine: Engine, lease: Lease, checksums: Checksums
-) -> Artifacts:
-    output, artifacts = Registry.of(settings), dict[Stage, Artifact]()
-    if pending := [target for target in targets.values() if target.runs]:
-        engine.start(meanwhile=[partial(each.stage.warm_up, settings) for each in pending])
-        files = [file.location for each in pending for file in each.sources[:1]]
-        files += [each.base_model.location for each in pending if each.base_model]
-        require_same_view(engine, lease, output.location, files)
-        for target in pending:
-            target.stage.check(settings, engine)
-    for stage, target in targets.items():
-        if target.artifact:
-            log.info("%s: up to date, skipped", stage.name)
-            artifacts[stage] = target.artifact
-        elif target.runs:
-            if target.damaged:
-                log.warning("%s: %s is missing or damaged", stage.name, target.damaged)
-            if TRAIN in targets and targets[TRAIN].runs and TRAIN not in artifacts:
-                require_trainable(settings, artifacts, engine)
-            lease.confirm()
-            folder = target.work_folder(output.location)
-            if stage.makes_version:
-                folder = output.new_version(target.fingerprint)
-            inputs = {earlier: artifacts[earlier] for earlier in target.inputs}
-            origin = (target.sources, target.base_model, _lineage(settings, targets, artifacts))
-            job = Job(settings, folder, inputs, *origin, engine, lease, target.pretrained)
+@dataclass(frozen=True)
+class _Builder:
+    """Runs stages while it holds the output folder's lease."""
+
+    settings: Settings
+    registry: Registry
+    engine: Engine
+    lease: Lease
+    checksums: Checksums
+
+    def build(self, last: Stage) -> tuple[Targets, Artifact]:
+        """Run what is missing up to this stage, and again what turns out to be damaged."""
+        for _ in range(_TRIES):
+            targets = survey(last, self.settings, self.checksums)
             try:
-                artifacts[stage] = _execute(target, job, checksums)
-            except BaseException:
-                if stage.makes_version:  # other stages resume
-                    discard(folder)
-                raise
-    return artifacts
+                artifact = self._run_missing(targets)[last]
+            except DamagedError as error:
+                # Corruption shows only when a file is read. Deleting the file reruns its stage.
+                if not error.file.path.startswith(f"{self.registry.location.path}/{WORK}/"):
+                    raise
+                self.lease.confirm()
+                error.file.remove()
+                last_error = error
+            else:
+                self.checksums.save()
+                return targets, artifact
+        raise WordkilnError(f"{last_error}, as were others", "check the storage, and try again")
+
+    def _run_missing(self, targets: Targets) -> Artifacts:
+        if pending := [target for target in targets.values() if target.runs]:
+            self._prepare(pending)
+        artifacts: dict[Stage, Artifact] = {}
+        for stage, target in targets.items():
+            if target.artifact:
+                log.info("%s: up to date, skipped", stage.name)
+                artifacts[stage] = target.artifact
+            elif target.runs:
+                if target.damaged:
+                    log.warning("%s: %s is missing or damaged", stage.name, target.damaged)
+                if TRAIN in targets and targets[TRAIN].runs and TRAIN not in artifacts:
+                    require_trainable(self.settings, artifacts, self.engine)
+                artifacts[stage] = self._run_stage(target, targets, artifacts)
+        return artifacts
+
+    def _prepare(self, pending: Sequence[Target]) -> None:
+        """Start the engine, and refuse now what would fail in a later stage."""
+        warm_ups = [partial(target.stage.warm_up, self.settings) for target in pending]
+        self.engine.start(meanwhile=warm_ups)
+        files = [target.sources[0].location for target in pending if target.sources]
+        files += [target.base_model.location for target in pending if target.base_model]
+        require_same_view(self.engine, self.lease, self.registry.location, files)
+        for target in pending:
+            target.stage.check(self.settings, self.engine)
+
+    def _run_stage(self, target: Target, targets: Targets, artifacts: Artifacts) -> Artifact:
+        self.lease.confirm()
+        if target.stage.makes_version:
+            folder = self.registry.new_version(target.fingerprint)
+        else:
+            folder = target.work_folder(self.registry.location)
+        job = Job(
+            settings=self.settings,
+            folder=folder,
+            inputs={read: artifacts[read] for read in target.inputs},
+            sources=target.sources,
+            base_model=target.base_model,
+            lineage=_lineage(self.settings, targets, artifacts),
+            engine=self.engine,
+            lease=self.lease,
+            pretrained=target.pretrained,
+        )
+        try:
+            started = time.monotonic()
+            outcome = target.stage.run(job)
+            self._require_unchanged(target)
+            return _commit(target, job, outcome, seconds=time.monotonic() - started)
+        except BaseException:
+            if target.stage.makes_version:  # other stages resume
+                discard(folder)
+            raise
+
+    def _require_unchanged(self, target: Target) -> None:
+        """A result is stored under what its files held before it read them."""
+        if target.sources:
+            self.checksums.require_unchanged(target.sources)
+            self.checksums.save()
+        if target.base_model:
+            target.base_model.require_unchanged()
 
 
 def _lineage(settings: Settings, targets: Targets, artifacts: Artifacts) -> Lineage:
+    """Record what the run is made from, with the figures of the stages that are finished."""
     stages = {}
     for stage, target in targets.items():
         record = StageRecord(fingerprint=target.fingerprint, basis=target.identity["basis"])
         record.pretrained = str(target.pretrained) if target.pretrained else None
         if artifact := artifacts.get(stage):
-            record.counts, record.seconds = artifact.manifest.counts, artifact.manifest.seconds
-            record.losses = [each.loss for each in FitResult.of(artifact.manifest).history]
+            record.counts = artifact.manifest.counts
+            record.seconds = artifact.manifest.seconds
+            record.losses = [entry.loss for entry in FitResult.of(artifact.manifest).history]
         stages[stage.name] = record
     files = [file for target in targets.values() for file in target.sources]
     usual = build_settings({"model.kind": settings.model.kind}).select("model")
@@ -140,20 +189,14 @@ def _lineage(settings: Settings, targets: Targets, artifacts: Artifacts) -> Line
     )
 
 
-def _execute(target: Target, job: Job, checksums: Checksums) -> Artifact:
-    started = time.monotonic()
-    outcome = target.stage.run(job)
-    if target.sources:
-        checksums.require_unchanged(target.sources)
-        checksums.save()
-    if target.base_model:
-        target.base_model.require_unchanged()
+def _commit(target: Target, job: Job, outcome: Outcome, seconds: float) -> Artifact:
+    """Delete the files of lost attempts, and write the manifest that finishes the stage."""
     manifest = Manifest(
         fingerprint=target.fingerprint,
         finished=datetime.now(UTC),
-        seconds=round(time.monotonic() - started, 3),
+        seconds=round(seconds, 3),
         libraries={
-            name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules
+            name: sys.modules[name].__version__ for name in _LIBRARIES if sys.modules.get(name)
         },
         account=outcome.statistics,
         parts=outcome.parts,

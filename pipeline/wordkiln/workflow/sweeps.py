@@ -41,8 +41,8 @@ MOST_TRIALS = 1000
 
 def engine_settings(values: Mapping[str, Any]) -> Settings:
     """The other values may be valid only together with a point of the grid."""
-    own = ("run.", "input.table", "train.replicas", "train.threads")
-    return build_settings({name: values[name] for name in values if name.startswith(own)})
+    prefixes = ("run.", "input.table", "train.replicas", "train.threads")
+    return build_settings({name: values[name] for name in values if name.startswith(prefixes)})
 
 
 def sweep(
@@ -53,7 +53,7 @@ def sweep(
         raise InputError(f"the grid has {size:,} points, and a sweep takes {MOST_TRIALS:,}")
     if "run.engine" in grid:
         raise InputError("a sweep runs on one engine", "take run.engine out of the grid")
-    points = [dict(zip(grid, each, strict=True)) for each in product(*grid.values())]
+    points = [dict(zip(grid, point, strict=True)) for point in product(*grid.values())]
     trials = _trial_settings(values, points)
     first = trials[0]
     metric = metric or Suite.read(first.evaluation, first.input).default_metric()
@@ -63,7 +63,7 @@ def sweep(
             "set a development set, such as evaluation.similarity, or give the metric "
             "held_out.loss if the grid leaves the model's own settings alone",
         )
-    for settings in {(each.model.kind, each.evaluation): each for each in trials}.values():
+    for settings in {(trial.model.kind, trial.evaluation): trial for trial in trials}.values():
         require_metric(metric, Evaluation(settings).metric_names, "--metric")
 
     results: list[dict[str, Any]] = []
@@ -85,7 +85,7 @@ def sweep(
         if metric.startswith("held_out.") and trial["metrics"]:
             held_out_tasks.append(held_out_task(metric, trial["metrics"]["held_out"], settings))
             require_one_task(metric, held_out_tasks)
-    if last_error and not any(each["metrics"] for each in results):
+    if last_error and not any(result["metrics"] for result in results):
         raise last_error
     return metric, best_first(results, metric)
 

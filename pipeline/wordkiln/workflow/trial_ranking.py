@@ -20,7 +20,7 @@ _LOWER_IS_BETTER = ("loss", "perplexity", "zero_vectors", "effect_size", *KINDS[
 _SKIP_UNANSWERED = ("similarity.", "analogies.", "synonyms.", "sentences.", "sequences.")
 _COUNT_UNANSWERED = ("coverage", ".recall_overall")
 # An unanswered item has no neutral value here, so the trials that answer most come first.
-_OF_BIAS = ("weat.", "bias.")
+_BIAS_METRICS = ("weat.", "bias.")
 
 
 def overall_score(metric: str, score: float | None, coverage: float | None) -> float | None:
@@ -34,7 +34,7 @@ def best_first(trials: Sequence[Trial], metric: str) -> list[Trial]:
     def cost(trial: Trial) -> tuple[float, float]:
         if (score := trial["overall"]) is None:
             return inf, inf
-        unanswered = 1 - trial["coverage"] if metric.startswith(_OF_BIAS) else 0
+        unanswered = 1 - trial["coverage"] if metric.startswith(_BIAS_METRICS) else 0
         return unanswered, abs(score) if metric.endswith(_LOWER_IS_BETTER) else -score
 
     return sorted(trials, key=cost)

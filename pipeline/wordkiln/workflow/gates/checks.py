@@ -18,7 +18,7 @@ _LEAST_GAIN_OVER_UNTRAINED = 1e-3
 _LEAST_GAIN_OVER_SHUFFLED = 0.02
 # Training learns frequencies first. On intact text, it has learned more after this many tokens.
 _ENOUGH_TOKENS, _ENOUGH_TOKENS_A_WORD = 2_500_000, 500
-_OF_ALL_ITEMS = (".coverage", ".recall_overall")  # these count the unanswered items too
+_COUNT_UNANSWERED = (".coverage", ".recall_overall")  # these count the unanswered items too
 
 
 def check_rule(rule: Rule, new: Metrics, old: Metrics, shared: Sequence[Metrics] = ()) -> Check:
@@ -33,14 +33,14 @@ def check_rule(rule: Rule, new: Metrics, old: Metrics, shared: Sequence[Metrics]
         return Check(rule=rule.text, passed=None, finding="the current version has no value")
     details = ""
     if rule.factor is not None:
-        own = current, value
-        if shared and rule.metric in shared[0] and not rule.metric.endswith(_OF_ALL_ITEMS):
-            current, value = (each[rule.metric] for each in shared)
+        on_all_items = current, value
+        if shared and rule.metric in shared[0] and not rule.metric.endswith(_COUNT_UNANSWERED):
+            current, value = (scores[rule.metric] for scores in shared)
         if current is None or value is None:
             finding = "the two versions answer too few of the same items"
             return Check(rule=rule.text, passed=False, finding=finding)
         details = f", with {show_number(current)} in the current version"
-        details += "" if (current, value) == own else ", on the items that both can answer"
+        details += "" if (current, value) == on_all_items else ", on the items that both can answer"
     limit = cast(float, rule.bound(current))
     passed, finding = rule.allows(value, limit), f"found {show_number(value)}{details}"
     return Check(rule=rule.text, passed=passed, finding=finding, value=value, limit=limit)
@@ -95,14 +95,14 @@ def check_learned(version: Version, metrics: Metrics) -> list[Check]:
 def check_withdrawn(version: Version, defaults: Mapping[str, Any], pointer: Current) -> list[Check]:
     """`defaults` has the default of each setting that the trained model depends on."""
     versions = version.folder.parent
-    own, recipes = Recipe.of_version(version.folder), withdrawn_recipes(versions.parent, pointer)
+    recipe, recipes = Recipe.of_version(version.folder), withdrawn_recipes(versions.parent, pointer)
     current = Recipe.of_version(versions / pointer.version)
-    if own and current and own.matches(current, defaults):
+    if recipe and current and recipe.matches(current, defaults):
         # The model is still in use, so a rollback withdrew only a way to export it.
         defaults = {**defaults, **Settings().select("export")}
     return [
         Check(rule="gates.refuse_withdrawn", passed=False, finding=f"a rollback withdrew {name}")
         for name in pointer.withdrawn
         if name in (version.folder.name, version.lineage.stages["train"].basis)
-        or (own and name in recipes and own.matches(recipes[name], defaults))
+        or (recipe and name in recipes and recipe.matches(recipes[name], defaults))
     ]

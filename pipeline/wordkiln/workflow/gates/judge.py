@@ -24,7 +24,7 @@ from wordkiln.workflow.gates.checks import check_learned, check_rule, check_with
 
 log = logging.getLogger(__name__)
 
-_OF_SETS = tuple(f"{kind}." for kind in KINDS)
+_TEST_METRICS = tuple(f"{kind}." for kind in KINDS)
 # Other resources do not make a withdrawn model acceptable.
 _RESOURCES = ("train.memory_mb", "train.threads")
 _NEEDS_CURRENT = "the gates need the current version, so repeat its run or roll back"
@@ -38,7 +38,7 @@ class Judge:
     evaluation: Evaluation
     engine: Engine
 
-    def judge(self, scored: Scored, pointer: Current | None) -> GateResult:
+    def apply_gates(self, scored: Scored, pointer: Current | None) -> GateResult:
         result = self._apply_rules(scored, pointer)
         if pointer and pointer.version == self.version.folder.name:
             return result
@@ -62,12 +62,12 @@ class Judge:
         old = flatten(current.metrics | current.export_metrics) if current else {}
         result = GateResult(against=current.folder.name if current else None, change={}, checks=[])
         shared = []
-        if current and any(name.startswith(_OF_SETS) for name in relative):
+        if current and any(name.startswith(_TEST_METRICS) for name in relative):
             if not scored.comparison:
                 raise InputError(scored.why_not_compared, _NEEDS_CURRENT)
             old |= flatten(scored.comparison.own[0])
             shared = [*map(flatten, scored.comparison.shared)]
-        if current and any(name.startswith(("change.", *_OF_SETS)) for name in relative):
+        if current and any(name.startswith(("change.", *_TEST_METRICS)) for name in relative):
             result.change.update(self._change_from(current))
             new |= flatten({"change": result.change})
         for rule in rules:
@@ -113,15 +113,16 @@ class Judge:
         if fingerprint_of(pointer.version) == self.version.manifest.fingerprint:
             return None, "this is the current version"
         current = find_version(self.version.folder.parent.parent)
-        own, other = (each.setting("model", "kind") for each in (self.version, current))
-        if own != other:
-            return None, f"the current version is {other}, not {own}"
+        kind = self.version.setting("model", "kind")
+        current_kind = current.setting("model", "kind")
+        if kind != current_kind:
+            return None, f"the current version is {current_kind}, not {kind}"
         return current, ""
 
     def _model_defaults(self) -> dict[str, Any]:
         """The defaults of the settings that the model depends on, and of those that pick stages."""
-        fitted = (each for each in self.targets.values() if not each.stage.makes_version)
-        names = (name for each in fitted for name in each.identity["settings"])
+        fitted = (target for target in self.targets.values() if not target.stage.makes_version)
+        names = (name for target in fitted for name in target.identity["settings"])
         choices = ("pairs.stored", "phrases.enabled", "substitution.pairs")
         usual = build_settings({"model.kind": self.evaluation.settings.model.kind})
         return usual.select(*choices, *(name for name in names if name not in _RESOURCES))

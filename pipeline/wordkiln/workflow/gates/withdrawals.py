@@ -62,11 +62,11 @@ def recipe_digest(version: Location) -> str:
 
 
 def withdrawn_recipes(output: Location, state: Current) -> dict[str, Recipe]:
-    found = {
+    recipes = {
         name: Recipe.read_file(_file(output, name)) or _from_versions(output, name, digest)
         for name, digest in state.withdrawn.items()
     }
-    return {name: recipe for name, recipe in found.items() if recipe}
+    return {name: recipe for name, recipe in recipes.items() if recipe}
 
 
 def store_recipes(output: Location, state: Current) -> None:
@@ -84,5 +84,5 @@ def _from_versions(output: Location, name: str, digest: str) -> Recipe | None:
     """Format 1 kept only a digest. If its version is gone, a refused repeat may have the same."""
     if recipe := Recipe.of_version(output / VERSIONS / name):
         return recipe
-    repeats = (each for each in version_folders(output) if digest == recipe_digest(each))
+    repeats = (folder for folder in version_folders(output) if digest == recipe_digest(folder))
     return next(map(Recipe.of_version, repeats), None)

@@ -35,7 +35,10 @@ class Publisher:
     lease: Lease
 
     def run(self) -> RunResult:
-        """Gates run without the publication lease. If a rollback intervenes, they run again."""
+        """Judge the version, publish it if it passes, and apply retention.
+
+        The gates run without the publication lease. If a rollback intervenes, they run again.
+        """
         version, evaluation, pointer = self.version, self.evaluation, self.output.state()
         if damaged := version.damaged_file(verify=not self._is_current(pointer)):
             raise DamagedError(damaged)
@@ -52,8 +55,13 @@ class Publisher:
             outcome = {True: "passed", False: "FAILED", None: "skipped"}[check.passed]
             log.info("gate: %s: %s, %s", check.rule, outcome, check.finding)
         self._apply_retention()  # after a refusal too, or weekly refusals would fill the disk
-        found = (version.folder.name, str(version.folder), read_json(version.folder / METRICS))
-        result = RunResult(*found, gates.summary(), published=not gates.failures)
+        result = RunResult(
+            version=version.folder.name,
+            path=str(version.folder),
+            metrics=read_json(version.folder / METRICS),
+            gates=gates.summary(),
+            published=not gates.failures,
+        )
         if gates.failures:
             refusal = self._refusal(gates, pointer)
             refusal.result = result
@@ -91,7 +99,7 @@ class Publisher:
 
     def _judge(self, scored: Scored, pointer: Current | None) -> GateResult:
         judge = Judge(self.version, self.targets, self.evaluation, self.engine)
-        return judge.judge(scored, pointer)
+        return judge.apply_gates(scored, pointer)
 
     def _refusal(self, gates: GateResult, pointer: Current | None) -> RefusedError:
         folder = self.version.folder

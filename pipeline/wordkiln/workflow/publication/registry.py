@@ -130,7 +130,7 @@ class Registry:
             if before and name in before.earlier:
                 place = before.earlier.index(name)
                 names = (before.version, *before.earlier[:place])
-                undone = {each: recipe_digest(output / VERSIONS / each) for each in names}
+                undone = {later: recipe_digest(output / VERSIONS / later) for later in names}
                 earlier, withdrawn = before.earlier[place + 1 :], before.withdrawn | undone
                 after = Current(version=name, earlier=earlier, withdrawn=withdrawn)
             else:
@@ -188,8 +188,8 @@ class Registry:
 def _followed_by(before: Current | None, name: str) -> Current:
     if before is None:
         return Current(version=name)
-    earlier = [each for each in (before.version, *before.earlier) if each != name]
-    withdrawn = {each: recipe for each, recipe in before.withdrawn.items() if each != name}
+    earlier = [other for other in (before.version, *before.earlier) if other != name]
+    withdrawn = {other: recipe for other, recipe in before.withdrawn.items() if other != name}
     return Current(version=name, earlier=earlier[:_MOST_REMEMBERED], withdrawn=withdrawn)
 
 

@@ -12,7 +12,7 @@ UNFINISHED = "unfinished"
 
 
 def list_versions(output: Location, pointer: Current | None, verify: bool) -> dict[str, Any]:
-    versions = [_summarise(each, pointer, verify) for each in version_folders(output)]
+    versions = [_summarise(folder, pointer, verify) for folder in version_folders(output)]
     return {"current": pointer.version if pointer else None, "versions": versions}
 
 
