@@ -71,7 +71,8 @@ def test_a_warm_start_trains_on_a_replaced_file_for_all_epochs(run, tmp_path):
     write_at_fixed_time(tmp_path / "ring.txt", "".join(lines))
     run("export", settings)
     write_at_fixed_time(tmp_path / "ring.txt", "".join(reversed(lines)))
-    assert run("train", settings).manifest.counts["epochs"] == 2
+    counts = run("train", settings).manifest.counts
+    assert (counts["epochs"], counts["words_new"]) == (2, 0)
 
 
 def test_a_base_model_that_is_replaced_during_training_stops_the_run(run, cluster, tmp_path):

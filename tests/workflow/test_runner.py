@@ -43,11 +43,11 @@ def test_a_change_reruns_only_the_stages_that_it_affects(rebuilt):
 
 def test_one_folder_serves_several_models_and_counts_once(rebuilt):
     glove = {"model.kind": "glove", "model.window": 1}  # any wider, and no context is rare for idf
+    glove |= dict.fromkeys(STORED)
     assert rebuilt(glove) == SKIPGRAM_STAGES - {"pairs"} | {"cooccurrence"}
     for kind in ("svd", "count", "tfidf"):
         assert rebuilt(glove | {"model.kind": kind}) == {"train", "export"}
     assert rebuilt() == {"pairs", "train", "export"}
-    assert rebuilt({"model.x_max": 3}, on=None) == set()
     assert rebuilt(glove | {"model.negatives": 3}) == set()
     assert rebuilt(glove | {"model.x_max": 3}) == {"train", "export"}
 

@@ -187,9 +187,9 @@ def test_plan_says_what_would_run_and_why(plan, run, cluster, output, tmp_path):
 def test_plan_estimates_sizes(plan, run, tmp_path, kind):
     settings = {"input.paths": str(tmp_path / "corpus"), "model.dim": 500, "model.kind": kind}
     run("vocabulary", settings)
-    found = plan(
-        "--set", "model.dim=500", "--set", f"model.kind={kind}", "--set", "train.replicas=3"
-    )
+    options = ["model.dim=500", f"model.kind={kind}", "train.replicas=3"]
+    options += ["model.subsample="] if kind == "glove" else []
+    found = plan(*(f"--set={option}" for option in options))
     version = run("export", settings)
 
     model = 2 * 80 * (500 + 3 * (kind == "glove")) * 4
