@@ -8,9 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.config.sections import TokenizeSettings
-from wordkiln.corpus.columns import TOKEN_LISTS
-from wordkiln.corpus.reader import split_lines, with_texts
 from wordkiln.errors import InputError
+from wordkiln.text.arrow import (
+    as_arrow,
+    as_lists,
+    as_strings,
+    as_token_lists,
+    contiguous,
+    split_lines,
+    with_texts,
+)
 from wordkiln.text.block_tokenizer import tokenize_block
 from wordkiln.text.phrases import Pass
 from wordkiln.text.token_block import TokenBlock
@@ -33,25 +40,27 @@ class Analyser:
 
     def block(self, texts: pa.Array) -> TokenBlock:
         """Tokenize strings or lists of tokens. The `line` column gives each text's index."""
-        rows = np.arange(len(texts))
-        table = pa.table({"text": texts, "line": rows, "span": np.zeros(len(rows), np.int32)})
-        table = table.filter(texts.is_valid())
+        rows = as_arrow(np.arange(len(texts)))
+        splits = as_arrow(np.zeros(len(texts), np.int32))
+        table = pa.table({"text": texts, "line": rows, "span": splits}).filter(texts.is_valid())
         if pa.types.is_string(texts.type):
-            lines = split_lines(table["text"].combine_chunks())
-            joined = table.set_column(0, "text", pc.binary_join(lines, " "))
-            table = joined if self.joins_lines else with_texts(table, lines)
+            lines = split_lines(contiguous(table["text"]))
+            if self.joins_lines:
+                table = table.set_column(0, "text", pc.binary_join(lines, as_strings([" "])[0]))
+            else:
+                table = with_texts(table, lines)
         block = tokenize_block(table, self.settings, tokenizer=self.tokenizer)
-        for each in self.passes:
-            block = each.join(block)
+        for phrase_pass in self.passes:
+            block = phrase_pass.join(block)
         return block
 
     def lines(self, text: Text) -> list[list[str]]:
-        """The tokens of each line that has any."""
+        """Return the tokens of each line that has any."""
         if text is None:
             raise InputError("expected a string or a list of tokens, not None")
         block = self.block(to_arrow([text]))
-        tokens = block.spellings.take(block.lines.words)
-        return list(pa.ListArray.from_arrays(block.lines.offsets, tokens).to_pylist())
+        tokens = block.spellings.take(as_arrow(block.lines.words))
+        return list(as_lists(block.lines.offsets, tokens).to_pylist())
 
     def tokens(self, text: Text) -> list[str]:
         return [token for line in self.lines(text) for token in line]
@@ -68,12 +77,13 @@ def require_texts(texts: Iterable[Text | None]) -> Iterable[Text | None]:
 
 
 def to_arrow(texts: Iterable[Text | None]) -> pa.Array:
-    """pandas marks a missing text with NaN or NA, which count as None."""
+    """Convert strings, or lists of tokens. The NaN and NA of pandas count as None."""
     try:
         cells = [None if _is_missing(text) else text for text in texts]
-        if all(isinstance(text, str | None) for text in cells):
-            return pa.array(cells, pa.string())
-        return pa.array([None if each is None else _strings(each) for each in cells], TOKEN_LISTS)
+        strings = [text for text in cells if text is None or isinstance(text, str)]
+        if len(strings) == len(cells):
+            return as_strings(strings)
+        return as_token_lists(None if tokens is None else _strings(tokens) for tokens in cells)
     except UnicodeError as error:
         raise InputError(f"the text is not valid Unicode: {error}") from None
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wordkiln.corpus.long_text import bytes_of
+from wordkiln.text.arrow import as_strings, bytes_of
 
 # Without `name=`, as in `a<b and c>d`, it is no tag. An attribute may hold `>` in quotes, and
 # WikiExtractor leaves stray quotes in titles.
@@ -27,16 +27,18 @@ _SURELY_MARKUP = re.compile(
     rb"</[A-Za-z][\w:-]{0,20}>|<(?:br|p|li|hr) ?/?>|<[A-Za-z][\w:-]{0,20}(?= [\w:-]{1,20}=[\"'])"
     rb"|&(?:amp|apos|gt|lt|nbsp|quot|#[0-9]{2,6}|#x[0-9a-fA-F]{2,5});"
 )
-_LINES_SAMPLED, _BYTES_SAMPLED, _BYTES_A_FINDING = 500, 2000, 5000
+_LINES_SAMPLED = 500
+_BYTES_SAMPLED = 2000  # of each line
+_BYTES_A_FINDING = 5000
 
 
 def strip_markup(lines: pa.StringArray) -> pa.StringArray:
-    """Entities are decoded last, so `&lt;b&gt;` is text and not a tag."""
+    """Remove tags and decode entities. Those come last, so `&lt;b&gt;` is text and not a tag."""
     for pattern, replacement in _REPLACEMENTS:
         lines = pc.replace_substring_regex(lines, pattern, replacement)
     has_entities = pc.match_substring(lines, "&")
     decoded = [_ENTITY.sub(_character, line) for line in lines.filter(has_entities).to_pylist()]
-    return pc.replace_with_mask(lines, has_entities, pa.array(decoded, pa.string()))
+    return pc.replace_with_mask(lines, has_entities, as_strings(decoded))
 
 
 def _character(entity: re.Match[str]) -> str:
@@ -45,10 +47,10 @@ def _character(entity: re.Match[str]) -> str:
 
 
 def sample_markup(lines: pa.ChunkedArray) -> Counter[str]:
-    """The markup in a sample of the lines. None counts if it is so rare that it does no harm."""
+    """Count the markup in a sample of the lines, unless it is so rare that it does no harm."""
     rows = np.linspace(0, len(lines) - 1, min(len(lines), _LINES_SAMPLED)).astype(int)
-    cells = (next(each for each in lines.slice(row, 1).chunks if len(each)) for row in rows)
+    cells = (next(chunk for chunk in lines.slice(row, 1).chunks if len(chunk)) for row in rows)
     sample = b"\n".join(bytes_of(cell)[:_BYTES_SAMPLED] for cell in cells)
-    found = (each.decode() for each in _SURELY_MARKUP.findall(sample))
-    counts = Counter(each if each[-1] in ">;" else f"{each} ...>" for each in found)
+    tags = (tag.decode() for tag in _SURELY_MARKUP.findall(sample))
+    counts = Counter(tag if tag[-1] in ">;" else f"{tag} ...>" for tag in tags)
     return counts if counts.total() * _BYTES_A_FINDING >= len(sample) else Counter()

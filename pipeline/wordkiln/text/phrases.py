@@ -11,6 +11,7 @@ from wordkiln.arrays import Counts, Doubles
 from wordkiln.config.sections import PhraseSettings
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import open_parquet, write_parquet
+from wordkiln.text.arrow import as_arrow, as_numpy, as_strings, contiguous
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.token_ids import Sentences
 
@@ -44,7 +45,7 @@ class Pass:
         offsets, words = block.lines
         if not len(known) or len(words) < 2:
             return block
-        spelled = np.array([numbers.get(each, -1) for each in block.spellings.to_pylist()])[words]
+        spelled = np.array([numbers.get(word, -1) for word in block.spellings.to_pylist()])[words]
         possible = (spelled[:-1] >= 0) & (spelled[1:] >= 0)
         possible[offsets[1:-1] - 1] = False
         starts = np.flatnonzero(possible)
@@ -54,12 +55,14 @@ class Pass:
         run_start = np.maximum.accumulate(np.where(np.diff(starts, prepend=-2) > 1, starts, 0))
         starts = starts[(starts - run_start) % 2 == 0]
 
-        halves = (block.spellings.take(words[starts + half]) for half in (0, 1))
-        joined = pc.binary_join_element_wise(*halves, JOINER)
+        halves = (block.spellings.take(as_arrow(words[starts + half])) for half in (0, 1))
+        joined = pc.binary_join_element_wise(*halves, as_strings([JOINER])[0])
         # A joined pair that already occurs in the text gets the id of that token.
         spellings = pa.concat_arrays([block.spellings, joined]).dictionary_encode()
-        words, kept = words.copy(), np.ones(len(words), np.bool_)
-        words[starts], kept[starts + 1] = spellings.indices[len(block.spellings) :], False
+        words = words.copy()
+        words[starts] = as_numpy(spellings.indices[len(block.spellings) :])
+        kept = np.ones(len(words), np.bool_)
+        kept[starts + 1] = False
         lines = Sentences(offsets, words).keep_words(kept)
         return replace(block, spellings=spellings.dictionary, lines=lines)
 
@@ -67,8 +70,8 @@ class Pass:
     def _index(self) -> tuple[dict[str, int], Counts]:
         """An id for each word that is in a pair, and the sorted pairs as `left << 32 | right`."""
         chunks = self.pairs["left"].chunks + self.pairs["right"].chunks
-        encoded = pa.chunked_array(chunks, pa.string()).combine_chunks().dictionary_encode()
-        left, right = encoded.indices.to_numpy().astype(np.int64).reshape(2, len(self.pairs))
+        encoded = contiguous(pa.chunked_array(chunks, pa.string())).dictionary_encode()
+        left, right = as_numpy(encoded.indices).astype(np.int64).reshape(2, len(self.pairs))
         numbers = {word: number for number, word in enumerate(encoded.dictionary.to_pylist())}
         return numbers, np.sort(left << 32 | right)
 
@@ -76,9 +79,9 @@ class Pass:
 def read_passes(folder: Location) -> list[Pass]:
     with open_parquet(folder / FILE_NAME) as reader:
         table = reader.read(use_threads=False)
-    numbers = np.unique(table["pass"].to_numpy())
-    return [Pass(table.filter(pc.equal(table["pass"], number))) for number in numbers]
+    numbers = as_numpy(table["pass"])
+    return [Pass(table.filter(as_arrow(numbers == number))) for number in np.unique(numbers)]
 
 
 def write_passes(folder: Location, passes: list[Pass]) -> None:
-    write_parquet(folder / FILE_NAME, pa.concat_tables(each.pairs for each in passes))
+    write_parquet(folder / FILE_NAME, pa.concat_tables(phrase_pass.pairs for phrase_pass in passes))

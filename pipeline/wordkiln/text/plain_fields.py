@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from wordkiln.text.arrow import as_arrow, as_lists, as_numpy
+
 # Latin and Cyrillic letters that normalising leaves alone, and that have simple lower cases.
 _LETTERS = r"\x{c0}-\x{d6}\x{d8}-\x{f6}\x{f8}-\x{12f}\x{134}-\x{13e}\x{141}-\x{148}"
 _LETTERS += r"\x{131}\x{14a}-\x{17e}\x{218}-\x{21b}\x{400}-\x{45f}"
@@ -20,13 +22,14 @@ _IS_ALPHANUMERIC = np.array([bytes([byte]).isalnum() or byte > 127 for byte in r
 
 
 def is_plain(fields: pa.StringArray) -> NDArray[np.bool_]:
-    plain = np.array(pc.and_not(pc.string_is_ascii(fields), pc.match_substring(fields, "_")))
-    plain[~plain] = pc.invert(pc.match_substring_regex(fields.filter(~plain), _NOT_PLAIN))
+    plain = as_numpy(pc.and_not(pc.string_is_ascii(fields), pc.match_substring(fields, "_")))
+    others = fields.filter(as_arrow(~plain))
+    plain[~plain] = ~as_numpy(pc.match_substring_regex(others, _NOT_PLAIN))
     return plain
 
 
 def split_plain(fields: pa.StringArray, lowercase: bool) -> pa.ListArray:
-    """Each field's tokens."""
+    """Return each field's tokens."""
     wide = pc.invert(pc.string_is_ascii(fields))
     spaced = pc.replace_substring_regex(fields.filter(wide), f"[{_SIGNS}]", " ")
     fields = pc.replace_with_mask(fields, wide, pc.utf8_lower(spaced) if lowercase else spaced)
@@ -34,7 +37,8 @@ def split_plain(fields: pa.StringArray, lowercase: bool) -> pa.ListArray:
     _, offsets, data = fields.buffers()
     edges = np.frombuffer(offsets, np.int32, len(fields) + 1, 4 * fields.offset)
     text = np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]]
-    edges, inside = edges - edges[0], _IS_ALPHANUMERIC[text]
+    edges = edges - edges[0]
+    inside = _IS_ALPHANUMERIC[text]
 
     may_start = np.concatenate([[True], ~inside])
     may_start[edges] = True
@@ -45,4 +49,4 @@ def split_plain(fields: pa.StringArray, lowercase: bool) -> pa.ListArray:
         len(token_edges) - 1, pa.py_buffer(token_edges), pa.py_buffer(letters)
     )
     firsts = np.searchsorted(np.flatnonzero(starts), edges).astype(np.int32)
-    return pa.ListArray.from_arrays(firsts, tokens)
+    return as_lists(firsts, tokens)

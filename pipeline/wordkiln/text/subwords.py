@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Counts, Ids
+from wordkiln.text.arrow import as_binary, as_numpy
 
-_FNV_BASIS, _FNV_PRIME = np.uint32(2166136261), np.uint32(16777619)
+_FNV_BASIS = np.uint32(2166136261)
+_FNV_PRIME = np.uint32(16777619)
 _WORDS_AT_ONCE = 1 << 14
 
 
@@ -28,8 +30,13 @@ class Ngrams:
 
     def _hash_batch(self, words: Sequence[str | bytes] | pa.StringArray) -> tuple[Counts, Ids]:
         """Compute FNV-1a for all start positions at once, extending each by a character a step."""
-        marked = pc.binary_join_element_wise(b"<", pa.array(words, pa.binary()), b">", b"")
-        lengths = pc.utf8_length(marked.view(pa.string())).to_numpy()
+        if isinstance(words, pa.Array):
+            utf8 = words.cast(pa.binary())
+        else:
+            utf8 = as_binary([word.encode() if isinstance(word, str) else word for word in words])
+        opening, closing, nothing = as_binary([b"<", b">", b""])
+        marked = pc.binary_join_element_wise(opening, utf8, closing, nothing)
+        lengths = as_numpy(pc.utf8_length(marked.view(pa.string())))
         size = pc.sum(pc.binary_length(marked)).as_py()
         encoded = np.frombuffer(marked.buffers()[2], np.int8, size)
         signed = encoded.astype(np.uint32)  # fastText sign-extends each byte
@@ -40,7 +47,8 @@ class Ngrams:
 
         hashes = np.full((self.longest + 1, len(characters)), _FNV_BASIS)
         for n in range(1, self.longest + 1):
-            first_bytes, sizes = characters[n - 1 :], widths[n - 1 :]
+            first_bytes = characters[n - 1 :]
+            sizes = widths[n - 1 :]
             grown = (hashes[n - 1, : len(sizes)] ^ signed[first_bytes]) * _FNV_PRIME
             for byte in range(1, widths.max()):
                 wide = np.flatnonzero(sizes > byte)

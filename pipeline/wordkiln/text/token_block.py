@@ -1,5 +1,6 @@
 """A block of text as tokens, in memory and in Parquet."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,10 +11,13 @@ import pyarrow.parquet as pq
 from wordkiln.arrays import Counts, Ids
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import open_parquet
+from wordkiln.text.arrow import as_numpy
 from wordkiln.text.token_ids import Sentences, distinct
 
 LONGEST_TOKEN = 256  # characters
 _TOKENS_AT_ONCE = 1 << 16
+
+Counters = Counter[tuple[int, str]]  # what was read and dropped, by file split and name
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,8 @@ class TokenBlock:
 
     def count_words(self) -> pa.Table:
         """How often each word occurs, and in how many documents."""
-        size, words = len(self.spellings), self.lines.words
+        size = len(self.spellings)
+        words = self.lines.words
         firsts = np.flatnonzero(np.diff(self.document_numbers(), prepend=-1))
         texts = Sentences(np.append(self.lines.offsets[firsts], len(words)), words)
         counts, documents = np.zeros((2, size), np.int64)
@@ -53,7 +58,7 @@ class TokenBlock:
 
     def by_text(self, texts: int) -> Sentences:
         """Join the lines of each text that an `Analyser` was given. Some may have no token."""
-        firsts = np.searchsorted(self.positions["line"].to_numpy(), np.arange(texts + 1))
+        firsts = np.searchsorted(as_numpy(self.positions["line"]), np.arange(texts + 1))
         return Sentences(self.lines.offsets[firsts], self.lines.words)
 
     def take(self, lines: Counts) -> "TokenBlock":
@@ -113,7 +118,8 @@ class TokenBlock:
     def read(file: Location) -> "TokenBlock":
         with open_parquet(file, read_dictionary=["tokens.list.element"]) as reader:
             table = reader.read(use_threads=False)
-        lines, positions = table["tokens"].combine_chunks(), table.drop_columns("tokens")
+        lines = table["tokens"].combine_chunks()
+        positions = table.drop_columns("tokens")
         ids = pa.ListArray.from_arrays(lines.offsets, lines.values.indices)
         return TokenBlock(lines.values.dictionary, Sentences.from_arrow(ids), positions)
 
@@ -137,7 +143,8 @@ def regroup(blocks: Iterable[TokenBlock], tokens: int) -> Iterator[TokenBlock]:
 
 def _split(whole: TokenBlock, tokens: int) -> list[TokenBlock]:
     """Split after the line that reaches `tokens` tokens. An empty remainder is left out."""
-    cut, end = int(np.searchsorted(whole.lines.offsets, tokens)), len(whole.positions)
+    cut = int(np.searchsorted(whole.lines.offsets, tokens))
+    end = len(whole.positions)
     if "role" in whole.positions.schema.names:  # the texts of a pair stay together
         rows = whole.document_numbers()
         cut = int(np.searchsorted(rows, rows[cut - 1], "right"))

@@ -1,7 +1,7 @@
 """Lists of word ids in two flat arrays: the form that Arrow and the kernels share."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Ids
+from wordkiln.text.arrow import as_arrow, as_lists, as_numpy, contiguous
 
 LONGEST_SENTENCE = 10_000  # longer lines are cut, so that replicas can share them
 
@@ -22,15 +23,16 @@ class Sentences(NamedTuple):
     @staticmethod
     def from_arrow(column: pa.ChunkedArray | pa.ListArray) -> "Sentences":
         if isinstance(column, pa.ChunkedArray):
-            column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        offsets = column.offsets.to_numpy()
+            column = contiguous(column)
+        offsets = as_numpy(column.offsets)
         # Writable copies: Numba would compile every kernel again for read-only arrays.
-        words = column.values.to_numpy()[offsets[0] : offsets[-1]].copy()
+        words = as_numpy(column.values)[offsets[0] : offsets[-1]].copy()
         return Sentences(offsets - offsets[0], words)
 
     @staticmethod
     def of(lists: Sequence[Sequence[int] | Counts]) -> "Sentences":
-        return Sentences.from_arrow(pa.array([[*each] for each in lists], pa.list_(pa.int32())))
+        offsets = np.cumsum([0, *map(len, lists)], dtype=np.int32)
+        return Sentences(offsets, np.fromiter(chain.from_iterable(lists), np.int32))
 
     @staticmethod
     def singly(words: Ids | Counts) -> "Sentences":
@@ -38,7 +40,7 @@ class Sentences(NamedTuple):
         return Sentences(np.arange(len(words) + 1, dtype=np.int32), np.asarray(words, np.int32))
 
     def to_arrow(self) -> pa.ListArray:
-        return pa.ListArray.from_arrays(self.offsets, self.words)
+        return as_lists(self.offsets, as_arrow(self.words))
 
     @property
     def lengths(self) -> Ids:
@@ -56,7 +58,7 @@ class Sentences(NamedTuple):
         return Sentences(np.unique(offsets), words)
 
     def take(self, sentences: Counts | Ids) -> "Sentences":
-        return Sentences.from_arrow(self.to_arrow().take(sentences))
+        return Sentences.from_arrow(self.to_arrow().take(as_arrow(np.asarray(sentences, np.int64))))
 
     def sorted(self) -> "Sentences":
         """Sort the words within each sentence."""
@@ -97,10 +99,10 @@ def shuffle_words(texts: Sequence[Sentences], random: np.random.Generator) -> li
     words = random.permutation(np.concatenate([text.words for text in texts]))
     ends = np.cumsum([len(text.words) for text in texts])
     dealt = np.split(words, ends[:-1])
-    return [Sentences(text.offsets, own) for text, own in zip(texts, dealt, strict=True)]
+    return [Sentences(text.offsets, share) for text, share in zip(texts, dealt, strict=True)]
 
 
 def distinct(ids: Ids) -> Ids:
-    """`np.unique` hashes integers, which is several times as slow as this sort."""
+    """Return the distinct ids in order. `np.unique` hashes them, which is several times slower."""
     ids = np.sort(ids)
     return np.concatenate([ids[:1], ids[1:][ids[1:] != ids[:-1]]])

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from wordkiln.arrays import Counts, Ids
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import open_parquet, write_parquet
+from wordkiln.text.arrow import as_numpy
 from wordkiln.text.word_list import WordList
 
 FILE_NAME = "vocabulary.parquet"
@@ -53,13 +54,15 @@ class Vocabulary:
         return self.word_list.find(spellings).astype(np.int32)
 
     def subset(self, ids: Ids) -> "Vocabulary":
-        words, counts = self.words.take(ids), self.counts[ids]
+        words = self.words.take(ids)
+        counts = self.counts[ids]
         return replace(self, words=words, counts=counts, document_counts=None)
 
     def without(self, word: str) -> "Vocabulary":
         others = np.asarray(pc.not_equal(self.words, word))
         documents = None if self.document_counts is None else self.document_counts[others]
-        words, counts = self.words.filter(others), self.counts[others]
+        words = self.words.filter(others)
+        counts = self.counts[others]
         return replace(self, words=words, counts=counts, document_counts=documents)
 
     def first(self, size: int) -> "Vocabulary":
@@ -70,7 +73,8 @@ class Vocabulary:
 
     def extended_to(self, words: pa.StringArray) -> "Vocabulary":
         """`words` starts with this vocabulary's. The others have a count of 0."""
-        added, documents = (0, len(words) - len(self)), self.document_counts
+        added = (0, len(words) - len(self))
+        documents = self.document_counts
         documents = None if documents is None else np.pad(documents, added)
         return replace(
             self, words=words, counts=np.pad(self.counts, added), document_counts=documents
@@ -78,7 +82,8 @@ class Vocabulary:
 
     @staticmethod
     def from_table(table: pa.Table, **totals: int) -> "Vocabulary":
-        words, counts = table["word"].combine_chunks(), table["count"].to_numpy()
+        words = table["word"].combine_chunks()
+        counts = table["count"].to_numpy()
         return Vocabulary(words, counts, document_counts=table["documents"].to_numpy(), **totals)
 
     @staticmethod
@@ -91,7 +96,7 @@ class Vocabulary:
                 for name in ("word", "count", "documents")
             )
         pa.default_memory_pool().release_unused()
-        return Vocabulary(words, counts.to_numpy(), document_counts=documents.to_numpy(), **totals)
+        return Vocabulary(words, as_numpy(counts), document_counts=as_numpy(documents), **totals)
 
     @staticmethod
     def cached(folder: Location) -> "Vocabulary":

@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Ids
+from wordkiln.text.arrow import as_arrow, as_numpy, as_strings
 from wordkiln.text.hashing import WORDS_AT_ONCE, hash_words
 
-_LOW_HALF, _HALF = np.uint64(2**32 - 1), np.uint64(32)
+_LOW_HALF = np.uint64(2**32 - 1)
+_HALF = np.uint64(32)
 
 
 class WordList(Sequence[str]):
@@ -24,13 +26,13 @@ class WordList(Sequence[str]):
 
     @staticmethod
     def of(words: Sequence[str]) -> "WordList":
-        return words if isinstance(words, WordList) else WordList(pa.array(words, pa.string()))
+        return words if isinstance(words, WordList) else WordList(as_strings(words))
 
     def buffers(self) -> tuple[Ids, NDArray[np.uint8]]:
         """Word w is the UTF-8 in letters[offsets[w]:offsets[w + 1]]. Return both arrays."""
         _, offsets, letters = self.array.buffers()
-        own = np.frombuffer(offsets, np.int32)[self.array.offset :][: len(self) + 1]
-        return own, np.frombuffer(letters, np.uint8)
+        starts = np.frombuffer(offsets, np.int32)[self.array.offset :][: len(self) + 1]
+        return starts, np.frombuffer(letters, np.uint8)
 
     def __len__(self) -> int:
         return len(self.array)
@@ -57,7 +59,7 @@ class WordList(Sequence[str]):
         return isinstance(other, list | WordList) and list(self) == list(other)
 
     def get(self, word: str, default: Any = None) -> Any:
-        """The first row of the word."""
+        """Return the first row of the word."""
         wanted = zlib.crc32(word.encode(errors="replace"))
         for key in self.keys[np.searchsorted(self.keys, np.uint64(wanted << 32)) :]:
             if key >> _HALF != wanted:
@@ -67,18 +69,22 @@ class WordList(Sequence[str]):
         return default
 
     def find(self, words: Iterable[str] | pa.StringArray) -> Counts:
-        """The first row of each word, or -1 if it is not here."""
-        wanted = words if isinstance(words, pa.Array) else pa.array(words, pa.string())
-        rows, hashes = np.full(len(wanted), -1), hash_words(wanted).astype(np.uint64)
-        open_ = np.argsort(hashes)  # sorted keys are found faster
-        places = np.searchsorted(self.keys, hashes[open_] << _HALF)
-        while len(open_) and len(self):  # each pass tries the next word with the same hash
+        """Return the first row of each word, or -1 if it is not here."""
+        wanted = words if isinstance(words, pa.Array) else as_strings(words)
+        rows = np.full(len(wanted), -1)
+        hashes = hash_words(wanted).astype(np.uint64)
+        pending = np.argsort(hashes)  # sorted keys are found faster
+        places = np.searchsorted(self.keys, hashes[pending] << _HALF)
+        while len(pending) and len(self):  # each pass tries the next word with the same hash
             keys = self.keys[np.minimum(places, len(self) - 1)]
-            collide = (keys >> _HALF == hashes[open_]) & (places < len(self))
-            open_, places, found = open_[collide], places[collide], keys[collide] & _LOW_HALF
-            same = np.asarray(pc.equal(self.array.take(found), wanted.take(open_)))
-            rows[open_[same]] = found[same]
-            open_, places = open_[~same], places[~same] + 1
+            collide = (keys >> _HALF == hashes[pending]) & (places < len(self))
+            pending = pending[collide]
+            candidates = keys[collide] & _LOW_HALF
+            spellings = self.array.take(as_arrow(candidates))
+            same = as_numpy(pc.equal(spellings, wanted.take(as_arrow(pending))))
+            rows[pending[same]] = candidates[same]
+            pending = pending[~same]
+            places = places[collide][~same] + 1
         return rows
 
     @cached_property

@@ -13,17 +13,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
+from wordkiln import extras
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
+from wordkiln.text.arrow import as_strings
 from wordkiln.text.token_ids import Sentences
 
 FILE_NAME = "tokenizer.json"
-_UNKNOWN, _CONTINUES = "[UNK]", "##"
+_UNKNOWN = "[UNK]"
+_CONTINUES = "##"
 _MOST_COMPILED_TOKENS = 1 << 22  # the kernel has 22 bits for an id
 _SPECIAL = re.compile(r"\[\w{1,30}\]", re.ASCII)
 _SPLIT_AT_SPACES = {"type": "WhitespaceSplit"}
+
+
+def _library() -> Any:
+    """Import Hugging Face's `tokenizers`, which models of whole words do without."""
+    extras.require("tokenizers", "a WordPiece tokenizer")
+    import tokenizers
+
+    return tokenizers
 
 
 @dataclass(frozen=True)
@@ -34,11 +44,12 @@ class BertRules:
     longest_word: int  # a word of more characters is unknown
     composes: bool
     normalizer: Any
+    pre_tokenizer: Any
 
     def spell(self, character: str) -> str:
         """What it becomes inside a word, with a space for each boundary between words."""
         framed = f"a{self.normalizer.normalize_str(character)}a"
-        words = pre_tokenizers.BertPreTokenizer().pre_tokenize_str(framed)
+        words = self.pre_tokenizer.pre_tokenize_str(framed)
         return " ".join(word for word, _ in words)[1:-1]
 
 
@@ -51,8 +62,9 @@ class WordPiece:
     @staticmethod
     def parse(definition: str, origin: object) -> "WordPiece":
         """Take another model's tokenizer. It will neither pad nor cut a text."""
+        library = _library()
         try:
-            content = json.loads(Tokenizer.from_str(definition).to_str())
+            content = json.loads(library.Tokenizer.from_str(definition).to_str())
         except Exception as error:  # the library raises no narrower type
             raise InputError(f"{origin} has no valid {FILE_NAME}: {error}") from None
         content |= {"padding": None, "truncation": None, "post_processor": None}
@@ -80,9 +92,9 @@ class WordPiece:
 
     @cached_property
     def tokens(self) -> pa.StringArray:
-        """By id."""
+        """The tokens in the order of their ids."""
         by_id = {number: token for token, number in self._ids.items()}
-        return pa.array(map(by_id.get, range(len(self._ids))), pa.string())
+        return as_strings(map(by_id.get, range(len(self._ids))))
 
     @cached_property
     def unknown(self) -> str | None:
@@ -94,21 +106,28 @@ class WordPiece:
     @cached_property
     def bert_rules(self) -> BertRules | None:
         content = json.loads(self.definition)
-        model, whole = content["model"], content["normalizer"] or {"type": None}
+        model = content["model"]
+        whole = content["normalizer"] or {"type": None}
         *before, last = whole.get("normalizers") or [whole]
         kinds = (model["type"], last["type"], content["pre_tokenizer"]["type"])
-        specials = (each for each in content["added_tokens"] if not each["normalized"])
+        specials = (token for token in content["added_tokens"] if not token["normalized"])
         if (
             kinds != ("WordPiece", "BertNormalizer", "BertPreTokenizer")
             or len(self.tokens) > _MOST_COMPILED_TOKENS
             or before not in ([], [{"type": "NFC"}])
             or model["continuing_subword_prefix"] != _CONTINUES
-            or sum(bool(_SPECIAL.fullmatch(each["content"])) for each in specials)
+            or sum(bool(_SPECIAL.fullmatch(token["content"])) for token in specials)
             < len(content["added_tokens"])
         ):
             return None
-        bert = normalizers.BertNormalizer(**{key: last[key] for key in last.keys() - {"type"}})
-        return BertRules(self.tokens, model["max_input_chars_per_word"], bool(before), bert)
+        options = {key: value for key, value in last.items() if key != "type"}
+        return BertRules(
+            tokens=self.tokens,
+            longest_word=model["max_input_chars_per_word"],
+            composes=bool(before),
+            normalizer=_library().normalizers.BertNormalizer(**options),
+            pre_tokenizer=_library().pre_tokenizers.BertPreTokenizer(),
+        )
 
     def continues_word(self, tokens: pa.StringArray) -> NDArray[np.bool_]:
         """Flag the pieces that belong to the word before. Some tokenizers mark the others."""
@@ -121,20 +140,21 @@ class WordPiece:
 
     def split(self, fields: Sequence[str]) -> Sentences:
         """The ids of each field's tokens, in one call of the library and on this thread."""
-        found = self._tokenizer.encode(fields, is_pretokenized=True, add_special_tokens=False)
-        offsets = np.searchsorted(np.array(found.word_ids, np.int32), np.arange(len(fields) + 1))
-        return Sentences(offsets.astype(np.int32), np.array(found.ids, np.int32))
+        encoded = self._tokenizer.encode(fields, is_pretokenized=True, add_special_tokens=False)
+        offsets = np.searchsorted(np.array(encoded.word_ids, np.int32), np.arange(len(fields) + 1))
+        return Sentences(offsets.astype(np.int32), np.array(encoded.ids, np.int32))
 
     def split_items(self, items: Sequence[str]) -> Sentences:
         """In a ready list of tokens, a piece such as `##ing` stays whole."""
         lists = self.split(items).to_arrow().to_pylist()
         both = zip(map(self._ids.get, items), lists, strict=True)
-        return Sentences.of([ids if own is None else [own] for own, ids in both])
+        return Sentences.of([ids if whole is None else [whole] for whole, ids in both])
 
     def count_words(self, texts: Iterable[str]) -> Counter[str]:
         """Count the normalised words, before they are split into pieces."""
         fields = Counter(field for text in texts for field in text.split())
-        normalizer, words = self._tokenizer.normalizer, Counter[str]()
+        normalizer = self._tokenizer.normalizer
+        words = Counter[str]()
         for field, count in fields.items():
             plain = normalizer.normalize_str(field) if normalizer else field
             for word, _ in self._tokenizer.pre_tokenizer.pre_tokenize_str(plain):
@@ -143,7 +163,7 @@ class WordPiece:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        return Tokenizer.from_str(self.definition)
+        return _library().Tokenizer.from_str(self.definition)
 
     @cached_property
     def _ids(self) -> dict[str, int]:
@@ -151,16 +171,18 @@ class WordPiece:
 
 
 def train_wordpiece(texts: Sequence[str], size: int, lowercase: bool) -> WordPiece:
-    """Accents are kept, because many scripts cannot do without their marks."""
-    tokenizer = Tokenizer(models.WordPiece(unk_token=_UNKNOWN))
+    """Train a tokenizer. Accents are kept, because many scripts cannot do without their marks."""
+    library = _library()
+    normalizers = library.normalizers
+    tokenizer = library.Tokenizer(library.models.WordPiece(unk_token=_UNKNOWN))
     bert = normalizers.BertNormalizer(lowercase=lowercase, strip_accents=False)
     tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), bert])
-    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    tokenizer.decoder = decoders.WordPiece(_CONTINUES)
+    tokenizer.pre_tokenizer = library.pre_tokenizers.BertPreTokenizer()
+    tokenizer.decoder = library.decoders.WordPiece(_CONTINUES)
     first, later = _alphabet(WordPiece(tokenizer.to_str()).count_words(texts), size)
     # The trainer breaks ties by id, and numbers the `##` letters in the order of a hash table. If
     # they are listed beforehand, it gives the same vocabulary each time.
-    trainer = trainers.WordPieceTrainer(
+    trainer = library.trainers.WordPieceTrainer(
         vocab_size=size,
         min_frequency=2,
         special_tokens=[_UNKNOWN, *(_CONTINUES + letter for letter in later)],
@@ -175,7 +197,8 @@ def train_wordpiece(texts: Sequence[str], size: int, lowercase: bool) -> WordPie
 
 def _alphabet(words: Counter[str], size: int) -> tuple[list[str], list[str]]:
     """The letters, and those that continue a word. Rare ones are left out if there is no room."""
-    letters, later = Counter[str](), set[str]()
+    letters = Counter[str]()
+    later = set[str]()
     for word, count in words.items():
         letters.update(dict.fromkeys(word, count))
         later.update(word[1:])
