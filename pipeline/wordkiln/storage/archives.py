@@ -28,7 +28,8 @@ from wordkiln.storage.location import Address, Entry, Location
 from wordkiln.storage.stored_file import StoredFile
 from wordkiln.watchdog import heartbeat
 
-MOST_EXPANSION, ALWAYS_ALLOWED = 200, 256 << 20  # text shrinks about 4 times, and logs 50
+MOST_EXPANSION = 200  # text shrinks about 4 times, and logs 50
+ALWAYS_ALLOWED = 256 << 20
 MOST_MEMBERS = 1_000_000
 _COMPRESSED_TARS = {".tgz": "gzip", ".tbz2": "bz2", ".txz": "xz"}
 _UNPACK = "unpack it, and name the files"
@@ -84,12 +85,13 @@ class Member(Location):
         return [self._entry((self / name)._info()) for name in names]
 
     def file_sizes(self) -> dict[str, int]:
-        prefix, files = posixpath.join(self._inner, ""), _listing(self.archive).files
+        prefix = posixpath.join(self._inner, "")
+        files = _listing(self.archive).files
         below = (path for path in files if path.startswith(prefix))
         return {path.removeprefix(prefix): files[path].size for path in below}
 
     def open(self) -> pa.NativeFile:
-        """Random access needs a temporary copy."""
+        """Open a temporary copy of the member, because an archive allows no random access."""
         with self.open_stream() as stream, ExitStack() as on_error:
             copy = on_error.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, copy, READ_SIZE)
@@ -130,8 +132,9 @@ class _Listing(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def _listing(archive: StoredFile) -> _Listing:
-    """The declared sizes can be trusted, because neither reader gives more than they say."""
-    listing, total = _Listing({}, {"": set()}), 0
+    """List an archive's members. Neither reader gives more bytes than a member declares."""
+    listing = _Listing({}, {"": set()})
+    total = 0
     with archive.location.reporting_read_errors(), damage_as_os_error(), _opened(archive) as opened:
         for position, (path, size) in enumerate(_contents(opened)):
             heartbeat()
@@ -152,9 +155,9 @@ def _listing(archive: StoredFile) -> _Listing:
 def _contents(opened: zipfile.ZipFile | tarfile.TarFile) -> Iterator[tuple[str, int | None]]:
     """Each member's path and size. Folders and links have no size."""
     if isinstance(opened, tarfile.TarFile):
-        return ((_plain(each.name), each.size if each.isreg() else None) for each in opened)
+        return ((_plain(info.name), info.size if info.isreg() else None) for info in opened)
     return (
-        (_path_of(each), each.file_size if _is_file(each) else None) for each in opened.infolist()
+        (_path_of(info), info.file_size if _is_file(info) else None) for info in opened.infolist()
     )
 
 
@@ -164,14 +167,14 @@ def _is_file(member: zipfile.ZipInfo) -> bool:
 
 
 def _path_of(member: zipfile.ZipInfo) -> str:
-    """The zip programs of Linux and macOS write UTF-8 without saying so."""
+    """Return a member's path. The zip programs of Linux and macOS write UTF-8 unannounced."""
     with suppress(UnicodeError):
         return _plain(member.filename.encode("cp437").decode())
     return _plain(member.filename)
 
 
 def _plain(name: str) -> str:
-    """Without `./` and `../`. Some Windows programs separate folders with backslashes."""
+    """Remove `./` and `../` from a path, and replace the backslashes of Windows."""
     return posixpath.normpath("/" + name.replace("\\", "/")).lstrip("/")
 
 
@@ -185,7 +188,9 @@ class _Limited(io.BufferedIOBase):
     """A member that is itself compressed declares no size, so it is counted as it is read."""
 
     def __init__(self, stream: pa.NativeFile, archive: StoredFile) -> None:
-        self._stream, self._archive, self._size = stream, archive, 0
+        self._stream = stream
+        self._archive = archive
+        self._size = 0
 
     def read(self, size: int | None = -1) -> bytes:
         content = bytes(self._stream.read(size))
@@ -252,10 +257,11 @@ class _Reader(threading.local):
 
     def _start(self, archive: StoredFile) -> None:
         self._stack.__exit__(GeneratorExit, GeneratorExit(), None)  # without reading to the end
-        self._archive, self._opened = archive, self._stack.enter_context(_opened(archive))
+        self._archive = archive
+        self._opened = self._stack.enter_context(_opened(archive))
         self._passed: set[str] = set()
         if isinstance(self._opened, zipfile.ZipFile):
-            self._by_path = {_path_of(each): each for each in self._opened.infolist()}
+            self._by_path = {_path_of(info): info for info in self._opened.infolist()}
 
     def _find(self, path: str) -> IO[bytes] | None:
         if isinstance(self._opened, zipfile.ZipFile):

@@ -34,7 +34,7 @@ _DAMAGE = (
 
 @contextmanager
 def damage_as_os_error() -> Iterator[None]:
-    """Each of Python's decoders has its own error. Callers expect an OSError, as from Arrow."""
+    """Turn the errors of Python's decoders into an OSError, which Arrow's decoders raise."""
     try:
         yield
     except _DAMAGE as error:
@@ -45,7 +45,7 @@ def damage_as_os_error() -> Iterator[None]:
 
 
 def decompressed(stored: pa.NativeFile, codec: str | None) -> pa.NativeFile:
-    """Closing the result also closes `stored`."""
+    """Decompress a stream. Closing the result also closes `stored`."""
     if codec == "xz":
         return as_arrow_stream(io.BufferedReader(_XzStreams(stored), READ_SIZE), stored)
     if codec == "zstd":
@@ -54,20 +54,21 @@ def decompressed(stored: pa.NativeFile, codec: str | None) -> pa.NativeFile:
 
 
 def open_local_bzip2(path: str) -> pa.NativeFile:
-    """This decoder is ten times as fast as Arrow's, but it must be able to seek."""
+    """Decompress with indexed_bzip2. It is much faster than Arrow, but must be able to seek."""
     return as_arrow_stream(_Bzip2File(path))
 
 
 def as_arrow_stream(stream: IO[bytes] | io.BufferedIOBase, *others: Any) -> pa.NativeFile:
-    """`others` are closed with the stream."""
+    """Wrap a Python stream for Arrow. `others` are closed with it."""
     return pa.PythonFile(_Decoded(stream, others), "r")
 
 
 class _XzStreams(io.RawIOBase):
-    """`LZMAFile` would silently end at the padding between two streams, or at a damaged one."""
+    """Reads joined xz streams. `LZMAFile` would silently end at padding or at a damaged one."""
 
     def __init__(self, stored: pa.NativeFile) -> None:
-        self._stored, self._decoder = stored, lzma.LZMADecompressor()
+        self._stored = stored
+        self._decoder = lzma.LZMADecompressor()
 
     def readable(self) -> bool:
         return True
@@ -119,7 +120,8 @@ class _Bzip2File(io.BufferedIOBase):
 
 class _Decoded(io.BufferedIOBase):
     def __init__(self, stream: IO[bytes] | io.BufferedIOBase, others: tuple[Any, ...]) -> None:
-        self._stream, self._others = stream, others
+        self._stream = stream
+        self._others = others
 
     def readable(self) -> bool:
         return True
@@ -129,6 +131,6 @@ class _Decoded(io.BufferedIOBase):
             return self._stream.read(-1 if size is None else size)
 
     def close(self) -> None:
-        for each in (self._stream, *self._others):
-            each.close()
+        for stream in (self._stream, *self._others):
+            stream.close()
         super().close()

@@ -25,17 +25,44 @@ from wordkiln.storage import durability, local_files
 from wordkiln.storage.compression import READ_SIZE, decompressed, open_local_bzip2
 from wordkiln.storage.lookup import file_info, list_folder
 from wordkiln.storage.store_path import Address, StorePath
-from wordkiln.storage.stored_file import StoredFile
 from wordkiln.storage.stores import is_permanent, patiently
 from wordkiln.storage.uploads import uploading
 from wordkiln.watchdog import heartbeat
 
-__all__ = ["Address", "Entry", "Location"]
+__all__ = ["Address", "Entry", "Identity", "Location", "StoredFile"]
 
 _BLOCK = 1 << 20
 _LARGEST_COPY = 5 * 10**9  # the most bytes that S3 copies in one request
 _PAUSES_BEFORE_RETRY = (0.02, 0.5)  # seconds
 _FOLDER_MARKER = "_$folder$"  # EMR ends the name of an empty object with this, for each folder
+
+Identity = tuple[str, int, int]  # of a user's file: its path, size and modification time in ns
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """A user's file, as a listing describes it."""
+
+    location: "Location"
+    size: int
+    modified_ns: int
+    # On a disk, the time of the last change to the file or its attributes. No program can set it.
+    changed_ns: int = 0
+    checksum: str | None = None  # only the files of a run's corpus get one
+
+    @property
+    def container(self) -> "StoredFile":
+        """The archive that holds this file, or else the file itself."""
+        return self.location.stored_as or self
+
+    @property
+    def identity(self) -> Identity:
+        return str(self.location), self.size, self.modified_ns
+
+    @property
+    def stamp(self) -> str:
+        """A key for caches. It also changes if a build keeps the file's size and time."""
+        return repr((*self.identity, self.changed_ns))
 
 
 class Entry(NamedTuple):
@@ -121,8 +148,8 @@ class Location(StorePath):
 
     def entries(self) -> list[Entry]:
         """List this folder, sorted by name. One request gives all the sizes and times."""
-        found = self._scan() if self.is_local else map(self._entry, self._list(recursive=False))
-        entries = (each for each in found if not each.location.name.endswith(_FOLDER_MARKER))
+        listed = self._scan() if self.is_local else map(self._entry, self._list(recursive=False))
+        entries = (entry for entry in listed if not entry.location.name.endswith(_FOLDER_MARKER))
         return sorted(entries, key=lambda entry: entry.location.name)
 
     def children(self) -> list["Location"]:
@@ -330,7 +357,8 @@ class Location(StorePath):
     def _scan(self) -> list[Entry]:
         entries = []
         for name, status in local_files.scan(self.path).items():
-            child, file = self / name, None
+            child = self / name
+            file = None
             if status and stat.S_ISREG(status.st_mode):
                 file = StoredFile(child, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             is_folder = status is not None and stat.S_ISDIR(status.st_mode)

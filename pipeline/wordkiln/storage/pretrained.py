@@ -10,10 +10,10 @@ from fnmatch import fnmatch
 from functools import lru_cache, partial
 from pathlib import Path
 
+from wordkiln import extras
 from wordkiln.errors import InputError
 from wordkiln.storage.hub import hub_advice, hub_model, reporting_hub_errors
-from wordkiln.storage.location import Address, Location
-from wordkiln.storage.stored_file import StoredFile
+from wordkiln.storage.location import Address, Location, StoredFile
 
 # Neither code nor pickles are downloaded or copied.
 _MODEL_FILES = ("*.json", "*.txt", "*.model", "*.safetensors")
@@ -33,8 +33,9 @@ class Pretrained:
 
     @staticmethod
     def find(model: Address, only: str | None = None) -> "Pretrained":
-        """`only` names the one file to be read."""
+        """Find a model on the hub or in a folder. `only` names the one file to be read."""
         if on_hub := hub_model(model):
+            _require_client(on_hub.name)
             from huggingface_hub import hf_hub_download
 
             with reporting_hub_errors(on_hub.name):  # in an outage, the hub's cache answers
@@ -51,6 +52,7 @@ class Pretrained:
     def read_text(self, name: str) -> str:
         """Read the one file that `find` was asked for."""
         if not self.location:
+            _require_client(self.name)
             from huggingface_hub import hf_hub_download
 
             with reporting_hub_errors(self.name):
@@ -80,6 +82,7 @@ class Pretrained:
             yield Path(folder)
 
     def _snapshot(self) -> Path:
+        _require_client(self.name)
         from huggingface_hub import list_repo_files, snapshot_download
 
         wanted = {"allow_patterns": [*_MODEL_FILES], "ignore_patterns": [*_OTHER_RUNTIMES]}
@@ -93,20 +96,24 @@ class Pretrained:
         return folder
 
 
+def _require_client(name: str) -> None:
+    extras.require("huggingface_hub", f"fetching {name} from the Hugging Face hub")
+
+
 def _described(place: Location) -> tuple[tuple[str, StoredFile], ...]:
     if not place.is_folder():
         return (("", place.describe()),)
     paths = (
         path
         for path in sorted(place.file_sizes())
-        if any(fnmatch(path, each) for each in _MODEL_FILES)
-        and not any(fnmatch(path, each) for each in _OTHER_RUNTIMES)
+        if any(fnmatch(path, pattern) for pattern in _MODEL_FILES)
+        and not any(fnmatch(path, pattern) for pattern in _OTHER_RUNTIMES)
     )
     return tuple((path, (place / path).describe()) for path in paths)
 
 
 @lru_cache(maxsize=4)
 def _digest(files: tuple[tuple[str, StoredFile], ...]) -> str:
-    """It follows the content, so copies on several machines have the same one."""
+    """Hash the files' content, so that copies on several machines have the same digest."""
     content = [(path, file.size, file.location.crc32()) for path, file in files]
     return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
