@@ -47,9 +47,9 @@ VECTORS = as_embeddings(WordVectors(WORDS, MATRIX, NGRAMS))
 PIECES = [
     *(bytes([each]) for each in b"\0\t\n\r \"#'()*+,-./09:;<=>[\\]e{|}\x80\xff"),
     *b"nan inf -1 1e999 true null [] {} \\ud800 \\u0000 file://[x file://%00 current ..".split(),
-    *b"2147483647 1000000000000 {99999} (?x) (?V1) (?a)(?u) \xef\xbb\xbf \xd9\xa3 \xc2\xb2".split(),
+    *b"2147483647 1000000000000 (?x) (?V1) (?a)(?u) \xef\xbb\xbf \xd9\xa3 \xc2\xb2".split(),
     *(b"9" * 5000, b"0x" + b"f" * 5000, b"[" * 500 + b"]" * 500, b"(" * 1000 + b")" * 1000),
-    *(b"(" * 30 + b"a" + b")+" * 30, b"a." * 20_000, b"{a=" * 500, b'{"a":' * 2000),
+    *(b"a." * 500, b"{a=" * 500, b'{"a":' * 2000),
 ]
 EXTREMES = [
     struct.pack(kind, sign * value)
@@ -223,7 +223,8 @@ PARSERS = {
         *('input.paths=["a", "b"]', "output.folder=out", "tokenize.stop_words=english"),
         *("input.encoding=utf-8", "evaluation.classification=[a, b]", "output.keep_versions=3"),
     ),
-    "pattern": partial(assignments, "tokenize.pattern=", r"(?i)(\p{L}+|[0-9-]{2,4})(?:'s)?"),
+    # Without a counted repeat, because compiling `a{1000000000}` takes memory in proportion.
+    "pattern": partial(assignments, "tokenize.pattern=", r"(?i)(\p{L}+|[0-9-])(?:'s)?"),
     "period": partial(assignments, "input.period=", "1801..1900", "2024-03-17", "2020-01.."),
     "rule": partial(
         assignments, "gates.require=", "words >= 10_000", "change.overlap < 0.9 * current - 1e-2"

@@ -16,7 +16,6 @@ from wordkiln.config.model_settings import ModelSettings
 from wordkiln.config.sections import PairInput
 from wordkiln.config.settings import Settings
 from wordkiln.config.stop_words import read_stop_words
-from wordkiln.config.toml_parsing import BeyondLimitsError, parse_toml
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
 
@@ -27,8 +26,10 @@ _RECORDED = "tokenize.rules"  # a version stores it with its settings
 _LIKELY_TYPO = 0.7
 _NPMI_THRESHOLD = 0.5
 _LARGEST_FILE = 10 << 20
-_DEEPEST, _MOST_DIGITS = 4, 300
-_PROBLEMS_SHOWN, _CHARACTERS_SHOWN = 10, 200
+_DEEPEST = 4
+_MOST_DIGITS = 300
+_PROBLEMS_SHOWN = 10
+_CHARACTERS_SHOWN = 200
 _NEEDED_INPUT = {"order_by": "group_by", "session_gap": "order_by", "time_format": "order_by"}
 
 # The names that gensim, word2vec and Spark ML use for the same settings.
@@ -55,12 +56,22 @@ def read_file(path: str) -> dict[str, Any]:
     if file.is_folder():
         raise InputError(f"{file} is a folder, not a settings file", "give a corpus with --input")
     try:
-        content = parse_toml(file.read_text(_LARGEST_FILE))
-    except BeyondLimitsError as error:
-        raise InputError(f"{file}, line {error.line}: {error}") from None
+        content = _parse_toml(file.read_text(_LARGEST_FILE), str(file))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{file} is not a valid TOML settings file: {error}") from None
     return by_dotted_name(content)
+
+
+def _parse_toml(text: str, origin: str) -> dict[str, Any]:
+    """Parse TOML. Beside its own error for bad syntax, `tomllib` fails in two other ways."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        raise
+    except RecursionError:
+        raise InputError(f"{origin}: brackets are nested too deeply") from None
+    except ValueError:
+        raise InputError(f"{origin}: a number has too many digits") from None
 
 
 def by_dotted_name(content: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,7 +87,7 @@ def by_dotted_name(content: Mapping[str, Any]) -> dict[str, Any]:
 def plain(value: Any, depth: int = 2) -> Any:
     """Turn paths into strings, and tuples into lists. The deepest setting is a list of pairs."""
     if isinstance(value, list | tuple | range) and depth:
-        return [plain(each, depth - 1) for each in value]
+        return [plain(item, depth - 1) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
@@ -93,20 +104,19 @@ def read_assignments(assignments: Sequence[str]) -> dict[str, Any]:
         if not equals:
             shown = shortened(repr(assignment))
             raise InputError(f"--set takes KEY=VALUE, such as model.dim=300, not {shown}")
-        is_list, is_pattern = isinstance(_DEFAULTS.get(name), list), name == "tokenize.pattern"
-        try:
-            values[name] = (text or None) if is_pattern else _read_value(text, is_list)
-        except BeyondLimitsError as error:
-            raise InputError(f"{shortened(name)}: {error}") from None
+        values[name] = _read_value(name, text)
     return values
 
 
-def _read_value(text: str, is_list: bool) -> Any:
-    """Lists and quoted strings are unpacked. Other text is converted by the setting's own type."""
+def _read_value(name: str, text: str) -> Any:
+    """Unpack a list or a quoted string. Other text is converted by the setting's own type."""
+    if name == "tokenize.pattern":  # its quotes and brackets are part of it
+        return text or None
+    is_list = isinstance(_DEFAULTS.get(name), list)
     bracketed = is_list and text.startswith("[") and text.endswith("]")
     if bracketed or text.startswith(('"', "'")):
         with contextlib.suppress(tomllib.TOMLDecodeError):
-            return parse_toml(f"value = {text}")["value"]
+            return _parse_toml(f"value = {text}", shortened(name))["value"]
     if bracketed:  # the shell has removed the quotes around the items
         return [item.strip() for item in text[1:-1].split(",")]
     return text or None
@@ -175,7 +185,8 @@ def _parse(model: type[ModelSettings], values: Mapping[str, Any]) -> Settings:
 
 
 def _check_combination(settings: Settings) -> None:
-    source, phrases = settings.input, settings.phrases
+    source = settings.input
+    phrases = settings.phrases
     if source.table and source.paths:
         advice = "leave out --input and input.paths"
         raise InputError("input.table is read instead of files", advice)
@@ -197,11 +208,12 @@ def _check_combination(settings: Settings) -> None:
 
 
 def _check_tokenizer(settings: Settings) -> None:
-    tokenize, kind, has_phrases = settings.tokenize, settings.model.kind, settings.phrases.enabled
+    tokenize = settings.tokenize
+    has_phrases = settings.phrases.enabled
     is_wordpiece = tokenize.kind == "wordpiece"
     if settings.model.tokenizer_model and (tokenize.model or has_phrases or not is_wordpiece):
         advice = "unset tokenize.kind, tokenize.model and phrases.enabled"
-        raise InputError(f"{kind} has its teacher's tokens", advice)
+        raise InputError(f"{settings.model.kind} has its teacher's tokens", advice)
     if tokenize.model and not is_wordpiece:
         raise InputError("tokenize.model needs tokenize.kind = wordpiece")
     for name in ("tokenize.pattern", "tokenize.stop_words", "input.group_by"):
@@ -221,8 +233,8 @@ def check_printable(name: str, value: Any, depth: int = 0) -> None:
     if isinstance(value, list | tuple | set | frozenset | dict):
         if depth == _DEEPEST:
             raise InputError(f"{name}: brackets are nested too deeply")
-        for each in [*value, *value.values()] if isinstance(value, dict) else value:
-            check_printable(name, each, depth + 1)
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            check_printable(name, item, depth + 1)
 
 
 def shortened(text: str) -> str:

@@ -5,6 +5,7 @@ import io
 from typing import Annotated, Any, Literal
 
 import pydantic
+import regex
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from wordkiln.addresses import checked_path, without_credentials
@@ -31,7 +32,7 @@ def as_names(value: Any) -> Any:
 
 def _as_labels(value: Any) -> Any:
     listed = as_names(value if isinstance(value, list | tuple) else str(value))
-    return [str(each) if isinstance(each, bool) else each for each in listed]
+    return [str(label) if isinstance(label, bool) else label for label in listed]
 
 
 def _possible_path(address: str) -> str:
@@ -53,6 +54,14 @@ def canonical_encoding(name: str) -> str:
     except (LookupError, ValueError):
         raise ValueError("should be a text encoding, such as utf-8 or cp1252") from None
     return codecs.lookup(name).name.removesuffix("-sig")
+
+
+def check_pattern(pattern: str) -> str:
+    try:
+        regex.compile(pattern)
+    except Exception as error:  # it fails in many ways besides regex.error
+        raise ValueError(f"should be a regular expression ({error!s:.100})") from None
+    return pattern
 
 
 def number_or_all(value: Any, validate: pydantic.ValidatorFunctionWrapHandler) -> Any:
