@@ -16,7 +16,7 @@ import pytest
 
 import wordkiln
 from corpora import folder, read_vocabulary
-from wordkiln.corpus import splits
+from limits import shrink
 
 TEXTS = ["un café noir\nun thé", 'le "thé" vert', "привет мир мир", "हिन्दी café"]
 WORDS = {"café": 2, "thé": 2, "un": 2, "мир": 2}
@@ -172,7 +172,7 @@ def test_undecodable_bytes_stop_the_run_unless_they_are_to_be_replaced(count, fi
         ({"a.txt": "a"}, {"input.table": "t"}, "instead of files"),
     ],
 )
-def test_what_is_ambiguous_is_named(count, files, settings, message):
+def test_ambiguous_input_is_refused_with_its_cause(count, files, settings, message):
     with pytest.raises(wordkiln.InputError, match=message):
         count(files, settings)
 
@@ -184,17 +184,15 @@ def test_a_row_of_data_is_not_taken_for_the_headings(count, name, row):
 
 
 def test_a_record_past_the_limit_is_refused(count, monkeypatch):
-    for module in ("record_lines", "csv_records"):
-        monkeypatch.setattr(f"wordkiln.corpus.{module}.LARGEST_RECORD", 100)
-    with pytest.raises(wordkiln.InputError, match=r"a\.jsonl, line 2: a record may have 100 char"):
+    shrink(monkeypatch, block_size=50, largest_record=100)
+    with pytest.raises(wordkiln.InputError, match=r"a\.jsonl, line 2: a record may have 100 bytes"):
         count({"a.jsonl": json_lines([{"text": "a"}, {"text": "b " * 60}])})
 
 
 @pytest.mark.parametrize("separator", [" ", "。"])
 @pytest.mark.parametrize("name", ["a.txt", "a.txt.gz", "a.jsonl"])
 def test_one_long_line_is_one_document_in_bounded_pieces(count, monkeypatch, name, separator):
-    monkeypatch.setattr(splits, "BLOCK_SIZE", 500)
-    monkeypatch.setattr(splits, "LONGEST_LINE", 40)
+    shrink(monkeypatch, block_size=500, longest_line=40)
     words = np.random.default_rng(0).choice(["é", "北京", "word", "мир"], 3000).tolist()
     line = separator.join(words)
     content = json_lines([{"text": line}]).encode() if "json" in name else line.encode()
@@ -211,8 +209,7 @@ def test_one_long_line_is_one_document_in_bounded_pieces(count, monkeypatch, nam
 def test_a_large_table_is_shared_among_tasks_and_keeps_its_row_numbers(
     count, monkeypatch, output, name
 ):
-    monkeypatch.setattr(splits, "BLOCK_SIZE", 700)
-    monkeypatch.setattr(splits, "LONGEST_LINE", 40)
+    shrink(monkeypatch, block_size=700, longest_line=40)
     texts = [
         None if n % 7 == 0 else f"w{n % 9} common " * (200 if n == 99 else 1) for n in range(400)
     ]

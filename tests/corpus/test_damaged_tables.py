@@ -1,4 +1,4 @@
-"""However a table is damaged, it is read or explained, and alike if its records count as long."""
+"""However a table is damaged, it is read or explained."""
 
 import json
 import random
@@ -12,8 +12,8 @@ from wordkiln import InputError
 from wordkiln.config.sections import InputSettings, TokenizeSettings
 from wordkiln.corpus import splits
 from wordkiln.corpus.files import find_files
-from wordkiln.corpus.raw_rows import read_raw_rows
 from wordkiln.corpus.reader import read_blocks
+from wordkiln.corpus.sources.files import file_readers, read_raw_rows
 from wordkiln.text.block_tokenizer import tokenize_block
 
 ROWS = [
@@ -57,7 +57,7 @@ SAMPLES = {
 
 def as_corpus(split, settings):
     counts = Counter()
-    blocks = list(read_blocks([split], settings, counts))
+    blocks = list(read_blocks(file_readers([split], settings), counts))
     for block in blocks:
         tokenize_block(block, TokenizeSettings(), counts)
     return [block.to_pylist() for block in blocks], counts
@@ -77,7 +77,7 @@ def outcome(read, path, settings):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_a_damaged_table_is_read_or_explained(tmp_path, monkeypatch, name):
+def test_a_damaged_table_is_read_or_explained(tmp_path, name):
     rng, path, refused = random.Random(0), tmp_path / name, []
     for _ in range(100):
         content = bytearray(SAMPLES[name])
@@ -90,11 +90,7 @@ def test_a_damaged_table_is_read_or_explained(tmp_path, monkeypatch, name):
         path.write_bytes(content)
         settings = InputSettings(**rng.choice(OPTIONS))
         read = rng.choice([as_corpus, as_corpus, to_embed])
-        whole = outcome(read, path, settings)
-        with monkeypatch.context() as patch:
-            patch.setattr(splits, "LONGEST_LINE", rng.randint(4, 12))
-            assert outcome(read, path, settings) == whole, content
-        refused.append(isinstance(whole, str))
+        refused.append(isinstance(outcome(read, path, settings), str))
     assert 0 < sum(refused) < len(refused)
 
 

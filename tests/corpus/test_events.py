@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import wordkiln
 from corpora import EVENTS, folder, write_events
+from limits import shrink
 from wordkiln.config.durations import seconds_in
-from wordkiln.corpus.events import shuffle
 from wordkiln.corpus.events.order_values import order_values
 from wordkiln.corpus.events.sequences import sort_order
 from wordkiln.workflow.configuration import build_settings
@@ -82,7 +82,7 @@ def test_ties_keep_the_order_of_the_files_and_not_that_of_the_items(sequences):
         ("01HQ", "01HR", "e1", "e2"),
     ],
 )
-def test_cells_sort_by_what_they_mean(sequences, times):
+def test_ordering_cells_sort_by_what_they_mean(sequences, times):
     assert sequences(with_times(*times)) == ["a b c d"]
 
 
@@ -99,7 +99,7 @@ def test_cells_sort_by_what_they_mean(sequences, times):
     ],
     ids=lambda times: str(times.type),
 )
-def test_typed_columns_sort_too(sequences, times):
+def test_typed_ordering_columns_sort_by_their_values(sequences, times):
     table = pa.table({"user": [1.0, 1.0], "time": times, "item": ["b", "a"]})
     assert sequences({"a.parquet": table}) == ["a b"]
 
@@ -117,7 +117,7 @@ def test_an_ambiguous_time_is_refused_with_its_line(sequences, cell):
         sequences(with_times(cell))
 
 
-def test_a_time_format_settles_it(sequences):
+def test_a_time_format_settles_an_ambiguous_date(sequences):
     files = with_times("2/1/2010", "1/2/2010")
     assert sequences(files, time_format="%d/%m/%Y") == ["a b"]
     assert sequences(files, time_format="%m/%d/%Y") == ["b a"]
@@ -153,7 +153,7 @@ def test_a_gap_takes_the_time_of_day_from_the_second_column(sequences):
 
 
 @pytest.mark.parametrize(("cell", "why"), [("e1", "not a time"), (20240317080000, "not a Unix")])
-def test_a_gap_needs_times(sequences, cell, why):
+def test_a_session_gap_needs_a_column_of_times(sequences, cell, why):
     with pytest.raises(wordkiln.InputError, match=why):
         sequences(with_times(cell), session_gap="30m")
 
@@ -163,7 +163,7 @@ def test_numbers_that_may_be_a_spreadsheets_days_are_pointed_out(sequences, capl
     assert "read 2 small numbers in time as seconds" in caplog.text
 
 
-def test_durations():
+def test_a_duration_is_read_as_seconds():
     spellings = ("90s", "30 min", "1h30m", "1.5 Hours", "7d")
     assert [*map(seconds_in, spellings)] == [90, 1800, 5400, 5400, 604_800]
     for wrong in ("30", 30, "30ms", "1 month", "-5m"):
@@ -223,7 +223,7 @@ def test_nested_fields_lists_several_groups_and_a_period(sequences):
 
 @pytest.mark.parametrize("on", ["local", pytest.param("spark", marks=pytest.mark.spark)])
 def test_a_huge_group_is_divided_in_order_and_no_other_is(tokenize, monkeypatch, on):
-    monkeypatch.setattr(shuffle, "EVENTS_A_TASK", 1000)
+    shrink(monkeypatch, events_a_task=1000)
     random = np.random.default_rng(0)
     users = random.permutation(np.concatenate([np.zeros(4000, int), random.integers(1, 99, 2000)]))
     times = random.integers(500, size=len(users))

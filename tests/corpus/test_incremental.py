@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from corpora import folder
-from wordkiln.corpus import splits
+from limits import shrink
 from wordkiln.storage.location import Location
 
 
@@ -44,7 +44,7 @@ def tokenize(run, corpus):
 def test_any_history_gives_the_tokens_of_a_fresh_run(
     tokenize, corpus, tmp_path, monkeypatch, block_size
 ):
-    monkeypatch.setattr(splits, "BLOCK_SIZE", block_size)
+    shrink(monkeypatch, block_size=block_size)
     random, seeds = np.random.default_rng(block_size), itertools.count(10)
     tokenize()
     for week in range(8):
@@ -96,7 +96,7 @@ def test_no_word_of_a_removed_file_stays_behind(tokenize, corpus):
 
 @pytest.mark.parametrize("damage", ["missing", "overwritten", "accounts"])
 def test_damaged_earlier_tokens_are_made_again(tokenize, corpus, output, monkeypatch, damage):
-    monkeypatch.setattr(splits, "BLOCK_SIZE", 2000)
+    shrink(monkeypatch, block_size=2000)
     first = folder(tokenize())
     file = first / "spans.parquet" if damage == "accounts" else min(first.glob("tokens/*"))
     stored = file.read_bytes()

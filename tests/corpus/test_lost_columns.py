@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import wordkiln
+from limits import shrink
 from wordkiln.errors import InputError
 
 FORMATS = ["jsonl", "csv", "parquet"]
@@ -103,7 +104,7 @@ def test_embed_refuses_a_renamed_field(tmp_path):
 def test_a_column_that_ends_early_is_refused_at_its_line(
     tokenize, tmp_path, monkeypatch, kind, column, settings
 ):
-    monkeypatch.setattr("wordkiln.corpus.splits.BLOCK_SIZE", 9000)  # no split sees a whole gap
+    shrink(monkeypatch, block_size=9000)  # no split sees a whole gap
     file = write(tmp_path / f"a.{kind}", [ROW] * 110 + without(column, 190))
     expected = (
         f"{place(file, 110)} '{column}' has no value from here to the end, in 190 of 300 rows"

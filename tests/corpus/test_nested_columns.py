@@ -49,17 +49,17 @@ def test_a_field_is_read_through_structs_and_lists(tokenize, column):
     assert tokenize(ROWS, column=column)["tokens"] == LINES[column]
 
 
-def test_an_id_may_be_nested_too(tokenize):
+def test_a_document_id_may_be_a_nested_field(tokenize):
     assert tokenize(ROWS, column="review.body", id_column="review.meta.id")["id"] == ["7", "8"]
 
 
-def test_a_column_with_exactly_that_name_wins(tokenize):
+def test_a_column_with_a_dotted_name_wins_over_a_field(tokenize):
     rows = [{"review": {"body": "inner"}, "review.body": "outer"}]
     assert tokenize(rows, column="review.body")["tokens"] == [["outer"]]
 
 
 @pytest.mark.parametrize("settings", [{}, {"column": "review"}, {"column": "review.text"}])
-def test_the_error_lists_the_fields(tokenize, settings):
+def test_the_error_for_a_missing_column_lists_the_nested_fields(tokenize, settings):
     with pytest.raises(wordkiln.InputError, match=r"one of 'review\.body', 'review\.meta\.id'"):
         tokenize([{"review": ROWS[0]["review"]}], **settings)
 

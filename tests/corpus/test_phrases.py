@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import wordkiln
 from corpora import folder, read_vocabulary
+from limits import shrink
 from wordkiln.config.sections import TokenizeSettings
-from wordkiln.corpus import splits
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.phrases import Pass
 
@@ -33,8 +33,8 @@ def tokens_of(artifact):
 
 
 @pytest.mark.parametrize(("scoring", "threshold"), [("mikolov", 5), ("mikolov", 1), ("npmi", 0.3)])
-def test_every_pass_equals_gensims(build, monkeypatch, scoring, threshold):
-    monkeypatch.setattr(splits, "BLOCK_SIZE", 5000)
+def test_every_pass_of_phrases_equals_gensims(build, monkeypatch, scoring, threshold):
+    shrink(monkeypatch, block_size=5000)
     values = {"phrases.scoring": scoring, "phrases.threshold": threshold, "phrases.min_count": 3}
     artifact = build("\n".join(news(0)), ON | values, "phrases")
     table = pq.read_table(folder(artifact) / "phrases.parquet").to_pylist()
@@ -103,7 +103,7 @@ letters = st.sampled_from("abc")
     st.lists(st.lists(letters, min_size=1), max_size=4),
     st.sets(st.tuples(letters, letters), min_size=1),
 )
-def test_joining_equals_a_plain_loop(lines, pairs):
+def test_joining_phrases_equals_a_plain_loop(lines, pairs):
     def plain(line):
         if tuple(line[:2]) in pairs:
             return ["_".join(line[:2]), *plain(line[2:])]

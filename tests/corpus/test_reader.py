@@ -5,10 +5,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from limits import shrink
 from wordkiln import InputError
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus import reader, splits
 from wordkiln.corpus.files import find_corpus, find_files
+from wordkiln.corpus.sources.files import file_readers
 from wordkiln.storage.location import Location
 
 TEXT = "un café\ndeux thés\n"
@@ -18,7 +20,8 @@ LINES = [["un", "café"], ["deux", "thés"]]
 def read(path, encoding="utf-8"):
     settings = InputSettings(paths=[str(path)], encoding=encoding)
     tasks = splits.plan_splits(find_corpus(settings), settings)
-    blocks = (block for task in tasks for block in reader.read_blocks(task, settings, Counter()))
+    readers = (file_readers(task, settings) for task in tasks)
+    blocks = (block for task in readers for block in reader.read_blocks(task, Counter()))
     return [line.split() for block in blocks for line in block["text"].to_pylist() if line.split()]
 
 
@@ -76,8 +79,7 @@ def test_cuts_keep_short_lines_whole_and_lose_no_token_of_long_ones(
     tmp_path, monkeypatch, seed, name
 ):
     random = np.random.default_rng(seed)
-    monkeypatch.setattr(splits, "BLOCK_SIZE", int(random.integers(5, 90)))
-    monkeypatch.setattr(splits, "LONGEST_LINE", 40)
+    shrink(monkeypatch, block_size=int(random.integers(5, 90)), longest_line=40)
     ending = ["\n", "\r\n", "\r"][seed % 3]
     words = ["é", "中文", "😀", "word"]
 
@@ -95,7 +97,7 @@ def test_cuts_keep_short_lines_whole_and_lose_no_token_of_long_ones(
 
 
 @pytest.fixture
-def found(tmp_path):
+def names_in(tmp_path):
     for name in (
         "a.txt",
         "sub/b.txt",
@@ -118,27 +120,32 @@ def found(tmp_path):
     return names
 
 
-def test_a_folder_is_read_without_hidden_files_markers_or_the_output(found):
-    assert found("") == found("*") == found("**/*.txt") == ["c.txt", "a.txt", "b.txt", "d.txt"]
+def test_a_folder_is_read_without_hidden_files_markers_or_the_output(names_in):
+    assert (
+        names_in("")
+        == names_in("*")
+        == names_in("**/*.txt")
+        == ["c.txt", "a.txt", "b.txt", "d.txt"]
+    )
 
 
-def test_a_path_that_exists_is_never_a_glob(found):
-    assert found("[x]") == found("[x]/*.txt") == ["c.txt"]
-    assert found("[xy]") == ["d.txt"]
+def test_a_path_that_exists_is_never_a_glob(names_in):
+    assert names_in("[x]") == names_in("[x]/*.txt") == ["c.txt"]
+    assert names_in("[xy]") == ["d.txt"]
 
 
-def test_a_file_reached_twice_is_read_once(found, tmp_path):
+def test_a_file_reached_twice_is_read_once(names_in, tmp_path):
     (tmp_path / "sub" / "loop").symlink_to(tmp_path / "sub")
     (tmp_path / "link").symlink_to(tmp_path / "sub")
-    assert found("sub", "sub/b.txt", "link") == ["b.txt"]
+    assert names_in("sub", "sub/b.txt", "link") == ["b.txt"]
 
 
 @pytest.mark.parametrize(
     ("path", "message"), [("nope", "nope does not exist"), ("*.md", "no file matches")]
 )
-def test_a_path_that_gives_nothing_is_named_even_beside_good_ones(found, path, message):
+def test_a_path_that_gives_nothing_is_named_even_beside_good_ones(names_in, path, message):
     with pytest.raises(InputError, match=message):
-        found("a.txt", path)
+        names_in("a.txt", path)
 
 
 def test_other_formats_are_not_taken_for_text_unasked(tmp_path):
@@ -150,8 +157,7 @@ def test_other_formats_are_not_taken_for_text_unasked(tmp_path):
 
 @pytest.mark.parametrize("line_end", [" ", "\n", "\r\n"])
 def test_a_long_cell_is_cut_between_tokens_and_keeps_its_lines(tmp_path, monkeypatch, line_end):
-    monkeypatch.setattr(splits, "BLOCK_SIZE", 100)
-    monkeypatch.setattr(splits, "LONGEST_LINE", 10)
+    shrink(monkeypatch, block_size=100, longest_line=10)
     text = line_end.join(f"{n} 北京 é 😀" for n in range(200))
     (tmp_path / "a.csv").write_bytes(f'text\nfirst\n" "\n"{text}"\nlast'.encode())
     lines = read(tmp_path)

@@ -6,11 +6,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from limits import shrink
 from wordkiln import InputError
 from wordkiln.config.sections import InputSettings, TokenizeSettings
 from wordkiln.corpus.files import find_files
 from wordkiln.corpus.reader import read_blocks
-from wordkiln.corpus.records import read_records
+from wordkiln.corpus.sources.files import file_readers
 from wordkiln.corpus.splits import plan_splits
 from wordkiln.text.block_tokenizer import tokenize_block
 
@@ -33,13 +34,13 @@ def read(tmp_path):
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         settings = InputSettings(id_column="id" if place == "id" else None, **options)
         (splits,) = plan_splits(find_files([str(tmp_path / name)]), settings)
-        found = []
-        for lines in read_blocks(splits, settings, Counter()):
+        read_lines = []
+        for lines in read_blocks(file_readers(splits, settings), Counter()):
             block = tokenize_block(lines, TokenizeSettings())
             words = block.spellings.to_pylist()
             tokens = [[words[each] for each in line] for line in block.lines.to_arrow().to_pylist()]
-            found += zip(block.positions[place].to_pylist(), tokens, strict=True)
-        return found
+            read_lines += zip(block.positions[place].to_pylist(), tokens, strict=True)
+        return read_lines
 
     return read_file
 
@@ -110,10 +111,11 @@ def test_a_cell_of_many_lines_is_not_copied_for_each(read):
 
 
 def test_large_cells_beside_the_text_end_a_batch_that_keeps_them(tmp_path, monkeypatch):
-    monkeypatch.setattr("wordkiln.corpus.splits.BLOCK_SIZE", 100)
+    shrink(monkeypatch, block_size=100)
     (tmp_path / "a.csv").write_text("text,page\n" + f"a,{'b' * 60}\n" * 6)
     ((split,),) = plan_splits(find_files([str(tmp_path / "a.csv")]), InputSettings())
-    batches = read_records(split, InputSettings(), Counter(), keeps=lambda name: True)
+    (reader,) = file_readers([split], InputSettings())
+    batches = reader.records(Counter(), keeps=lambda name: True)
     assert [len(batch.kept) for batch in batches] == [2, 2, 2]
 
 
@@ -124,7 +126,7 @@ def test_every_row_is_accounted_for(run, tmp_path):
     assert [counts[name] for name in names] == [1, 3, 1, 3]
 
 
-def test_the_setting_names_the_column(read):
+def test_input_column_names_the_column_of_text(read):
     assert read("a.csv", "id,title,text\n1,A b,c\n", column="Title") == [("1", ["a", "b"])]
 
 

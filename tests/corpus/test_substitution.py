@@ -6,6 +6,7 @@ import pytest
 
 import wordkiln
 from corpora import folder
+from limits import shrink
 from wordkiln import InputError
 from wordkiln.engines.local import LocalEngine
 from wordkiln.workflow.configuration import build_settings
@@ -48,7 +49,7 @@ def test_the_half_depends_on_the_seed_and_not_on_how_the_files_are_split(
     text = "".join(f"she {number}\n" for number in range(500))
     first = lines_of(build(text, SWAP, "substitution"))
     assert lines_of(build(text, SWAP | {"substitution.seed": 2}, "substitution")) != first
-    monkeypatch.setattr("wordkiln.corpus.splits.BLOCK_SIZE", 512)
+    shrink(monkeypatch, block_size=512)
     again = build(text, SWAP | {"output.folder": str(tmp_path / "other")}, "substitution")
     assert (lines_of(again), len(again.parts_for("tokens")) > 3) == (first, True)
 

@@ -8,7 +8,7 @@ import pytest
 
 from corpora import folder, read_sentences, read_vocabulary
 from faults import RunsTasksTwice
-from wordkiln.corpus import splits
+from limits import shrink
 from wordkiln.corpus.examples.held_out import choose_held_out
 from wordkiln.corpus.stages.vocabulary import LONGEST_SENTENCE
 from wordkiln.storage.location import Location
@@ -25,7 +25,7 @@ def test_a_size_cap_breaks_ties_by_word(build):
 
 @pytest.mark.spark
 def test_many_tasks_with_lost_attempts_equal_a_plain_count(build, cluster, monkeypatch):
-    monkeypatch.setattr(splits, "BLOCK_SIZE", 9000)
+    shrink(monkeypatch, block_size=9000)
     random = np.random.default_rng(0)
     lines = [[f"w{n}é" for n in random.zipf(1.4, random.integers(1, 12))] for _ in range(2000)]
     counts = Counter(word for line in lines for word in line)

@@ -14,6 +14,7 @@ import pytest
 
 import wordkiln
 from corpora import read_vocabulary
+from limits import shrink
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus import splits
 from wordkiln.corpus.files import find_files
@@ -85,14 +86,14 @@ def test_a_path_or_a_glob_picks_members(words, tmp_path, name):
 
 
 @pytest.mark.spark
-def test_spark_and_an_object_store_serve_archives_too(words, store, tmp_path):
+def test_spark_reads_archives_from_an_object_store(words, store, tmp_path):
     for name in ("a.zip", "a.tar.gz"):
         store.objects[name] = write_archive(tmp_path / name, MEMBERS).read_bytes(), 1_700_000_000
         assert words(store.address(name)) == WORDS
 
 
 def test_one_task_reads_a_tar_archive_in_one_pass(words, tmp_path, monkeypatch):
-    monkeypatch.setattr(splits, "BLOCK_SIZE", 100)
+    shrink(monkeypatch, block_size=100)
     order = np.random.default_rng(0).permutation(60)
     members = {f"{n}.jsonl": b'{"text": "word w%d"}\n' % n for n in order}
     tar, zipped = (write_archive(tmp_path / name, members) for name in ("a.tar.gz", "a.zip"))
@@ -115,7 +116,7 @@ def test_a_changed_archive_is_read_again(words, tmp_path):
 @pytest.mark.parametrize("name", ["a.zip", "a.tar.xz"])
 @pytest.mark.parametrize("member", ["a.txt", "a.txt.xz"])
 def test_an_archive_that_expands_too_far_is_refused(words, tmp_path, monkeypatch, name, member):
-    monkeypatch.setattr(archives, "ALWAYS_ALLOWED", 1000)
+    shrink(monkeypatch, archive_bytes_always_allowed=1000)
     content = b"a b " * 250_000
     members = {member: lzma.compress(content) if "xz" in member else content}
     with pytest.raises(wordkiln.InputError, match="expands to over 200 times its size"):
@@ -148,7 +149,7 @@ def test_a_file_that_was_cut_short_is_refused(words, tmp_path, name, share):
         ({}, "no files in"),
     ],
 )
-def test_what_cannot_be_read_is_named(words, tmp_path, members, message):
+def test_an_unreadable_member_of_an_archive_is_named(words, tmp_path, members, message):
     with pytest.raises(wordkiln.InputError, match=message):
         words(write_archive(tmp_path / "a.tar", members))
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import wordkiln
+from limits import shrink
 from peak_memory import needs_linux, printed_numbers
-from wordkiln.storage import location
 from wordkiln.storage.location import Location
 
 
@@ -68,7 +68,7 @@ def test_a_refused_rollback_changes_nothing_and_its_repeat_goes_back_once(store,
 def test_a_refused_part_of_a_large_file_leaves_the_object_as_it_was(
     store, monkeypatch, request_number
 ):
-    monkeypatch.setattr("wordkiln.storage.uploads._BYTES_AT_ONCE", 12 << 20)
+    shrink(monkeypatch, upload_bytes_at_once=12 << 20)
     file, methods = Location.parse(store.address("large")), []
     file.write_text("whole")
     # They start the upload, send its three parts, and complete it.
@@ -79,7 +79,7 @@ def test_a_refused_part_of_a_large_file_leaves_the_object_as_it_was(
 
 
 def test_a_file_too_large_for_the_store_to_copy_is_streamed(store, monkeypatch):
-    monkeypatch.setattr(location, "_LARGEST_COPY", 3)
+    shrink(monkeypatch, largest_copy=3)
     source, target = (Location.parse(store.address(name)) for name in "ab")
     source.write_text("content")
     source.transfer(target)
@@ -119,7 +119,7 @@ def test_a_draft_has_no_name_that_another_user_could_open(store, tmp_path, monke
 
 @pytest.mark.parametrize("size", [0, 3, 4, 5, 8])
 def test_an_upload_is_whole_wherever_its_last_block_ends(store, monkeypatch, size):
-    monkeypatch.setattr("wordkiln.storage.uploads._BYTES_AT_ONCE", 4)
+    shrink(monkeypatch, upload_bytes_at_once=4)
     Location.parse(store.address("a")).write_text("abcdefgh"[:size])
     assert store.objects["a"][0] == b"abcdefgh"[:size]
 

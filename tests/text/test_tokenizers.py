@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from limits import shrink
 from wordkiln import InputError
 from wordkiln.config.loading import read_assignments
 from wordkiln.config.sections import TokenizeSettings
 from wordkiln.storage.location import Location
-from wordkiln.text import tokenizers
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.block_tokenizer import tokenize_block
 from wordkiln.text.plain_fields import is_plain, split_plain
@@ -56,7 +56,7 @@ def tokenize(text, **options):
         ("new_york _emphasis_ ___", "new_york emphasis"),
     ],
 )
-def test_words(text, tokens):
+def test_the_word_rules_give_the_expected_tokens(text, tokens):
     assert tokenize(text) == [tokens.split(" ")]
 
 
@@ -88,7 +88,7 @@ def test_a_pattern_sees_whole_lines_as_they_are_written():
 
 
 def test_a_pattern_that_would_never_end_is_stopped(monkeypatch):
-    monkeypatch.setattr(tokenizers, "_PATTERN_SECONDS", 0.05)
+    shrink(monkeypatch, pattern_seconds=0.05)
     with pytest.raises(InputError, match=r"tokenize\.pattern takes too long"):
         tokenize("a" * 60 + "!", pattern=r"(a|aa)+$")
     with pytest.raises(InputError, match=r"tokenize\.pattern should be a regular expression"):
@@ -136,7 +136,7 @@ def test_composed_and_decomposed_text_give_the_same_tokens(text):
     assert tokenize(composed) == tokenize(decomposed)
 
 
-def test_a_block_survives_parquet(tmp_path):
+def test_a_block_of_tokens_survives_parquet(tmp_path):
     block, _ = block_of("b a b\n\nç")
     file = Location.parse(tmp_path / "block.parquet")
     block.write(file)
@@ -192,8 +192,7 @@ def test_each_character_that_counts_as_plain_gives_the_tokens_of_the_rules(rules
 def test_a_block_gives_the_same_tokens_in_runs_of_any_size(monkeypatch):
     text = "\n".join(f" Café w{n % 7},x{n % 3} " * (n % 4) for n in range(50))
     whole, counts = block_of(text)
-    monkeypatch.setattr("wordkiln.text.block_tokenizer._BYTES_AT_ONCE", 40)
-    monkeypatch.setattr("wordkiln.text.block_tokenizer._FIELDS_TAKEN_AT_ONCE", 7)
+    shrink(monkeypatch, bytes_split_at_once=40, fields_taken_at_once=7)
     in_runs, same_counts = block_of(text)
     assert (spelled(in_runs), same_counts) == (spelled(whole), counts)
     assert spelled(whole)[0] == ["café", "w1", "x1"]

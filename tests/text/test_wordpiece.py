@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 import wordkiln
 from corpora import folder, topic_agreement, write_topics
+from limits import shrink
 from teachers import TOKENS, bert_tokenizer
 from wordkiln.config.sections import InputSettings, TokenizeSettings
 from wordkiln.corpus.files import find_corpus
@@ -139,7 +140,7 @@ def test_a_sample_is_bounded_has_no_repeats_and_ignores_the_order_of_the_files(
     assert len(set(found)) == len(found) == 500
     assert found == sample(tmp_path / "many", 5000)
     (tmp_path / "repeated.txt").write_text("\n".join(lines * 9))
-    monkeypatch.setattr("wordkiln.corpus.splits.BLOCK_SIZE", 20_000)
+    shrink(monkeypatch, block_size=20_000)
     assert found == sample(tmp_path / "repeated.txt", 5000)
     assert 1300 < np.mean([int(line[5:]) for line in found]) < 1700
     assert sorted(sample(tmp_path / "many", 10**6)) == lines
@@ -156,7 +157,7 @@ def test_a_very_long_line_is_sampled_in_pieces_that_end_between_words(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["skipgram", "cbow", "fasttext", "glove", "doc2vec", "nplm"])
-def test_every_trained_model_takes_it_and_its_version_needs_no_other_file(run, output, kind):
+def test_every_model_trains_on_word_pieces_and_its_version_needs_no_other_file(run, output, kind):
     run("export", TRAINED | {"model.kind": kind, "model.buckets": 50, "model.hidden": 8})
     shutil.rmtree(output / "stages")
     vectors = wordkiln.load(output)

@@ -16,8 +16,7 @@ from wordkiln.config.value_types import InputFormat
 from wordkiln.errors import InputError
 from wordkiln.storage import layout
 from wordkiln.storage.archives import Member, as_folder, is_archive, locate
-from wordkiln.storage.location import Entry, Location
-from wordkiln.storage.stored_file import StoredFile
+from wordkiln.storage.location import Entry, Location, StoredFile
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +42,9 @@ def format_of(file: Location, settings: InputSettings) -> InputFormat:
 
 
 def find_corpus(settings: InputSettings, excluded: Sequence[Location] = ()) -> list[StoredFile]:
-    """Find the input files, and check that the settings suit every one."""
+    """Find the input files, and check that the settings suit every one. A table has none."""
+    if settings.table:
+        return []
     return checked_corpus(find_files(settings.paths, excluded), settings)
 
 
@@ -55,7 +56,7 @@ def checked_corpus(files: list[StoredFile], settings: InputSettings) -> list[Sto
             raise InputError(f"no file in {settings.name} has a date of {settings.period}")
     if not any(file.size for file in files):
         raise InputError(f"the corpus is empty: no text in {', '.join(settings.paths)}")
-    for file in (each.location for each in files):
+    for file in (stored.location for stored in files):
         if file.suffix in _NOT_TEXT and not settings.format:
             raise InputError(
                 f"{file} is not text, JSON Lines, CSV, TSV or Parquet by its name",
@@ -85,7 +86,7 @@ def find_files(paths: Sequence[str], excluded: Sequence[Location] = ()) -> list[
     if not paths:
         raise InputError("no input", "give --input, or input.paths in a settings file")
     prefixes = tuple(f"{location.real_path}/" for location in excluded)
-    found: dict[str, StoredFile] = {}
+    by_real_path: dict[str, StoredFile] = {}
     for path in paths:
         root, pattern = _split_glob(locate(path))
         files = list(_Search(root, prefixes).files(pattern))
@@ -96,8 +97,8 @@ def find_files(paths: Sequence[str], excluded: Sequence[Location] = ()) -> list[
         if not files:
             raise InputError(f"no files in {path}, except results and names starting with . or _")
         for file in files:
-            found.setdefault(file.location.real_path, file)
-    return sorted(found.values(), key=_reading_order)
+            by_real_path.setdefault(file.location.real_path, file)
+    return sorted(by_real_path.values(), key=_reading_order)
 
 
 def _reading_order(file: StoredFile) -> tuple[str, int]:
@@ -111,7 +112,7 @@ def find_files_in(folder: Location) -> list[StoredFile]:
 
 
 def find_files_at(location: Location) -> list[Location]:
-    """One file, or the files of a folder or a glob."""
+    """List one file, or the files of a folder or a glob."""
     if location.is_file():
         return [location]
     root, pattern = _split_glob(location)
@@ -120,9 +121,9 @@ def find_files_at(location: Location) -> list[Location]:
 
 
 def partition_values(file: Location) -> dict[str, str | None]:
-    """The columns that a Hive layout keeps in the path, such as /year=2024/."""
-    found = _PARTITION.findall(file.path)
-    return {name: None if value == _NULL_PARTITION else unquote(value) for name, value in found}
+    """Return the columns that a Hive layout keeps in the path, such as /year=2024/."""
+    pairs = _PARTITION.findall(file.path)
+    return {name: None if value == _NULL_PARTITION else unquote(value) for name, value in pairs}
 
 
 def _split_glob(location: Location) -> tuple[Location, list[str]]:
@@ -136,7 +137,7 @@ def _split_glob(location: Location) -> tuple[Location, list[str]]:
 
 
 def _entered(entry: Entry) -> Entry:
-    """An archive is searched like a folder."""
+    """Return an archive as a folder, and any other entry as it is."""
     root = as_folder(entry.location)
     return entry if root is entry.location else Entry(root, True, None)
 
@@ -188,7 +189,7 @@ class _Search:
             entries = folder.entries()
         if folder.is_link and not entries:  # an empty mount point
             raise InputError(f"{folder} is a link to an empty folder", "mount or remove it")
-        if any(each.location.name in ("_delta_log", ".hoodie") for each in entries):
+        if any(entry.location.name in ("_delta_log", ".hoodie") for entry in entries):
             raise InputError(
                 f"{folder} is a table that also keeps superseded rows", "use input.table"
             )
@@ -199,13 +200,13 @@ class _Search:
             return []
         pointer = folder / layout.POINTER if layout.holds_pointer(entries) else None
         return [
-            each
-            for each in entries
-            if not each.location.name.startswith((".", "_")) and each.location != pointer
+            entry
+            for entry in entries
+            if not entry.location.name.startswith((".", "_")) and entry.location != pointer
         ]
 
 
 def input_settings(settings: Settings) -> list[str]:
-    """The names of the settings that decide what is read from a run's files."""
+    """Name the settings that decide what is read from a run's files."""
     names = [f"input.{key}" for key in InputSettings.model_fields if key != "paths"]
-    return names + ["model.kind"] * isinstance(settings.source, PairInput)
+    return [*names, "model.kind"] if isinstance(settings.source, PairInput) else names

@@ -1,117 +1,101 @@
-"""Reads any input file as blocks of numbered lines.
+"""Reads the splits of any source as blocks of numbered lines.
 
 A block is a table with these columns:
 
     text   a line, or a ready list of tokens
-    span   the number of its file split
+    span   the number of its split
     line   its line or row within that split, from 0
     id     the name of its document, if input.id_column is set
     role   in pairs, which text of its row this is
 """
 
 import re
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts
+from wordkiln.config.periods import Period, date_at_start
 from wordkiln.config.sections import InputSettings, PairInput
 from wordkiln.corpus import splits
-from wordkiln.corpus.arrow_records import from_batches
-from wordkiln.corpus.coalescing import join_pieces
-from wordkiln.corpus.columns import Columns, Source, choose_typed_columns
-from wordkiln.corpus.files import format_of
+from wordkiln.corpus.columns import filters_by_date, has_content
+from wordkiln.corpus.formats.records import KEEP_ADVICE, ColumnFilter, Records
 from wordkiln.corpus.gaps import GapsBySplit, Origin, SplitGaps
-from wordkiln.corpus.long_text import as_cell, bytes_of, contiguous
-from wordkiln.corpus.record_batches import KEEP_ADVICE, ColumnFilter, Records
-from wordkiln.corpus.records import read_records
-from wordkiln.corpus.splits import Counters, FileSplit
+from wordkiln.corpus.splits import join_pieces
 from wordkiln.corpus.text_pairs import PairColumns
-from wordkiln.corpus.usable_rows import UsableRows
 from wordkiln.errors import InputError
 from wordkiln.storage.parts import pack
+from wordkiln.text.arrow import as_cell, bytes_of, contiguous, split_lines, with_texts
+from wordkiln.text.token_block import Counters
 
 _LINE = re.compile(rb"[^\r\n]*")
 _TO_LAST_LINE_END = re.compile(rb".*[\r\n]", re.DOTALL)
 
-
-def read_blocks(
-    file_splits: Sequence[FileSplit],
-    settings: InputSettings,
-    counts: Counters,
-    gaps: GapsBySplit | None = None,
-) -> Iterator[pa.Table]:
-    """Blank lines are kept. Empty rows are added to `counts`, and their stretches to `gaps`."""
-    gaps = defaultdict(SplitGaps) if gaps is None else gaps
-    return _gather(
-        (split.number, lines)
-        for split in file_splits
-        for lines in _read(split, settings, counts, gaps[split.number])
-    )
+_Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class TableReader:
-    """Like `read_blocks`, for a Spark table. Each partition counts as one split."""
+class SplitReader(ABC):
+    """Reads one split of a source: a part of a file, a partition, or a bucket of sequences."""
 
+    number: int  # among all splits of the source
     settings: InputSettings
-    columns: Columns
-    names: list[str]  # the columns that have to be read
 
-    @staticmethod
-    def of(schema: pa.Schema, settings: InputSettings) -> "TableReader":
-        columns = choose_typed_columns(settings.name, schema, settings)
-        if not isinstance(settings, PairInput):
-            return TableReader(settings, columns, columns.names)
-        pairs = PairColumns(settings.name, settings)
-        names = [*filter(pairs.keeps, schema.names)]
-        pairs.check(pa.schema(map(schema.field, names)))
-        pairs.require_named()
-        return TableReader(settings, columns, list(dict.fromkeys(columns.names + names)))
+    @property
+    @abstractmethod
+    def origin(self) -> Origin: ...
 
-    def blocks(
-        self, number: int, batches: Iterable[pa.RecordBatch], counts: Counters, gaps: SplitGaps
-    ) -> Iterator[pa.Table]:
-        settings, name = self.settings, self.settings.name
-        read = partial(from_batches, name, batches, self.columns, settings, 0)
-        rows = UsableRows(number, Origin(name).describe_line, settings, counts, gaps)
-        return _gather((number, lines) for lines in _of_records(read, name, rows))
+    @property
+    def byte_range(self) -> tuple[int, int | None]:
+        """Where it lies in its file. Any other split is whole, like a file that is not cut."""
+        return 0, None
 
+    def describe_line(self, line: int) -> str:
+        """Name a record's place, for messages."""
+        return self.origin.describe_line(line)
 
-def split_lines(texts: pa.Array) -> pa.ListArray:
-    """Each text's lines. A cell of a table may hold any kind of line end."""
-    return pc.split_pattern(pc.replace_substring(texts, "\r", "\n"), "\n")
+    @abstractmethod
+    def records(self, counts: Counters, keeps: ColumnFilter | None = None) -> Iterator[Records]:
+        """Yield every record, with the other columns that `keeps` accepts."""
 
+    def lines(self, counts: Counters, gaps: SplitGaps) -> Iterator[pa.Table]:
+        """Yield the lines of the usable records, as blocks without the column `span`."""
+        rows = UsableRows(self.number, self.describe_line, self.settings, counts, gaps)
+        if isinstance(self.settings, PairInput):
+            yield from self._lines_of_pairs(PairColumns(self.origin.name, self.settings), rows)
+        else:
+            yield from lines_of_records(self.records(counts), rows)
+        gaps.lines = counts[self.number, "lines_ended"]
 
-def with_texts(rows: pa.Table, texts: pa.ListArray) -> pa.Table:
-    """Repeat each row once for each of its texts."""
-    repeated = rows.drop_columns("text").take(pc.list_parent_indices(texts))
-    return repeated.add_column(0, "text", texts.flatten())
-
-
-def read_lines(split: FileSplit, settings: InputSettings, counts: Counters) -> Iterator[pa.Table]:
-    """Read a text file. A line that is cut between two blocks has the same number in both."""
-    for utf8 in splits.read_utf8(split, settings):
-        if settings.document == "file":
-            yield pa.table({"text": as_cell(utf8.replace(b"\n", b" ")), "line": [0]})
-            continue
-        lines = pc.split_pattern(as_cell(utf8), "\n").flatten()
-        del utf8  # the lines are a copy
-        first = counts[split.number, "lines_ended"]
-        counts[split.number, "lines_ended"] += len(lines) - 1
-        yield pa.table({"text": lines, "line": np.arange(first, first + len(lines))})
+    def _lines_of_pairs(self, pairs: PairColumns, rows: "UsableRows") -> Iterator[pa.Table]:
+        for batch in _without_keep_advice(self.records(rows.counts, pairs.keeps)):
+            records, kept = rows.of_pairs(batch)
+            lines, unlabelled = pairs.lines(records, kept, self.describe_line, rows.gaps)
+            rows.counts[self.number, "rows_with_other_label"] += unlabelled
+            yield lines
+        start, _ = self.byte_range
+        if not start:
+            pairs.require_named()
 
 
-def _gather(pieces: Iterable[tuple[int, pa.Table]]) -> Iterator[pa.Table]:
-    """Join the lines of small splits into blocks of about BLOCK_SIZE."""
+def read_blocks(
+    readers: Iterable[SplitReader], counts: Counters, gaps: GapsBySplit | None = None
+) -> Iterator[pa.Table]:
+    """Read splits as blocks of about BLOCK_SIZE, which may join several small ones.
+
+    Blank lines are kept. Empty rows are added to `counts`, and their stretches to `gaps`.
+    """
+    gaps = defaultdict(SplitGaps) if gaps is None else gaps
     numbered = (
-        lines.append_column("span", [np.full(len(lines), number, np.int32)])
-        for number, lines in pieces
+        lines.append_column("span", [np.full(len(lines), reader.number, np.int32)])
+        for reader in readers
+        for lines in reader.lines(counts, gaps[reader.number])
     )
     batches = join_pieces(
         numbered, lambda lines: lines.schema, lambda lines: lines["text"].nbytes / splits.BLOCK_SIZE
@@ -119,42 +103,74 @@ def _gather(pieces: Iterable[tuple[int, pa.Table]]) -> Iterator[pa.Table]:
     return map(pa.concat_tables, batches)
 
 
-def _read(
-    split: FileSplit, settings: InputSettings, counts: Counters, gaps: SplitGaps
-) -> Iterator[pa.Table]:
-    if format_of(split.file, settings) == "text":
-        if isinstance(settings, PairInput):
-            advice = "give CSV or TSV with headings, JSON Lines or Parquet, or set input.format"
-            raise InputError(f"{split.file} is plain text, and holds no pairs", advice)
-        yield from read_lines(split, settings, counts)
-        return
-    rows = UsableRows(split.number, split.describer(settings), settings, counts, gaps)
-    read = partial(read_records, split, settings, counts)
-    yield from _of_records(read, split.file, rows, is_first_split=not split.start)
-    gaps.lines = counts[split.number, "lines_ended"]
+@dataclass(frozen=True)
+class UsableRows:
+    """Chooses the rows of a split that can be used, and accounts for the others."""
 
+    number: int  # of the split
+    describe_line: Callable[[int], str]
+    settings: InputSettings
+    counts: Counters
+    gaps: SplitGaps
 
-def _of_records(
-    read: Callable[[ColumnFilter | None], Iterable[Records]],
-    source: Source,
-    rows: UsableRows,
-    is_first_split: bool = False,
-) -> Iterator[pa.Table]:
-    if not isinstance(rows.settings, PairInput):
-        yield from lines_of_records(read(None), rows)
-        return
-    pairs = PairColumns(source, rows.settings)
-    for batch in _without_keep_advice(read(pairs.keeps)):
-        records, kept = rows.of_pairs(batch)
-        lines, unlabelled = pairs.lines(records, kept, rows.describe_line, rows.gaps)
-        rows.counts[rows.number, "rows_with_other_label"] += unlabelled
-        yield lines
-    if is_first_split:
-        pairs.require_named()
+    def with_text(self, batch: Records) -> Counts:
+        """Return the numbers of the rows that have a text and are of the period."""
+        filled = has_content(batch.table["text"])
+        inside = self._note_gaps(batch, filled)
+        self.counts[self.number, "rows_without_text"] += int((~filled).sum())
+        self.counts[self.number, "rows_outside_period"] += int((filled & ~inside).sum())
+        usable = np.flatnonzero(filled & inside)
+        if self.settings.id_column:
+            self._require_ids(batch.table.select(["id", "line"]).take(usable))
+        return usable
+
+    def of_pairs(self, batch: Records) -> tuple[pa.Table, pa.Table]:
+        """Return the records of the period, and their other columns."""
+        records, kept, _ = batch
+        inside = self._note_gaps(batch, has_content(records["text"]))
+        if inside.all():
+            return records, kept
+        self.counts[self.number, "rows_outside_period"] += int((~inside).sum())
+        return records.filter(inside), kept.filter(inside) if kept.num_columns else kept
+
+    def _note_gaps(self, batch: Records, filled: _Mask) -> _Mask:
+        """Return which rows are of the period. The others need no text."""
+        records = batch.table
+        inside = np.ones(len(records), np.bool_)
+        if filters_by_date(self.settings):
+            name = self.settings.date_column or ""
+            self.gaps.note("date", name, has_content(records["date"]), records["line"])
+            inside = self._in_period(records, filled)
+        self.gaps.note("text", batch.text_name, filled[inside], records["line"].filter(inside))
+        return inside
+
+    def _in_period(self, records: pa.Table, filled: _Mask) -> _Mask:
+        """Flag the rows of the period. One without text, such as totals, may have any date."""
+        period = Period.parse(self.settings.period or "")
+        inside = []
+        stored = records["date"].cast(pa.binary()).to_pylist()  # Parquet's strings are not checked
+        for line, utf8, has_text in zip(records["line"].to_pylist(), stored, filled, strict=True):
+            cell = (utf8 or b"").decode(errors="replace")
+            date = date_at_start(cell)
+            if cell and has_text and not date:
+                raise InputError(
+                    f"{self.describe_line(line)}: {self.settings.date_column} should start with "
+                    f"the year, as in 2024-03-17, not {cell!r}"
+                )
+            inside.append(date is not None and period.contains(date))
+        return np.array(inside, np.bool_)
+
+    def _require_ids(self, records: pa.Table) -> None:
+        nameless = records["line"].filter(pc.equal(records["id"], "").fill_null(True))
+        if len(nameless):
+            raise InputError(
+                f"{self.describe_line(nameless[0].as_py())}: no {self.settings.id_column}",
+                "give every document an id, or unset input.id_column",
+            )
 
 
 def _without_keep_advice(batches: Iterable[Records]) -> Iterator[Records]:
-    """That advice is for the batch jobs. Pairs need every column that is read."""
+    """Remove the advice for batch jobs from errors. Pairs need every column that is read."""
     try:
         yield from batches
     except InputError as error:
@@ -166,7 +182,8 @@ def _without_keep_advice(batches: Iterable[Records]) -> Iterator[Records]:
 def lines_of_records(batches: Iterable[Records], rows: UsableRows) -> Iterator[pa.Table]:
     """Drop the records that are empty or of another period, and split texts into lines."""
     for batch in batches:
-        texts, usable = batch.table["text"], rows.with_text(batch)
+        texts = batch.table["text"]
+        usable = rows.with_text(batch)
         if len(usable):
             # The texts are taken apart from the other columns, so that they are not copied.
             names = [name for name in batch.table.schema.names if name not in ("text", "date")]
@@ -182,7 +199,7 @@ def _take(texts: pa.ChunkedArray, rows: Counts) -> pa.ChunkedArray:
     if texts.nbytes <= splits.BLOCK_SIZE:
         return texts.take(rows)
     runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
-    return pa.chunked_array([each for run in runs for each in texts.slice(run[0], len(run)).chunks])
+    return pa.chunked_array([part for run in runs for part in texts.slice(run[0], len(run)).chunks])
 
 
 def _bounded_lines(records: pa.Table) -> Iterator[pa.Table]:
@@ -205,7 +222,7 @@ def _as_lines(records: pa.Table) -> pa.Table:
 
 
 def _size_as_lines(records: pa.Table) -> int:
-    """The size in Arrow, where each line has a four-byte offset and no line end."""
+    """Return the size in Arrow, where each line has a four-byte offset and no line end."""
     texts = records["text"]
     ends = sum(pc.sum(pc.count_substring(texts, end)).as_py() for end in "\r\n")
     return int(pc.sum(pc.binary_length(texts)).as_py() + 3 * ends + 4 * len(texts))

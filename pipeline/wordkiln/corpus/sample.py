@@ -5,10 +5,9 @@ corpus grows a little, most of the sample stays.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,17 +16,15 @@ from xxhash import xxh3_64_intdigest
 
 from wordkiln.arrays import Doubles
 from wordkiln.config.sections import InputSettings
-from wordkiln.corpus.gaps import SplitGaps
-from wordkiln.corpus.long_text import contiguous
-from wordkiln.corpus.reader import TableReader, read_blocks
-from wordkiln.corpus.splits import Counters, FileSplit, plan_splits
+from wordkiln.corpus.reader import read_blocks
+from wordkiln.corpus.sources import open_rows
+from wordkiln.corpus.sources.base import Portion
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
-from wordkiln.storage.stored_file import StoredFile, unchanged
+from wordkiln.storage.location import StoredFile
+from wordkiln.text.arrow import contiguous
 from wordkiln.text.markup import strip_markup
-
-Result = TypeVar("Result")
-_Blocks = Iterable[pa.Table]
+from wordkiln.text.token_block import Counters
 
 _LONGEST = 2000  # bytes, which follow the number of tokens better than characters do
 _MARGIN = 1.5
@@ -40,61 +37,51 @@ class Sample(NamedTuple):
 
 
 def sample_lines(
-    source: InputSettings, files: Sequence[StoredFile], size: int, markup: bool, engine: Engine
+    settings: InputSettings, files: Sequence[StoredFile], size: int, markup: bool, engine: Engine
 ) -> Sample:
-    """At most `size` bytes, in the order of their hashes. The corpus is read at least twice."""
-    corpus = _Corpus(source, markup)
-    sizes = np.cumsum(sum(corpus.map(corpus.bytes_by_hash, files, engine), np.zeros(len(_LIMITS))))
+    """Return at most `size` bytes of lines, by rising hash. The corpus is read at least twice."""
+    source = open_rows(settings, files, engine)
+    histograms = source.map(partial(_bytes_by_hash, markup), "sample")
+    sizes = np.cumsum(sum(histograms, np.zeros(len(_LIMITS))))
     limit = float(_LIMITS[min(int(np.searchsorted(sizes, _MARGIN * size)), len(_LIMITS) - 1)])
     while True:
-        found = corpus.map(partial(corpus.lines_below, limit), files, engine)
-        lines = sorted({line for own in found for line in own}, key=_hash)
+        by_task = source.map(partial(_lines_below, limit, markup), "sample")
+        lines = sorted(set[str]().union(*by_task), key=_hash)
         ends = np.cumsum([0, *(len(line.encode()) for line in lines)])
         if ends[-1] >= size or limit == 1:
             break
         limit = min(1, limit * _MARGIN * size / max(int(ends[-1]), 1))  # blocks repeat each other
     if not lines:
-        raise InputError(f"the corpus is empty: there is no text in {source.name}")
+        raise InputError(f"the corpus is empty: there is no text in {settings.name}")
     kept = max(1, int(np.searchsorted(ends, size, "right")) - 1)
     return Sample(lines[:kept], _hash(lines[kept]) / 2.0**64 if kept < len(lines) else limit)
 
 
-@dataclass(frozen=True)
-class _Corpus:
-    source: InputSettings
-    markup: bool
+def _bytes_by_hash(markup: bool, portion: Portion) -> Doubles:
+    """Add up the sizes of the lines whose hashes lie between each two limits."""
+    sizes = np.zeros(len(_LIMITS))
+    for lines, hashes in _hashed_lines(portion, markup):
+        lengths = np.asarray(pc.binary_length(lines))
+        sizes += np.bincount(np.searchsorted(_LIMITS, hashes), lengths, len(_LIMITS))
+    return sizes
 
-    def map(
-        self, task: Callable[[_Blocks], Result], files: Sequence[StoredFile], engine: Engine
-    ) -> list[Result]:
-        if self.source.table:
-            table = engine.open_table(self.source.name)
-            reader = TableReader.of(table.schema, self.source)
-            return table.map_partitions(partial(_of_partition, task, reader), reader.names)
-        with unchanged(files):
-            groups = plan_splits(files, self.source)
-            return engine.map(partial(_of_splits, task, self.source), groups, "sample")
 
-    def bytes_by_hash(self, blocks: _Blocks) -> Doubles:
-        sizes = np.zeros(len(_LIMITS))
-        for lines, hashes in map(self._hashed, blocks):
-            lengths = np.asarray(pc.binary_length(lines))
-            sizes += np.bincount(np.searchsorted(_LIMITS, hashes), lengths, len(_LIMITS))
-        return sizes
+def _lines_below(limit: float, markup: bool, portion: Portion) -> set[str]:
+    kept = (lines.filter(hashes <= limit) for lines, hashes in _hashed_lines(portion, markup))
+    return {line for lines in kept for line in lines.to_pylist()}
 
-    def lines_below(self, limit: float, blocks: _Blocks) -> set[str]:
-        kept = (lines.filter(hashes <= limit) for lines, hashes in map(self._hashed, blocks))
-        return {line for lines in kept for line in lines.to_pylist()}
 
-    def _hashed(self, block: pa.Table) -> tuple[pa.StringArray, Doubles]:
+def _hashed_lines(portion: Portion, markup: bool) -> Iterator[tuple[pa.StringArray, Doubles]]:
+    """Yield the distinct lines of each block, with their hashes as fractions of the range."""
+    for block in read_blocks(portion.splits, Counters()):
         texts = contiguous(block["text"])
         if pa.types.is_list(texts.type):
             texts = pc.binary_join(texts, " ")
-        elif self.markup:
+        elif markup:
             texts = strip_markup(texts)
         texts = pc.utf8_trim_whitespace(texts).drop_null()
         lines = list(dict.fromkeys(_bounded(texts.to_pylist())))
-        return pa.array(lines, pa.string()), np.array([*map(_hash, lines)], np.float64) / 2.0**64
+        yield pa.array(lines, pa.string()), np.array([*map(_hash, lines)], np.float64) / 2.0**64
 
 
 def _bounded(lines: Iterable[str]) -> Iterator[str]:
@@ -109,18 +96,3 @@ def _bounded(lines: Iterable[str]) -> Iterator[str]:
 
 def _hash(line: str) -> int:
     return xxh3_64_intdigest(line.encode())
-
-
-def _of_splits(
-    task: Callable[[_Blocks], Result], source: InputSettings, splits: Sequence[FileSplit]
-) -> Result:
-    return task(read_blocks(splits, source, Counters()))
-
-
-def _of_partition(
-    task: Callable[[_Blocks], Result],
-    reader: TableReader,
-    number: int,
-    batches: Iterable[pa.RecordBatch],
-) -> Result:
-    return task(reader.blocks(number, batches, Counters(), SplitGaps()))

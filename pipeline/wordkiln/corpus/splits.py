@@ -5,8 +5,7 @@ The cuts depend only on the files, so results do not depend on the number of cor
 
 import io
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, count, groupby
@@ -16,23 +15,23 @@ import pyarrow as pa
 
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.files import format_of
-from wordkiln.corpus.long_text import LongText
 from wordkiln.errors import InputError
 from wordkiln.storage.archives import Member
-from wordkiln.storage.location import Location
+from wordkiln.storage.location import Location, StoredFile
 from wordkiln.storage.parts import pack
-from wordkiln.storage.stored_file import StoredFile
+from wordkiln.watchdog import stop_if_cancelled
 
 BLOCK_SIZE = 16 << 20  # text that a task holds at once
 LONGEST_LINE = 1 << 20  # a line that extends further past a block is cut between tokens
+LARGEST_RECORD = 64 << 20  # bytes of a record in CSV or JSON Lines, which is parsed whole
+_RECORDS_AT_ONCE = 1 << 20  # characters; as Python objects, they take many times as much
 _READ_SIZE = 8 << 20  # reads are large because object stores have a high latency
 _PIECE = 1 << 16  # characters that are decoded at once, and stay in the processor's cache
 _COMPRESSION_RATIO = 4
 _BLANKS = " \t"
 _PUNCTUATION = ",;。，、；！？\u3000"  # where text without blanks is cut
 
-Counters = Counter[tuple[int, str]]  # counters, keyed by a split's number and a name
-_Text = TypeVar("_Text", str, LongText)
+Piece = TypeVar("Piece")
 
 
 @dataclass(frozen=True)
@@ -48,22 +47,19 @@ class FileSplit:
     end: int | None = None
     whole_lines: bool = False  # never cut a line, however long it is
 
-    def describer(self, settings: InputSettings) -> Callable[[int], str]:
-        """The function that names a record's place, for messages."""
-        is_parquet = format_of(self.file, settings) == "parquet"
-        return (lambda row: f"{self.file}, row {row + 1}") if is_parquet else self.describe_line
-
     def describe_line(self, line: int) -> str:
-        """Lines are counted within the split, because a task does not know the earlier lines."""
-        return f"{self.file}, line {line + 1}" + f" after byte {self.start:,}" * (self.start > 0)
+        """Name a line by its place in the split, because a task does not know the earlier ones."""
+        after = f" after byte {self.start:,}" if self.start else ""
+        return f"{self.file}, line {line + 1}{after}"
 
 
 def plan_splits(
     files: Sequence[StoredFile], settings: InputSettings, whole_documents: bool = False
 ) -> list[list[FileSplit]]:
-    """The splits of each task: large files are cut, and small ones are packed together."""
+    """Return the splits of each task: large files are cut, and small ones are packed together."""
     units: list[list[FileSplit]] = []  # the splits that must share a task
-    sizes, numbers = list[int](), count()
+    sizes: list[int] = []
+    numbers = count()
     for archive, group in groupby(files, _sequential_archive):
         for place, file in enumerate(group):
             kind = format_of(file.location, settings)
@@ -75,6 +71,28 @@ def plan_splits(
                 units[-1].append(FileSplit(next(numbers), file.location, start, end, whole_lines))
                 sizes[-1] += size
     return [[*chain.from_iterable(task)] for task in pack(units, sizes, BLOCK_SIZE)]
+
+
+def join_pieces(
+    pieces: Iterable[Piece], kind: Callable[[Piece], object], share: Callable[[Piece], float]
+) -> Iterator[list[Piece]]:
+    """Group consecutive pieces of the same kind, until their shares of a batch add up to 1.
+
+    Large batches pay, because a batch tokenizes each of its distinct words once.
+    """
+    for _, alike in groupby(pieces, kind):
+        batch: list[Piece] = []
+        filled = 0.0
+        for piece in alike:
+            stop_if_cancelled()  # one task may read a whole archive
+            batch.append(piece)
+            filled += share(piece)
+            if filled >= 1:
+                yield batch
+                batch = []
+                filled = 0.0
+        if batch:
+            yield batch
 
 
 def _sequential_archive(file: StoredFile) -> StoredFile | None:
@@ -94,7 +112,7 @@ def _can_cut(file: StoredFile, settings: InputSettings, whole_documents: bool) -
 
 
 def text_size(file: StoredFile) -> int:
-    """About how many bytes the file holds once decompressed."""
+    """Estimate how many bytes the file holds once decompressed."""
     return file.size * (_COMPRESSION_RATIO if file.location.codec else 1)
 
 
@@ -109,7 +127,7 @@ def _cut(file: StoredFile, can_cut: bool) -> Iterator[tuple[int, int | None, int
 
 @contextmanager
 def open_text(split: FileSplit, settings: InputSettings) -> Iterator[io.TextIOWrapper]:
-    """The split's text, with every line ended by \\n."""
+    """Open the split as text, with every line ended by \\n."""
     codec = "utf-8-sig" if settings.encoding == "utf-8" else settings.encoding
     with (
         split.file.reporting_read_errors(),
@@ -122,7 +140,7 @@ def open_text(split: FileSplit, settings: InputSettings) -> Iterator[io.TextIOWr
 
 @contextmanager
 def decoding(source: Location | str, settings: InputSettings) -> Iterator[str]:
-    """Yields the codec's error handler, and turns a decoding error into an `InputError`."""
+    """Yield the codec's error handler, and turn a decoding error into an `InputError`."""
     try:
         yield "replace" if settings.undecodable == "replace" else "strict"
     except UnicodeDecodeError as error:
@@ -140,14 +158,13 @@ def decoding(source: Location | str, settings: InputSettings) -> Iterator[str]:
         ) from None
 
 
-def reject_nuls(text: _Text) -> _Text:
-    if text.count("\0") > len(text) // 10:  # UTF-16 text is often valid UTF-8
+def _reject_nuls(utf8: bytearray, characters: int) -> None:
+    if utf8.count(0) > characters // 10:  # UTF-16 text is often valid UTF-8
         raise UnicodeError("it is full of NUL characters")
-    return text
 
 
 def read_utf8(split: FileSplit, settings: InputSettings) -> Iterator[bytearray]:
-    """The split in blocks of about BLOCK_SIZE characters, which end between tokens."""
+    """Read the split in blocks of about BLOCK_SIZE characters, which end between tokens."""
     with open_text(split, settings) as stream:
         waiting = [_read_block(stream, split.whole_lines)]
         while len(waiting[0]) >= BLOCK_SIZE:
@@ -158,16 +175,61 @@ def read_utf8(split: FileSplit, settings: InputSettings) -> Iterator[bytearray]:
 
 
 def _read_block(stream: TextIO, whole_lines: bool) -> bytearray:
-    block = LongText()
-    while piece := stream.read(min(_PIECE, BLOCK_SIZE - len(block))):
-        block.append(piece)
+    """Read a block as UTF-8. A str takes four bytes a character if one of them is an emoji."""
+    block = bytearray()
+    characters = 0
+    while piece := stream.read(min(_PIECE, BLOCK_SIZE - characters)):
+        block += piece.encode()
+        characters += len(piece)
     if block:
-        block.append(stream.readline() if whole_lines else _rest_of_line(stream))
-    return reject_nuls(block).utf8
+        rest = stream.readline() if whole_lines else _rest_of_line(stream)
+        block += rest.encode()
+        characters += len(rest)
+    _reject_nuls(block, characters)
+    return block
+
+
+def read_whole_lines(split: FileSplit, settings: InputSettings) -> Generator[bytearray]:
+    """Read a split of records in blocks of UTF-8. Every block ends with a line end."""
+    lines_before = 0
+    with open_text(split, settings) as stream:
+        while block := bytearray(stream.read(min(BLOCK_SIZE, _RECORDS_AT_ONCE)).encode()):
+            lines_before += block.count(b"\n")
+            last_line_start = block.rfind(b"\n") + 1
+            while not block.endswith(b"\n"):
+                block += (stream.readline(_PIECE) or "\n").encode()
+                if len(block) - last_line_start > LARGEST_RECORD:
+                    where = split.describe_line(lines_before)
+                    cause = f"{where}: a record may have {LARGEST_RECORD:,} bytes"
+                    raise InputError(cause, "save longer documents as text files or as Parquet")
+            lines_before += last_line_start < len(block)
+            _reject_nuls(block, len(block))
+            yield block
+
+
+def first_lines(
+    blocks: Iterator[bytearray], wanted: int
+) -> tuple[list[bytearray], Iterator[bytearray]]:
+    """Look ahead at the first lines, and return them with all the blocks.
+
+    It stops at about BLOCK_SIZE, or at the `wanted` number of lines that are not blank.
+    """
+    lines: list[bytearray] = []
+    taken: list[bytearray] = []
+    size = 0
+    for block in blocks:
+        taken.append(block)
+        for line in block.splitlines(keepends=True):
+            lines.append(line)
+            size += len(line)
+            wanted -= not line.isspace()
+            if not wanted or size > BLOCK_SIZE:
+                return lines, chain(taken, blocks)
+    return lines, iter(taken)
 
 
 def cut_line(line: memoryview) -> Iterator[memoryview]:
-    """A line of UTF-8, cut where `read_utf8` would cut it, but without a copy."""
+    """Cut a line of UTF-8 where `read_utf8` would cut it, but without a copy."""
     stream = io.TextIOWrapper(pa.BufferReader(line), "utf-8")
     steps = [min(LONGEST_LINE, BLOCK_SIZE - done) for done in range(0, BLOCK_SIZE, LONGEST_LINE)]
     while line:
@@ -178,7 +240,8 @@ def cut_line(line: memoryview) -> Iterator[memoryview]:
 
 
 def _rest_of_line(stream: TextIO) -> str:
-    pieces, stops = [stream.readline(LONGEST_LINE)], "\n" + _BLANKS
+    pieces = [stream.readline(LONGEST_LINE)]
+    stops = "\n" + _BLANKS
     while pieces[-1] and pieces[-1][-1] not in stops:
         pieces.append(stream.read(1))
         stops += _PUNCTUATION if len(pieces) == LONGEST_LINE else ""
@@ -211,7 +274,7 @@ def _open_split(split: FileSplit) -> Iterator[pa.NativeFile]:
 def _next_boundary(
     source: pa.NativeFile, offset: int, whole_lines: bool, give_up_at: int | None = None
 ) -> int | None:
-    """The first boundary after an offset. The tasks on both sides of a cut find the same one."""
+    """Find the first boundary after an offset. The tasks on both sides find the same one."""
     if offset == 0:
         return 0
     source.seek(offset)

@@ -14,12 +14,19 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wordkiln.config.sections import PairInput
-from wordkiln.corpus.columns import ANCHOR_COLUMNS, Source, as_text, dotted, fold_name
+from wordkiln.corpus.columns import (
+    ANCHOR_COLUMNS,
+    FieldPath,
+    as_text,
+    dotted,
+    fold_name,
+    from_array,
+    has_content,
+    paths_in_schema,
+)
 from wordkiln.corpus.gaps import SplitGaps
-from wordkiln.corpus.long_text import contiguous
-from wordkiln.corpus.nested import FieldPath, from_array, paths_in_schema
-from wordkiln.corpus.usable_rows import has_content
 from wordkiln.errors import InputError
+from wordkiln.text.arrow import contiguous
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +43,7 @@ _LIKE_A_LABEL = re.compile("score|label|relevan|rating", re.IGNORECASE)
 _MATCHES = ("entailment", "positive", "true", "yes", "1")
 _MISMATCHES = ("contradiction", "negative", "false", "no", "0")
 _NEITHER = ("neutral", "-", "")
+_NAMES = ["text", "row", "role"]
 
 
 class Role(IntEnum):
@@ -48,8 +56,10 @@ class Role(IntEnum):
 class PairColumns:
     """Finds the other columns of one file or table, beside that of the anchors."""
 
-    def __init__(self, source: Source, settings: PairInput) -> None:
-        self._source, self._settings, self._seen = source, settings, dict[str, None]()
+    def __init__(self, origin: str, settings: PairInput) -> None:
+        self._origin = origin
+        self._settings = settings
+        self._seen: dict[str, None] = {}  # the names of all columns, in their order
         self._found = set[str]()  # the settings whose columns have occurred
         given = {key: getattr(settings, key) for key in _OBVIOUS}
         self._wanted = {
@@ -64,10 +74,11 @@ class PairColumns:
             self._wanted[key] = [name for name in self._wanted[key] if name not in taken]
 
     def keeps(self, column: str) -> bool:
-        self._seen[column], name = None, fold_name(column)
-        wanted = (each for own in self._wanted.values() for each in own)
+        self._seen[column] = None
+        name = fold_name(column)
+        wanted = (path for paths in self._wanted.values() for path in paths)
         return name in self._numbered or any(
-            name in (each, each.partition(".")[0]) for each in wanted
+            name in (path, path.partition(".")[0]) for path in wanted
         )
 
     def lines(
@@ -77,9 +88,9 @@ class PairColumns:
         describe_line: Callable[[int], str],
         gaps: SplitGaps,
     ) -> tuple[pa.Table, int]:
-        """Also count the rows that are left out for their label."""
+        """Return a line for each text, and the number of rows that their label leaves out."""
         if pa.types.is_list(records["text"].type):
-            cause = f"{self._source}: an anchor should be a text, not a list"
+            cause = f"{self._origin}: an anchor should be a text, not a list"
             raise InputError(cause, "join its tokens with spaces")
         self.check(kept.schema)
         paths = [self._path(kept.schema, key) for key in _OBVIOUS]
@@ -89,11 +100,12 @@ class PairColumns:
         positives, negatives, labels = (
             from_array(contiguous(kept[path[0]]), path[1:]) if path else None for path in paths
         )
-        rows, roles = np.arange(len(records)), np.full(len(records), Role.POSITIVE)
+        rows = np.arange(len(records))
+        roles = np.full(len(records), Role.POSITIVE)
         if labels is None and "label_column" in self._expected:  # JSON leaves out null fields
             labels = pa.nulls(len(records))
         if labels is not None:
-            cells = [_plain(each) for each in labels.to_pylist()]
+            cells = [_plain(label) for label in labels.to_pylist()]
             roles = self._roles(cells, lambda row: describe_line(records["line"][row].as_py()))
             is_labelled = np.array([*map(bool, cells)], np.bool_)
             gaps.note("label", self._names["label_column"], is_labelled, records["line"])
@@ -106,63 +118,65 @@ class PairColumns:
         numbered = (name for name in kept.schema.names if fold_name(name) in self._numbered)
         for column in (negatives, *(contiguous(kept[name]) for name in numbered)):
             texts.append(self._texts("negative_column", column, np.full(len(rows), Role.NEGATIVE)))
-        found = pa.concat_tables(texts).drop_null()
-        found = found.filter(roles[found["row"].to_numpy()] >= 0).sort_by("row")
+        lines = pa.concat_tables(texts).drop_null()
+        lines = lines.filter(roles[lines["row"].to_numpy()] >= 0).sort_by("row")
         columns = {
-            "text": pc.replace_substring_regex(found["text"], r"[\r\n]", " "),
-            "line": records["line"].take(found["row"]),
-            "role": found["role"].cast(pa.int8()),
+            "text": pc.replace_substring_regex(lines["text"], r"[\r\n]", " "),
+            "line": records["line"].take(lines["row"]),
+            "role": lines["role"].cast(pa.int8()),
         }
         return pa.table(columns), int((roles < 0).sum())
 
     def check(self, kept: pa.Schema) -> None:
         """Note a batch's columns. The first must have the positives."""
-        found, is_first = {key for key in _OBVIOUS if self._path(kept, key)}, not self._found
-        if not is_first and "label_column" in found - self._expected:
-            cause = f"{self._source}: its first rows have no label, but later ones do"
+        present = {key for key in _OBVIOUS if self._path(kept, key)}
+        is_first = not self._found
+        if not is_first and "label_column" in present - self._expected:
+            cause = f"{self._origin}: its first rows have no label, but later ones do"
             raise InputError(cause, "set input.label_column to skip the rows without one")
-        self._found |= found
-        self._expected |= found
+        self._found |= present
+        self._expected |= present
         if "positive_column" not in self._found:
             self.require_named()
-            cause = f"{self._source} has no obvious column of texts that match the anchors"
+            cause = f"{self._origin} has no obvious column of texts that match the anchors"
             raise InputError(cause, self._choose("positive_column"))
         if (
             is_first
             and "label_column" not in self._expected
             and (name := next(filter(_LIKE_A_LABEL.search, self._seen), None))
         ):
-            log.warning("%s: every row counts as a match, whatever its %s", self._source, name)
+            log.warning("%s: every row counts as a match, whatever its %s", self._origin, name)
 
     def require_named(self) -> None:
-        """Call this after the last batch, because JSON leaves out null fields."""
+        """Raise if a named column never occurred. In JSON, only the last batch settles that."""
         if self._seen and (key := min(self._expected - self._found, default=None)):
-            cause = f"{self._source} has no column {getattr(self._settings, key)!r}"
+            cause = f"{self._origin} has no column {getattr(self._settings, key)!r}"
             raise InputError(cause, self._choose(key))
 
     def _path(self, kept: pa.Schema, key: str) -> FieldPath | None:
         paths = paths_in_schema(kept)
-        found = [path for path in paths if fold_name(dotted(path)) in self._wanted[key]]
-        if len(found) > 1:
-            names = " and ".join(map(dotted, found))
-            raise InputError(f"{self._source} has {names}", f"set input.{key} to one of them")
-        return found[0] if found else None
+        matches = [path for path in paths if fold_name(dotted(path)) in self._wanted[key]]
+        if len(matches) > 1:
+            names = " and ".join(map(dotted, matches))
+            raise InputError(f"{self._origin} has {names}", f"set input.{key} to one of them")
+        return matches[0] if matches else None
 
     def _choose(self, key: str) -> str:
         return f"set input.{key} to one of {', '.join(map(repr, self._seen)):.600}"
 
     def _texts(self, key: str, cells: pa.Array | None, roles: NDArray[np.int64]) -> pa.Table:
-        """A cell may hold a list of texts."""
+        """Return each text with its row and role. A cell may hold a list of texts."""
         cells = pa.nulls(len(roles)) if cells is None else cells
-        texts = as_text(self._source, key.replace("_", " "), cells, self._settings)
+        texts = as_text(self._origin, key.replace("_", " "), cells, self._settings)
         rows = np.arange(len(roles))
         if pa.types.is_list(texts.type):
-            texts, rows = texts.flatten(), np.asarray(pc.list_parent_indices(texts), np.int64)
+            rows = np.asarray(pc.list_parent_indices(texts), np.int64)
+            texts = texts.flatten()
         return pa.table([texts, rows, roles[rows]], _NAMES)
 
     def _roles(self, cells: Sequence[str], describe: Callable[[int], str]) -> NDArray[np.int64]:
-        """The role of each row's second text, or -1 if the row says nothing."""
-        given = [_plain(each) for each in self._settings.labels]
+        """Return the role of each row's second text, or -1 if the row says nothing."""
+        given = [_plain(label) for label in self._settings.labels]
         matches, mismatches = (given[:1], given[1:]) if given else (_MATCHES, _MISMATCHES)
         known = dict.fromkeys(_NEITHER, -1) | dict.fromkeys(mismatches, Role.NEGATIVE)
         known |= dict.fromkeys(matches, Role.POSITIVE)
@@ -174,11 +188,8 @@ class PairColumns:
         return np.array([known.get(cell, -1) for cell in cells], np.int64)
 
 
-_NAMES = ["text", "row", "role"]
-
-
 def _plain(label: object) -> str:
-    """If some labels are missing, pandas writes the others as 1.0, and those as NaN."""
+    """Spell a label in one way. If some are missing, pandas writes NaN and 1.0."""
     text = "" if label is None else str(label).strip().lower()
     try:
         return f"{float(text):g}".replace("nan", "")

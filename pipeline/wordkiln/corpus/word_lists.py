@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from wordkiln.corpus.small_tables import LARGEST_FILE, read_rows
+from wordkiln.corpus.formats.small_tables import LARGEST_FILE, read_rows
 from wordkiln.errors import InputError
 from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Location
@@ -24,7 +24,7 @@ def read_json(file: Location) -> Any:
 
 
 def read_word_rows(file: Location, columns: int, only: bool = False) -> list[list[str]]:
-    """The first words of each row of a table, or of each item of a JSON list.
+    """Read the first words of each row of a table, or of each item of a JSON list.
 
     only: refuse a row with more words. Numbers may follow.
     """
@@ -34,7 +34,7 @@ def read_word_rows(file: Location, columns: int, only: bool = False) -> list[lis
         if sum(bool(_PAIR_HEADING.fullmatch(cell)) for cell in first[:columns]) == columns:
             del rows[0]
     elif isinstance(content := read_json(file), list):
-        items = (each if isinstance(each, list) else [each] for each in content)
+        items = (item if isinstance(item, list) else [item] for item in content)
         rows = [(f"item {number}", cells) for number, cells in enumerate(items, 1)]
     else:
         rows = []
@@ -51,7 +51,7 @@ def read_word_rows(file: Location, columns: int, only: bool = False) -> list[lis
 
 
 def with_pairs_of_files(given: object) -> list[Any]:
-    """Each item is a pair of words, or the path of a file that is replaced by its pairs."""
+    """Replace each path in a list of pairs by the pairs in that file."""
     items = given if isinstance(given, list | tuple) else [given]
     pairs: list[Any] = []
     for item in items:
@@ -66,8 +66,9 @@ def with_pairs_of_files(given: object) -> list[Any]:
 
 
 def word_files_in(values: Mapping[str, Any]) -> tuple[str, ...]:
-    """The files that these settings, by dotted name, give in place of lists of words."""
-    pairs, stop_words = values.get("substitution.pairs"), values.get("tokenize.stop_words")
+    """List the files that these settings, by dotted name, give in place of lists of words."""
+    pairs = values.get("substitution.pairs")
+    stop_words = values.get("tokenize.stop_words")
     given = list(pairs) if isinstance(pairs, list | tuple) else [pairs]
     if str(stop_words).lower() != "english":
         given.append(stop_words)
@@ -79,7 +80,7 @@ def read_words(file: Location) -> list[str]:
     if file.suffix == ".json":
         return [word for (word,) in read_word_rows(file, 1)]
     cells = (
-        cell for row in read_rows(file, 1) for each in row.cells for cell in re.split("[,;]", each)
+        cell for row in read_rows(file, 1) for text in row.cells for cell in re.split("[,;]", text)
     )
     if words := [cell.strip() for cell in cells if _LETTER.search(cell)]:
         return words

@@ -1,1 +1,1 @@
-"""Tables with a row for each event, and the sort that makes sequences of them."""
+"""Reads tables with a row for each event, and puts the events in order."""

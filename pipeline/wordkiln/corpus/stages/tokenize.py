@@ -1,23 +1,17 @@
-"""The user's files, or a Spark table, to Parquet files of tokens, a row a line."""
+"""Turns the corpus into Parquet files of tokens, with a row for each line."""
 
 import logging
 from collections import Counter
+from collections.abc import Container, Mapping
 from dataclasses import replace
-from functools import partial
 
 from wordkiln.config.sections import PairInput
-from wordkiln.corpus.events.rows import Findings
-from wordkiln.corpus.events.shuffle import map_sequences
 from wordkiln.corpus.files import input_settings
-from wordkiln.corpus.gaps import Origin, SplitGaps, is_most, require_filled
-from wordkiln.corpus.reader import TableReader
-from wordkiln.corpus.splits import plan_splits
+from wordkiln.corpus.gaps import SplitGaps, is_most, require_filled
+from wordkiln.corpus.sources import open_source
+from wordkiln.corpus.sources.base import Source
 from wordkiln.corpus.stage import Job, Outcome, Stage
-from wordkiln.corpus.stages import token_cache
-from wordkiln.corpus.stages.token_cache import SPLITS_FILE, TokenizeResult
-from wordkiln.corpus.stages.tokenize_tasks import SplitGroup, Tokenized, TokenWriter
-from wordkiln.corpus.stages.wordpiece import pieces_folder, tokenizer_stages
-from wordkiln.corpus.statistics import (
+from wordkiln.corpus.stages.statistics import (
     SplitStatistics,
     add_up,
     as_table,
@@ -25,6 +19,9 @@ from wordkiln.corpus.statistics import (
     locate,
     statistics_of,
 )
+from wordkiln.corpus.stages.token_cache import SPLITS_FILE, CachedSplit, TokenizeResult, find_cached
+from wordkiln.corpus.stages.tokenize_tasks import Tokenized, TokenWriter
+from wordkiln.corpus.stages.wordpiece import pieces_folder, tokenizer_stages
 from wordkiln.errors import InputError, WordkilnError
 from wordkiln.storage.parquet import write_parquet
 from wordkiln.storage.parts import Part, discard
@@ -42,112 +39,108 @@ _WARNINGS = {
 
 
 def _tokenize(job: Job) -> Outcome:
-    source, events = job.settings.input, Findings()
+    """Tokenize the source. The result is the same whichever splits come from earlier runs."""
     try:
-        if source.group_by:
-            where = (job.sources, job.folder / "events", job.engine)
-            results, events = map_sequences(_writer(job).of_sequences, source, *where)
-        else:
-            results = _from_table(job) if source.table else _from_files(job)
+        source = open_source(job.settings.source, job.sources, job.engine, job.folder)
+        cached = _find_cached(job, source)
+        results = source.map(_writer(job), "tokenize", cached)
         splits = _statistics_by_split(results)
-        if not source.group_by:
-            _require_filled(splits, job)
-        _require_usual_lengths(splits, job)
+        _require_filled(results)
+        _require_usual_lengths(splits, source.settings.name)
     except WordkilnError:
         if job.lease.is_held:
             discard(job.folder)  # no later run can use tokens without their manifest
         raise
+
     counts, statistics = add_up(splits)
-    counts["files"], counts["bytes"] = len(job.sources), sum(file.size for file in job.sources)
-    counts["files_tokenized"] = len({file for each in results for file in each.files_read})
-    if source.group_by:
-        counts["files_tokenized"] = counts["files"]  # any file may add to any sequence
-        statistics = statistics.with_unread_tokens(**events.skipped)
-    for name, warning in _WARNINGS.items():
-        if counts[name]:
-            log.warning(f"tokenize: {warning}", counts[name])
-    if markup := sum((each.markup for each in results), Counter[str]()):
-        log.warning(
-            "tokenize: the text has markup, such as %s; set tokenize.markup to true to strip it, "
-            "or to false to keep it",
-            " and ".join(name for name, _ in markup.most_common(4)),
-        )
+    counts["files"] = len(job.sources)
+    counts["bytes"] = sum(file.size for file in job.sources)
+    counts["files_tokenized"] = counts["files"] - _count_reused_files(source, cached)
+    _warn(counts, results)
     if not counts["tokens"]:
-        raise InputError(
-            f"the corpus is empty: tokenize found no token in {job.settings.input.name}"
-            + ("; if it has text, check the tokenize settings" if counts["documents"] else "")
-        )
+        cause = f"the corpus is empty: tokenize found no token in {source.settings.name}"
+        advice = "if it has text, check the tokenize settings" if counts["documents"] else ""
+        raise InputError(cause, advice)
+
     write_parquet(job.folder / SPLITS_FILE, as_table(splits))
     located = list(locate(splits))
-    splits_of_parts = [splits for each in results for splits in each.splits_of_parts]
-    written = zip((part for each in results for part in each.parts), splits_of_parts, strict=True)
+    written = [part for result in results for part in result.parts]
+    ranges = [pair for result in results for pair in result.splits_of_parts]
     parts = [
-        replace(part, files=None if source.group_by else (located[first][0], located[last][0]))
-        for part, (first, last) in written
+        replace(part, files=source.files_behind(located[first][0], located[last][0]))
+        for part, (first, last) in zip(written, ranges, strict=True)
     ]
-    parts.append(Part.written(job.folder, SPLITS_FILE))
-    result = TokenizeResult(
-        spans=located, spans_of_parts=splits_of_parts, tokenizer=_tokenizer_digest(job), **counts
+    return Outcome(
+        _summary(source, counts),
+        [*parts, Part.written(job.folder, SPLITS_FILE)],
+        statistics.with_unread_tokens(**source.skipped_tokens),
+        TokenizeResult(
+            spans=located, spans_of_parts=ranges, tokenizer=_tokenizer_digest(job), **counts
+        ),
     )
-    reused = counts["files"] - counts["files_tokenized"]
-    note = f" ({counts['files_tokenized']:,} tokenized, {reused:,} reused)" if reused else ""
-    origin = source.table or f"files {counts['files']:,}{note}"
-    units = ("sequences", "events") if source.group_by else ("documents", "tokens")
-    summary = f"{origin}, {units[0]} {counts['documents']:,}, {units[1]} {counts['tokens']:,}"
-    return Outcome(summary, parts, statistics, result)
+
+
+def _find_cached(job: Job, source: Source) -> dict[int, CachedSplit]:
+    if not (splits := source.file_splits()):
+        return {}
+    alike = {
+        "revision": TOKENIZE.revision,
+        "settings": TOKENIZE.select(job.settings),
+        "tokenizer": _tokenizer_digest(job),
+    }
+    return find_cached(job.folder.parent, alike, job.sources, splits)
+
+
+def _count_reused_files(source: Source, cached: Container[int]) -> int:
+    splits = source.file_splits()
+    read = {split.file for split in splits if split.number not in cached}
+    return len({split.file for split in splits} - read)
 
 
 def _statistics_by_split(results: list[Tokenized]) -> list[SplitStatistics]:
-    by_split = {
-        split: statistics for each in results for split, statistics in each.statistics.items()
-    }
+    by_split = {number: split for result in results for number, split in result.statistics.items()}
     empty = statistics_of(0, 0, None, Counter(), SplitGaps())  # Spark may skip an empty partition
-    return [by_split.get(split, empty) for split in range(max(by_split, default=0) + 1)]
+    return [by_split.get(number, empty) for number in range(max(by_split, default=0) + 1)]
 
 
-def _require_filled(splits: list[SplitStatistics], job: Job) -> None:
-    source = job.settings.input
-    if source.table:
-        origins = [Origin(source.table)] * len(splits)
-    else:
-        origins = [Origin.of(job.sources[file].location, source) for file, _ in locate(splits)]
-    require_filled(list(zip(origins, map(gaps_of, splits), strict=True)))
+def _require_filled(results: list[Tokenized]) -> None:
+    gaps = [
+        (result.origins[number], gaps_of(split))
+        for result in results
+        for number, split in result.statistics.items()
+    ]
+    require_filled(gaps)
 
 
-def _require_usual_lengths(splits: list[SplitStatistics], job: Job) -> None:
+def _require_usual_lengths(splits: list[SplitStatistics], corpus_name: str) -> None:
     too_long = sum(split["tokens_too_long"] for split in splits)
-    found = too_long + sum(split["tokens"] for split in splits)
-    if is_most(too_long, found):
+    total = too_long + sum(split["tokens"] for split in splits)
+    if is_most(too_long, total):
         raise InputError(
-            f"{too_long:,} of the {found:,} tokens in {job.settings.input.name} have over "
+            f"{too_long:,} of the {total:,} tokens in {corpus_name} have over "
             f"{LONGEST_TOKEN} characters, and would be dropped",
             "check input.column and the tokenize settings",
         )
 
 
-def _from_files(job: Job) -> list[Tokenized]:
-    """The result is that of reading every file, whichever splits come from earlier runs."""
-    groups = plan_splits(job.sources, job.settings.input)
-    splits = [split for group in groups for split in group]
-    alike = {"revision": TOKENIZE.revision, "settings": TOKENIZE.select(job.settings)}
-    alike["tokenizer"] = _tokenizer_digest(job)
-    cached = token_cache.find_cached(job.folder.parent, alike, job.sources, splits)
-    sources = {file.location: file for file in job.sources}
-    tasks = [
-        SplitGroup(
-            number,
-            [(split, cached.get(split.number)) for split in group],
-            {sources[split.file] for split in group if split.number not in cached},
+def _warn(counts: Mapping[str, int], results: list[Tokenized]) -> None:
+    for name, warning in _WARNINGS.items():
+        if counts[name]:
+            log.warning(f"tokenize: {warning}", counts[name])
+    if markup := sum((result.markup for result in results), Counter[str]()):
+        log.warning(
+            "tokenize: the text has markup, such as %s; set tokenize.markup to true to strip it, "
+            "or to false to keep it",
+            " and ".join(name for name, _ in markup.most_common(4)),
         )
-        for number, group in enumerate(groups)
-    ]
-    return job.engine.map_gil_bound(_writer(job).of_splits, tasks, "tokenize")
 
 
-def _from_table(job: Job) -> list[Tokenized]:
-    table = job.engine.open_table(job.settings.input.name)
-    reader = TableReader.of(table.schema, job.settings.source)
-    return table.map_partitions(partial(_writer(job).of_partition, reader), reader.names)
+def _summary(source: Source, counts: Mapping[str, int]) -> str:
+    origin = source.describe()
+    if reused := counts["files"] - counts["files_tokenized"]:
+        origin += f" ({counts['files_tokenized']:,} tokenized, {reused:,} reused)"
+    documents, tokens = source.units
+    return f"{origin}, {documents} {counts['documents']:,}, {tokens} {counts['tokens']:,}"
 
 
 def _writer(job: Job) -> TokenWriter:

@@ -20,12 +20,15 @@ SAMPLE_BYTES = 32 << 20
 
 
 def _choose_tokenizer(job: Job) -> Outcome:
-    settings, base = job.settings.tokenize, job.base_model
+    settings = job.settings.tokenize
+    base = job.base_model
     analyser = analyser_at(base.location) if base else None
     if model := job.pretrained:
-        pieces, origin = WordPiece.parse(model.read_text(FILE_NAME), model.name), model.name
+        pieces = WordPiece.parse(model.read_text(FILE_NAME), model.name)
+        origin = model.name
     elif base and analyser and analyser.pieces:
-        pieces, origin = analyser.pieces, str(base.location)
+        pieces = analyser.pieces
+        origin = str(base.location)
         before = analyser.settings
         if (before.lowercase, before.pieces) != (settings.lowercase, settings.pieces):
             log.warning(
@@ -33,12 +36,13 @@ def _choose_tokenizer(job: Job) -> Outcome:
                 "tokenize.lowercase and tokenize.pieces say"
             )
     else:
-        where = (job.settings.source, job.sources, SAMPLE_BYTES, bool(settings.markup), job.engine)
-        lines = sample_lines(*where).lines
+        markup = bool(settings.markup)
+        lines, _ = sample_lines(job.settings.source, job.sources, SAMPLE_BYTES, markup, job.engine)
         pieces = train_wordpiece(lines, settings.pieces, settings.lowercase)
         origin = f"a sample of {len(lines):,} lines"
     pieces.write(job.folder)
-    nothing, size = DropCounts(read=0), len(pieces.tokens)
+    nothing = DropCounts(read=0)
+    size = len(pieces.tokens)
     return Outcome(
         f"tokens {size:,}, from {origin}",
         [Part.checksummed(job.folder, FILE_NAME)],

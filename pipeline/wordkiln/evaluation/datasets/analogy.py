@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import permutations
 
 from wordkiln.corpus.files import find_files_in
-from wordkiln.corpus.small_tables import Row, is_only_an_index, read_rows
+from wordkiln.corpus.formats.small_tables import Row, is_only_an_index, read_rows
 from wordkiln.errors import InputError
 from wordkiln.evaluation.analogy import AnalogySet, Pair
 from wordkiln.evaluation.datasets.answer_files import answer_file, with_answers
@@ -55,10 +55,8 @@ def read_analogies(path: Location, declared: Sequence[str] = ()) -> AnalogySet:
 
 def _read_file(file: Location, declared: Sequence[str], sections: _Sections) -> int:
     """Add the file's questions to `sections`, and return the number of empty rows."""
-    section, rows = (
-        file.name.rpartition(".")[0] or file.name,
-        read_rows(file, 4, keep_margin=bool(declared)),
-    )
+    section = file.name.rpartition(".")[0] or file.name
+    rows = read_rows(file, 4, keep_margin=bool(declared))
     lines = [row for row in rows if not row.cells[0].startswith(":")]
     if not lines:
         raise InputError(f"{file} has no line of four words")
@@ -88,13 +86,14 @@ def _listed_pairs(file: Location) -> list[Pair]:
 def _columns(rows: list[Row]) -> tuple[list[int] | None, int | None, list[Row]]:
     """The columns of the words and of the section, by the headings, and the rows below those."""
     at = next((at for at, row in enumerate(rows[:_ROWS_ABOVE_HEADINGS]) if len(row.cells) > 3), 0)
-    names, below = rows[at].cells, rows[at + 1 :]
+    names = rows[at].cells
+    below = rows[at + 1 :]
     # Among questions about letters, `a b c d` is one more.
     if all(max(map(len, row.cells)) < 3 for row in below if not row.cells[0].startswith(":")):
         return None, None, rows
     for style in _HEADINGS:
-        found = [_find(names, re.compile(each, re.IGNORECASE)) for each in style]
-        if len(columns := [each for each in found if each is not None]) == 4:
+        places = [_find(names, re.compile(heading, re.IGNORECASE)) for heading in style]
+        if len(columns := [place for place in places if place is not None]) == 4:
             sections = [row for row in rows[:at] if row.cells[0].startswith(":")]
             return columns, _find(names, _SECTION_HEADING), sections + below
     # Other headings are numbered where the words are not, or stand above a column of numbers.
@@ -134,7 +133,7 @@ def _add_questions(
                 advice if len(words) > 4 else "",
             )
         else:
-            own = "" if named_by is None else row.cell(named_by)
+            name = "" if named_by is None else row.cell(named_by)
             question = (words[0], (words[1],)), (words[2], (words[3],))
-            sections.setdefault(own or section, []).append(question)
+            sections.setdefault(name or section, []).append(question)
     return skipped

@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from wordkiln.corpus.small_tables import LARGEST_FILE
+from wordkiln.corpus.formats.small_tables import LARGEST_FILE
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
 
@@ -10,16 +10,20 @@ _NAMES = ((".data.", ".gold."), (".input.", ".gs."), (".questions", ".answers"))
 
 
 def answer_file(file: Location) -> Location | None:
-    for own, other in _NAMES:
-        if own in file.name and (found := file.parent / file.name.replace(own, other)).is_file():
-            return found
+    for mark, mark_of_answers in _NAMES:
+        answers = file.parent / file.name.replace(mark, mark_of_answers)
+        if mark in file.name and answers.is_file():
+            return answers
     return None
 
 
 def with_answers(file: Location, answers: Location) -> list[tuple[int, str, str]]:
-    """Each line's number and text, with the same line of the file of answers."""
-    own = file.read_text(LARGEST_FILE).rstrip().split("\n")
-    theirs = answers.read_text(LARGEST_FILE).removesuffix("\n").split("\n")
-    if len(own) > len(theirs) or any(line.strip() for line in theirs[len(own) :]):
-        raise InputError(f"{file} has {len(own):,} lines, but {answers.name} has {len(theirs):,}")
-    return [each for each in zip(count(1), own, theirs, strict=False) if each[1].strip()]
+    """Return each line's number and text, with the same line of the file of answers."""
+    texts = file.read_text(LARGEST_FILE).rstrip().split("\n")
+    replies = answers.read_text(LARGEST_FILE).removesuffix("\n").split("\n")
+    if len(texts) > len(replies) or any(line.strip() for line in replies[len(texts) :]):
+        raise InputError(
+            f"{file} has {len(texts):,} lines, but {answers.name} has {len(replies):,}"
+        )
+    numbered = zip(count(1), texts, replies, strict=False)
+    return [(number, text, reply) for number, text, reply in numbered if text.strip()]

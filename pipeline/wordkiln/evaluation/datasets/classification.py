@@ -5,8 +5,14 @@ import logging
 import re
 from collections import Counter
 
-from wordkiln.corpus.delimited import ParseError, is_blank, split_rows
-from wordkiln.corpus.small_tables import LARGEST_FILE
+from wordkiln.corpus.formats.dialect import (
+    Dialect,
+    ParseError,
+    cells_in,
+    choose_separator,
+    filled_width,
+)
+from wordkiln.corpus.formats.small_tables import LARGEST_FILE
 from wordkiln.errors import InputError
 from wordkiln.evaluation.classification import ClassificationSet, Examples
 from wordkiln.storage.location import Location
@@ -19,24 +25,24 @@ _TWO_LEVELS = re.compile(r"([A-Z]+):[a-z]+")  # TREC's coarse:fine; the coarse l
 
 
 def read_classification(training: Location, test: Location) -> ClassificationSet:
-    found = ClassificationSet(_read_examples(training), _read_examples(test))
-    labels = {label for label, _ in found.training}
-    if not 2 <= len(labels) <= min(1000, max(2, len(found.training) // 2)):
+    examples = ClassificationSet(_read_examples(training), _read_examples(test))
+    labels = {label for label, _ in examples.training}
+    if not 2 <= len(labels) <= min(1000, max(2, len(examples.training) // 2)):
         raise InputError(
-            f"{training} has {len(labels):,} labels in {len(found.training):,} lines",
+            f"{training} has {len(labels):,} labels in {len(examples.training):,} lines",
             "each line should start with one of 2 to 1,000 labels, unless headings name a label "
             "and a text",
         )
-    if len({text for _, text in found.training}) < len(labels):
+    if len({text for _, text in examples.training}) < len(labels):
         raise InputError(
             f"{training} has more labels than texts", "put the label first, or add headings"
         )
-    unseen = Counter(label for label, _ in found.test if label not in labels)
-    if 10 * unseen.total() > len(found.test):
+    unseen = Counter(label for label, _ in examples.test if label not in labels)
+    if 10 * unseen.total() > len(examples.test):
         raise InputError(
             f"{test} has labels that {training} lacks, such as {unseen.most_common()[0][0]!r:.40}"
         )
-    return found
+    return examples
 
 
 def _read_examples(file: Location) -> Examples:
@@ -57,34 +63,33 @@ def _read_examples(file: Location) -> Examples:
 
 
 def _from_table(file: Location, text: str, first_line: str) -> Examples | None:
-    """None unless the first line has headings for a label and a text."""
-    for separator in "\t,;":
-        names = [cell.strip(' "') for cell in first_line.split(separator)]
-        labels, texts = (
-            [at for at, name in enumerate(names) if heading.fullmatch(name)]
-            for heading in (_LABEL_HEADING, _TEXT_HEADING)
-        )
-        if labels and texts:
-            quote = None if separator == "\t" else '"'
-            parsed = split_rows(io.StringIO(text), separator, quote, skip_spaces=True)
-            try:
-                rows = [[*map(str, cells)] for cells, _ in parsed if not is_blank(cells)][1:]
-                examples = [(cells[labels[0]].strip(' "'), cells[texts[0]]) for cells in rows]
-            except (ParseError, IndexError):
-                raise InputError(f"{file}: a row has broken quotes, or too few cells") from None
-            if too_long := sum(any(cells[len(names) :]) for cells in rows):
-                log.warning(
-                    "%s: left out cells that have no heading; a text may lack its quotes. Rows: %d",
-                    *(file, too_long),
-                )
-            return examples
-    if file.suffix == ".csv":
-        raise InputError(f"{file} should start with the headings label and text")
-    return None
+    """Read a table, or return None if the first line has no headings for a label and a text."""
+    try:
+        separator = choose_separator([first_line], "\t,;")
+        names = cells_in(first_line, separator)
+        label_at = _place_of(_LABEL_HEADING, names)
+        text_at = _place_of(_TEXT_HEADING, names)
+        if label_at is None or text_at is None:
+            if file.suffix == ".csv":
+                raise InputError(f"{file} should start with the headings label and text")
+            return None
+        dialect = Dialect(separator, quoted=separator != "\t", skips_spaces=True)
+        rows = [cells for cells in dialect.rows(io.StringIO(text)) if filled_width(cells)][1:]
+        examples = [(cells[label_at].strip(' "'), cells[text_at]) for cells in rows]
+    except (ParseError, IndexError):
+        raise InputError(f"{file}: a row has broken quotes, or too few cells") from None
+    if too_long := sum(any(cells[len(names) :]) for cells in rows):
+        message = "%s: left out cells that have no heading; a text may lack its quotes. Rows: %d"
+        log.warning(message, file, too_long)
+    return examples
+
+
+def _place_of(heading: re.Pattern[str], names: list[str]) -> int | None:
+    return next((place for place, name in enumerate(names) if heading.fullmatch(name)), None)
 
 
 def _decode(file: Location) -> str:
-    """Published sets often have a few invalid bytes, which do not harm a classifier."""
+    """Read the text. Published sets often have a few invalid bytes, which do no harm."""
     content = io.BytesIO(file.read_limited(LARGEST_FILE))
     text = io.TextIOWrapper(content, "utf-8-sig", "replace").read()
     if (broken := text.count("\ufffd") + text.count("\0")) > len(text) // 10_000:

@@ -1,12 +1,11 @@
 """Reads a list of item ids, such as the candidates of a recommendation."""
 
-import csv
-
 import pyarrow as pa
 
 from wordkiln.corpus.columns import ITEM_COLUMNS, fold_name
-from wordkiln.corpus.events.rows import without_decimal_points
-from wordkiln.corpus.small_tables import LARGEST_FILE
+from wordkiln.corpus.events.sequences import without_decimal_points
+from wordkiln.corpus.formats.dialect import ParseError, cells_in, choose_separator
+from wordkiln.corpus.formats.small_tables import LARGEST_FILE
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
 
@@ -21,14 +20,14 @@ def read_items(file: Location) -> list[str]:
 
 
 def _read_cells(file: Location) -> list[str]:
-    """A line is one id, whatever it holds. A heading does no harm, as unknown ids are ignored."""
+    """Read an id from each line or row. A heading does no harm, as unknown ids are ignored."""
     lines = [line.strip() for line in file.read_text(LARGEST_FILE).split("\n")]
     if file.suffix not in (".csv", ".tsv"):
         return [line for line in lines if line]
-    separator = next((each for each in "\t;" if each in "".join(lines[:50])), ",")
     try:
-        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator)]
-    except csv.Error as error:
+        separator = choose_separator(lines, ",\t;")
+        rows = [cells_in(line, separator) for line in lines]
+    except ParseError as error:
         raise InputError(f"{file} is not a table: {error}") from None
     filled = [[cell for cell in row if cell] for row in rows]
     if not (wide := next((number for number, row in enumerate(filled, 1) if len(row) > 1), None)):

@@ -7,8 +7,8 @@ from statistics import mode
 import pyarrow as pa
 
 from wordkiln.corpus.columns import ITEM_COLUMNS, fold_name
-from wordkiln.corpus.events.rows import without_decimal_points
-from wordkiln.corpus.small_tables import Row, read_rows
+from wordkiln.corpus.events.sequences import without_decimal_points
+from wordkiln.corpus.formats.small_tables import Row, read_rows
 from wordkiln.errors import InputError
 from wordkiln.evaluation.datasets.layouts import resolve_columns
 from wordkiln.storage.location import Location
@@ -32,17 +32,17 @@ def read_item_names(file: Location, declared: Sequence[str], item_column: str) -
     # The last column takes the rest of the row, because a name may have commas without quotes.
     end = None if named and names + 1 == mode(row.width for row in named) else names + 1
     values = (", ".join(row.cells[names:end]) for row in reversed(named))
-    as_typed = (unicodedata.normalize("NFC", " ".join(each.split())) for each in values)
+    as_typed = (unicodedata.normalize("NFC", " ".join(name.split())) for name in values)
     return dict(zip(reversed(keys.to_pylist()), as_typed, strict=True))
 
 
 def _find_columns(file: Location, rows: list[Row], item_column: str) -> tuple[list[int], list[Row]]:
     for at, row in enumerate(rows[:_LINES_SEARCHED]):
         headings = [*map(fold_name, row.cells)]
-        names = [headings.index(each) for each in _NAME_COLUMNS if each in headings]
+        names = [headings.index(name) for name in _NAME_COLUMNS if name in headings]
         known = (fold_name(item_column), *ITEM_COLUMNS, "id")
-        ids = [headings.index(each) for each in known if each and each in headings]
-        ids = ids or [place for place, each in enumerate(headings) if each.endswith(("id", "code"))]
+        ids = [headings.index(name) for name in known if name and name in headings]
+        ids = ids or [place for place, name in enumerate(headings) if name.endswith(("id", "code"))]
         if names and ids:
             return [ids[0], names[0]], rows[at + 1 :]
     if mode(len(row.cells) for row in rows) > 2:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from wordkiln.corpus.small_tables import Row
+from wordkiln.corpus.formats.small_tables import Row
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
 
-_WORD, _MEAN, _RATING = r"[^\t]+", r"\d+[.,]\d+", r"\d+(?:[.,]\d+)?"
+_WORD = r"[^\t]+"
+_MEAN = r"\d+[.,]\d+"
+_RATING = r"\d+(?:[.,]\d+)?"
 _ROWS_SAMPLED = 100
 
 
@@ -54,7 +56,7 @@ _KNOWN = (
 def known_layout(rows: Sequence[Row]) -> Layout | None:
     """The layout that most rows have. A file's name says nothing, since copies are converted."""
     sample = rows[:_ROWS_SAMPLED]
-    return next((each for each in _KNOWN if 2 * sum(map(each.fits, sample)) > len(sample)), None)
+    return next((known for known in _KNOWN if 2 * sum(map(known.fits, sample)) > len(sample)), None)
 
 
 def resolve_columns(

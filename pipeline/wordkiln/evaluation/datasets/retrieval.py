@@ -1,6 +1,5 @@
 """Reads a folder in BEIR's layout: corpus.jsonl, queries.jsonl and qrels/test.tsv."""
 
-import json
 import logging
 import math
 from collections import defaultdict
@@ -8,7 +7,8 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from wordkiln.corpus.small_tables import read_rows
+from wordkiln.corpus.formats.json_lines import parse_objects
+from wordkiln.corpus.formats.small_tables import read_rows
 from wordkiln.errors import InputError
 from wordkiln.evaluation.retrieval import RetrievalSet
 from wordkiln.storage.archives import as_folder
@@ -22,7 +22,7 @@ _LAYOUT = "a BEIR folder has corpus.jsonl, queries.jsonl and qrels/test.tsv"
 
 
 def retrieval_files(path: Location) -> list[Location]:
-    """The corpus, the queries and the judgements. The path may name a file in `qrels` instead."""
+    """List the corpus, the queries and the judgements. The path may name a file in `qrels`."""
     path.require_reachable()
     folder = as_folder(path)
     if is_folder := folder.is_folder():
@@ -43,11 +43,10 @@ def retrieval_files(path: Location) -> list[Location]:
 
 def read_retrieval(path: Location) -> RetrievalSet:
     corpus_file, queries_file, judgements_file = retrieval_files(path)
-    documents, queries = _read_texts(corpus_file), _read_texts(queries_file)
-    rows, judged = (
-        {name: row for row, name in enumerate(documents)},
-        defaultdict[str, dict[int, float]](dict),
-    )
+    documents = _read_texts(corpus_file)
+    queries = _read_texts(queries_file)
+    rows = {name: row for row, name in enumerate(documents)}
+    judged = defaultdict[str, dict[int, float]](dict)
     missing: dict[str, int] = {}
     for line, query, document, gain in _read_judgements(judgements_file):
         if query not in queries:
@@ -80,27 +79,29 @@ def _stored(file: Location) -> Location:
 
 
 def _read_texts(file: Location) -> dict[str, str]:
+    def describe_line(number: int) -> str:
+        return f"{file}, line {number + 1}"
+
     texts: dict[str, str] = {}
-    for number, line in enumerate(file.read_text(LARGEST_CORPUS).split("\n"), 1):
-        if not line.strip():
-            continue
+    for number, record in parse_objects(file.read_text(LARGEST_CORPUS).split("\n"), describe_line):
         try:
-            record = json.loads(line)
-            name, parts = str(record["_id"]).strip(), (record.get("title"), record["text"])
-            text = " ".join(part for part in parts if part).encode().decode()
-        except (ValueError, TypeError, KeyError, RecursionError):
-            cause = f"{file}, line {number}: expected a JSON object with _id and text"
+            name = str(record["_id"]).strip()
+            text = " ".join(part for part in (record.get("title"), record["text"]) if part)
+            text.encode()  # rejects half of a surrogate pair
+        except (ValueError, TypeError, KeyError):
+            cause = f"{describe_line(number)}: expected a JSON object with _id and text"
             raise InputError(cause) from None
         if texts.setdefault(name, text) != text:
-            raise InputError(f"{file}, line {number}: the id {name!r:.60} has two texts")
+            raise InputError(f"{describe_line(number)}: the id {name!r:.60} has two texts")
     return texts
 
 
 def _read_judgements(file: Location) -> Iterator[tuple[int, str, str, float]]:
     rows = read_rows(file, 3)
     for at, (_, cells, _) in enumerate(rows):
-        if {"query-id", "corpus-id", "score"} <= set(names := [each.lower() for each in cells]):
-            places, rows = [*map(names.index, ("query-id", "corpus-id", "score"))], rows[at + 1 :]
+        if {"query-id", "corpus-id", "score"} <= set(names := [cell.lower() for cell in cells]):
+            places = [*map(names.index, ("query-id", "corpus-id", "score"))]
+            rows = rows[at + 1 :]
             break
     else:  # TREC's own files have an unused second column
         places = [0, 2, 3] if rows and len(rows[0].cells) == 4 else [0, 1, 2]

@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.columns import ColumnError
-from wordkiln.corpus.events.rows import EventReader
-from wordkiln.corpus.events.sequences import to_sequences
+from wordkiln.corpus.events.sequences import EventReader, to_sequences
 from wordkiln.corpus.files import find_files_at, format_of
-from wordkiln.corpus.gaps import GapsBySplit, Origin, SplitGaps, require_filled
+from wordkiln.corpus.formats.small_tables import LARGEST_FILE
+from wordkiln.corpus.gaps import GapsBySplit, SplitGaps, require_filled
 from wordkiln.corpus.reader import read_blocks
-from wordkiln.corpus.small_tables import LARGEST_FILE
+from wordkiln.corpus.sources.files import file_readers
 from wordkiln.corpus.splits import FileSplit
 from wordkiln.errors import InputError
 from wordkiln.evaluation.sequences import SequenceSet
@@ -31,7 +31,7 @@ _DECLARE = "declare its columns in evaluation.columns, as in {}=ITEM,GROUP,TIME"
 def read_sequences(
     path: Location, trained_on: InputSettings, declared: Sequence[str]
 ) -> SequenceSet:
-    """An event table is read as the training data was, unless its own columns are `declared`."""
+    """Read the sequences. Events are read as in training, unless their columns are `declared`."""
     files = find_files_at(path)
     if any(
         size > LARGEST_FILE
@@ -43,8 +43,8 @@ def read_sequences(
     if declared:
         if len(declared) < 2:
             raise InputError(f"{path} needs a column of groups", _DECLARE.format(path.name))
-        own = {"column": declared[0], "group_by": declared[1:2], "order_by": declared[2:]}
-        source = source.model_copy(update=own | ({} if declared[2:] else {"session_gap": None}))
+        columns = {"column": declared[0], "group_by": declared[1:2], "order_by": declared[2:]}
+        source = source.model_copy(update=columns | ({} if declared[2:] else {"session_gap": None}))
     if not source.group_by or format_of(files[0], source) == "text":
         return _read_lists(path, splits)
     try:
@@ -59,7 +59,7 @@ def read_sequences(
 
 def _read_events(path: Location, splits: Sequence[FileSplit], source: InputSettings) -> SequenceSet:
     reader = EventReader(source)
-    batches = list(reader.of_splits(splits))
+    batches = list(reader.read(file_readers(splits, source)))
     reader.findings.require_one_kind_a_column()
     for warning in reader.findings.warnings(source):
         log.warning("%s: %s", path, warning)
@@ -71,10 +71,11 @@ def _read_events(path: Location, splits: Sequence[FileSplit], source: InputSetti
 
 
 def _read_lists(path: Location, splits: Sequence[FileSplit]) -> SequenceSet:
-    source, gaps = InputSettings(), GapsBySplit(SplitGaps)
-    blocks = read_blocks(splits, source, Counter(), gaps)
+    readers = file_readers(splits, InputSettings())
+    gaps = GapsBySplit(SplitGaps)
+    blocks = read_blocks(readers, Counter(), gaps)
     try:
-        found = [block["text"].combine_chunks() for block in blocks]
+        texts = [block["text"].combine_chunks() for block in blocks]
     except InputError as error:
         if "input." not in error.advice:
             raise
@@ -82,7 +83,7 @@ def _read_lists(path: Location, splits: Sequence[FileSplit]) -> SequenceSet:
         advice = "save it as UTF-8 text with spaces between items, or with a column `items`"
         advice += f"; for a row an event, {_DECLARE.format(path.name)}"
         raise InputError(error.cause, advice) from None
-    require_filled([(Origin.of(split.file, source), gaps[split.number]) for split in splits])
-    if found:
-        return SequenceSet(found)
+    require_filled([(reader.origin, gaps[reader.number]) for reader in readers])
+    if texts:
+        return SequenceSet(texts)
     raise InputError(f"{path} has no sequence")

@@ -3,7 +3,7 @@
 import logging
 import re
 
-from wordkiln.corpus.small_tables import Row, read_rows
+from wordkiln.corpus.formats.small_tables import Row, read_rows
 from wordkiln.errors import InputError
 from wordkiln.evaluation.synonyms import SynonymSet
 from wordkiln.evaluation.vectors_under_test import fold

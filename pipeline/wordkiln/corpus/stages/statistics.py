@@ -6,8 +6,8 @@ from typing import Any
 import pyarrow as pa
 
 from wordkiln.corpus.gaps import SplitGaps
-from wordkiln.corpus.splits import Counters
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts
+from wordkiln.text.token_block import Counters
 
 SplitStatistics = Mapping[str, Any]
 
@@ -36,17 +36,19 @@ def gaps_of(split: SplitStatistics) -> SplitGaps:
 
 
 def as_table(splits: Sequence[SplitStatistics]) -> pa.Table:
-    """The types are given, because a column `end` of nulls would have none."""
+    """Return a row for each split. A column `end` of nulls needs to be given its type."""
     schema = pa.schema((name, pa.string() if name == "gaps" else pa.int64()) for name in splits[0])
     return pa.Table.from_pylist(splits, schema)
 
 
 def locate(splits: Sequence[SplitStatistics]) -> Iterator[tuple[int, int]]:
     """Yield each split's file and the number of lines before it, which its task could not know."""
-    file, before = -1, 0
+    file = -1
+    before = 0
     for split in splits:
         if split["start"] == 0:
-            file, before = file + 1, 0
+            file += 1
+            before = 0
         yield file, before
         before += split["lines_ended"]
 
@@ -68,8 +70,9 @@ def add_up(splits: Sequence[SplitStatistics]) -> tuple[dict[str, int], CorpusSta
 
 
 def _count_documents(splits: Sequence[SplitStatistics], name: str) -> int:
-    """A document that continues over several splits counts once."""
-    total, last = 0, None
+    """Count the documents. One that continues over several splits counts once."""
+    total = 0
+    last = None
     for split, (file, before) in zip(splits, locate(splits), strict=True):
         if split[name]:
             total += split[name] - (last == (file, before + split[f"{name}_from"]))

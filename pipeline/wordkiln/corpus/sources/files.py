@@ -1,0 +1,248 @@
+"""A corpus in files, which may be of several formats."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wordkiln.config.sections import InputSettings, PairInput
+from wordkiln.corpus.columns import fold_name
+from wordkiln.corpus.files import format_of, partition_values
+from wordkiln.corpus.formats.delimited import read_delimited
+from wordkiln.corpus.formats.json_lines import read_json_lines
+from wordkiln.corpus.formats.parquet import read_parquet
+from wordkiln.corpus.formats.records import KEEP_ADVICE, ColumnFilter, Records
+from wordkiln.corpus.gaps import Origin, SplitGaps
+from wordkiln.corpus.reader import SplitReader
+from wordkiln.corpus.sources.base import Portion, Result, RowCopier, RowsAndTexts, Source
+from wordkiln.corpus.splits import FileSplit, plan_splits, read_utf8
+from wordkiln.engines.base import Engine
+from wordkiln.errors import InputError
+from wordkiln.storage.location import StoredFile
+from wordkiln.storage.stored_file import unchanged
+from wordkiln.text.arrow import as_cell, contiguous
+from wordkiln.text.token_block import Counters
+
+_READERS = {
+    "csv": read_delimited,
+    "tsv": read_delimited,
+    "jsonl": read_json_lines,
+    "parquet": read_parquet,
+}
+_ROWS_OF_TEXT = pa.schema([("file", pa.string()), ("line", pa.int64()), ("text", pa.string())])
+
+_Placed = tuple[FileSplit, int]  # a split, and the number of lines before it in its file
+
+
+class FileSource(Source):
+    def __init__(
+        self, settings: InputSettings, engine: Engine, files: Sequence[StoredFile]
+    ) -> None:
+        super().__init__(settings, engine)
+        self._files = files
+
+    def map(
+        self, task: Callable[[Portion], Result], label: str, reused: Mapping[int, Any] | None = None
+    ) -> list[Result]:
+        reused = reused or {}
+        by_location = {file.location: file for file in self._files}
+        items = []
+        for number, splits in enumerate(self._splits_by_task):
+            skipped = {
+                split.number: reused[split.number] for split in splits if split.number in reused
+            }
+            to_read = {by_location[split.file] for split in splits if split.number not in reused}
+            items.append((Portion(number, file_readers(splits, self.settings), skipped), to_read))
+        return self.engine.map_gil_bound(partial(_read_portion, task), items, label)
+
+    def copy_rows(self, copier: RowCopier[Result]) -> list[Result]:
+        """A first pass finds the columns of all files, and numbers the lines of text files."""
+        groups = plan_splits(self._files, self.settings, whole_documents=True)
+        with unchanged(self._files):  # they are read twice, and each by several tasks
+            surveys = self.engine.map(
+                partial(_survey, self.settings, copier.keeps), groups, "columns"
+            )
+            schema = pa.schema([])
+            lines_before = 0
+            tasks: list[list[_Placed]] = []
+            for splits, survey in zip(groups, surveys, strict=True):
+                tasks.append([])
+                for split, (split_schema, line_ends) in zip(splits, survey, strict=True):
+                    schema = _unify(schema, split_schema, split)
+                    if not split.start:
+                        lines_before = 0
+                    tasks[-1].append((split, lines_before))
+                    lines_before += line_ends
+            copier.check(schema)
+            copy = partial(_copy_splits, copier, self.settings, schema)
+            return self.engine.map(copy, list(enumerate(tasks)), copier.job)
+
+    def describe(self) -> str:
+        return f"files {len(self._files):,}"
+
+    def file_splits(self) -> Sequence[FileSplit]:
+        return [split for splits in self._splits_by_task for split in splits]
+
+    @cached_property
+    def _splits_by_task(self) -> list[list[FileSplit]]:
+        return plan_splits(self._files, self.settings)
+
+
+@dataclass(frozen=True)
+class _FileReader(SplitReader):
+    split: FileSplit
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(str(self.split.file), "row" if self._format == "parquet" else "line")
+
+    @property
+    def byte_range(self) -> tuple[int, int | None]:
+        return self.split.start, self.split.end
+
+    def describe_line(self, line: int) -> str:
+        if self._format == "parquet":  # its rows are numbered through the whole file
+            return self.origin.describe_line(line)
+        return self.split.describe_line(line)
+
+    def records(self, counts: Counters, keeps: ColumnFilter | None = None) -> Iterator[Records]:
+        if self._format == "text":
+            raise InputError(f"{self.split.file} is plain text by its name, without columns")
+        return _READERS[self._format](self.split, self.settings, counts, keeps)
+
+    def lines(self, counts: Counters, gaps: SplitGaps) -> Iterator[pa.Table]:
+        if self._format != "text":
+            return super().lines(counts, gaps)
+        if isinstance(self.settings, PairInput):
+            advice = "give CSV or TSV with headings, JSON Lines or Parquet, or set input.format"
+            raise InputError(f"{self.split.file} is plain text, and holds no pairs", advice)
+        return _read_text(self.split, self.settings, counts)
+
+    @property
+    def _format(self) -> str:
+        return format_of(self.split.file, self.settings)
+
+
+def file_readers(splits: Sequence[FileSplit], settings: InputSettings) -> list[SplitReader]:
+    return [_FileReader(split.number, settings, split) for split in splits]
+
+
+def _read_portion(
+    task: Callable[[Portion], Result], item: tuple[Portion, set[StoredFile]]
+) -> Result:
+    portion, files_to_read = item
+    with unchanged(files_to_read):
+        return task(portion)
+
+
+def _read_text(split: FileSplit, settings: InputSettings, counts: Counters) -> Iterator[pa.Table]:
+    """Read a text file. A line that is cut between two blocks has the same number in both."""
+    for utf8 in read_utf8(split, settings):
+        if settings.document == "file":
+            yield pa.table({"text": as_cell(utf8.replace(b"\n", b" ")), "line": [0]})
+            continue
+        lines = pc.split_pattern(as_cell(utf8), "\n").flatten()
+        del utf8  # the lines are a copy
+        first = counts[split.number, "lines_ended"]
+        counts[split.number, "lines_ended"] += len(lines) - 1
+        yield pa.table({"text": lines, "line": np.arange(first, first + len(lines))})
+
+
+def read_raw_rows(
+    split: FileSplit, lines_before: int, settings: InputSettings, keeps: ColumnFilter
+) -> Iterator[RowsAndTexts]:
+    """Yield batches of the columns that `keeps` accepts, each with the text of `input.column`.
+
+    Further text columns are among the kept ones, and `columns.as_text` converts them.
+    """
+    counts: Counters = Counter()
+    if (kind := format_of(split.file, settings)) != "text":
+        for records, rows, _ in _READERS[kind](split, settings, counts, keeps):
+            yield _with_partitions(rows, split, keeps), contiguous(records["text"])
+        return
+    if settings.document == "file":
+        whole = b"".join(read_utf8(split, settings)).decode()
+        blocks = iter([pa.table({"text": [whole], "line": [0]})])
+    else:
+        blocks = _read_text(split, settings, counts)
+    for block in blocks:
+        lines = block.filter(pc.not_equal(pc.ascii_trim_whitespace(block["text"]), ""))
+        numbers = np.asarray(lines["line"]) + lines_before + 1
+        files = pa.repeat(str(split.file), len(lines))
+        rows = pa.table([files, numbers, lines["text"]], schema=_ROWS_OF_TEXT)
+        yield _with_partitions(rows, split, keeps), contiguous(lines["text"])
+
+
+def _copy_splits(
+    copier: RowCopier[Result],
+    settings: InputSettings,
+    schema: pa.Schema,
+    task: tuple[int, Sequence[_Placed]],
+) -> Result:
+    number, splits = task
+    pieces = (
+        (_conform(rows, schema), texts)
+        for split, lines_before in splits
+        for rows, texts in read_raw_rows(split, lines_before, settings, copier.keeps)
+    )
+    return copier.write(number, pieces)
+
+
+def _survey(
+    settings: InputSettings, keeps: ColumnFilter, splits: Sequence[FileSplit]
+) -> list[tuple[pa.Schema, int]]:
+    """Return each split's schema, and its number of line ends if it is part of a text file."""
+    surveyed = []
+    for split in splits:
+        kind = format_of(split.file, settings)
+        if kind == "text":
+            blocks = read_utf8(split, settings) if split.end else ()
+            schema = _with_partitions(_ROWS_OF_TEXT.empty_table(), split, keeps).schema
+            surveyed.append((schema, sum(block.count(b"\n") for block in blocks)))
+            continue
+        schema = pa.schema([])
+        for rows, _ in read_raw_rows(split, 0, settings, keeps):
+            schema = _unify(schema, rows.schema, split)
+            if kind != "jsonl":  # in JSON Lines, any record may add a field
+                break
+        surveyed.append((schema, 0))
+    return surveyed
+
+
+def _unify(schema: pa.Schema, other: pa.Schema, split: FileSplit) -> pa.Schema:
+    """Return a schema with the columns of both, in types that hold the values of both."""
+    other = pa.schema(map(pa.Field.with_name, other, _spelled_as(schema, other.names)))
+    try:
+        both = pa.unify_schemas([schema, other], promote_options="permissive")
+    except pa.ArrowException as error:
+        cause = f"{split.file}: each column should keep to one type ({error})"
+        raise InputError(cause, f"or {KEEP_ADVICE}") from None
+    return pa.schema([field.with_nullable(True) for field in both])
+
+
+def _conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Give the rows every column of the schema, with the schema's types."""
+    if not rows.num_columns:
+        rows = pa.table({schema.names[0]: pa.nulls(len(rows))})
+    rows = rows.rename_columns(_spelled_as(schema, rows.schema.names))
+    widened = pa.concat_tables([schema.empty_table(), rows], promote_options="permissive")
+    return widened.select(schema.names).cast(schema)
+
+
+def _spelled_as(schema: pa.Schema, names: Sequence[str]) -> list[str]:
+    """Use the schema's spelling of each name, because Spark treats `Text` and `text` alike."""
+    first = {fold_name(name): name for name in schema.names}
+    return [name if name in schema.names else first.get(fold_name(name), name) for name in names]
+
+
+def _with_partitions(rows: pa.Table, split: FileSplit, keeps: ColumnFilter) -> pa.Table:
+    for name, value in partition_values(split.file).items():
+        if fold_name(name) not in map(fold_name, rows.schema.names):
+            cell = pa.scalar(value, pa.string())
+            rows = rows.append_column(name, pa.repeat(cell, len(rows)))
+    return rows.select([name for name in rows.schema.names if keeps(name)])

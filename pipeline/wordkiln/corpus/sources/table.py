@@ -1,0 +1,99 @@
+"""A table that the engine reads, such as a Spark table. Each partition is one split."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from wordkiln.config.sections import InputSettings, PairInput
+from wordkiln.corpus.columns import (
+    Columns,
+    FieldPath,
+    as_text,
+    cells_of,
+    choose_typed_columns,
+    dotted,
+)
+from wordkiln.corpus.formats.records import ColumnFilter, Records, to_records
+from wordkiln.corpus.gaps import Origin
+from wordkiln.corpus.reader import SplitReader
+from wordkiln.corpus.sources.base import Portion, Result, RowCopier, RowsAndTexts, Source
+from wordkiln.corpus.text_pairs import PairColumns
+from wordkiln.engines.base import Engine, SourceTable
+from wordkiln.text.token_block import Counters
+
+
+class TableSource(Source):
+    def __init__(self, settings: InputSettings, engine: Engine, table: SourceTable) -> None:
+        super().__init__(settings, engine)
+        self._table = table
+        self._columns = choose_typed_columns(settings.name, table.schema, settings)
+
+    def map(
+        self, task: Callable[[Portion], Result], label: str, reused: Mapping[int, Any] | None = None
+    ) -> list[Result]:
+        names = list(dict.fromkeys(self._columns.names + self._pair_columns()))
+        read = partial(_read_partition, task, self.settings, self._columns)
+        return self._table.map_partitions(read, names)
+
+    def copy_rows(self, copier: RowCopier[Result]) -> list[Result]:
+        copier.check(pa.schema(field for field in self._table.schema if copier.keeps(field.name)))
+        copy = partial(_copy_partition, copier, self.settings, self._columns.text)
+        return self._table.map_partitions(copy)
+
+    def describe(self) -> str:
+        return self.settings.name
+
+    def _pair_columns(self) -> list[str]:
+        """Find and check the columns that pairs need beside their anchors."""
+        if not isinstance(self.settings, PairInput):
+            return []
+        pairs = PairColumns(self.settings.name, self.settings)
+        kept = pa.schema(field for field in self._table.schema if pairs.keeps(field.name))
+        pairs.check(kept)
+        pairs.require_named()
+        return list(kept.names)
+
+
+@dataclass(frozen=True)
+class _PartitionReader(SplitReader):
+    columns: Columns
+    batches: Iterable[pa.RecordBatch]
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.settings.name)
+
+    def records(self, counts: Counters, keeps: ColumnFilter | None = None) -> Iterator[Records]:
+        first_row = 0
+        for batch in self.batches:
+            rows = np.arange(first_row, first_row + len(batch))
+            yield to_records(self.settings.name, batch, rows, self.columns, self.settings, keeps)
+            first_row += len(batch)
+
+
+def _read_partition(
+    task: Callable[[Portion], Result],
+    settings: InputSettings,
+    columns: Columns,
+    number: int,
+    batches: Iterable[pa.RecordBatch],
+) -> Result:
+    return task(Portion(number, [_PartitionReader(number, settings, columns, batches)]))
+
+
+def _copy_partition(
+    copier: RowCopier[Result],
+    settings: InputSettings,
+    text: FieldPath,
+    number: int,
+    batches: Iterable[pa.RecordBatch],
+) -> Result:
+    def with_texts(batch: pa.RecordBatch) -> RowsAndTexts:
+        rows = pa.table(batch).select([name for name in batch.schema.names if copier.keeps(name)])
+        return rows, as_text(settings.name, dotted(text), cells_of(batch, text), settings)
+
+    return copier.write(number, map(with_texts, batches))
