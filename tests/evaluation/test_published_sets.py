@@ -5,6 +5,7 @@ import pytest
 
 import wordkiln
 from wordkiln.evaluation.api import read_suite
+from wordkiln.evaluation.score_column import without_score_column
 
 PAIRS = [("cat", "dog"), ("car", "bus"), ("sun", "tea")]
 RATINGS = [3.9, 2.5, 0.25]
@@ -103,13 +104,30 @@ def test_rows_without_a_rating_are_skipped_and_counted(tmp_path, vectors, caplog
     assert "skipped rows without a rating: 2, the first in line 5" in caplog.text
 
 
-@pytest.mark.parametrize("settings", [{}, {"score_column": 5}, {"score_column": 3}])
-def test_each_file_of_a_run_keeps_its_own_layout(tmp_path, vectors, settings):
+@pytest.mark.parametrize("stored", [None, 5, 3])
+def test_a_stored_score_column_spares_known_layouts_among_several(tmp_path, vectors, stored):
     rare = write(tmp_path / "rw.txt", *WORD_SETS["Rare Words"])
     sts = write(tmp_path / "sts-test.csv", *SENTENCE_SETS["STS benchmark"])
-    scores = wordkiln.evaluate(vectors, similarity=rare, sentences=sts, **settings)
+    settings = {"similarity": [str(rare)], "sentences": [str(sts)], "score_column": stored}
+    scores = wordkiln.evaluate(vectors, **without_score_column(settings))
     assert scores["similarity"]["rw"]["spearman"] == pytest.approx(1)
     assert scores["sentences"]["sts-test"]["spearman"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("headings", "row", "column"),
+    [
+        ("", "{a},{b},-{score},{score}", 4),
+        ("", ",,{a},{b},{score},-{score}", 3),
+        ("Source:,a survey\nword1,word2,score,other", "{a},{b},-{score},{score}", 4),
+        ("", "{a},{b},{score}", 7),
+    ],
+    ids=["two columns of numbers", "a margin", "another heading", "a single column of numbers"],
+)
+def test_a_stored_score_column_still_chooses_the_score(tmp_path, vectors, headings, row, column):
+    stored = {"similarity": [str(write(tmp_path / "a.csv", headings, row))], "score_column": column}
+    scores = wordkiln.evaluate(vectors, **without_score_column(stored))
+    assert scores["similarity"]["a"]["spearman"] == pytest.approx(1)
 
 
 @pytest.mark.parametrize("declared", ["a.csv=4,3,5", "a=Left,right,wert", "{}=left,3,5"])

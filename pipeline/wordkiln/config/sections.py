@@ -6,7 +6,6 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from wordkiln.config.durations import check_duration
-from wordkiln.config.patterns import check_pattern
 from wordkiln.config.value_types import (
     ColumnNames,
     Declaration,
@@ -24,6 +23,7 @@ from wordkiln.config.value_types import (
     as_list,
     as_pairs,
     canonical_encoding,
+    check_pattern,
 )
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
@@ -232,8 +232,6 @@ class ExportSettings(Section):
 class EvaluationSettings(Section):
     similarity: Paths = ()
     """Word-similarity files, with two words and a score on each line."""
-    score_column: Integer | None = Field(default=None, ge=1)
-    """The score's column, counted from 1, in files that have several columns of numbers."""
     columns: Annotated[tuple[Declaration, ...], BeforeValidator(as_list)] = ()
     """A file's own columns, by number or heading: `a.csv=2,3,mean`. Events: item, group, order."""
     analogies: Paths = ()

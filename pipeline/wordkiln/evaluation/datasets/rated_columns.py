@@ -6,8 +6,7 @@ import re
 from itertools import islice
 from statistics import median_high
 
-from wordkiln.corpus.small_tables import Row
-from wordkiln.errors import InputError
+from wordkiln.corpus.formats.small_tables import Row
 from wordkiln.storage.location import Location
 
 log = logging.getLogger(__name__)
@@ -46,7 +45,7 @@ def is_title(file: Location, row: Row) -> bool:
 def starts_with_headings(
     file: Location, rows: list[Row], words: list[int], numbers: list[int]
 ) -> bool:
-    """Unfamiliar headings look like data with a malformed score, so they cause a warning."""
+    """Whether the first row is headings. Unfamiliar ones may be bad data, and cause a warning."""
     first = rows[0]
     names = [name for name in map(first.cell, numbers) if _is_heading(name)]
     items = [first.cell(column) for column in words]
@@ -77,7 +76,7 @@ def _is_heading(cell: str) -> bool:
 
 
 def kinds_of_column(rows: list[Row], sentences: bool) -> tuple[list[int], list[int]]:
-    """The two columns of words, and those that may hold the score."""
+    """Return the two columns of words, and those that may hold the score."""
     sample = rows[:100]
     # Only columns that half of the rows have are examined, so one very long row costs nothing.
     columns = range(median_high([len(row.cells) for row in sample] or [0]))
@@ -99,42 +98,17 @@ def _is_numeric(rows: list[Row], column: int) -> bool:
 
 
 def named_scores(headings: Row | None, numbers: list[int]) -> list[int]:
-    for pattern in (_SCORE_HEADING, _MEAN_HEADING) if headings else ():
-        if found := [
-            each for each in numbers if headings and pattern.fullmatch(headings.cell(each))
-        ]:
-            return found
+    """Return the columns of numbers whose heading says that they hold the score."""
+    if headings:
+        for pattern in (_SCORE_HEADING, _MEAN_HEADING):
+            if named := [column for column in numbers if pattern.fullmatch(headings.cell(column))]:
+                return named
     return []
 
 
 def likely_scores(words: list[int], numbers: list[int], headings: Row | None) -> list[int]:
-    """A column of numbers before the words is a row index, unless there is no other."""
+    """Return the columns that may hold the score. Numbers before the words are usually an index."""
     return named_scores(headings, numbers) or [at for at in numbers if at > words[0]] or numbers
-
-
-def choose_score(
-    file: Location, likely: list[int], numbers: list[int], chosen: int | None, is_shared: bool
-) -> int:
-    """`chosen` is the setting score_column, and `is_shared` says that it serves other files too."""
-    if len(likely) > 1 and not chosen:
-        raise InputError(
-            f"{file} has numbers in columns {', '.join(str(column + 1) for column in numbers)}",
-            f"name the two items and the score, as in evaluation.columns='{file.name}=1,2,5' "
-            "(--columns for `evaluate`), or set evaluation.score_column",
-        )
-    if not chosen or likely == [chosen - 1] or len(numbers) == 1:
-        return likely[0]
-    if len(likely) > 1:
-        if is_shared:
-            advice = "evaluation.columns gives each file its own"
-            log.warning("%s: taking score_column, %d, for the score; %s", file, chosen, advice)
-        return chosen - 1
-    column = chosen - 1 if chosen - 1 in numbers else likely[0]
-    log.warning(
-        "%s: score_column is %d, and the score seems to be in column %d; taking %d",
-        *(file, chosen, likely[0] + 1, column + 1),
-    )
-    return column
 
 
 def number_in(row: Row, column: int) -> float | None:
