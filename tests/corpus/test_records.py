@@ -119,6 +119,14 @@ def test_large_cells_beside_the_text_end_a_batch_that_keeps_them(tmp_path, monke
     assert [len(batch.kept) for batch in batches] == [2, 2, 2]
 
 
+def test_cells_that_cross_the_ends_of_blocks_do_not_make_one_large_batch(tmp_path, monkeypatch):
+    shrink(monkeypatch, block_size=102)
+    (tmp_path / "a.csv").write_text("text\n" + ('"' + "word\n" * 30 + '"\n') * 20)
+    (splits,) = plan_splits(find_files([str(tmp_path / "a.csv")]), InputSettings())
+    (reader,) = file_readers(splits, InputSettings())
+    assert [len(batch.table) for batch in reader.records(Counter())] == [1] * 20
+
+
 def test_every_row_is_accounted_for(run, tmp_path):
     (tmp_path / "rows.csv").write_text(CSV + "4,?!\n")
     counts = run("tokenize", {"input.paths": str(tmp_path / "rows.csv")}).manifest.counts

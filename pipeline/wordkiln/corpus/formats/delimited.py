@@ -71,10 +71,6 @@ class _Cursor:
         self._blocks = blocks
         self._block = bytearray()
 
-    @property
-    def is_between_blocks(self) -> bool:
-        return not self._block
-
     def rest_of_block(self) -> bytearray:
         """Return the lines up to the next end of a block, which are none at the file's end."""
         if not self._block:
@@ -153,14 +149,15 @@ class _Parser:
         return columns, lines
 
     def _with_csv_module(self, width: int) -> _Rows:
-        """Parse the rest of the block, and of the next one if a cell continues there."""
+        """Parse the rows that start in the rest of the block. The last may end in a later one."""
+        end = self._cursor.line + self._cursor.rest_of_block().count(b"\n")
         rows = []
         lines = []
         for line, cells in self._rows():
             if cells:
                 rows.append(self._checked(line, cells, width))
                 lines.append(line)
-            if self._cursor.is_between_blocks:
+            if self._cursor.line >= end:
                 break
         columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
         return columns, np.array(lines, np.int64)
