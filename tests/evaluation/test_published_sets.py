@@ -5,7 +5,9 @@ import pytest
 
 import wordkiln
 from wordkiln.evaluation.api import read_suite
+from wordkiln.evaluation.datasets.item_lists import read_items
 from wordkiln.evaluation.score_column import without_score_column
+from wordkiln.storage.location import Location
 
 PAIRS = [("cat", "dog"), ("car", "bus"), ("sun", "tea")]
 RATINGS = [3.9, 2.5, 0.25]
@@ -223,3 +225,15 @@ def test_msrs_questions_are_joined_with_their_answers(tmp_path):
     (tmp_path / "a.questions").write_text("man king woman\n")
     (tmp_path / "a.answers").write_text("NN_NN queen\n")
     assert only_test("analogies", tmp_path / "a.questions").sections == {"NN_NN": [QUESTION]}
+
+
+@pytest.mark.parametrize("above", ["Reviews, May\n,\n", "sep=;\n"], ids=["a title", "sep="])
+def test_labelled_texts_in_csv_may_have_rows_above_their_headings(tmp_path, above):
+    (tmp_path / "a.csv").write_text(above + "label;text\n" + "yes;good\nno;bad, sad\n" * 2)
+    suite = read_suite(classification=[tmp_path / "a.csv"] * 2)
+    assert suite.tests["classification"]["a"].training == [("yes", "good"), ("no", "bad, sad")] * 2
+
+
+def test_a_list_of_items_may_have_a_line_break_in_another_column(tmp_path):
+    (tmp_path / "a.csv").write_text('item,name\n1,"Green\ntea"\n2,Jam; red\n')
+    assert read_items(Location.parse(tmp_path / "a.csv")) == ["1", "2"]

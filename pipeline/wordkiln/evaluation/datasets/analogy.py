@@ -38,7 +38,7 @@ _MOST_PAIRS = 1000  # in a BATS file, where every two pairs make a question
 def analogy_files(path: Location) -> list[Location]:
     if not (path := as_folder(path)).is_folder():
         return [path]
-    if files := [each.location for each in find_files_in(path) if each.location.suffix == ".txt"]:
+    if files := [file.location for file in find_files_in(path) if file.location.suffix == ".txt"]:
         return files
     raise InputError(f"{path} holds no .txt file of analogies")
 

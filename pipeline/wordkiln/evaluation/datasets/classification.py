@@ -4,6 +4,7 @@ import io
 import logging
 import re
 from collections import Counter
+from itertools import islice
 
 from wordkiln.corpus.formats.dialect import (
     Dialect,
@@ -12,6 +13,7 @@ from wordkiln.corpus.formats.dialect import (
     choose_separator,
     filled_width,
 )
+from wordkiln.corpus.formats.headings import LINES_SEARCHED
 from wordkiln.corpus.formats.small_tables import LARGEST_FILE
 from wordkiln.errors import InputError
 from wordkiln.evaluation.classification import ClassificationSet, Examples
@@ -48,7 +50,7 @@ def read_classification(training: Location, test: Location) -> ClassificationSet
 def _read_examples(file: Location) -> Examples:
     text = _decode(file)
     lines = [line for line in text.split("\n") if line.strip(" \t,;")]
-    examples = _from_table(file, text, lines[0]) if lines else None
+    examples = _from_table(file, text) if lines else None
     if examples is None:
         separator = "\t" if all("\t" in line for line in lines) else None
         split = (line.strip().split(separator, 1) for line in lines)
@@ -62,19 +64,25 @@ def _read_examples(file: Location) -> Examples:
     return examples
 
 
-def _from_table(file: Location, text: str, first_line: str) -> Examples | None:
-    """Read a table, or return None if the first line has no headings for a label and a text."""
+def _from_table(file: Location, text: str) -> Examples | None:
+    """Read a table, or return None if the file has no headings for a label and a text."""
+    lines = io.StringIO(text)
+    # Any other file may do without headings, and then a line of its data could look like them.
+    searched = LINES_SEARCHED if file.suffix == ".csv" else 1
     try:
-        separator = choose_separator([first_line], "\t,;")
-        names = cells_in(first_line, separator)
-        label_at = _place_of(_LABEL_HEADING, names)
-        text_at = _place_of(_TEXT_HEADING, names)
-        if label_at is None or text_at is None:
+        for line in islice((line for line in lines if line.strip(" \t,;\n")), searched):
+            separator = choose_separator([line], "\t,;")
+            names = cells_in(line, separator)
+            label_at = _place_of(_LABEL_HEADING, names)
+            text_at = _place_of(_TEXT_HEADING, names)
+            if label_at is not None and text_at is not None:
+                break
+        else:
             if file.suffix == ".csv":
                 raise InputError(f"{file} should start with the headings label and text")
             return None
         dialect = Dialect(separator, quoted=separator != "\t", skips_spaces=True)
-        rows = [cells for cells in dialect.rows(io.StringIO(text)) if filled_width(cells)][1:]
+        rows = [cells for cells in dialect.rows(lines) if filled_width(cells)]
         examples = [(cells[label_at].strip(' "'), cells[text_at]) for cells in rows]
     except (ParseError, IndexError):
         raise InputError(f"{file}: a row has broken quotes, or too few cells") from None

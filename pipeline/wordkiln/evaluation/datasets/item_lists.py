@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from wordkiln.corpus.columns import ITEM_COLUMNS, fold_name
 from wordkiln.corpus.events.sequences import without_decimal_points
-from wordkiln.corpus.formats.dialect import ParseError, cells_in, choose_separator
+from wordkiln.corpus.formats.dialect import Dialect, ParseError, choose_separator
 from wordkiln.corpus.formats.small_tables import LARGEST_FILE
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
@@ -25,8 +25,8 @@ def _read_cells(file: Location) -> list[str]:
     if file.suffix not in (".csv", ".tsv"):
         return [line for line in lines if line]
     try:
-        separator = choose_separator(lines, ",\t;")
-        rows = [cells_in(line, separator) for line in lines]
+        dialect = Dialect(choose_separator(lines, ",\t;"), strict=False)
+        rows = [[cell.strip() for cell in cells] for cells in dialect.rows(lines)]
     except ParseError as error:
         raise InputError(f"{file} is not a table: {error}") from None
     filled = [[cell for cell in row if cell] for row in rows]
