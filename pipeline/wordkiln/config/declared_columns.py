@@ -12,7 +12,7 @@ class DeclaredColumns(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> "DeclaredColumns":
         file, _, listed = text.rpartition("=")
-        columns = tuple(each.strip() for each in listed.split(","))
+        columns = tuple(name.strip() for name in listed.split(","))
         if not file.strip() or len(set(columns) - {"", "0"}) != len(columns):
             raise ValueError("should be a file and its different columns, such as a.csv=1,2,5")
         return cls(file.strip(), columns)

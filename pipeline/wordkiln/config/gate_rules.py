@@ -27,8 +27,11 @@ class Rule:
     @classmethod
     def parse(cls, text: str) -> Self:
         if match := _RULE.fullmatch(text):
-            metric, comparison, bound = match[1], match[2], " ".join(match[3].split())
-            factor, offset = None, math.nan
+            metric = match[1]
+            comparison = match[2]
+            bound = " ".join(match[3].split())
+            factor = None
+            offset = math.nan
             if re.fullmatch(rf"[-+]?{_NUMBER}", bound):
                 offset = float(bound)
             elif relative := _BOUND.fullmatch(bound):

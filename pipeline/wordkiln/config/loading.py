@@ -256,7 +256,9 @@ def _suggestion(name: str, names: Sequence[str]) -> str:
         return max(of_key, of_name), of_name
 
     if name in Settings.model_fields:
-        return "that section has " + ", ".join(each for each in names if each.startswith(name))
+        return "that section has " + ", ".join(
+            full_name for full_name in names if full_name.startswith(name)
+        )
     nearest = max(names, key=likeness)
     if likeness(nearest)[0] < _LIKELY_TYPO:
         return f"none is like it (the nearest is {nearest})"

@@ -47,7 +47,7 @@ def date_in_path(path: str) -> str | None:
     plain = re.sub(r"/(?:month|day)=(\d\d?)(?=/)", lambda part: f"/{int(part[1]):02d}", path)
     names = _SERIAL.sub("", plain).split("/")
     for start in reversed(range(len(names))):
-        found = re.search(rf"(?<!\d){_PARTS}", "/".join(names[start:]))
-        if found and found.start() < len(names[start]):
-            return "-".join(filter(None, found.groups()))
+        match = re.search(rf"(?<!\d){_PARTS}", "/".join(names[start:]))
+        if match and match.start() < len(names[start]):
+            return "-".join(filter(None, match.groups()))
     return None

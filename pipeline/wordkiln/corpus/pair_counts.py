@@ -58,7 +58,8 @@ def add_up(pieces: Iterable[Entries], most_waiting: int) -> Entries:
         held.append(piece)
         waiting += len(piece.sums)
         if waiting > most_waiting:
-            held, waiting = [_merge(held)], 0
+            held = [_merge(held)]
+            waiting = 0
     return _merge(held)
 
 

@@ -16,24 +16,36 @@ _PUBLIC_HOST = re.compile(r"(?P<account>[^.]+)\.(?:blob|dfs)(?P<cloud>\.core\..+
 def open_azure(uri: str, key: str | None) -> tuple[fs.FileSystem, str]:
     """A URI cannot hold an account key, so this reads the URI's forms as Arrow does."""
     address = urlsplit(uri)
-    options, (user, _, host) = dict(parse_qsl(address.query)), address.netloc.rpartition("@")
+    options = dict(parse_qsl(address.query))
+    (user, _, host) = address.netloc.rpartition("@")
     has_login = not _LOGINS.isdisjoint(options)
     if public := _PUBLIC_HOST.fullmatch(host):  # [container@]account.dfs.core.windows.net
-        account, container = public["account"], user
+        account = public["account"]
+        container = user
         authorities = {kind: f".{kind}{public['cloud']}" for kind in ("blob", "dfs")}
     elif "." in host or ":" in host:  # account@host:port, for an emulator or a gateway
-        account, container, authorities = user, "", {"blob": host, "dfs": host}
+        account = user
+        container = ""
+        authorities = {"blob": host, "dfs": host}
     else:  # account@container
-        account, container, authorities = user, host, {}
+        account = user
+        container = host
+        authorities = {}
     if not account or ":" in user:
         form = "abfs://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH"
         raise InputError(
             f"an Azure address has the form {form}", f"put a key in {KEY_VARIABLES[0]}"
         )
-    endpoints = {f"{kind}_storage_authority": each for kind, each in authorities.items()}
-    endpoints |= {name: each for name, each in options.items() if name.endswith("_authority")}
+    endpoints = {f"{kind}_storage_authority": endpoint for kind, endpoint in authorities.items()}
+    endpoints |= {
+        name: endpoint for name, endpoint in options.items() if name.endswith("_authority")
+    }
     # Without a key, Arrow asks the machine's metadata service, whose tokens only Azure accepts.
-    if not key and not has_login and any(not each.startswith(".") for each in endpoints.values()):
+    if (
+        not key
+        and not has_login
+        and any(not endpoint.startswith(".") for endpoint in endpoints.values())
+    ):
         raise InputError(f"no key for the Azure account {account}", f"set {KEY_VARIABLES[0]}")
     if not key or has_login:
         return fs.FileSystem.from_uri(uri)[0], container

@@ -42,7 +42,8 @@ class Checksums:
 
     def __init__(self, output: Location, reads_new_files: bool = True) -> None:
         """A caller that only asks what has changed need not read files that are plainly new."""
-        self._output, self._reads_new_files = output, reads_new_files
+        self._output = output
+        self._reads_new_files = reads_new_files
         cache = _Cache.read(output)
         self._saved = cache.files if cache else {}
         self._entries = dict(self._saved)

@@ -11,7 +11,10 @@ from wordkiln.storage.location import Entry, Location
 from wordkiln.storage.manifest import RESULT_FILE, Manifest
 from wordkiln.storage.stores import is_permanent
 
-WORK, VERSIONS, POINTER, PUBLICATIONS = "stages", "versions", "current.json", "_publications"
+WORK = "stages"
+VERSIONS = "versions"
+POINTER = "current.json"
+PUBLICATIONS = "_publications"
 FINGERPRINT = "[0-9a-f]{16}"
 VERSION_NAME = rf"\d{{8}}-\d{{6}}-{FINGERPRINT}"  # when it was made, and its fingerprint
 
@@ -119,7 +122,7 @@ def _holds(entries: Sequence[Entry], name: str) -> bool:
 
 def _holds_record(entries: Sequence[Entry], name: str, keys: set[str]) -> bool:
     """The keys are checked too, because a user's file may have the same name."""
-    for file in (each.location for each in entries if each.file and each.location.name == name):
+    for file in (entry.location for entry in entries if entry.file and entry.location.name == name):
         try:
             content = json.loads(file.read_limited(_LARGEST_RECORD))
         except (InputError, ValueError, RecursionError):

@@ -25,7 +25,8 @@ from wordkiln.watchdog import ignore_this_thread
 log = logging.getLogger(__name__)
 
 LEASES = "_turns"  # the folder of claims, inside the output folder
-RENEWAL_SECONDS, STALE_SECONDS = 5.0, 30.0
+RENEWAL_SECONDS = 5.0
+STALE_SECONDS = 30.0
 _CLAIM = re.compile(r"claim-[0-9a-f]+-(?P<pid>\d+)-(?P<host>.*)")
 
 
@@ -57,7 +58,8 @@ class Lease:
 @contextmanager
 def acquire_lease(output: Location, purpose: str, wait_seconds: float) -> Iterator[Lease]:
     name = f"claim-{uuid.uuid4().hex[:12]}-{os.getpid()}-{this_host()}"
-    lease, done = Lease(output / LEASES / purpose / name), threading.Event()
+    lease = Lease(output / LEASES / purpose / name)
+    done = threading.Event()
     renewer = threading.Thread(target=_renew, args=(lease, done), daemon=True)
     try:
         _wait(lease, output, wait_seconds)
@@ -79,7 +81,8 @@ def this_host() -> str:
 
 
 def _wait(lease: Lease, output: Location, seconds: float) -> None:
-    deadline, told = time.monotonic() + seconds, False
+    deadline = time.monotonic() + seconds
+    told = False
     while True:
         lease.claim.touch()
         if not (other := _other_claimant(lease.claim)):

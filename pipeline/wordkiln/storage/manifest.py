@@ -40,9 +40,11 @@ class Record(BaseModel):
             return None
         try:
             content = json.loads(file.read_bytes())
-            if (found := content["format_version"]) > FORMAT_VERSION:
+            if (stored_format := content["format_version"]) > FORMAT_VERSION:
                 limit = f"and this wordkiln reads up to {FORMAT_VERSION}"
-                raise InputError(f"{file} has format version {found}, {limit}", "upgrade wordkiln")
+                raise InputError(
+                    f"{file} has format version {stored_format}, {limit}", "upgrade wordkiln"
+                )
             return cls.model_validate(content)
         except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
             return None
@@ -76,7 +78,8 @@ class CorpusStatistics(BaseModel):
 
     def with_unread_tokens(self, **skipped: int) -> "CorpusStatistics":
         """Add tokens that were dropped before they were counted as read."""
-        read, dropped = self.tokens.read + sum(skipped.values()), self.tokens.dropped | skipped
+        read = self.tokens.read + sum(skipped.values())
+        dropped = self.tokens.dropped | skipped
         tokens = DropCounts(read=read, dropped=dropped)
         return CorpusStatistics(documents=self.documents, tokens=tokens)
 
@@ -152,7 +155,9 @@ def is_same_input(one: Sequence[str], other: Sequence[str]) -> bool:
     """Whether two runs named the same input, whatever it held at the time."""
 
     def resolved(addresses: Sequence[str]) -> set[str]:
-        return {each if parse_remote(each) else os.path.realpath(each) for each in addresses}
+        return {
+            address if parse_remote(address) else os.path.realpath(address) for address in addresses
+        }
 
     return resolved(one) == resolved(other)
 

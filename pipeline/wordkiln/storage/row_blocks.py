@@ -22,8 +22,10 @@ class RowBlocks:
     """
 
     def __init__(self, edges: Sequence[int], columns: int, read: Callable[[int], Floats]) -> None:
-        self._edges, self._read = np.array(edges), lru_cache(maxsize=1)(read)
-        self.shape, self.block_count = (int(edges[-1]), columns), len(edges) - 1
+        self._edges = np.array(edges)
+        self._read = lru_cache(maxsize=1)(read)
+        self.shape = (int(edges[-1]), columns)
+        self.block_count = len(edges) - 1
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -31,13 +33,13 @@ class RowBlocks:
     def __getitem__(self, rows: slice | Ids | Counts) -> Floats:
         if isinstance(rows, slice):
             return self._slice(*rows.indices(len(self))[:2])
-        found = np.empty((len(rows), self.shape[1]), np.float32)
+        gathered = np.empty((len(rows), self.shape[1]), np.float32)
         order = np.argsort(rows, kind="stable")
         ends = np.searchsorted(rows[order], self._edges)
         for block in np.flatnonzero(np.diff(ends)):
-            own = order[ends[block] : ends[block + 1]]
-            found[own] = self._read(int(block))[rows[own] - self._edges[block]]
-        return found
+            in_block = order[ends[block] : ends[block + 1]]
+            gathered[in_block] = self._read(int(block))[rows[in_block] - self._edges[block]]
+        return gathered
 
     def blocks(self, numbers: range | None = None) -> Iterator[tuple[slice, Floats]]:
         for block in range(self.block_count) if numbers is None else numbers:
@@ -57,7 +59,8 @@ class RowBlocks:
 
     def kept_from_row(self, first: int) -> "RowBlocks":
         """The same matrix, in which the rows from `first` on are read only once."""
-        edges, kept = [*self._edges[self._edges < first], first], cache(self.from_row(first).whole)
+        edges = [*self._edges[self._edges < first], first]
+        kept = cache(self.from_row(first).whole)
 
         def read(block: int) -> Floats:
             return self._slice(*edges[block : block + 2]) if edges[block] < first else kept()

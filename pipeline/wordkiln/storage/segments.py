@@ -26,10 +26,11 @@ class Segment(NamedTuple):
 
 
 def write_segments(file: Location, segments: Iterable[Sequence[NDArray[Any]]]) -> list[Segment]:
-    written, start = [], 0
+    written = []
+    start = 0
     with file.create() as stream:
         for arrays in segments:
-            header = np.array([len(arrays), *(each.nbytes for each in arrays)], np.int64)
+            header = np.array([len(arrays), *(stored.nbytes for stored in arrays)], np.int64)
             digest = xxh3_64()
             for array in (header, *arrays):
                 for piece in (array.ravel().view(np.uint8).data, bytes(-array.nbytes % _ALIGNMENT)):
@@ -42,23 +43,25 @@ def write_segments(file: Location, segments: Iterable[Sequence[NDArray[Any]]]) -
 
 def read_segments(file: Location, segments: Sequence[Segment]) -> list[list[Bytes]]:
     """Read and verify consecutive segments. The arrays are read-only."""
-    first, last = segments[0], segments[-1]
+    first = segments[0]
+    last = segments[-1]
     with noticing_damage(file), file.open_mapped() as source:
         source.seek(first.start)
         content = np.frombuffer(source.read_buffer(last.start + last.size - first.start), np.uint8)
     content.flags.writeable = False  # as it is when mapped, so that kernels compile only once
-    found = []
+    by_segment = []
     for segment in segments:
-        own = content[segment.start - first.start :][: segment.size]
-        if xxh3_64(own.data).intdigest() != segment.checksum:
+        stored = content[segment.start - first.start :][: segment.size]
+        if xxh3_64(stored.data).intdigest() != segment.checksum:
             raise DamagedError(file)  # kernels index memory with these values, unchecked
-        count = int(own[:8].view(np.int64)[0])
-        position, arrays = 8 * (count + 1), []
-        for size in own[8:position].view(np.int64).tolist():
-            arrays.append(own[position : position + size])
+        count = int(stored[:8].view(np.int64)[0])
+        position = 8 * (count + 1)
+        arrays = []
+        for size in stored[8:position].view(np.int64).tolist():
+            arrays.append(stored[position : position + size])
             position += size + -size % _ALIGNMENT
-        found.append(arrays)
-    return found
+        by_segment.append(arrays)
+    return by_segment
 
 
 def write_arrays(folder: Location, path: str, arrays: Sequence[NDArray[Any]], **more: Any) -> Part:

@@ -31,8 +31,8 @@ def staging_folder(parent: Location, lease: Lease) -> Iterator[Location]:
 def _clear(staging: Location) -> None:
     """Delete only the jobs' folders, because a user may have a `_staging` folder too."""
     children = staging.children()
-    own = [child for child in children if re.fullmatch("job-[0-9a-f]{12}", child.name)]
-    for leftover in [staging] if own and own == children else own:
+    jobs = [child for child in children if re.fullmatch("job-[0-9a-f]{12}", child.name)]
+    for leftover in [staging] if jobs and jobs == children else jobs:
         discard(leftover)
 
 

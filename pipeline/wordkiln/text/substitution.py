@@ -33,13 +33,20 @@ def as_tokens(pairs: Sequence[Pair], analyser: Analyser) -> tuple[list[Pair], li
     texts = pa.ListArray.from_arrays(np.arange(len(words) + 1), words) if as_items else words
     block = analyser.block(texts)
     offsets, ids = block.by_text(len(words))
-    spellings, unknown = block.spellings.to_pylist(), analyser.pieces and analyser.pieces.unknown
+    spellings = block.spellings.to_pylist()
+    unknown = analyser.pieces and analyser.pieces.unknown
     tokens = [spellings[ids[start]] if end == start + 1 else "" for start, end in pairwise(offsets)]
-    found = [*zip(tokens[::2], tokens[1::2], strict=True)]
+    token_pairs = [*zip(tokens[::2], tokens[1::2], strict=True)]
     usable = dict.fromkeys(
-        (one, other) for one, other in found if one != other and not {"", unknown} & {one, other}
+        (one, other)
+        for one, other in token_pairs
+        if one != other and not {"", unknown} & {one, other}
     )
-    return [*usable], [pair for pair, own in zip(pairs, found, strict=False) if own not in usable]
+    return [*usable], [
+        pair
+        for pair, token_pair in zip(pairs, token_pairs, strict=False)
+        if token_pair not in usable
+    ]
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,7 @@ class Swaps:
             listed[:-1][pieces.continues_word(block.spellings)[tokens[1:]]] = -1
         swapped = (listed >= 0) & np.repeat(chosen, block.lines.lengths)
         counted = (listed[listed >= 0], listed[swapped])
-        counts = np.stack([np.bincount(each, minlength=len(self.words)) for each in counted])
+        counts = np.stack([np.bincount(places, minlength=len(self.words)) for places in counted])
 
         spelled = pa.concat_arrays([block.spellings, self.partners]).dictionary_encode()
         entries = np.where(swapped, len(block.spellings) + listed, tokens)

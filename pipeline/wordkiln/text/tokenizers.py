@@ -20,7 +20,7 @@ _INVISIBLE = regex.compile(r"[\u00ad\u200e\u200f\u2060\ufe00-\ufe0f\ufeff]")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
 # NFKC decomposes these Thai and Lao letters, but ICU's dictionaries need them whole.
 _WHOLE_LETTERS = [
-    (unicodedata.normalize("NFKC", each), each) for each in "\u0e33\u0eb3\u0edc\u0edd"
+    (unicodedata.normalize("NFKC", letter), letter) for letter in "\u0e33\u0eb3\u0edc\u0edd"
 ]
 # These only stretch a word on the page: Arabic's tatweel, and its like in N'Ko and Mongolian.
 _STRETCHING = regex.compile(r"[\u0640\u07fa\u180a]")
@@ -30,7 +30,8 @@ _PICTURE = r"[\p{Emoji}--[#*0-9©®‼⁉™ℹ]][\p{Emoji_Modifier}\U000e0020-\
 _EMOJI = regex.compile(
     rf"(\p{{Regional_Indicator}}{{2}}|[#*0-9]\u20e3|{_PICTURE}(?:\u200d{_PICTURE})*)", regex.V1
 )
-_PATTERN_SECONDS, _PATTERN_SECONDS_A_CHARACTER = 5, 1e-5
+_PATTERN_SECONDS = 5
+_PATTERN_SECONDS_A_CHARACTER = 1e-5
 
 
 def lower(text: str) -> str:
@@ -57,8 +58,8 @@ def make_tokenizer(settings: TokenizeSettings) -> Tokenizer:
     def matches(line: str) -> list[str]:
         seconds = _PATTERN_SECONDS + _PATTERN_SECONDS_A_CHARACTER * len(line)
         try:
-            found = pattern.finditer(unicodedata.normalize("NFC", line), timeout=seconds)
-            return [token for match in found for token in as_given(match[0])]
+            occurrences = pattern.finditer(unicodedata.normalize("NFC", line), timeout=seconds)
+            return [token for match in occurrences for token in as_given(match[0])]
         except TimeoutError:
             raise InputError(
                 f"tokenize.pattern takes too long on the line that starts {line[:40]!r}",
@@ -83,8 +84,8 @@ def make_tokenizer(settings: TokenizeSettings) -> Tokenizer:
         if field.isascii():
             return words(field)
         pieces = _EMOJI.split(_INVISIBLE.sub("", field))  # every second piece is an emoji
-        found = ([piece] if at % 2 else words(piece) for at, piece in enumerate(pieces))
-        return [token for tokens in found for token in tokens]
+        by_piece = ([piece] if at % 2 else words(piece) for at, piece in enumerate(pieces))
+        return [token for tokens in by_piece for token in tokens]
 
     if settings.kind == "exact" and not settings.pattern:
         return lambda field: [change_case(field)] if field else []
@@ -104,7 +105,7 @@ class ByVocabulary:
             if spelling in self.known:
                 return [spelling]
         return [
-            next((each for each in (word, word.lower()) if each in self.known), lower(word))
+            next((form for form in (word, word.lower()) if form in self.known), lower(word))
             for word in _CASED_WORDS(field)
         ]
 

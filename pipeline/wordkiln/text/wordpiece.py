@@ -214,8 +214,8 @@ def _by_field(step: dict[str, Any] | None) -> dict[str, Any]:
         return step
     steps = step["pretokenizers"] if step and step["type"] == "Sequence" else [step] if step else []
     always: dict[str, Any] = {"add_prefix_space": True, "prepend_scheme": "always"}
-    steps = [each | {key: always[key] for key in always.keys() & each} for each in steps]
-    others = (each for each in steps if each != _SPLIT_AT_SPACES)
+    steps = [part | {key: always[key] for key in always.keys() & part} for part in steps]
+    others = (part for part in steps if part != _SPLIT_AT_SPACES)
     return {"type": "Sequence", "pretokenizers": [_SPLIT_AT_SPACES, *others]}
 
 

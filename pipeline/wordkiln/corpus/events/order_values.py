@@ -25,9 +25,11 @@ _YEAR_FIRST = re.compile(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T]+(\d\d?)(?=:))
 # Sorted as text, these would give a wrong order without any sign of it.
 _MONTH = r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]+\d"
 _LIKE_A_VALUE = re.compile(rf"^[-+$€£]?\d[-\d\s.,/'’%$€£]*$|\d:\d\d|{_MONTH}", re.IGNORECASE)
-_EPOCH, _SECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(seconds=1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SECOND = timedelta(seconds=1)
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_LATEST_SECOND, _NEXT_UNIT_FROM = 7_258_118_400, 10**11  # the year 2200; 1973 in milliseconds
+_LATEST_SECOND = 7_258_118_400  # the year 2200
+_NEXT_UNIT_FROM = 10**11  # 1973, in milliseconds
 
 
 class CellError(ValueError):
@@ -65,7 +67,8 @@ def order_values(cells: pa.Array, time_format: str | None) -> OrderValues:
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return _of_ticks(cells.cast(pa.int64()), 1, "a number")
     encoded = cells.cast(pa.string()).dictionary_encode()
-    rows, first_of_kind = [], dict[Kind, int]()
+    rows = []
+    first_of_kind = dict[Kind, int]()
     for place, text in enumerate(encoded.dictionary.to_pylist()):
         try:
             kind, whole, fraction = _parse(text, time_format)

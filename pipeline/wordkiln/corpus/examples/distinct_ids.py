@@ -42,6 +42,6 @@ class DistinctIds(NamedTuple):
 
 def positions(ids: Ids) -> Ids:
     """The inverse of a list of distinct ids: positions(ids)[ids[i]] is i."""
-    found = np.zeros(ids.max(initial=0) + 1, np.int32)
-    found[ids] = np.arange(len(ids), dtype=np.int32)
-    return found
+    by_id = np.zeros(ids.max(initial=0) + 1, np.int32)
+    by_id[ids] = np.arange(len(ids), dtype=np.int32)
+    return by_id

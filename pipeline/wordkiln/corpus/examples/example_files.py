@@ -78,7 +78,8 @@ class Examples:
 
     def ids_in(self, chunks: Iterable[tuple[str, int]], words: int) -> DistinctIds:
         """The union of the stored ids of some chunks, each given by its file and its number."""
-        reader, by_file = ChunkReader(self.folder / _IDS), defaultdict(list)
+        reader = ChunkReader(self.folder / _IDS)
+        by_file = defaultdict(list)
         for path, chunk in chunks:
             by_file[path].append(chunk)
 
@@ -92,7 +93,8 @@ class Examples:
 def write_examples(
     folder: Location, stem: str, kind: ChunkType, chunks: Iterable[pa.Table], use: str, **more: Any
 ) -> list[Part]:
-    (schema, encoding), ids = kind.storage(), []
+    (schema, encoding) = kind.storage()
+    ids = []
 
     def noting_ids() -> Iterator[pa.Table]:
         for chunk in filter(len, chunks):

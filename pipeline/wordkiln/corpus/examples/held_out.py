@@ -28,7 +28,8 @@ def choose_held_out(
     sentences: Sentences, hashes: Bits, corpus_counts: Counts, share: float, longest: float
 ) -> NDArray[np.bool_]:
     """Flag the held-out sentences. Each has a hash, and `corpus_counts` is indexed by word id."""
-    starts, lengths = sentences.offsets[:-1], sentences.lengths
+    starts = sentences.offsets[:-1]
+    lengths = sentences.lengths
     chosen = (hashes < share * 2.0**32) & (lengths <= longest)
 
     # Duplicates have the same hash and could far exceed the share, so none of them is held out.

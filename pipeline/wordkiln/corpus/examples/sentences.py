@@ -18,8 +18,11 @@ SCHEMA = pa.schema([("words", pa.list_(pa.int32())), ("gaps", pa.list_(pa.int32(
 ENCODING = bit_packed(f"{name}.list.element" for name in SCHEMA.names)
 
 # A chunk is what a thread trains on at one rate, and the unit that replicas are dealt.
-_FEWEST_CHUNKS, _MANY_CHUNKS = 1024, 16_384
-_SMALLEST_CHUNK, _USUAL_CHUNK, _LARGEST_CHUNK = 256, 32_768, 262_144
+_FEWEST_CHUNKS = 1024
+_MANY_CHUNKS = 16_384
+_SMALLEST_CHUNK = 256
+_USUAL_CHUNK = 32_768
+_LARGEST_CHUNK = 262_144
 
 
 class SentenceChunk(NamedTuple):
@@ -53,7 +56,8 @@ class SentenceChunk(NamedTuple):
 
     def all_words(self, unknown: int) -> Sentences:
         """Return the whole sentences, with the id `unknown` for words outside the vocabulary."""
-        known, gaps = self.known_words(), Sentences.from_arrow(self.table["gaps"])
+        known = self.known_words()
+        gaps = Sentences.from_arrow(self.table["gaps"])
         places = gaps.words + np.repeat(known.offsets[:-1], gaps.lengths)
         return Sentences(known.offsets + gaps.offsets, np.insert(known.words, places, unknown))
 

@@ -33,7 +33,8 @@ class DocumentIds:
 
     @staticmethod
     def by_part(tokenized: Manifest, source: InputSettings) -> list["DocumentIds"]:
-        splits, files = TokenizeResult.of(tokenized), () if source.group_by else tokenized.sources
+        splits = TokenizeResult.of(tokenized)
+        files = () if source.group_by else tokenized.sources
         origins = [
             _Origin(files[file][0] if files else f"{source.table}#{file}", file, before)
             for file, before in splits.spans
@@ -43,15 +44,16 @@ class DocumentIds:
 
     def of(self, positions: pa.Table) -> tuple[pa.StringArray, Bits]:
         """Each line's document id, and a hash of it that does not depend on the corpus's place."""
-        source, origins = self.source, self.origins
+        source = self.source
+        origins = self.origins
         if source.id_column or source.group_by:
             names = positions["id"].combine_chunks()
             return names, mix(hash_words(names))
         split = positions["span"].to_numpy() - self.first_split
-        lines_before = np.array([each.lines_before for each in origins])[split]
+        lines_before = np.array([origin.lines_before for origin in origins])[split]
         lines = positions["line"].to_numpy() + lines_before + 1
-        files = pa.array([each.file for each in origins]).take(split)
+        files = pa.array([origin.file for origin in origins]).take(split)
         names = pc.binary_join_element_wise(files, pa.array(lines).cast(pa.string()), ":")
-        file_hashes = mix(np.array([each.file_number for each in origins], np.uint32))
+        file_hashes = mix(np.array([origin.file_number for origin in origins], np.uint32))
         names = files if source.document == "file" else names
         return names, mix(file_hashes[split] + lines.astype(np.uint32))

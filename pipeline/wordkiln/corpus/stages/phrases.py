@@ -38,11 +38,13 @@ def tokens_stage(settings: Settings) -> Stage:
 
 
 def _find_phrases(job: Job) -> Outcome:
-    settings, tokenized = job.settings.phrases, job.inputs[words_stage(job.settings)]
+    settings = job.settings.phrases
+    tokenized = job.inputs[words_stage(job.settings)]
     if not settings.enabled:
         log.warning("phrases: training will use these only if phrases.enabled is true")
     before = TokensResult.of(tokenized.manifest)
-    files, tokens = tokenized.files_for("tokens"), before.tokens
+    files = tokenized.files_for("tokens")
+    tokens = before.tokens
     passes: list[Pass] = []
     for number in range(1, settings.passes + 1):
         passes.append(Pass(_choose_pairs(job, files, tokens, number)))
@@ -50,23 +52,28 @@ def _find_phrases(job: Job) -> Outcome:
         parts = job.engine.map(partial(_join, job.folder, number), list(enumerate(files)), "join")
         for file in files if number > 1 else ():
             file.remove()
-        files, tokens = [job.folder / part.path for part in parts], sum(p.tokens for p in parts)
+        files = [job.folder / part.path for part in parts]
+        tokens = sum(p.tokens for p in parts)
         if not len(passes[-1].pairs):
             break
-    found = sum(len(each.pairs) for each in passes)
-    if not found:
+    phrase_count = sum(len(phrase_pass.pairs) for phrase_pass in passes)
+    if not phrase_count:
         log.warning("phrases: found none; lower phrases.threshold or phrases.min_count")
-    counts = {"phrases": found, "joins": before.tokens - tokens, "tokens": tokens}
+    counts = {"phrases": phrase_count, "joins": before.tokens - tokens, "tokens": tokens}
     sources = tokenized.parts_for("tokens")
-    parts = [replace(part, files=each.files) for part, each in zip(parts, sources, strict=True)]
+    parts = [
+        replace(part, files=phrase_pass.files)
+        for part, phrase_pass in zip(parts, sources, strict=True)
+    ]
     parts.append(Part.written(job.folder, phrases.FILE_NAME))
     statistics = tokenized.manifest.account.without_tokens(joined_into_phrases=counts["joins"])
     result = TokensResult(lines=before.lines, **counts)
-    return Outcome(f"phrases {found:,}, tokens {tokens:,}", parts, statistics, result)
+    return Outcome(f"phrases {phrase_count:,}, tokens {tokens:,}", parts, statistics, result)
 
 
 def _choose_pairs(job: Job, files: Sequence[Location], tokens: int, number: int) -> pa.Table:
-    settings, engine = job.settings.phrases, job.engine
+    settings = job.settings.phrases
+    engine = job.engine
     words, distinct = count_words(engine, files, settings.min_count)  # a rarer one is in no phrase
     if not len(words):
         return phrases.SCHEMA.empty_table()
@@ -78,7 +85,8 @@ def _choose_pairs(job: Job, files: Sequence[Location], tokens: int, number: int)
     )
     pairs = Entries.join([found for found, _ in results])
     scores = counter.score(pairs, words, distinct + sum(count for _, count in results))
-    left, right = words.words.take(pairs.words), words.words.take(pairs.contexts)
+    left = words.words.take(pairs.words)
+    right = words.words.take(pairs.contexts)
     length = pc.utf8_length(left).to_numpy() + pc.utf8_length(right).to_numpy()
     chosen = (scores > settings.threshold) & (length + len(phrases.JOINER) <= LONGEST_TOKEN)
     columns = [np.full(len(scores), number), left, right, pairs.sums, scores]
@@ -110,22 +118,24 @@ class _PairCounter:
 
     def shortlist(self, _: int, pieces: Iterable[Entries]) -> tuple[Entries, int]:
         """The pairs that may pass, whatever the count of types turns out to be, and all pairs."""
-        words, pairs = Vocabulary.cached(self.folder), add_up(pieces, _MOST_WAITING)
+        words = Vocabulary.cached(self.folder)
+        pairs = add_up(pieces, _MOST_WAITING)
         known = np.maximum(pairs.words, pairs.contexts) < len(words)
         frequent = pairs.take(known & (pairs.sums >= self.settings.min_count))
         best_scores = self.score(frequent, words, types=2 * self.tokens)
         return frequent.take(best_scores > self.settings.threshold), len(pairs.sums)
 
     def score(self, pairs: Entries, words: Vocabulary, types: int) -> Doubles:
-        left, right = words.counts[pairs.words], words.counts[pairs.contexts]
+        left = words.counts[pairs.words]
+        right = words.counts[pairs.contexts]
         return score_pairs(self.settings, pairs.sums, left, right, self.tokens, types)
 
 
 def _join(folder: Location, pass_number: int, task: tuple[int, Location]) -> Part:
     number, file = task
     block = TokenBlock.read(file)
-    for each in phrases.read_passes(folder)[pass_number - 1 :]:
-        block = each.join(block)
+    for phrase_pass in phrases.read_passes(folder)[pass_number - 1 :]:
+        block = phrase_pass.join(block)
     path = attempt_path(f"tokens/part-{number:06d}", ".parquet")
     block.write(folder / path)
     return Part.written(folder, path, use="tokens", tokens=len(block.lines.words))

@@ -27,7 +27,9 @@ from wordkiln.vectors.versions.version import write_json
 log = logging.getLogger(__name__)
 
 # `he` is a few times as frequent as `she`, which is the bias itself. Small counts differ by chance.
-_UNEVEN_RATIO, _FEWEST_TO_COMPARE, _PAIRS_NAMED = 10, 50, 5
+_UNEVEN_RATIO = 10
+_FEWEST_TO_COMPARE = 50
+_PAIRS_NAMED = 5
 
 
 def words_stage(settings: Settings) -> Stage:
@@ -36,9 +38,11 @@ def words_stage(settings: Settings) -> Stage:
 
 
 def _substitute(job: Job) -> Outcome:
-    tokenized, folder = job.inputs[TOKENIZE], pieces_folder(job)
+    tokenized = job.inputs[TOKENIZE]
+    folder = pieces_folder(job)
     pairs = _token_pairs(job.settings, folder)
-    swaps, sources = Swaps.of(pairs), tokenized.parts_for("tokens")
+    swaps = Swaps.of(pairs)
+    sources = tokenized.parts_for("tokens")
     task = _Swapper(swaps, job.settings.substitution.seed, tokenized.folder, job.folder, folder)
     documents = DocumentIds.by_part(tokenized.manifest, job.settings.input)
     results = job.engine.map(task, [*enumerate(zip(sources, documents, strict=True))], "swap")
@@ -97,21 +101,28 @@ def _by_pair(
 ) -> list[dict[str, Any]]:
     """The pairs that occur and had an effect, the most often swapped first."""
     partners = swaps.partners.to_pylist()
-    places, records, seen = {w: at for at, w in enumerate(swaps.words.to_pylist())}, [], set()
+    places = {w: at for at, w in enumerate(swaps.words.to_pylist())}
+    records = []
+    seen = set()
     for pair in pairs:
-        own = [places[word] for word in pair]
-        applies = [partners[at] == other for at, other in zip(own, pair[::-1], strict=True)]
-        if any(applies) and uses[own].any() and frozenset(pair) not in seen:
+        columns = [places[word] for word in pair]
+        applies = [partners[at] == other for at, other in zip(columns, pair[::-1], strict=True)]
+        if any(applies) and uses[columns].any() and frozenset(pair) not in seen:
             seen.add(frozenset(pair))
-            counts = {"counts": uses[own].tolist(), "swapped": (swapped[own] * applies).tolist()}
+            counts = {
+                "counts": uses[columns].tolist(),
+                "swapped": (swapped[columns] * applies).tolist(),
+            }
             records.append({"words": list(pair), **counts})
     return sorted(records, key=lambda each: -sum(each["swapped"]))
 
 
 def _warn_of_uneven(records: Sequence[dict[str, Any]]) -> None:
     uneven = [
-        "{} {:,} and {} {:,}".format(*(cell for own in zip(*cells, strict=True) for cell in own))
-        for cells in ((each["words"], each["counts"]) for each in records)
+        "{} {:,} and {} {:,}".format(
+            *(cell for counted in zip(*cells, strict=True) for cell in counted)
+        )
+        for cells in ((record["words"], record["counts"]) for record in records)
         if max(cells[1]) >= max(_FEWEST_TO_COMPARE, _UNEVEN_RATIO * min(cells[1]))
     ]
     if uneven:

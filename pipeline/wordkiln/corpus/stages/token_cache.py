@@ -68,7 +68,8 @@ def find_cached(
 
 
 def _intact_splits(artifact: Artifact) -> Iterator[tuple[Key, CachedSplit]]:
-    folder, manifest = artifact.folder, artifact.manifest
+    folder = artifact.folder
+    manifest = artifact.manifest
     try:
         with open_parquet(folder / SPLITS_FILE) as reader:
             by_split = reader.read().to_pylist()

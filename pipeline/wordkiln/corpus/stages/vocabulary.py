@@ -49,12 +49,16 @@ class VocabularyResult(WithHeldOut):
 
 
 def _build_vocabulary(job: Job) -> Outcome:
-    settings, tokenized = job.settings.vocabulary, job.inputs[tokens_stage(job.settings)]
-    before, statistics = TokensResult.of(tokenized.manifest), tokenized.manifest.account
-    files, tokens = tokenized.files_for("tokens"), before.tokens
+    settings = job.settings.vocabulary
+    tokenized = job.inputs[tokens_stage(job.settings)]
+    before = TokensResult.of(tokenized.manifest)
+    statistics = tokenized.manifest.account
+    files = tokenized.files_for("tokens")
+    tokens = before.tokens
     pieces = WordPiece.read(folder) if (folder := pieces_folder(job)) else None
     words, distinct = _choose_words(job, files, pieces, tokens)
-    known, documents = int(words.counts.sum()), statistics.documents.kept
+    known = int(words.counts.sum())
+    documents = statistics.documents.kept
     words = replace(words, unknown_tokens=tokens - known, lines=before.lines, documents=documents)
     words.write(job.folder)
     parts = [Part.written(job.folder, vocabulary.FILE_NAME)]
@@ -87,7 +91,8 @@ def _build_vocabulary(job: Job) -> Outcome:
         corpus_tokens=tokens,
         sample_step=math.ceil(len(words) / _MOST_SAMPLED_WORDS),
     )
-    with_context, sources = 0, list(enumerate(tokenized.parts_for("tokens")))
+    with_context = 0
+    sources = list(enumerate(tokenized.parts_for("tokens")))
     for new_parts, new_counts, bits in job.engine.map(encoder, sources, "encode"):
         parts += new_parts
         counts.update(new_counts)
@@ -98,7 +103,8 @@ def _build_vocabulary(job: Job) -> Outcome:
     statistics = statistics.without_tokens(
         outside_vocabulary=counts["tokens_outside_vocabulary"], held_out=counts["tokens_held_out"]
     )
-    known, unknown = counts["tokens_held_out"], counts["held_out_outside_vocabulary"]
+    known = counts["tokens_held_out"]
+    unknown = counts["held_out_outside_vocabulary"]
     result = VocabularyResult(
         held_out=HeldOut(unit="tokens", known=known, unknown=unknown), **counts
     )
@@ -109,7 +115,8 @@ def _choose_words(
     job: Job, files: Sequence[Location], pieces: WordPiece | None, tokens: int
 ) -> tuple[Vocabulary, int]:
     """Also return the number of distinct words in the corpus."""
-    settings, kept = job.settings.vocabulary, _kept_words(job, pieces)
+    settings = job.settings.vocabulary
+    kept = _kept_words(job, pieces)
     words, distinct = count_words(job.engine, files, settings.min_count, settings.max_size, kept)
     if kept is not None:
         absent = kept.filter(words.ids_of(kept) < 0).unique()
@@ -185,7 +192,8 @@ class _Encoder:
 
     def __call__(self, task: tuple[int, Part]) -> tuple[list[Part], Counter[str], int]:
         number, source = task
-        block, words = TokenBlock.read(self.tokenized / source.path), self._words
+        block = TokenBlock.read(self.tokenized / source.path)
+        words = self._words
         ids = words.ids_of(block.spellings)
         lines = block.lines.cut(LONGEST_SENTENCE)
         corpus_counts = np.where(ids >= 0, words.counts[ids], np.iinfo(np.int64).max)
@@ -197,7 +205,8 @@ class _Encoder:
 
         # Shuffled, so that each chunk samples the whole file and not one topic of it.
         to_train = np.random.default_rng(number).permutation(np.flatnonzero(~held))
-        parts, kept = [], {}
+        parts = []
+        kept = {}
         for use, chosen in (("examples", to_train), ("held_out", np.flatnonzero(held))):
             offsets, spelled = lines.take(chosen)
             encoded = Sentences(offsets, ids[spelled])
@@ -218,7 +227,8 @@ class _Encoder:
 
     def _words_with_context(self, lines: Sentences, ids: Ids) -> int:
         """A bit for each sampled word: it shares a line with another word of the vocabulary."""
-        of_tokens, starts = ids[lines.words], lines.offsets[:-1]
+        of_tokens = ids[lines.words]
+        starts = lines.offsets[:-1]
         lowest = np.minimum.reduceat(of_tokens.view(np.uint32), starts)  # unknown words are -1
         is_mixed = lowest < np.maximum.reduceat(of_tokens, starts)
         flags = np.zeros(len(self._words) + 1, np.bool_)

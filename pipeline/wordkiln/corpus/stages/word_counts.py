@@ -11,8 +11,10 @@ from wordkiln.text.hashing import hash_words
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.vocabulary import Vocabulary, select_words
 
-_MOST_COUNTING_TASKS, _MOST_BUCKETS = 2048, 256
-_FILES_A_BUCKET, _MOST_HELD_WORDS = 4, 1 << 20
+_MOST_COUNTING_TASKS = 2048
+_MOST_BUCKETS = 256
+_FILES_A_BUCKET = 4
+_MOST_HELD_WORDS = 1 << 20
 
 
 def group_files(engine: Engine, files: Sequence[Location]) -> list[Sequence[Location]]:
