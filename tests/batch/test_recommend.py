@@ -12,7 +12,6 @@ import pytest
 import wordkiln
 from corpora import EVENTS, folder, write_events
 from wordkiln.batch import recommend as job
-from wordkiln.corpus.events import shuffle
 from wordkiln.training.loaded_model import open_version
 from wordkiln.training.model import model_class
 
@@ -210,7 +209,7 @@ def test_the_job_refuses_input_without_any_known_item(trained, tmp_path):
 
 
 def test_a_divided_group_gets_one_row_from_its_end(trained, vectors, tmp_path, monkeypatch):
-    monkeypatch.setattr(shuffle, "EVENTS_A_TASK", 300)
+    monkeypatch.setattr("wordkiln.corpus.sources.events.EVENTS_A_TASK", 300)
     rows = "".join(f"a,{time},i{3 if time < 995 else 9}\n" for time in range(1000))
     (file := tmp_path / "bot.csv").write_text("session,time,item\n" + rows)
     wordkiln.recommend_all(trained, tmp_path / "result", file, topn=1, decay=0, settings=LOCAL)

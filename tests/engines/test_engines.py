@@ -105,7 +105,7 @@ def test_an_error_in_the_driver_ends_the_worker_processes_at_once(engine):
 
 def test_an_error_in_a_worker_process_ends_the_drivers_reading(engine):
     pieces = "(__import__('time').sleep(0.01) for _ in range(9000))"
-    join = "__import__('importlib').import_module('wordkiln.corpus.coalescing').join_pieces"
+    join = "__import__('importlib').import_module('wordkiln.corpus.splits').join_pieces"
     finish = "__import__('os').environ.update(READ_TO_THE_END='1')"
     task = f"{in_a_worker_process('1 / 0')} or [*{join}({pieces}, type, bool), {finish}]"
     with pytest.raises(ZeroDivisionError):
@@ -135,7 +135,7 @@ def test_the_tokenizers_workers_import_neither_numba_nor_spark():
 def test_worker_processes_tokenize_as_threads_do_and_send_their_errors(
     run, engine, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("wordkiln.corpus.stages.tokenize.plan_splits", one_task_a_split)
+    monkeypatch.setattr("wordkiln.corpus.sources.files.plan_splits", one_task_a_split)
     (corpus := tmp_path / "corpus").mkdir()
     for name in "ab":
         (corpus / f"{name}.txt").write_text(f"One {name}\ntwo, {name}!\n")

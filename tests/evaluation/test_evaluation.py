@@ -8,7 +8,8 @@ from gensim.test.utils import datapath
 
 from wordkiln import Embeddings, InputError
 from wordkiln.config.sections import EvaluationSettings
-from wordkiln.corpus import small_tables, word_lists
+from wordkiln.corpus import word_lists
+from wordkiln.corpus.formats import small_tables
 from wordkiln.evaluation.datasets import classification, sequences
 from wordkiln.evaluation.datasets.analogy import read_analogies
 from wordkiln.evaluation.datasets.similarity import read_similarity
@@ -112,9 +113,9 @@ def test_similarity_files_as_people_save_them(saved, text):
 
 def test_an_ambiguous_score_column_must_be_named(saved):
     file = saved("cat dog 1 2\ncar tea 3 4\n")
-    with pytest.raises(InputError, match=r"columns 3, 4.*score_column"):
+    with pytest.raises(InputError, match=r"columns 3, 4.*evaluation\.columns"):
         read_similarity(file)
-    assert read_similarity(file, score_column=4).ratings.tolist() == [2, 4]
+    assert read_similarity(file, declared=["1", "2", "4"]).ratings.tolist() == [2, 4]
 
 
 @pytest.mark.parametrize(

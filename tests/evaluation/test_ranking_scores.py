@@ -206,7 +206,7 @@ def test_a_zip_of_a_beir_folder_is_read(tmp_path, command):
         ("qrels/test.tsv", "other\ta\t1\n", "has no query other"),
         ("qrels/test.tsv", "q\tother\t1\n", "judges no document"),
         ("corpus.jsonl", '{"_id": "a"}\n', "line 1: expected a JSON object"),
-        ("corpus.jsonl", "[1]\n", "line 1: expected a JSON object"),
+        ("corpus.jsonl", "[1]\n", "line 1: expected one JSON object"),
         ("corpus.jsonl", '{"_id":1,"text":"x"}\n{"_id":"1","text":"y"}', "line 2: .* two texts"),
     ],
 )

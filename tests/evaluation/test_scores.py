@@ -245,7 +245,7 @@ def test_debiasing_neutralises_equalises_and_spares(command, tmp_path):
         ("synonyms", "big large small b\nbig large small e", "line 2"),
         ("synonyms", "big large small 1\nbig large small 0", "line 2.*counted from a or 1"),
         ("analogies", "a b\nc d e", "expected four words, or two on every line"),
-        ("sentences", "a b\t1\t2\tc d\n" * 3, "or set evaluation.score_column"),
+        ("sentences", "a b\t1\t2\tc d\n" * 3, "as in evaluation.columns"),
         ("weat", '[{"first_target": ["a"]}]', "test 1: expected first_target"),
         ("weat", "{", "not valid JSON"),
         ("bias", "she\n", "line 1: expected 2 words"),
@@ -270,13 +270,10 @@ def test_a_gate_can_use_any_of_them_and_sees_what_load_sees(run, tmp_path):
         run("export", settings | {"gates.require": "sentences.sts.spearman_low > 0.99"})
 
 
-@pytest.mark.parametrize(("column", "rho"), [(None, 1), (5, -1)])
-def test_headings_choose_the_columns_unless_the_setting_does(score, column, rho):
+def test_headings_choose_the_columns(score):
     rows = [f"w9,w0,{word},{cosine},{-cosine}\n" for word, cosine in VECTORS.most_similar("w0")]
-    found = score(
-        "similarity", "pos,word1,word2,score,other\n" + "".join(rows), score_column=column
-    )
-    assert found["spearman"] == pytest.approx(rho)
+    found = score("similarity", "pos,word1,word2,score,other\n" + "".join(rows))
+    assert found["spearman"] == pytest.approx(1)
 
 
 @pytest.mark.parametrize(

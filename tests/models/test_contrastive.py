@@ -91,8 +91,7 @@ def test_labelled_mismatches_become_the_hard_negatives_of_their_anchor(
 
 
 def test_rows_without_a_label_are_skipped_even_if_a_whole_batch_has_none(pairs_in, monkeypatch):
-    for module in ("record_batches", "record_lines"):
-        monkeypatch.setattr(f"wordkiln.corpus.{module}.BATCH_SIZE", 2)
+    monkeypatch.setattr("wordkiln.corpus.formats.json_lines.BATCH_SIZE", 2)
     rows = [{"query": "a", "title": each, "label": 1} for each in "bc"]
     assert pairs_in("a.jsonl", [*rows, {"query": "a", "title": "d"}]) == [["a", "b"], ["a", "c"]]
     late = [{"query": "a", "title": "d"}] * 2 + rows

@@ -13,7 +13,7 @@ from corpora import folder, topic_agreement
 from wordkiln.config.model_settings import ModelSettings
 from wordkiln.corpus.examples.sentences import SentenceChunk
 from wordkiln.corpus.files import find_corpus
-from wordkiln.corpus.raw_rows import read_raw_rows
+from wordkiln.corpus.sources.files import read_raw_rows
 from wordkiln.corpus.splits import plan_splits
 from wordkiln.corpus.stage import Outcome, Stage
 from wordkiln.families import MODELS

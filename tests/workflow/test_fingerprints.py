@@ -39,7 +39,7 @@ OTHER_VALUES = {
     **{"train.warm_start": "current", "train.warm_epochs": 1},
     **{"export.vector": "sum", "export.level": False, "export.formats": "numpy"},
     **{"export.spark_columns": ["a", "b"], "export.align": True},
-    **{"evaluation.score_column": 3, "evaluation.analogy_cutoff": 10, "evaluation.recall_at": 2},
+    **{"evaluation.analogy_cutoff": 10, "evaluation.recall_at": 2},
     **{"evaluation.activation": "tanh", "evaluation.weighting": "sif"},
     **{"input.positive_column": "b", "input.negative_column": "c", "input.label_column": "d"},
     **{"input.labels": "0,2", "tokenize.pieces": 40, "model.sample_mb": 0.005},

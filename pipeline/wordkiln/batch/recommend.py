@@ -17,13 +17,10 @@ from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import TASK_PRODUCTS, JobOutput, load_once, write_result
 from wordkiln.config.loading import validate_settings
 from wordkiln.config.sections import InputSettings
-from wordkiln.corpus.events.rows import group_columns
-from wordkiln.corpus.events.shuffle import map_sequences
 from wordkiln.corpus.files import find_files, format_of
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
-from wordkiln.storage.stored_file import StoredFile
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.word_list import WordList
 from wordkiln.vectors.loading import Pinned, is_standalone, pin
@@ -87,8 +84,6 @@ def recommend_all(
         writer = RowWriter("recommend", column, source, staged, keep)
         if not has_input:
             written = _for_items(writer, pinned, size, engine)
-        elif source.group_by:
-            written = _for_events(writer, files, engine)
         else:
             written = writer.copy(files, engine)
         refusal = _nothing_recommended(written, pinned, source)
@@ -170,17 +165,3 @@ def _for_items(writer: RowWriter, pinned: Pinned, size: int, engine: Engine) -> 
 
     step = max(_FEWEST_ITEMS, min(TASK_PRODUCTS // size, math.ceil(size / engine.capacity.cores)))
     return engine.map(write, [*enumerate(range(0, size, step))], "recommend")
-
-
-def _for_events(writer: RowWriter, files: Sequence[StoredFile], engine: Engine) -> list[Written]:
-    source = writer.source
-    names = dict(zip(group_columns(source), source.group_by, strict=True))
-    names |= {"start": "session_start"} if source.session_gap else {}
-    writer.check([*names.values()])
-
-    def write(number: int, sequences: pa.Table) -> Written:
-        ended = sequences.filter(~np.asarray(sequences["continues"]))  # its last part stands for it
-        keys = ended.select([*names]).rename_columns([*names.values()])
-        return writer.write(number, [(keys, ended["items"].combine_chunks())])
-
-    return map_sequences(write, source, files, writer.folder / "events", engine)[0]

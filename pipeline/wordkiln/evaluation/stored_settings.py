@@ -17,6 +17,7 @@ from wordkiln.addresses import Remote, parse_remote, without_credentials
 from wordkiln.config.declared_columns import DeclaredColumns
 from wordkiln.config.sections import EvaluationSettings
 from wordkiln.errors import InputError
+from wordkiln.evaluation.score_column import without_score_column
 from wordkiln.storage.location import Location
 from wordkiln.vectors.versions.version import Version
 
@@ -42,7 +43,8 @@ def stored_tests(version: Version, opened_as: str) -> dict[str, Any]:
     """Return the settings of a version's tests. `opened_as` is the caller's address for it."""
     settings = version.evaluation_settings(version.metrics)
     others = [each for each in settings.get("columns", ()) if not _is_of_names(each, settings)]
-    return _reopened(settings | {"item_names": None, "columns": others}, version, opened_as)
+    tests = _reopened(settings | {"item_names": None, "columns": others}, version, opened_as)
+    return without_score_column(tests)
 
 
 def stored_item_names(version: Version, opened_as: str) -> dict[str, Any]:

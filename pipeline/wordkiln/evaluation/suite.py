@@ -79,12 +79,10 @@ class Suite:
         def each(paths: Sequence[str], read: Any) -> dict[str, Test]:
             return {name: read(file) for name, file in _by_name(paths).items()}
 
-        declared = _declared_columns(settings)
-        is_shared = len({*map(locate, settings.similarity + settings.sentences)} - {*declared}) > 1
+        declared = declared_columns(settings)
 
         def rated(sentences: bool, file: Location) -> Test:
-            own = declared.get(file, ())
-            return read_similarity(file, settings.score_column, sentences, own, is_shared)
+            return read_similarity(file, sentences, declared.get(file, ()))
 
         tests_of = {locate(training): test for training, test in settings.classification}
         if len(tests_of) < len(settings.classification):
@@ -241,7 +239,7 @@ def flatten(metrics: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _declared_columns(settings: EvaluationSettings) -> dict[Location, Sequence[str]]:
+def declared_columns(settings: EvaluationSettings) -> dict[Location, Sequence[str]]:
     """A declaration names a file by its path, its name or the name of its test."""
     kinds = (settings.similarity, settings.sentences, settings.analogies, settings.sequences)
     names = [settings.item_names] if settings.item_names else []

@@ -9,7 +9,6 @@ from functools import cache
 
 from wordkiln.config.sections import CURRENT, EvaluationSettings
 from wordkiln.config.settings import Settings
-from wordkiln.config.toml_parsing import BeyondLimitsError, parse_toml
 from wordkiln.corpus.files import checked_corpus, find_files
 from wordkiln.errors import InputError
 from wordkiln.evaluation.datasets.retrieval import retrieval_files
@@ -135,7 +134,7 @@ def _is_settings_file(file: StoredFile) -> bool:
     if file.location.suffix != ".toml" or file.size > _LARGEST_SETTINGS_FILE:
         return False
     try:
-        sections = parse_toml(file.location.read_text())
-    except (InputError, BeyondLimitsError, tomllib.TOMLDecodeError):
+        sections = tomllib.loads(file.location.read_text())
+    except (InputError, ValueError, RecursionError):
         return False
     return bool(sections) and sections.keys() <= Settings.model_fields.keys()

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Floats
-from wordkiln.corpus.long_text import bytes_of
 from wordkiln.errors import InputError
 from wordkiln.storage.compression import READ_SIZE
 from wordkiln.storage.location import Location
+from wordkiln.text.arrow import bytes_of
 from wordkiln.vectors.formats.text_checks import NUMBER, ROWS_SAMPLED, check_ending, check_has_words
 from wordkiln.vectors.formats.words import count_of_words, decode_words
 from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
