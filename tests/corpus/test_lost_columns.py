@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import wordkiln
+from limits import shrink
 from wordkiln.errors import InputError
 
 FORMATS = ["jsonl", "csv", "parquet"]
@@ -103,7 +104,7 @@ def test_embed_refuses_a_renamed_field(tmp_path):
 def test_a_column_that_ends_early_is_refused_at_its_line(
     tokenize, tmp_path, monkeypatch, kind, column, settings
 ):
-    monkeypatch.setattr("wordkiln.corpus.splits.BLOCK_SIZE", 9000)  # no split sees a whole gap
+    shrink(monkeypatch, block_size=9000)  # no split sees a whole gap
     file = write(tmp_path / f"a.{kind}", [ROW] * 110 + without(column, 190))
     expected = (
         f"{place(file, 110)} '{column}' has no value from here to the end, in 190 of 300 rows"
@@ -183,3 +184,8 @@ def test_a_burst_of_anonymous_events_may_fill_most_of_one_file(tokenize, tmp_pat
     write(tmp_path / "in" / "a.csv", [ROW] * 500)
     write(tmp_path / "in" / "b.csv", [ROW, *without("user", 300), ROW])
     assert tokenize(tmp_path / "in", EVENTS).manifest.account.tokens.kept == 502
+
+
+def test_records_that_are_marked_as_deleted_have_no_renamed_field(tokenize, tmp_path):
+    rows = [{"id": "1", "text": "a b"}] * 3000 + [{"id": "2", "deleted": True}] * 1200
+    assert tokenize(write(tmp_path / "rows.jsonl", rows)).manifest.counts["tokens"] == 6000

@@ -5,6 +5,9 @@ import pytest
 
 import wordkiln
 from wordkiln.evaluation.api import read_suite
+from wordkiln.evaluation.datasets.item_lists import read_items
+from wordkiln.evaluation.score_column import without_score_column
+from wordkiln.storage.location import Location
 
 PAIRS = [("cat", "dog"), ("car", "bus"), ("sun", "tea")]
 RATINGS = [3.9, 2.5, 0.25]
@@ -103,13 +106,30 @@ def test_rows_without_a_rating_are_skipped_and_counted(tmp_path, vectors, caplog
     assert "skipped rows without a rating: 2, the first in line 5" in caplog.text
 
 
-@pytest.mark.parametrize("settings", [{}, {"score_column": 5}, {"score_column": 3}])
-def test_each_file_of_a_run_keeps_its_own_layout(tmp_path, vectors, settings):
+@pytest.mark.parametrize("stored", [None, 5, 3])
+def test_a_stored_score_column_spares_known_layouts_among_several(tmp_path, vectors, stored):
     rare = write(tmp_path / "rw.txt", *WORD_SETS["Rare Words"])
     sts = write(tmp_path / "sts-test.csv", *SENTENCE_SETS["STS benchmark"])
-    scores = wordkiln.evaluate(vectors, similarity=rare, sentences=sts, **settings)
+    settings = {"similarity": [str(rare)], "sentences": [str(sts)], "score_column": stored}
+    scores = wordkiln.evaluate(vectors, **without_score_column(settings))
     assert scores["similarity"]["rw"]["spearman"] == pytest.approx(1)
     assert scores["sentences"]["sts-test"]["spearman"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("headings", "row", "column"),
+    [
+        ("", "{a},{b},-{score},{score}", 4),
+        ("", ",,{a},{b},{score},-{score}", 3),
+        ("Source:,a survey\nword1,word2,score,other", "{a},{b},-{score},{score}", 4),
+        ("", "{a},{b},{score}", 7),
+    ],
+    ids=["two columns of numbers", "a margin", "another heading", "a single column of numbers"],
+)
+def test_a_stored_score_column_still_chooses_the_score(tmp_path, vectors, headings, row, column):
+    stored = {"similarity": [str(write(tmp_path / "a.csv", headings, row))], "score_column": column}
+    scores = wordkiln.evaluate(vectors, **without_score_column(stored))
+    assert scores["similarity"]["a"]["spearman"] == pytest.approx(1)
 
 
 @pytest.mark.parametrize("declared", ["a.csv=4,3,5", "a=Left,right,wert", "{}=left,3,5"])
@@ -205,3 +225,15 @@ def test_msrs_questions_are_joined_with_their_answers(tmp_path):
     (tmp_path / "a.questions").write_text("man king woman\n")
     (tmp_path / "a.answers").write_text("NN_NN queen\n")
     assert only_test("analogies", tmp_path / "a.questions").sections == {"NN_NN": [QUESTION]}
+
+
+@pytest.mark.parametrize("above", ["Reviews, May\n,\n", "sep=;\n"], ids=["a title", "sep="])
+def test_labelled_texts_in_csv_may_have_rows_above_their_headings(tmp_path, above):
+    (tmp_path / "a.csv").write_text(above + "label;text\n" + "yes;good\nno;bad, sad\n" * 2)
+    suite = read_suite(classification=[tmp_path / "a.csv"] * 2)
+    assert suite.tests["classification"]["a"].training == [("yes", "good"), ("no", "bad, sad")] * 2
+
+
+def test_a_list_of_items_may_have_a_line_break_in_another_column(tmp_path):
+    (tmp_path / "a.csv").write_text('item,name\n1,"Green\ntea"\n2,Jam; red\n')
+    assert read_items(Location.parse(tmp_path / "a.csv")) == ["1", "2"]

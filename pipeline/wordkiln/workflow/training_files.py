@@ -9,7 +9,6 @@ from functools import cache
 
 from wordkiln.config.sections import CURRENT, EvaluationSettings
 from wordkiln.config.settings import Settings
-from wordkiln.config.toml_parsing import BeyondLimitsError, parse_toml
 from wordkiln.corpus.files import checked_corpus, find_files
 from wordkiln.errors import InputError
 from wordkiln.evaluation.datasets.retrieval import retrieval_files
@@ -124,18 +123,24 @@ def _copies_of(tests: Sequence[StoredFile], files: Sequence[StoredFile]) -> set[
         with file.reporting_read_errors():
             return file.real_path == test.real_path or checksum(file) == checksum(test)
 
+    names = {_without_compression(test.location) for test in tests}
     return {
         file
         for file in files
-        if any(is_same(file.location, test) for test in by_size.get(file.size, ()))
+        if (names and _without_compression(file.location) in names)
+        or any(is_same(file.location, test) for test in by_size.get(file.size, ()))
     }
+
+
+def _without_compression(file: Location) -> str:
+    return file.real_path.rpartition(".")[0] if file.codec else file.real_path
 
 
 def _is_settings_file(file: StoredFile) -> bool:
     if file.location.suffix != ".toml" or file.size > _LARGEST_SETTINGS_FILE:
         return False
     try:
-        sections = parse_toml(file.location.read_text())
-    except (InputError, BeyondLimitsError, tomllib.TOMLDecodeError):
+        sections = tomllib.loads(file.location.read_text())
+    except (InputError, ValueError, RecursionError):
         return False
     return bool(sections) and sections.keys() <= Settings.model_fields.keys()

@@ -15,7 +15,7 @@ from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.vectors.loading import open_plain
 from wordkiln.vectors.versions.gate_results import Check, GateResult
 from wordkiln.vectors.versions.publications import Current
-from wordkiln.vectors.versions.version import Version, find_version, fingerprint_of, read_version
+from wordkiln.vectors.versions.version import Version, find_version, fingerprint_of
 from wordkiln.workflow.configuration import build_settings
 from wordkiln.workflow.evaluate import Evaluation, Scored
 from wordkiln.workflow.fingerprints import Targets
@@ -24,8 +24,9 @@ from wordkiln.workflow.gates.checks import check_learned, check_rule, check_with
 
 log = logging.getLogger(__name__)
 
-_OF_SETS = tuple(f"{kind}." for kind in KINDS)
-_LIMIT = "train.memory_mb"  # another limit does not make a withdrawn model acceptable
+_TEST_METRICS = tuple(f"{kind}." for kind in KINDS)
+# Other resources do not make a withdrawn model acceptable.
+_RESOURCES = ("train.memory_mb", "train.threads")
 _NEEDS_CURRENT = "the gates need the current version, so repeat its run or roll back"
 _WIDEST_ROTATED = 4096  # dimensions; the cost of `change.drift` grows with their cube
 
@@ -37,7 +38,7 @@ class Judge:
     evaluation: Evaluation
     engine: Engine
 
-    def judge(self, scored: Scored, pointer: Current | None) -> GateResult:
+    def apply_gates(self, scored: Scored, pointer: Current | None) -> GateResult:
         result = self._apply_rules(scored, pointer)
         if pointer and pointer.version == self.version.folder.name:
             return result
@@ -47,9 +48,11 @@ class Judge:
         defaults = self._model_defaults()
         if self.evaluation.settings.gates.refuse_withdrawn:
             result.checks.extend(check_withdrawn(self.version, defaults, pointer))
-        current = read_version(self.version.folder.parent / pointer.version)
-        if current and retraining.is_retraining(self.version, current, defaults):
-            return self._with_retraining_checks(result, scored, current)
+        if earlier := retraining.version_retrained(self.version, pointer, defaults):
+            if earlier.folder.name != pointer.version:
+                log.info("gate: compared with %s, which this run repeats", earlier.folder.name)
+                scored = scored._replace(comparison=None)  # it is with the current version
+            return self._with_retraining_checks(result, scored, earlier)
         return result
 
     def _apply_rules(self, scored: Scored, pointer: Current | None) -> GateResult:
@@ -59,12 +62,12 @@ class Judge:
         old = flatten(current.metrics | current.export_metrics) if current else {}
         result = GateResult(against=current.folder.name if current else None, change={}, checks=[])
         shared = []
-        if current and any(name.startswith(_OF_SETS) for name in relative):
+        if current and any(name.startswith(_TEST_METRICS) for name in relative):
             if not scored.comparison:
                 raise InputError(scored.why_not_compared, _NEEDS_CURRENT)
             old |= flatten(scored.comparison.own[0])
             shared = [*map(flatten, scored.comparison.shared)]
-        if current and any(name.startswith(("change.", *_OF_SETS)) for name in relative):
+        if current and any(name.startswith(("change.", *_TEST_METRICS)) for name in relative):
             result.change.update(self._change_from(current))
             new |= flatten({"change": result.change})
         for rule in rules:
@@ -74,25 +77,30 @@ class Judge:
         return result
 
     def _with_retraining_checks(
-        self, result: GateResult, scored: Scored, current: Version
+        self, result: GateResult, scored: Scored, earlier: Version
     ) -> GateResult:
-        """A damaged current version does not block its replacement. Its manifest still counts."""
+        """A damaged version does not block its replacement. Its manifest still counts."""
         rules: Sequence[Rule] = [retraining.SIZE_RULE]
-        change, old = result.change, flatten(current.export_metrics)
+        change = result.change if result.against == earlier.folder.name else {}
+        old = flatten(earlier.export_metrics)
         try:
-            old = old or flatten(current.metrics)  # format 1 has them only there
-            change = change or self._change_from(current)
-            rules = [*rules, *retraining.change_rules(self.version, current)]
+            old = old or flatten(earlier.metrics)  # format 1 has them only there
+            change = change or self._change_from(earlier)
+            rules = [*rules, *retraining.change_rules(self.version, earlier)]
         except InputError as error:
             log.warning("gate: the vectors cannot be compared: %s", error.cause)
         new = flatten(scored.metrics | {"change": change})
         checks = {rule.metric: check_rule(rule, new, old) for rule in rules}
-        checks |= retraining.check_gain(new, old)
+        if scored.metrics["held_out"]:
+            checks["held_out.gain"] = retraining.check_gain(new, old)
         if scored.comparison:
             checks |= retraining.check_scores(scored.comparison.differences)
-        replaced = {rule.metric for rule in self.evaluation.rules}
-        added = [check for metric, check in checks.items() if metric not in replaced]
-        return GateResult(against=current.folder.name, change=change, checks=result.checks + added)
+        for rule in filter(retraining.replaces_default, self.evaluation.rules):
+            checks.pop(rule.metric, None)
+        result.checks.extend(checks.values())
+        if result.against in (None, earlier.folder.name):
+            return GateResult(against=earlier.folder.name, change=change, checks=result.checks)
+        return result
 
     def _change_from(self, current: Version) -> dict[str, float | None]:
         wants_drift = any(rule.metric == "change.drift" for rule in self.evaluation.rules)
@@ -105,18 +113,19 @@ class Judge:
         if fingerprint_of(pointer.version) == self.version.manifest.fingerprint:
             return None, "this is the current version"
         current = find_version(self.version.folder.parent.parent)
-        own, other = (each.setting("model", "kind") for each in (self.version, current))
-        if own != other:
-            return None, f"the current version is {other}, not {own}"
+        kind = self.version.setting("model", "kind")
+        current_kind = current.setting("model", "kind")
+        if kind != current_kind:
+            return None, f"the current version is {current_kind}, not {kind}"
         return current, ""
 
     def _model_defaults(self) -> dict[str, Any]:
         """The defaults of the settings that the model depends on, and of those that pick stages."""
-        fitted = (each for each in self.targets.values() if not each.stage.makes_version)
-        names = (name for each in fitted for name in each.identity["settings"])
+        fitted = (target for target in self.targets.values() if not target.stage.makes_version)
+        names = (name for target in fitted for name in target.identity["settings"])
         choices = ("pairs.stored", "phrases.enabled", "substitution.pairs")
         usual = build_settings({"model.kind": self.evaluation.settings.model.kind})
-        return usual.select(*choices, *(n for n in names if n != _LIMIT))
+        return usual.select(*choices, *(name for name in names if name not in _RESOURCES))
 
 
 def _change(new: Version, current: Version, wants_drift: bool) -> dict[str, float | None]:
