@@ -25,7 +25,7 @@ SUBWORDS_FILE = "subwords.parquet"
 DOCUMENT_SHRINKAGE_FILE = "document_shrinkage.parquet"
 _ORDER_KEY = b"wordkiln.order"
 _GROUP_NUMBERS = 1 << 21
-_ROWS_AT_ONCE = 1 << 14
+_ROWS_AT_ONCE = 1 << 11  # while it decodes a batch, Arrow needs several times its size
 
 
 def write(content: FileContent, file: Location) -> None:
@@ -66,7 +66,7 @@ def read_matrix(
         if rows != sum(group.num_rows for group in groups) or rows < 0:
             raise InputError(f"{file} is damaged: rows are missing")
         # In batches: one Arrow list holds at most 2³¹ numbers, and would be a second copy.
-        batches = reader.iter_batches(_ROWS_AT_ONCE, columns=[key, vector])
+        batches = reader.iter_batches(_ROWS_AT_ONCE, columns=[key, vector], use_threads=False)
         return _gather(file, batches, reader.schema_arrow, key, rows, limit)
 
 
