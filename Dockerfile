@@ -19,7 +19,7 @@ COPY --from=spark /opt/entrypoint.sh /opt/decom.sh /opt/
 COPY pyproject.toml README.md LICENSE /src/
 COPY conf /src/conf
 COPY pipeline /src/pipeline
-RUN pip install --no-cache-dir "pyspark==${SPARK_VERSION}" /src \
+RUN pip install --no-cache-dir "pyspark==${SPARK_VERSION}" "/src[evaluation,faiss,hub,spark,wordpiece]" \
     && rm -rf /src \
     && mkdir /opt/wordkiln \
     && wordkiln init launcher > /opt/wordkiln/launcher.py

@@ -1,12 +1,9 @@
 """Errors that a user can act on. Each message gives the cause and what to do about it."""
 
 import re
-from typing import TYPE_CHECKING
+from typing import Any
 
 from wordkiln.addresses import without_credentials
-
-if TYPE_CHECKING:
-    from wordkiln.workflow.run_result import RunResult
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -14,7 +11,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 def printable(text: str) -> str:
     """Escape the control characters in words and file names, which a terminal would obey."""
     # Python passes on a byte that does not decode as U+DC00 plus that byte.
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1].replace("udc", "x"), text)
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1].replace("udc", "x"), text)
 
 
 class WordkilnError(Exception):
@@ -25,7 +22,8 @@ class WordkilnError(Exception):
     def __init__(self, cause: object = "", advice: str = "") -> None:
         """The cause and the advice are kept apart, so that a caller can replace the advice."""
         super().__init__(f"{cause}; {advice}" if advice else cause)
-        self.cause, self.advice = cause, advice
+        self.cause = cause
+        self.advice = advice
 
     def __str__(self) -> str:
         # The inherited method will not do, because KeyError shows its message in quotes.
@@ -47,7 +45,8 @@ class UnknownWordError(InputError, KeyError):
 
 
 class RefusedError(WordkilnError):
-    """A gate kept a version from becoming current. `result` has the metrics and the findings."""
+    """A gate kept a version from becoming current."""
 
     exit_status = 3
-    result: "RunResult"
+    result: Any
+    """The `wordkiln.RunResult`, with the version's metrics and the gates' findings."""

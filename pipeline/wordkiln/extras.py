@@ -8,13 +8,21 @@ from wordkiln.errors import InputError
 _EXTRA_OF = {
     "bm25s": "evaluation",
     "faiss": "faiss",
+    "grpc": "connect",
     "huggingface_hub": "hub",
+    "pandas": "spark",
     "pyspark": "spark",
     "sentence_transformers": "transformers",
     "sklearn": "evaluation",
     "tokenizers": "wordpiece",
     "torch": "transformers",
 }
+# The small extras that tasks may need. `wordkiln pack` takes what is installed of them.
+TASK_EXTRAS = sorted(set(_EXTRA_OF.values()) - {"connect", "transformers"})
+
+
+class MissingExtraError(InputError, ModuleNotFoundError):
+    """An optional package is not installed. `except ImportError` catches this too."""
 
 
 def is_installed(module: str) -> bool:
@@ -25,4 +33,4 @@ def require(module: str, feature: str) -> None:
     """Call before importing an optional module. `feature` is what the user asked for."""
     if not is_installed(module):
         advice = f"run: pip install 'wordkiln[{_EXTRA_OF[module]}]'"
-        raise InputError(f"{feature} needs the package {module}", advice)
+        raise MissingExtraError(f"{feature} needs the package {module}", advice)

@@ -14,6 +14,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from wordkiln.errors import InputError
+from wordkiln.extras import TASK_EXTRAS
 
 _PACKAGE = Path(__file__).parents[2]
 _PYTHON = f"""\
@@ -25,18 +26,16 @@ exec "${{WORDKILN_PYTHON:-python{sys.version_info.major}.{sys.version_info.minor
 
 
 def pack_environment(archive: Path, extra: str = "") -> None:
+    """Write the archive. `extra` names a large extra that it must have as well."""
     if ":/" in str(archive) or not archive.name.endswith((".tar.gz", ".tgz")):
         advice = "name a local file that ends in .tar.gz"
         raise InputError(f"cannot pack into {archive}", advice)
-    try:
-        packages = sorted({name for name, _ in _dependencies("wordkiln", extra, set())})
-    except metadata.PackageNotFoundError as error:
-        advice = f"install wordkiln here with the extra `{extra}`" if extra else "install it"
-        raise InputError(f"{error.name} is not installed", advice) from None
+    packages = packages_for_executors(extra)
     archive.parent.mkdir(parents=True, exist_ok=True)
     draft = archive.with_name(f".{archive.name}")  # a job may start while this is written
     python = tarfile.TarInfo("bin/python")
-    python.size, python.mode = len(_PYTHON), 0o755
+    python.size = len(_PYTHON)
+    python.mode = 0o755
     try:
         with tarfile.open(draft, "w:gz", compresslevel=1, dereference=True) as tar:
             tar.addfile(python, io.BytesIO(_PYTHON))
@@ -49,15 +48,43 @@ def pack_environment(archive: Path, extra: str = "") -> None:
         draft.unlink(missing_ok=True)
 
 
-def _dependencies(name: str, extra: str, found: set[tuple[str, str]]) -> set[tuple[str, str]]:
-    """Add each (package, extra) that this one needs. The cluster has its own pyspark."""
-    for needed in map(Requirement, metadata.requires(name) or []):
-        own = canonicalize_name(needed.name)
-        if own != "pyspark" and (not needed.marker or needed.marker.evaluate({"extra": extra})):
-            for new in {(own, each) for each in ("", *needed.extras)} - found:
-                found.add(new)
-                _dependencies(*new, found)
-    return found
+def packages_for_executors(extra: str = "") -> list[str]:
+    """List wordkiln's dependencies, and the optional packages that are installed here.
+
+    With these, the executors can do every job that the driver accepts.
+    """
+    visited: set[tuple[str, str]] = set()
+    try:
+        for requirement in _requirements("wordkiln", extra):
+            _visit(requirement, visited)
+        for optional in TASK_EXTRAS:
+            for requirement in _requirements("wordkiln", optional):
+                if any(metadata.distributions(name=requirement.name)):
+                    _visit(requirement, visited)
+    except metadata.PackageNotFoundError as error:
+        advice = f"run: pip install 'wordkiln[{extra}]'" if extra else "install it"
+        raise InputError(f"{error.name} is not installed", advice) from None
+    return sorted({name for name, _ in visited} - {"wordkiln"})
+
+
+def _requirements(package: str, extra: str) -> list[Requirement]:
+    """List what a package needs with this extra, except pyspark, which the cluster has."""
+    return [
+        requirement
+        for requirement in map(Requirement, metadata.requires(package) or [])
+        if canonicalize_name(requirement.name) != "pyspark"
+        and (not requirement.marker or requirement.marker.evaluate({"extra": extra}))
+    ]
+
+
+def _visit(requirement: Requirement, visited: set[tuple[str, str]]) -> None:
+    """Add the (package, extra) pairs of a requirement, and of all that it needs."""
+    package = canonicalize_name(requirement.name)
+    for extra in ("", *requirement.extras):
+        if (package, extra) not in visited:
+            visited.add((package, extra))
+            for dependency in _requirements(package, extra):
+                _visit(dependency, visited)
 
 
 def _installed_files(name: str) -> Iterator[tuple[Path, str]]:

@@ -39,7 +39,7 @@ class ConnectEngine(SparkEngine):
                 session = self._connect() if self._frame is None else self._frame.sparkSession
                 _require_version(session.version, "the server")
             except ImportError as error:
-                raise InputError(error, "install wordkiln with its connect extra") from None
+                raise InputError(error, "run: pip install 'wordkiln[connect]'") from None
             except self.errors as error:
                 raise failure("cannot reach the Spark Connect server", error) from error
             self._connected = session

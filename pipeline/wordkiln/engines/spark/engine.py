@@ -21,6 +21,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.resource import ResourceProfile, ResourceProfileBuilder, TaskResourceRequests
 from pyspark.sql import SparkSession
 
+from wordkiln import extras
 from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Capacity, Engine, Item, Result, SourceTable
 from wordkiln.engines.progress import Advance, Progress
@@ -79,9 +80,10 @@ class SparkEngine(Engine):
         edges = sorted({len(items) * group // count for group in range(count + 1)})
         groups = [items[start:stop] for start, stop in pairwise(edges)]
         job = partial(self._map, partial(map_on_threads, task), groups, profile)
-        return [result for own in self._run(job, len(groups), label) for result in own]
+        return [result for results in self._run(job, len(groups), label) for result in results]
 
     def open_table(self, name: str) -> SourceTable:
+        extras.require("pandas", "reading a Spark table")
         try:
             frame = self._session().table(name) if self._frame is None else self._frame
             return _Table(self, frame, frames.schema_of(frame))

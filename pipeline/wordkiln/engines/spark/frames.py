@@ -12,6 +12,7 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.functions import pandas_udf
 from pyspark.sql.types import ArrayType, DataType, IntegralType, StringType, StructType
 
+from wordkiln import extras
 from wordkiln.engines.base import is_connect
 from wordkiln.errors import InputError
 
@@ -29,8 +30,8 @@ def require_frame(data: Any, column: Any) -> Frame:
 
 
 def schema_of(frame: Frame) -> pa.Schema:
-    """The Arrow schema, for choosing a column. A type that cannot be text is an empty struct."""
-    return pa.schema((each.name, _arrow_type(each.dataType)) for each in frame.schema)
+    """Return the Arrow schema. A type that cannot be text becomes an empty struct."""
+    return pa.schema((field.name, _arrow_type(field.dataType)) for field in frame.schema)
 
 
 def select(frame: Frame, names: Sequence[str]) -> Frame:
@@ -65,6 +66,7 @@ def with_vectors(
     frame: Frame, path: Sequence[str], name: str, embed: Callable[[pa.Array], pa.Array]
 ) -> Frame:
     """Add a vector column. Only the text goes to Python, so other columns may have any type."""
+    extras.require("pandas", "embedding a DataFrame")
     import pandas as pd
 
     cells, kind = _field(_column(path[0]), frame.schema[path[0]].dataType, path[1:])
@@ -101,22 +103,23 @@ def ignore_pandas_notice() -> None:
 
 
 def _field(cells: Any, kind: Any, names: Sequence[str]) -> tuple[Any, DataType]:
-    """A nested field and its type, by the rules of `corpus.nested`."""
+    """Return a nested field and its type, by the rules of `corpus.nested`."""
     if not names:
         return cells, kind
     if isinstance(kind, StructType):
         return _field(cells.getField(names[0]), kind[names[0]].dataType, names[1:])
     inner = _field(cells, kind.elementType, names)[1]
-    each = sql.transform(cells, lambda item: _field(item, kind.elementType, names)[0])
+    values = sql.transform(cells, lambda item: _field(item, kind.elementType, names)[0])
     if isinstance(inner, ArrayType):
-        return sql.flatten(sql.array_compact(each)), inner
-    is_text = isinstance(inner, StringType)
-    return (sql.array_join(each, "\n"), inner) if is_text else (each, ArrayType(inner))
+        return sql.flatten(sql.array_compact(values)), inner
+    if isinstance(inner, StringType):
+        return sql.array_join(values, "\n"), inner
+    return values, ArrayType(inner)
 
 
 def _arrow_type(kind: DataType) -> pa.DataType:
     if isinstance(kind, StructType):
-        return pa.struct((each.name, _arrow_type(each.dataType)) for each in kind)
+        return pa.struct((field.name, _arrow_type(field.dataType)) for field in kind)
     if isinstance(kind, ArrayType) and not _is_text(kind):
         return pa.list_(_arrow_type(kind.elementType))
     if not _is_text(kind):

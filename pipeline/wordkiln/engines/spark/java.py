@@ -16,7 +16,7 @@ _ADVICE = (
 
 
 def java_version() -> int | None:
-    """Look where Spark's launcher looks: in JAVA_HOME if it is set, else on the PATH.
+    """Return the major version of the Java that Spark would use: JAVA_HOME's, or else the PATH's.
 
     The program must run, because macOS has a `java` that only offers to install one.
     """
