@@ -15,7 +15,7 @@ _WITH_OWN_BLAS = ("numpy", "scipy.linalg")
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """It applies to the libraries that are loaded by now. Threads may enter in any order."""
+    """Limit the BLAS libraries that are loaded by now. Threads may enter in any order."""
     loaded = tuple(name in sys.modules for name in _WITH_OWN_BLAS)
     per_thread, per_process = _libraries(loaded)
     with _process_limit.held(per_process), per_thread.limit(limits=1):

@@ -52,12 +52,12 @@ def own_this_process() -> None:
 
 
 def ignore_this_thread() -> None:
-    """Its storage operations go on while a task hangs, so they are no sign of progress."""
+    """Stop counting this thread's heartbeats, because they go on while a task hangs."""
     _this_thread.is_ignored = True
 
 
 def cancellable(work: Callable[[], Result], cancelled: threading.Event) -> Result:
-    """For a thread's only work. Once the event is set, `stop_if_cancelled` ends it."""
+    """Run a thread's only work, which `stop_if_cancelled` ends once the event is set."""
     _this_thread.cancelled = cancelled
     return work()
 
@@ -120,7 +120,8 @@ def _watch(
             hard_limit = limit_seconds + _SECONDS_WITHOUT_GIL
             faulthandler.dump_traceback_later(hard_limit, file=_STDERR, exit=True)
 
-    idle_polls, used = 0, _cpu_seconds_of_other_threads()
+    idle_polls = 0
+    used = _cpu_seconds_of_other_threads()
     seen_heartbeat = _last_heartbeat
     postpone_exit()
     try:
@@ -128,11 +129,13 @@ def _watch(
         while not wait([outcome], limit_seconds / _POLLS).done:
             postpone_exit()
             # Counting polls instead of seconds keeps a suspended machine from failing the task.
-            idle_polls, total = idle_polls + 1, _cpu_seconds_of_other_threads()
+            idle_polls += 1
+            total = _cpu_seconds_of_other_threads()
             has_heartbeat = _last_heartbeat != seen_heartbeat
             if total - used >= least_cpu or has_heartbeat or _awaits_input.is_set():
                 seen_heartbeat = _last_heartbeat
-                idle_polls, used = 0, total
+                idle_polls = 0
+                used = total
             if idle_polls == _POLLS:
                 raise StalledError(f"no progress for {limit_seconds:g} s\n{_stacks()}")
         return outcome.result()

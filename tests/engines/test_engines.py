@@ -19,7 +19,7 @@ from engine_contract import MODELS, EngineContract, require_the_bytes_of_one_cor
 from wordkiln import InputError, WordkilnError
 from wordkiln.corpus.splits import plan_splits
 from wordkiln.engines.local import LocalEngine
-from wordkiln.engines.worker_processes import WorkerProcess
+from wordkiln.engines.workers import WorkerProcess
 from wordkiln.workflow.configuration import build_settings
 
 
@@ -127,7 +127,7 @@ def test_a_killed_worker_process_is_an_error_with_advice(engine):
 
 
 def test_the_tokenizers_workers_import_neither_numba_nor_spark():
-    modules = "wordkiln.corpus.stages.tokenize_tasks, wordkiln.engines.worker_processes"
+    modules = "wordkiln.corpus.stages.tokenize_tasks, wordkiln.engines.workers"
     script = f"import sys, {modules}; print({{'numba', 'pyspark', 'scipy'}} & {{*sys.modules}})"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 

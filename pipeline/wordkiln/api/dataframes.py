@@ -8,28 +8,26 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
-from wordkiln.api.arguments import FRAME_NAME, GivenSettings, read_arguments
+from wordkiln import extras
+from wordkiln.api.arguments import FRAME_NAME, Frame, GivenSettings, read_arguments
+from wordkiln.api.runs import run_stage
 from wordkiln.batch.added_column import require_new_column, text_column
 from wordkiln.batch.embed import VectorColumn
 from wordkiln.batch.results import load_once
 from wordkiln.config.sections import InputSettings
 from wordkiln.config.value_types import Weighting
-from wordkiln.engines.choice import choose_engine
-from wordkiln.engines.spark import frames
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings, as_embeddings, as_record
 from wordkiln.vectors.encoders.encoder import Encoder, encoder_or_vectors
 from wordkiln.vectors.loading import load_from, pin
 from wordkiln.vectors.text_vectors import Pooling, Unknown
 from wordkiln.vectors.word_vectors import WordVectors
-from wordkiln.workflow import runner
-from wordkiln.workflow.configuration import build_settings
 
 log = logging.getLogger(__name__)
 
 
 def train(
-    data: frames.Frame,
+    data: Frame,
     column: str | None = None,
     *,
     output: Address | None = None,
@@ -49,6 +47,9 @@ def train(
         InputError: The settings or the data are wrong.
         RefusedError: A gate kept the version from becoming current.
     """
+    extras.require("pyspark", "wordkiln.train")
+    from wordkiln.engines.spark import frames
+
     values, frame = read_arguments(frames.require_frame(data, column), settings)
     values["input.column"] = column or values.get("input.column")
     folder = os.fspath(output) if output is not None else values.get("output.folder")
@@ -56,9 +57,8 @@ def train(
         tempfile.TemporaryDirectory(prefix="wordkiln-") if folder is None else nullcontext(folder)
     )
     with scratch as place:
-        built = build_settings(values | {"output.folder": place})
-        with choose_engine(built, frame=frame) as engine:
-            record = load_from(runner.run("export", built, engine).folder, mmap=False)
+        version = run_stage("export", values | {"output.folder": place}, frame)
+        record = load_from(version.folder, mmap=False)
         if folder is None:
             record.detach()
             if record.contextual:
@@ -67,7 +67,7 @@ def train(
 
 
 def embed(
-    data: frames.Frame,
+    data: Frame,
     vectors: Embeddings | Encoder | Address,
     column: str | None = None,
     *,
@@ -75,10 +75,10 @@ def embed(
     vector_column: str = "vector",
     unknown: Unknown = "skip",
     normalize: bool = False,
-) -> frames.Frame:
-    """A Spark DataFrame with one more column, `array<float>`: what `Embeddings.embed` gives.
+) -> Frame:
+    """Add a column of `array<float>` to a Spark DataFrame, with `Embeddings.embed` of each text.
 
-    It is null for a text with no known word, unless `unknown` is `zero`. The path of an `elmo`
+    It is null for a text with no known word, unless `unknown` is `zero`. The path of a contextual
     model gives contextual vectors instead, as `Encoder.embed` does.
 
     Args:
@@ -91,6 +91,9 @@ def embed(
         unknown: With `zero`, an unknown word counts as a vector of zeros, as in Spark ML.
         normalize: Scale each vector to unit length.
     """
+    extras.require("pyspark", "wordkiln.embed")
+    from wordkiln.engines.spark import frames
+
     frame = frames.require_frame(data, column)
     pooling = Pooling(weighting, unknown, normalize)
     require_new_column(vector_column, frame.columns, "choose another with vector_column")

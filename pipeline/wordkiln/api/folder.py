@@ -5,16 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from wordkiln.api import runs
 from wordkiln.api.arguments import Arguments, Data, GivenSettings, read_arguments
-from wordkiln.config.loading import plain
+from wordkiln.api.status import read_status
 from wordkiln.engines.choice import choose_engine
-from wordkiln.errors import InputError
 from wordkiln.storage.location import Address, Location
-from wordkiln.workflow import runner, sweeps
+from wordkiln.workflow import runner
 from wordkiln.workflow.configuration import build_settings
 from wordkiln.workflow.plan import forecast
 from wordkiln.workflow.publication.registry import Registry
-from wordkiln.workflow.publication.status import list_versions
 from wordkiln.workflow.run_result import RunResult
 
 
@@ -28,14 +27,16 @@ class OutputFolder:
         settings: A dictionary such as `{"model.dim": 300}`, the path of a settings file, or a list
             of those in which the later ones win.
 
-    They use a Spark session that is running, and leave it running.
+    They run on the embedded engine, unless something asks for Spark. A Spark session that is
+    running does so, and is left running.
     """
 
     def __init__(self, path: Address) -> None:
-        self._registry, self._address = Registry(Location.parse(path)), os.fspath(path)
+        self._registry = Registry(Location.parse(path))
+        self._address = os.fspath(path)
 
     def __fspath__(self) -> str:
-        """It can be given wherever a path is taken, as in `wordkiln.load(folder)`."""
+        """Return the path, so that calls such as `wordkiln.load(folder)` take this object."""
         return self._address
 
     def __repr__(self) -> str:
@@ -54,8 +55,9 @@ class OutputFolder:
             return runner.run_all(built, engine)
 
     def plan(self, data: Data | None = None, settings: GivenSettings = None) -> dict[str, Any]:
-        """What `run` would do and need, as `wordkiln plan --json` gives it. Nothing is written."""
-        return asdict(forecast(build_settings(self._arguments(data, settings).values)))
+        """Say what `run` would do and need, as `wordkiln plan --json` does. Nothing is written."""
+        values = self._arguments(data, settings).values
+        return asdict(forecast(build_settings(values)))
 
     def sweep(
         self,
@@ -71,24 +73,17 @@ class OutputFolder:
             grid: The values to try for each setting, such as `{"model.window": [2, 5, 10]}`.
             metric: As in a gate. By default, the score of the first test.
         """
-        axes = (
-            {name: plain(each) for name, each in grid.items()} if isinstance(grid, Mapping) else {}
-        )
-        if not axes or not all(isinstance(each, list) and each for each in axes.values()):
-            raise InputError(
-                "grid should give a list for each setting, as in {'model.dim': [50, 100]}"
-            )
         values, frame = self._arguments(data, settings)
-        with choose_engine(sweeps.engine_settings(values), frame=frame) as engine:
-            metric, trials = sweeps.sweep(values, axes, metric, engine)
-        return {"metric": metric, "trials": trials}
+        return runs.sweep(values, grid, metric, frame)
 
     def status(self, *, verify: bool = False) -> dict[str, Any]:
-        """`current` and `versions`, newest first, as `wordkiln status --json` gives them.
+        """Return `current` and `versions`, newest first, as `wordkiln status --json` does.
 
         With `verify`, every file is compared with its checksum. Damage shows in `problem`.
         """
-        return list_versions(self._registry.location, self._registry.state(), verify)
+        status = read_status(self._registry.location, verify)
+        status.require_pointer()
+        return status.listing
 
     def rollback(self, to: str | None = None) -> str:
         """Make the previous version current again, or the one that is named. Return its name."""

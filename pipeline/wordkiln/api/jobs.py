@@ -1,9 +1,14 @@
-"""The batch jobs as Python calls. Each writes Parquet files to a folder, and returns its counts."""
+"""The batch jobs, for Python and for the command line.
 
+Each writes Parquet files to a folder, and returns its counts.
+"""
+
+import logging
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from wordkiln.api.arguments import Data, GivenSettings, read_arguments
+from wordkiln.api.arguments import Data, GivenSettings, read_arguments, read_settings
 from wordkiln.batch import embed, recommend
 from wordkiln.batch import knn as neighbours
 from wordkiln.config.loading import require_sections
@@ -17,6 +22,8 @@ from wordkiln.vectors.prediction import DECAY
 from wordkiln.vectors.queries import item_names
 from wordkiln.vectors.text_vectors import Pooling, Unknown
 from wordkiln.workflow.configuration import build_settings
+
+log = logging.getLogger(__name__)
 
 
 def knn(
@@ -32,10 +39,17 @@ def knn(
 
     `settings` takes the `run` settings. The result has `words`, `rows`, and an index's `recall`.
     """
-    values, places = read_arguments(None, settings).values, _places(vectors, output)
+    values = read_settings(settings)
+    source = _stored(vectors)
+    folder = Location.parse(output)
     require_sections(values, "knn", "run")
+
     with choose_engine(build_settings(values)) as engine:
-        result = neighbours.knn(*places, topn, engine, approximate, probes)
+        result = neighbours.knn(source, folder, topn, engine, approximate, probes)
+
+    counts = "words {words:,}, rows {rows:,}".format_map(result.counts)
+    recall = "" if result.recall is None else f", recall {result.recall:.3f}"
+    log.info("knn: %s%s", counts, recall)
     return {**result.counts, "recall": result.recall}
 
 
@@ -58,15 +72,20 @@ def recommend_all(
         keep: The columns to copy, if each row is a session. By default, all.
         settings: The `input` and `run` settings. By default, events are read as in training.
     """
-    (values, frame), (source, folder) = read_arguments(data, settings), _places(vectors, output)
-    require_sections(values, "recommend_all", "input", "run")
+    values, frame = read_arguments(data, settings)
+    source = _stored(vectors)
+    folder = Location.parse(output)
+    require_sections(values, "recommend-all", "input", "run")
     listed = None if candidates is None else item_names(candidates)
     request = recommend.Request(topn, item_names(exclude), listed, decay)
     built = build_settings(recommend.with_training_columns(source, values))
-    with choose_engine(built, frame=frame) as engine:
-        return recommend.recommend_all(
-            source, built.input, folder, request, engine, _names(keep)
-        ).counts
+
+    with choose_engine(built, frame) as engine:
+        result = recommend.recommend_all(source, built.input, folder, request, engine, _names(keep))
+
+    summary = "rows {rows:,}, of which {rows_without_known_item:,} have no known item"
+    log.info("recommend: %s", summary.format_map(result.counts))
+    return result.counts
 
 
 def embed_all(
@@ -84,26 +103,31 @@ def embed_all(
     """Copy a data set, with `Embeddings.embed` of each row's text, as `wordkiln embed` does.
 
     Args:
-        vectors: A path, or an `Encoder`, which each worker loads once. The path of an `elmo` model
-            gives contextual vectors, as `Encoder.embed` does.
+        vectors: A path, or an `Encoder`, which each worker loads once. The path of a contextual
+            model gives contextual vectors, as `Encoder.embed` does.
         keep: The columns to copy. By default, all.
         settings: The `input` and `run` settings, such as `{"input.column": "title"}`.
     """
-    (values, frame), model = read_arguments(data, settings), encoder_or_vectors(vectors)
-    source, folder = model if isinstance(model, Encoder) else _place(model), Location.parse(output)
-    require_sections(values, "embed_all", "input", "run")
-    built, pooling = build_settings(values), Pooling(weighting, unknown, normalize)
-    with choose_engine(built, frame=frame) as engine:
-        return embed.embed(
+    values, frame = read_arguments(data, settings)
+    require_sections(values, "embed", "input", "run")
+    built = build_settings(values)
+    pooling = Pooling(weighting, unknown, normalize)
+    model = encoder_or_vectors(vectors)
+    source = model if isinstance(model, Encoder) else _stored(model)
+    folder = Location.parse(output)
+
+    started = time.monotonic()
+    with choose_engine(built, frame) as engine:
+        result = embed.embed(
             source, built.input, folder, pooling, vector_column, engine, _names(keep)
-        ).counts
+        )
+
+    summary = "rows {rows:,}, of which {rows_without_vector:,} have no known word"
+    log.info("embed: %s (%.1f s)", summary.format_map(result.counts), time.monotonic() - started)
+    return result.counts
 
 
-def _places(vectors: Address, output: Address) -> tuple[Location, Location]:
-    return _place(vectors), Location.parse(output)
-
-
-def _place(vectors: Address) -> Location:
+def _stored(vectors: Address) -> Location:
     if isinstance(vectors, Embeddings):
         raise InputError("a job's tasks read the vectors themselves", "give their path")
     return Location.parse(vectors)

@@ -14,11 +14,14 @@ _CHECKOUT_PYTHON = ".venv/bin/python"
 
 
 def _presets() -> dict[str, Traversable]:
-    """Each preset by its file's name without the extension. The settings files come first."""
-    folder = resources.files("wordkiln") / "presets"
-    places = (folder, folder / "spark")  # the examples in schedule/ need a checkout
-    files = (file for each in places for file in sorted(each.iterdir(), key=lambda file: file.name))
-    return {Path(file.name).stem: file for file in files if file.is_file()}
+    """Return each preset by its file's name without the extension. Settings files come first."""
+    root = resources.files("wordkiln") / "presets"
+    presets = {}
+    for folder in (root, root / "spark"):  # the examples in schedule/ need a checkout
+        for file in sorted(folder.iterdir(), key=lambda file: file.name):
+            if file.is_file():
+                presets[Path(file.name).stem] = file
+    return presets
 
 
 @click.command(short_help="Print a settings file, Spark properties or a launcher.")
@@ -45,7 +48,8 @@ def init(preset: str | None) -> None:
 def pack(archive: str, transformers: bool) -> None:
     """Write the archive that the Spark presets name, or FILE.tar.gz.
 
-    It has the packages as they are installed here, and neither Python nor Spark.
+    It has the packages as they are installed here, with those of the extras spark, evaluation,
+    faiss, hub and wordpiece. It has neither Python nor Spark itself.
     """
     pack_environment(Path(archive), "transformers" if transformers else "")
     click.echo(archive)

@@ -1,9 +1,7 @@
 """Scores, tables and words as text."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-import click
 
 from wordkiln.errors import printable
 from wordkiln.evaluation.comparison import direction_of
@@ -18,7 +16,9 @@ _CHANGES = {
 
 
 def format_scores(metrics: Mapping[str, Any], sections: bool = False) -> str:
-    rows, notes = [], []
+    """Return a table of one set's scores. With `sections`, the parts of each test follow it."""
+    rows = []
+    notes = []
     if held_out := metrics.get("held_out"):
         unit = "entries" if held_out["unit"] == "cells" else held_out["unit"]  # its stored name
         covered = f"coverage {held_out['coverage']:.0%} of {held_out['total']:,} {unit}"
@@ -26,10 +26,11 @@ def format_scores(metrics: Mapping[str, Any], sections: bool = False) -> str:
         rows += [("held-out", name, number(held_out[name]), covered) for name in measures]
     for kind in KINDS:
         for name, score in metrics.get(kind, {}).items():
-            parts = score.get("sections", {}) if sections else {}
-            for title, part in [(name, score), *((f"  {key}", parts[key]) for key in parts)]:
-                lines = lines_of(kind, title, part)
-                rows += [(one.label, one.measure, number(one.value), one.details) for one in lines]
+            lines = list(lines_of(kind, name, score))
+            if sections:
+                for title, section in score.get("sections", {}).items():
+                    lines += lines_of(kind, f"  {title}", section)
+            rows += [(line.label, line.measure, number(line.value), line.details) for line in lines]
             for pole, ends in zip(score.get("poles", ()), score.get("extremes", ()), strict=True):
                 listed = ", ".join(word for word, _ in ends)
                 notes.append(f"{name}, leaning most towards {pole}: {listed}")
@@ -37,42 +38,48 @@ def format_scores(metrics: Mapping[str, Any], sections: bool = False) -> str:
 
 
 def format_side_by_side(names: Sequence[str], metrics: Sequence[Mapping[str, Any]]) -> str:
+    """Return a table of scores, with a column for each named set of vectors."""
     rows = []
     for kind in KINDS:
         measure = KINDS[kind].headline
-        for test in dict.fromkeys(name for each in metrics for name in each.get(kind, {})):
-            scores = [each.get(kind, {}).get(test) for each in metrics]
-            cells = (f"{number(one[measure])} ({scope_of(one)})" if one else "" for one in scores)
-            rows.append([test, measure, *cells])
-            if any(pairs := [one and one.get("next_item") for one in scores]):
-                cells = (
-                    f"{number(one['recall'])} ({scope_of(one)})" if one else "" for one in pairs
-                )
+        tests_by_set = [of_set.get(kind, {}) for of_set in metrics]
+        for test in dict.fromkeys(name for tests in tests_by_set for name in tests):
+            scores = [tests.get(test) for tests in tests_by_set]
+            rows.append([test, measure, *(_cell(score, measure) for score in scores)])
+            next_items = [score and score.get("next_item") for score in scores]
+            if any(next_items):
+                cells = (_cell(score, "recall") for score in next_items)
                 rows.append(["  next item", "recall", *cells])
             for name, label in HIDDEN_BIAS.items():
-                if any(values := [one and one.get(name) for one in scores]):
+                values = [score and score.get(name) for score in scores]
+                if any(values):
                     rows.append([label, name, *map(number, values)])
     return format_table([["", "", *names], *rows]) if rows else ""
 
 
-def format_comparison(names: Sequence[str], found: Mapping[str, Any]) -> str:
-    """The movers are between the first and the last of the sets."""
-    words = found["vocabulary"]
+def _cell(score: Mapping[str, Any] | None, measure: str) -> str:
+    return f"{number(score[measure])} ({scope_of(score)})" if score else ""
+
+
+def format_comparison(names: Sequence[str], comparison: Mapping[str, Any]) -> str:
+    """Return the tables of a comparison. The movers are between the first and the last set."""
+    words = comparison["vocabulary"]
     summary = [("shared words", f"{words['shared']:,}", "")]
     summary += [
         (f"words {how}", f"{words[how]:,}", ", ".join(words[f"most_frequent_{how}"][:10]))
         for how in ("gained", "lost")
     ]
-    summary += [(name, number(found["change"][name]), note) for name, note in _CHANGES.items()]
+    summary += [(name, number(comparison["change"][name]), note) for name, note in _CHANGES.items()]
     movers = [("moved most", "distance", f"in {names[0]}", f"in {names[-1]}")]
-    for mover in found["movers"]:
-        before, after = ", ".join(mover["before"]), ", ".join(mover["after"])
+    for mover in comparison["movers"]:
+        before = ", ".join(mover["before"])
+        after = ", ".join(mover["after"])
         movers.append((mover["word"], number(mover["distance"]), before, after))
-    blocks = [format_table(summary), format_side_by_side(names, found["scores"])]
-    blocks.append(_format_differences(names, found["differences"]))
-    if found["movers"]:
+    blocks = [format_table(summary), format_side_by_side(names, comparison["scores"])]
+    blocks.append(_format_differences(names, comparison["differences"]))
+    if comparison["movers"]:
         blocks.append(format_table(movers))
-    for word, lists in found["neighbors"].items():
+    for word, lists in comparison["neighbors"].items():
         cells = (", ".join(near) if near else "(absent)" for near in lists)
         blocks.append(format_table([(word, "neighbours"), *zip(names, cells, strict=True)]))
     return "\n\n".join(filter(None, blocks))
@@ -81,11 +88,15 @@ def format_comparison(names: Sequence[str], found: Mapping[str, Any]) -> str:
 def _format_differences(names: Sequence[str], differences: Mapping[str, Any]) -> str:
     rows = []
     for kind, tests in differences.items():
-        for test, key, each in ((n, *item) for n, own in tests.items() for item in own.items()):
-            change = "none" if each["change"] is None else f"{each['change']:+z.3f}"
-            verdict = f"{way} (±{each['noise']:.3f})" if (way := direction_of(each)) else ""
-            values = number(each["old"]), number(each["new"])
-            rows.append([test, key, *values, change, verdict, shared_scope(kind, key, each)])
+        for test, measures in tests.items():
+            for measure, difference in measures.items():
+                change = "none" if difference["change"] is None else f"{difference['change']:+z.3f}"
+                direction = direction_of(difference)
+                verdict = f"{direction} (±{difference['noise']:.3f})" if direction else ""
+                old = number(difference["old"])
+                new = number(difference["new"])
+                scope = shared_scope(kind, measure, difference)
+                rows.append([test, measure, old, new, change, verdict, scope])
     heading = ["on the same items", "", names[0], names[-1], "change", "", ""]
     return format_table([heading, *rows]) if rows else ""
 
@@ -98,11 +109,3 @@ def format_table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     return "\n".join(map(printable, lines))
-
-
-def top_option(least: int, default: int, description: str) -> Callable[[Any], Any]:
-    """The `--top` option, which limits the length of a list."""
-    kind = click.IntRange(min=least)
-    return click.option(
-        "--top", type=kind, metavar="N", default=default, show_default=True, help=description
-    )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
 import click
+from pydantic.fields import FieldInfo
 
 from wordkiln.addresses import without_credentials
 from wordkiln.config.loading import read_assignments, read_file
@@ -12,6 +13,13 @@ from wordkiln.config.sections import EvaluationSettings
 from wordkiln.errors import InputError
 
 _Command = Callable[..., None]
+
+_METAVARS = {
+    "classification": "TRAIN TEST",
+    "columns": "FILE=A,B,C",
+    "retrieval": "FOLDER",
+    "bias_reference": "VECTORS",
+}
 
 option_with_default = functools.partial(click.option, show_default=True)
 
@@ -37,6 +45,16 @@ output_option = click.option("--output", metavar="DIR", help="The folder for sta
 input_option = _repeated_option(
     "--input", "inputs", metavar="PATH", text="A file, a folder or a quoted glob."
 )
+word_option = _repeated_option("--word", "words", metavar="WORD", text="List its neighbours.")
+
+
+def top_option(least: int, default: int, description: str) -> Callable[[Any], Any]:
+    """Return the `--top` option, which limits the length of a list."""
+    kind = click.IntRange(min=least)
+    return option_with_default("--top", type=kind, metavar="N", default=default, help=description)
+
+
+movers_option = top_option(0, 20, "How many movers, and words gained and lost.")
 
 
 def settings_options(command: _Command) -> _Command:
@@ -71,21 +89,31 @@ def evaluation_options(command: _Command) -> _Command:
         command(evaluation=given, **options)
 
     for name, field in reversed(fields.items()):
-        is_pair, many = name == "classification", isinstance(field.default, tuple)
-        choices = "|".join(get_args(field.annotation)) if isinstance(field.default, str) else ""
-        is_file = many or name.startswith("bias")
-        own_metavar = {
-            "classification": "TRAIN TEST",
-            "columns": "FILE=A,B,C",
-            "retrieval": "FOLDER",
-            "bias_reference": "VECTORS",
-        }.get(name)
-        shown = f" Default: {field.default}." if field.default else " May be repeated." * many
-        gathered = click.option(
-            f"--{name.replace('_', '-')}",
-            metavar=own_metavar or ("FILE" if is_file else choices or "N"),
-            nargs=2 if is_pair else 1,
-            multiple=many,
-            help=f"{field.description}{shown}",
-        )(gathered)
+        gathered = _evaluation_option(name, field)(gathered)
     return gathered
+
+
+def _evaluation_option(name: str, field: FieldInfo) -> Callable[[_Command], _Command]:
+    is_repeated = isinstance(field.default, tuple)
+    if name in _METAVARS:
+        metavar = _METAVARS[name]
+    elif is_repeated or name.startswith("bias"):
+        metavar = "FILE"
+    elif isinstance(field.default, str):
+        metavar = "|".join(get_args(field.annotation))
+    else:
+        metavar = "N"
+
+    text = field.description
+    if field.default:
+        text = f"{text} Default: {field.default}."
+    elif is_repeated:
+        text = f"{text} May be repeated."
+
+    return click.option(
+        f"--{name.replace('_', '-')}",
+        metavar=metavar,
+        nargs=2 if name == "classification" else 1,
+        multiple=is_repeated,
+        help=text,
+    )

@@ -1,16 +1,26 @@
-"""Settings of the whole process, which only a command may change."""
+"""What only a command may set for the whole process: the log, progress bars and the allocator.
+
+Logs and progress go to standard error, as bars on a terminal and as plain lines elsewhere.
+"""
 
 import ctypes
+import logging
 import os
 import platform
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from wordkiln.addresses import without_credentials
+from wordkiln.engines.progress import Advance, Display, Progress, displayed_by
+from wordkiln.errors import WordkilnError, printable
 from wordkiln.watchdog import own_this_process
 
 _M_ARENA_MAX = -8  # from malloc.h
 
 
 def tune_process() -> None:
+    """Tune the interpreter and the allocator. Call this before Arrow is imported."""
     # While one thread compiles, another waits this long for the GIL after each call that it makes.
     sys.setswitchinterval(0.0005)
     own_this_process()
@@ -25,3 +35,71 @@ def _share_freed_memory() -> None:
         heaps = len(os.sched_getaffinity(0))
         os.environ["MALLOC_ARENA_MAX"] = str(heaps)  # for the processes that this one starts
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, heaps)
+
+
+class _Lines(logging.Handler):
+    def __init__(self, timestamps: bool) -> None:
+        super().__init__()
+        self._timestamps = timestamps
+
+    def emit(self, record: logging.LogRecord) -> None:
+        stamp = "%(asctime)s " if self._timestamps else ""
+        level = "warning: " if record.levelno == logging.WARNING else ""
+        formatter = logging.Formatter(f"{stamp}{level}%(message)s", "%Y-%m-%d %H:%M:%S")
+        lines = without_credentials(formatter.format(record)).split("\n")
+        # sys.stderr is looked up each time, because rich replaces it to print above a bar.
+        print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
+
+
+class _Bars(Progress):
+    @contextmanager
+    def track(self, label: str, steps: int) -> Iterator[Advance]:
+        from rich import progress as bars  # imported late, because queries show no bar
+        from rich.console import Console
+
+        with bars.Progress(
+            bars.TextColumn("{task.description}"),
+            bars.BarColumn(),
+            bars.MofNCompleteColumn(),
+            bars.TimeElapsedColumn(),
+            bars.TextColumn("elapsed,"),
+            bars.TimeRemainingColumn(),
+            bars.TextColumn("left"),
+            console=Console(stderr=True),
+            transient=True,
+            refresh_per_second=4,
+            speed_estimate_period=3600,  # a step may take minutes
+        ) as display:
+            task = display.add_task(label, total=steps)
+            display.advance(task, 0)  # so that the first step already gives an estimate
+            yield lambda: display.advance(task)
+
+
+def open_console(verbose: bool) -> Progress:
+    """Send the log to standard error, and return the progress reports that suit it."""
+    terminal = sys.stderr.isatty()
+    log = logging.getLogger("wordkiln")
+    log.handlers = [_Lines(timestamps=not terminal)]
+    if not logging.root.handlers:  # otherwise py4j adds one, and logs a stack trace on Ctrl-C
+        logging.root.addHandler(logging.NullHandler())
+    log.setLevel(logging.DEBUG if verbose else logging.INFO)
+    return _Bars() if terminal and not verbose else Progress()
+
+
+@contextmanager
+def shown_job(verbose: bool) -> Iterator[None]:
+    """Show the progress of the job in the block, and turn Ctrl-C into an error of one line."""
+    try:
+        with displayed_by(Display(open_console(verbose), verbose)):
+            yield
+    except BaseException as error:
+        if _began_with_interrupt(error):
+            raise WordkilnError("interrupted", "repeat the command to resume") from None
+        raise
+
+
+def _began_with_interrupt(error: BaseException | None) -> bool:
+    """Search the error's causes. After Ctrl-C, Spark's clean-up raises further errors."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from wordkiln.cli.formatting import top_option
+from wordkiln.cli.options import top_option
 from wordkiln.errors import InputError, printable
 from wordkiln.evaluation.datasets.item_lists import read_items
 from wordkiln.storage.archives import locate
@@ -25,7 +25,7 @@ decay_option = click.option(
 
 
 def filter_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command receives the lists `exclude` and `candidates`."""
+    """Add the options that filter a list. The command receives `exclude` and `candidates`."""
 
     @click.option("--exclude", metavar="ITEM", multiple=True, help="Leave it out. May be repeated.")
     @click.option("--exclude-file", metavar="FILE", help="Leave these out, one on each line.")
@@ -96,6 +96,6 @@ def similarity(vectors: str, one: str, other: str) -> None:
     click.echo(f"{load_any_size(vectors).similarity(one, other):.4f}")
 
 
-def _print_words(found: Sequence[tuple[str, float]]) -> None:
-    for word, cosine in found:
+def _print_words(ranked: Sequence[tuple[str, float]]) -> None:
+    for word, cosine in ranked:
         click.echo(f"{printable(word)}\t{cosine:.4f}")

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from wordkiln.api.status import read_status
 from wordkiln.cli.formatting import format_table, number
 from wordkiln.cli.options import json_option, output_option
 from wordkiln.config.loading import read_file
@@ -14,7 +15,6 @@ from wordkiln.evaluation.suite import headlines
 from wordkiln.storage.location import Location
 from wordkiln.vectors.versions.publications import Current
 from wordkiln.workflow.publication.registry import Registry
-from wordkiln.workflow.publication.status import UNFINISHED, list_versions
 
 log = logging.getLogger(__name__)
 
@@ -29,27 +29,19 @@ _folder_argument = click.argument("place", metavar="[DIR | CONFIG.toml]", requir
 def status(place: str | None, output: str | None, as_json: bool, verify: bool) -> None:
     """List the versions in an output folder, newest first."""
     folder = _output_folder(place, output)
-    try:
-        pointer, lost = Registry(folder).state(), None
-    except InputError as error:  # raised after the list, which the user needs for the repair
-        pointer, lost = None, error
+    state = read_status(folder, verify)
     Registry(folder).versions()  # refuses a folder without any
-    listing = list_versions(folder, pointer, verify)
-    current, versions = listing["current"], listing["versions"]
-    click.echo(json.dumps(listing, indent=2) if as_json else _describe(versions))
-    if lost:
-        raise lost
-    if pointer and not Current.read(folder):
+    listing = state.listing
+    click.echo(json.dumps(listing, indent=2) if as_json else _describe(listing["versions"]))
+
+    state.require_pointer()
+    if listing["current"] and not Current.read(folder):
         log.warning(
             "%s is missing or damaged; the next run restores it, as does `rollback --to %s`",
-            *(folder / Current.file_name, current),
+            folder / Current.file_name,
+            listing["current"],
         )
-    if current and not any(each["name"] == current and not each["problem"] for each in versions):
-        cause = f"the current version, {current}, is missing or damaged"
-        raise InputError(cause, "repeat the run, or roll back")
-    damaged = [each["name"] for each in versions if each["problem"] not in (None, UNFINISHED)]
-    if verify and damaged:
-        raise InputError(f"damaged: {', '.join(damaged)}", "restore or delete each such version")
+    state.require_undamaged()
 
 
 @click.command(short_help="Make the previous version current again.")
@@ -71,12 +63,12 @@ def _output_folder(place: str | None, output: str | None) -> Location:
 
 
 def _describe(versions: list[dict[str, Any]]) -> str:
-    figures = [_figures(each) for each in versions]
-    columns = list(dict.fromkeys(name for each in figures for name in each))
-    rows = [
-        [each["name"], each["state"], *(own.get(name, "") for name in columns), _note(each)]
-        for each, own in zip(versions, figures, strict=True)
-    ]
+    figures = [_figures(version) for version in versions]
+    columns = list(dict.fromkeys(name for by_name in figures for name in by_name))
+    rows = []
+    for version, by_name in zip(versions, figures, strict=True):
+        cells = [by_name.get(name, "") for name in columns]
+        rows.append([version["name"], version["state"], *cells, _note(version)])
     return format_table([["version", "state", *columns, ""], *rows])
 
 

@@ -73,7 +73,8 @@ class Engine(ExitStack, ABC):
 
     def __init__(self, progress: Progress | None = None, settings: Settings | None = None) -> None:
         super().__init__()
-        self.progress, self._settings = progress or Progress(), settings or Settings()
+        self.progress = progress or Progress()
+        self._settings = settings or Settings()
         self._stall_seconds = 60 * self._settings.run.stall_minutes
 
     @abstractmethod

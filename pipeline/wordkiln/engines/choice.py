@@ -11,7 +11,7 @@ from typing import Any
 from wordkiln import extras
 from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Engine, is_connect
-from wordkiln.engines.progress import Progress
+from wordkiln.engines.progress import current_display
 
 log = logging.getLogger(__name__)
 
@@ -29,18 +29,17 @@ SPARK_VARIABLES = {
 }
 
 
-def choose_engine(
-    settings: Settings, progress: Progress | None = None, verbose: bool = False, frame: Any = None
-) -> Engine:
+def choose_engine(settings: Settings, frame: Any = None) -> Engine:
     """Return the engine for these settings, not yet started, and name it in the log.
 
     `frame` is the caller's DataFrame, which is read in place of `input.table`.
     """
+    display = current_display()
     reason = _reason_for_spark(settings, frame)
     if reason is None:
         from wordkiln.engines.local import LocalEngine
 
-        engine = LocalEngine(progress, settings)
+        engine = LocalEngine(display.progress, settings)
         log.info("engine: embedded, cores %d", engine.capacity.cores)
         return engine
 
@@ -51,13 +50,13 @@ def choose_engine(
         from wordkiln.engines.spark.connect import ConnectEngine
 
         log.info("engine: Spark Connect, because %s", reason)
-        return ConnectEngine(progress, settings, frame)
+        return ConnectEngine(display.progress, settings, frame)
 
     extras.require("pyspark", f"{reason}, and Spark")
     from wordkiln.engines.spark.classic import ClassicEngine
 
     log.info("engine: Spark, because %s", reason)
-    return ClassicEngine(progress, settings, frame, verbose)
+    return ClassicEngine(display.progress, settings, frame, display.verbose)
 
 
 def _reason_for_spark(settings: Settings, frame: Any) -> str | None:

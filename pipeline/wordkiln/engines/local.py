@@ -22,7 +22,7 @@ from wordkiln.blas import one_blas_thread
 from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Capacity, Engine, Item, Piece, Result, SourceTable
 from wordkiln.engines.progress import Advance, Progress
-from wordkiln.engines.worker_processes import WorkerProcess
+from wordkiln.engines.workers import WorkerProcess
 from wordkiln.errors import InputError, WordkilnError
 from wordkiln.watchdog import (
     STALL_ADVICE,
@@ -45,7 +45,7 @@ class LocalEngine(Engine):
         self._meanwhile: list[Callable[[], object]] = []
 
     def start(self, meanwhile: Sequence[Callable[[], object]] = ()) -> None:
-        """There is nothing to wait for yet. The driver is next idle while worker processes run."""
+        """Keep `meanwhile` for when the driver is idle, which is while worker processes start."""
         self._meanwhile = [*meanwhile]
 
     @property
@@ -59,16 +59,16 @@ class LocalEngine(Engine):
         label: str | None = None,
         threads: int = 1,
     ) -> list[Result]:
-        pool, limit = ThreadPoolExecutor(max(1, self._cores // threads)), self._stall_seconds
+        pool = ThreadPoolExecutor(max(1, self._cores // threads))
         # BLAS has one thread, as in Spark's workers.
         with self._job(pool, label, len(items)) as advance, one_blas_thread():
             work = partial(_results, pool, task, items, advance)
-            return watched_in_driver(work, limit)
+            return watched_in_driver(work, self._stall_seconds)
 
     def map_gil_bound(
         self, task: Callable[[Item], Result], items: Sequence[Item], label: str
     ) -> list[Result]:
-        """The driver is one of the workers, once it has done what `start` was given."""
+        """Run the tasks in worker processes. The driver joins them after `start`'s `meanwhile`."""
         if (workers := min(self._cores, len(items))) < 2:
             return self.map(task, items, label)
         pool = ThreadPoolExecutor(workers)
@@ -94,13 +94,15 @@ class LocalEngine(Engine):
         buckets: int,
         label: str,
     ) -> list[Result]:
-        """The pieces wait in a file, because together they may not fit in memory."""
+        """Shuffle through a file, because the pieces together may not fit in memory."""
         with tempfile.TemporaryFile() as file:  # it has no name, so even a kill leaves nothing
             spill = _Spill(file)
             places = self.map(lambda item: spill.write(scatter(item)), items, label)
 
             def pieces(bucket: int) -> Iterator[Piece]:
-                return (spill.read(*place) for own in places for place in own.get(bucket, ()))
+                for by_bucket in places:
+                    for offset, size in by_bucket.get(bucket, ()):
+                        yield spill.read(offset, size)
 
             return self.map(lambda bucket: gather(bucket, pieces(bucket)), range(buckets), label)
 
@@ -132,7 +134,7 @@ def _collect(
     advance: Advance,
     end_workers: Callable[[], object] = lambda: None,
 ) -> list[Any]:
-    """At the first error, let the running threads end and start no others."""
+    """Return the results in order. At the first error, start no other task and raise it."""
     for future in as_completed(futures):
         if future.exception():
             pool.shutdown(wait=False, cancel_futures=True)
@@ -180,7 +182,8 @@ class _Spill:
     """Pickled pieces in one file, which threads share."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._lock = file, threading.Lock()
+        self._file = file
+        self._lock = threading.Lock()
 
     def write(self, pieces: Iterable[tuple[int, Any]]) -> dict[int, list[tuple[int, int]]]:
         """Return the offset and size of each bucket's pieces."""

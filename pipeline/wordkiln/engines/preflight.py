@@ -19,7 +19,10 @@ _ADVICE = "use an address such as s3://, or a folder that every machine mounts a
 def require_same_view(
     engine: Engine, lease: Lease, output: Location, files: Sequence[Location]
 ) -> None:
-    """One task for each core reads the driver's lease and writes a reply beside it."""
+    """Refuse executors that see other files or code than the driver.
+
+    One task for each core reads the driver's lease, and writes a reply beside it.
+    """
     if engine.capacity.local:
         return
     replies = lease.claim.parent / "replies"
@@ -36,7 +39,8 @@ def require_same_view(
 def _probe(
     lease: Lease, output: Location, files: Sequence[Location], replies: Location, code: str
 ) -> tuple[str, Location]:
-    executor, reply = f"the executor on {socket.gethostname()}", replies / uuid.uuid4().hex
+    executor = f"the executor on {socket.gethostname()}"
+    reply = replies / uuid.uuid4().hex
     if code != _digest_of_code():
         advice = "install the same version there, or run `wordkiln pack` or `make archive` again"
         raise InputError(f"{executor} has other code than the driver", advice)
@@ -56,10 +60,11 @@ def _probe(
 
 
 def _digest_of_code() -> str:
-    digest, pending = hashlib.sha256(), [resources.files("wordkiln")]
+    digest = hashlib.sha256()
+    pending = [resources.files("wordkiln")]
     while pending:
         if (entry := pending.pop()).is_dir():
-            pending += sorted(entry.iterdir(), key=lambda each: each.name)
+            pending += sorted(entry.iterdir(), key=lambda child: child.name)
         elif entry.name.endswith((".py", ".html")):
             digest.update(entry.read_bytes())
     return digest.hexdigest()

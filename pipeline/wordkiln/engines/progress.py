@@ -4,6 +4,8 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 log = logging.getLogger(__name__)
@@ -22,7 +24,8 @@ class Progress:
     @contextmanager
     def track(self, label: str, steps: int) -> Iterator[Advance]:
         """Yield a function to call after each step."""
-        started = logged = time.monotonic()
+        started = time.monotonic()
+        logged = started
         done = 0
 
         def advance() -> None:
@@ -35,3 +38,31 @@ class Progress:
                 log.info("%s: %d%% done, about %s left", label, 100 * done // steps, left)
 
         yield advance
+
+
+@dataclass(frozen=True)
+class Display:
+    """How an engine shows its work."""
+
+    progress: Progress = field(default_factory=Progress)
+    verbose: bool = False  # whether Spark's own log is shown
+
+
+_display: ContextVar[Display] = ContextVar("display")
+
+
+def current_display() -> Display:
+    return _display.get(Display())
+
+
+@contextmanager
+def displayed_by(display: Display) -> Iterator[None]:
+    """Give the display to the engines that are chosen inside the block.
+
+    A command can thus call the public Python interface, which has no parameter for it.
+    """
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)

@@ -47,8 +47,9 @@ _SUBSAMPLE_BELOW = ((100_000, 0.0), (3_000_000, 1e-3))
 def fit_model(
     data: DataFrame, uid: str, given: Mapping[str, Any], defaults: Mapping[str, Any]
 ) -> Word2VecModel:
-    """`given` has the params that are set. The model gets the estimator's uid, as in Spark."""
-    tokens, values = _token_lists(data, given), _settings_of(given)
+    """Train with the `given` params. The model gets the estimator's uid, as in Spark."""
+    tokens = _token_lists(data, given)
+    values = _settings_of(given)
     try:
         settings = build_settings(values)
         with (
@@ -75,8 +76,9 @@ def _train(values: Mapping[str, Any], engine: Engine) -> AnyVectors:
 
 
 def _untrained(tokens: DataFrame, settings: Settings) -> WordVectors:
-    """MLlib returns its initial vectors when it has nothing to learn from."""
-    min_count, dim = settings.vocabulary.min_count, settings.model.dim
+    """Return random vectors, as MLlib does when it has nothing to learn from."""
+    min_count = settings.vocabulary.min_count
+    dim = settings.model.dim
     counts = tokens.select(sql.explode("tokens").alias("word")).groupBy("word").count()
     frequent = counts.filter((sql.col("word") != "") & (sql.col("count") >= min_count))
     if not (words := sorted(row.word for row in frequent.collect())):
@@ -110,27 +112,36 @@ def _token_lists(data: DataFrame, given: Mapping[str, Any]) -> DataFrame:
 
 
 def _settings_of(given: Mapping[str, Any]) -> dict[str, Any]:
-    own: dict[str, Any] = {}
-    for layer in layers if isinstance(layers := given.get("settings"), list) else [layers]:
-        values = read_settings(layer)
-        if isinstance(layer, str):  # each fold of a tuning would be published in the file's folder
-            values.pop("output.folder", None)
-        own |= values
-    # Spark's model looks up the tokens as they are, so the vocabulary must keep their spelling.
-    if own.get("tokenize.lowercase") or own.get("phrases.enabled"):
-        cause = "Spark's model would not find tokens that were lowercased or joined into phrases"
-        raise InputError(cause, "do that in an earlier stage of the pipeline")
-    own = {name: value for name, value in own.items() if not name.startswith("input.")}
+    """Translate the estimator's params into settings. They win over its `settings` param."""
+    chosen = _read_settings_param(given.get("settings"))
     params = {setting: given[name] for name, setting in _SETTING_OF.items() if name in given}
     params |= {_SETTING_OF[name]: 1 for name in ("minCount", "maxIter") if given.get(name) == 0}
     if given.get("windowSize", 0) > LARGEST_WINDOW:
         params["model.window"] = LARGEST_WINDOW
-    if "seed" in given:  # threads race, so only one gives the same vectors again
-        params["train.seed"], own = given["seed"] % 2**63, {"train.threads": 1} | own
-    if not own.get("output.folder"):  # MLlib fits anything, but a version must have learned
-        own = {"run.lone_words": "allow"} | own
+
+    defaults = dict(_LIKE_SPARK)
+    if "seed" in given:
+        params["train.seed"] = given["seed"] % 2**63
+        defaults["train.threads"] = 1  # threads race, so only one gives the same vectors again
+    if not chosen.get("output.folder"):  # MLlib fits anything, but a version must have learned
+        defaults["run.lone_words"] = "allow"
+
     source = {"input.table": FRAME_NAME, "input.version": uuid.uuid4().hex}
-    return _LIKE_SPARK | own | params | source | {"tokenize.kind": "exact"}
+    return defaults | chosen | params | source | {"tokenize.kind": "exact"}
+
+
+def _read_settings_param(param: Any) -> dict[str, Any]:
+    chosen: dict[str, Any] = {}
+    for layer in param if isinstance(param, list) else [param]:
+        values = read_settings(layer)
+        if isinstance(layer, str):  # each fold of a tuning would be published in the file's folder
+            values.pop("output.folder", None)
+        chosen |= values
+    # Spark's model looks up the tokens as they are, so the vocabulary must keep their spelling.
+    if chosen.get("tokenize.lowercase") or chosen.get("phrases.enabled"):
+        cause = "Spark's model would not find tokens that were lowercased or joined into phrases"
+        raise InputError(cause, "do that in an earlier stage of the pipeline")
+    return {name: value for name, value in chosen.items() if not name.startswith("input.")}
 
 
 def _subsample_for(values: Mapping[str, Any], engine: Engine) -> float | None:

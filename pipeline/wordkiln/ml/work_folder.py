@@ -43,7 +43,7 @@ class WorkFolder:
         return within(self.address, _RUN)
 
     def require_readable_by_spark(self) -> None:
-        """Spark has other clients and credentials than wordkiln, and may lack either."""
+        """Refuse a folder that Spark cannot read. It has its own clients and credentials."""
         (self.location / _PROBE).write_text("probe\n")
         try:
             self.session.read.text(self._for_spark(_PROBE)).collect()
@@ -57,9 +57,10 @@ class WorkFolder:
     def hand_over(
         self, vectors: AnyVectors, uid: str, params: dict[str, Any], defaults: dict[str, Any]
     ) -> Word2VecModel:
-        """Spark reads all of the model, so its files may be deleted afterwards."""
+        """Write the model, and have Spark load it. Its files may be deleted afterwards."""
         self.holds_result = True
-        run, folder = self.location / _RUN, self.location / _MODEL
+        run = self.location / _RUN
+        folder = self.location / _MODEL
         discard(run / WORK)  # if the folder is kept, it must not hold the user's text
         try:
             spark_ml.write_model(vectors, folder, uid, params, defaults)
@@ -85,7 +86,7 @@ class WorkFolder:
 
 @contextmanager
 def work_folder(session: SparkSession, engine: Engine) -> Iterator[WorkFolder]:
-    """Each fit has a folder of its own, so that fits can run at the same time."""
+    """Make a folder for one fit, so that fits can run at the same time."""
     assert isinstance(engine, SparkEngine)
     address = within(_parent(session, engine), f"wordkiln-{uuid.uuid4().hex}")
     work = WorkFolder(address, session, engine)

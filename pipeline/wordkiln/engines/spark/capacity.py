@@ -40,37 +40,54 @@ class Cluster:
         return int(self._get("executor.cores", "1" if self._has_containers else "0")) or None
 
     def capacity(
-        self, each: int | None, registered_cores: Callable[[], int], train: TrainSettings
+        self, executor_size: int | None, registered_cores: Callable[[], int], train: TrainSettings
     ) -> Capacity:
-        """`each` is the number of cores of an executor, if that is known."""
-        if each and (cores := self._requested_cores(each)):
-            unknown = None  # executors may still be starting, so the registered ones do not count
-        elif each and not self.is_dynamic:
-            cores, unknown = registered_cores(), None
+        """Work out the cluster's capacity. `executor_size` is an executor's cores, if known."""
+        replica_cores = executor_size or train.threads or 1
+        guessed_cores = (train.replicas or _GUESSED_EXECUTORS) * replica_cores
+        unknown_because = None
+        if not executor_size:
+            cores = guessed_cores
+            unknown_because = "Spark does not say its executors' size"
+        elif requested := self._requested_cores(executor_size):
+            cores = requested  # executors may still be starting, so the registered do not count
+        elif self.is_dynamic:
+            cores = guessed_cores
+            unknown_because = "the cluster autoscales"
         else:
-            unknown = "the cluster autoscales" if each else "Spark does not say its executors' size"
-            cores = (train.replicas or _GUESSED_EXECUTORS) * (each or train.threads or 1)
-        replica_cores = each or train.threads or 1
-        memory = self._python_memory(replica_cores)
-        return Capacity(cores, replica_cores, False, memory, unknown, knows_executors=bool(each))
+            cores = registered_cores()
+        return Capacity(
+            cores=cores,
+            replica_cores=replica_cores,
+            local=False,
+            python_memory=self._python_memory(replica_cores),
+            unknown_because=unknown_because,
+            knows_executors=bool(executor_size),
+        )
 
     @property
     def _has_containers(self) -> bool:
         return self._get("master").startswith(("yarn", "k8s"))
 
-    def _requested_cores(self, each: int) -> int:
-        """A standalone master ignores executor.instances, and the other managers cores.max."""
+    def _requested_cores(self, size: int) -> int:
+        """Return the cores that the properties ask for, or 0 if they do not say.
+
+        A standalone master ignores executor.instances, and the other managers cores.max.
+        """
         most_cores = 0 if self._has_containers else int(self._get("cores.max", "0"))
         if self.is_dynamic:
-            limits = (most_cores, each * int(self._get("dynamicAllocation.maxExecutors", "0")))
+            limits = (most_cores, size * int(self._get("dynamicAllocation.maxExecutors", "0")))
             cores = min(filter(None, limits), default=0)
-            return cores if cores <= each * _LARGEST_MEANT_MAXIMUM else 0
+            return cores if cores <= size * _LARGEST_MEANT_MAXIMUM else 0
         if self._get("master").startswith("spark:"):
             return most_cores
-        return most_cores or each * int(self._get("executor.instances", "0"))
+        return most_cores or size * int(self._get("executor.instances", "0"))
 
     def _python_memory(self, cores: int) -> tuple[int, str] | None:
-        """YARN and Kubernetes kill a container that outgrows its heap by more than the overhead."""
+        """Return the bytes that Python may use, and the property that sets them.
+
+        YARN and Kubernetes kill a container that outgrows its heap by more than the overhead.
+        """
         if limit := self._bytes("executor.pyspark.memory"):
             return limit // cores, "spark.executor.pyspark.memory"  # each worker gets a share
         if not self._has_containers:
@@ -83,7 +100,7 @@ class Cluster:
         return self._bytes("executor.memoryOverhead") or usual, "spark.executor.memoryOverhead"
 
     def _bytes(self, name: str, default: str = "0") -> int:
-        """Spark has checked the value. Without a unit, it is in MiB."""
+        """Read a size, which Spark has checked already. Without a unit, it is in MiB."""
         number, unit = re.findall(r"(\d+)([bkmgtp]?)", self._get(name, default).lower())[0]
         return int(number) << 10 * "bkmgtp".index(unit or "m")
 

@@ -27,7 +27,7 @@ from wordkiln.engines.spark.session import (
     sql_session,
 )
 from wordkiln.engines.spark.worker import Worker
-from wordkiln.engines.tasks import TaskOutcome
+from wordkiln.engines.workers import TaskOutcome
 
 _SETTLED_SECONDS = 3.0  # executors that were asked for together arrive about together
 
@@ -77,9 +77,11 @@ class ClassicEngine(SparkEngine):
             pieces = spread.flatMap(partial(worker.scatter, scatter, buckets)).partitionBy(
                 buckets, int
             )
-            found = pieces.values().mapPartitionsWithIndex(partial(worker.gather, gather)).collect()
+            outcomes = (
+                pieces.values().mapPartitionsWithIndex(partial(worker.gather, gather)).collect()
+            )
             pieces.cleanShuffleDependencies()  # dynamic allocation keeps executors that have some
-            return found
+            return outcomes
 
         return self._run(job, len(items) + buckets, label)
 
@@ -90,17 +92,21 @@ class ClassicEngine(SparkEngine):
         return sql_session(self.start())
 
     def _measure_capacity(self) -> Capacity:
-        context, cluster = self.start(), self._cluster
+        context = self.start()
+        cluster = self._cluster
         if cluster.is_local:
             return Capacity(context.defaultParallelism, context.defaultParallelism, local=True)
-        each = cluster.executor_cores or min(executor_cores(context))
-        return cluster.capacity(each, lambda: each * self._settled_count(), self._settings.train)
+        size = cluster.executor_cores or min(executor_cores(context))
+        return cluster.capacity(size, lambda: size * self._settled_count(), self._settings.train)
 
     def _settled_count(self) -> int:
-        before, now = None, len(executor_cores(self.start()))
+        """Count the executors, once their number has stopped changing."""
+        before = None
+        now = len(executor_cores(self.start()))
         while now != before:
             time.sleep(_SETTLED_SECONDS)
-            before, now = now, len(executor_cores(self.start()))
+            before = now
+            now = len(executor_cores(self.start()))
         return now
 
     def _map(
@@ -141,7 +147,8 @@ class _Listener:
     """Runs on the driver. It counts finished tasks, and cancels the job at the first error."""
 
     def __init__(self, advance: Advance, cancel: Callable[[], object]) -> None:
-        self._advance, self._cancel = advance, cancel
+        self._advance = advance
+        self._cancel = cancel
         self.failed: TaskOutcome | None = None
 
     def __iadd__(self, task_ends: list[TaskOutcome | None]) -> Self:

@@ -22,7 +22,7 @@ from wordkiln.engines.spark import frames
 from wordkiln.engines.spark.engine import MOST_TASKS, Job, SparkEngine
 from wordkiln.engines.spark.failures import failure
 from wordkiln.engines.spark.worker import Worker
-from wordkiln.engines.tasks import TaskOutcome
+from wordkiln.engines.workers import TaskOutcome
 from wordkiln.errors import InputError
 
 _PARTITIONS_A_BUCKET = 4  # buckets are hashed to partitions, and should seldom share one
@@ -82,12 +82,13 @@ class ConnectEngine(SparkEngine):
     def _measure_capacity(self) -> Capacity:
         """Even a server in local mode may be on another machine, so this is never `local`."""
         if self._cluster.is_local:
-            return Capacity(cores := self._registered_cores(), cores, local=False)
-        each = self._cluster.executor_cores
-        return self._cluster.capacity(each, self._registered_cores, self._settings.train)
+            cores = self._registered_cores()
+            return Capacity(cores, cores, local=False)
+        size = self._cluster.executor_cores
+        return self._cluster.capacity(size, self._registered_cores, self._settings.train)
 
     def _registered_cores(self) -> int:
-        """By default, a range has one partition for each core."""
+        """Count the cores. By default, a range has one partition for each."""
         return self.start().range(MOST_TASKS**2).select(sql.spark_partition_id()).distinct().count()
 
     def _map(
@@ -135,7 +136,7 @@ def _require_version(version: str, owner: str) -> None:
 
 
 def _pickled(items: Sequence[Any]) -> list[bytes]:
-    """Every task receives the whole list, but unpickles only its own items."""
+    """Pickle each item alone. Every task receives the list, but unpickles only its own items."""
     return [cloudpickle.dumps(item) for item in items]
 
 

@@ -29,7 +29,7 @@ from wordkiln.engines.spark import frames
 from wordkiln.engines.spark.capacity import Cluster
 from wordkiln.engines.spark.failures import STALLED_STACKS, TRANSIENT, failure
 from wordkiln.engines.spark.worker import Worker, map_on_threads
-from wordkiln.engines.tasks import TaskOutcome
+from wordkiln.engines.workers import TaskOutcome
 from wordkiln.errors import InputError
 from wordkiln.watchdog import log_stall
 

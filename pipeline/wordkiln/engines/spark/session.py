@@ -69,7 +69,8 @@ def spark_context(verbose: bool) -> Iterator[SparkContext]:
         yield context
     finally:
         # The accumulator server takes a second to stop, so it is stopped in the background.
-        server, context._accumulatorServer = context._accumulatorServer, None  # type: ignore[assignment]
+        server = context._accumulatorServer
+        context._accumulatorServer = None  # type: ignore[assignment]
         context.stop()
         threading.Thread(target=server.shutdown, daemon=True).start()
 
@@ -81,7 +82,7 @@ def ensure_jvm(verbose: bool) -> None:
 
 
 def running_context() -> SparkContext | None:
-    """The public `getOrCreate` would start one."""
+    """Return the running context, if any. The public `getOrCreate` would start one."""
     return SparkContext._active_spark_context
 
 
@@ -101,7 +102,7 @@ def executor_cores(context: SparkContext) -> list[int]:
     while True:
         listed = context._jsc.sc().statusStore().executorList(True)
         executors = (listed.apply(index) for index in range(listed.size()))
-        if cores := [each.totalCores() for each in executors if each.id() != "driver"]:
+        if cores := [executor.totalCores() for executor in executors if executor.id() != "driver"]:
             return cores
         time.sleep(0.1)  # the status store lags a moment behind the scheduler
 

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 from pyspark import TaskContext
 
-from wordkiln.engines.tasks import TaskOutcome, run_task
+from wordkiln.engines.workers import TaskOutcome, run_task
 from wordkiln.errors import WordkilnError
 from wordkiln.storage.s3_client import kept_variables
 from wordkiln.watchdog import unwatched, watched
@@ -64,8 +64,10 @@ class Worker:
 
     def gather(self, gather: Callable[..., Any], bucket: int, pieces: Iterable[Any]) -> list[Any]:
         arriving = unwatched(pieces)
-        own = (each.unwrap() if isinstance(each, TaskOutcome) else each for each in arriving)
-        return [self.run(gather, bucket, own)]
+        checked = (
+            piece.unwrap() if isinstance(piece, TaskOutcome) else piece for piece in arriving
+        )
+        return [self.run(gather, bucket, checked)]
 
     def _report(self, failed: TaskOutcome | None) -> None:
         if self.task_ends is not None:

@@ -1,10 +1,12 @@
-"""The embedded engine's worker processes, for tasks that hold the GIL.
+"""Runs a task in another process, and brings back its result, warnings and error.
 
-They are plain subprocesses. A fork would copy locks that the driver's other threads hold. And
-`multiprocessing` would import the user's script, fix the program's start method, and refuse to
-work inside a worker of its own pools.
+Spark's executors use `run_task`. So do the embedded engine's worker processes, which take the tasks
+that hold the GIL. Those are plain subprocesses. A fork would copy locks that the driver's other
+threads hold. And `multiprocessing` would import the user's script, fix the program's start method,
+and refuse to work inside a worker of its own pools.
 """
 
+import logging
 import os
 import pickle
 import signal
@@ -13,17 +15,51 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass
+from logging.handlers import BufferingHandler
 from multiprocessing import spawn
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
-from wordkiln.engines.tasks import run_task
 from wordkiln.errors import WordkilnError
+from wordkiln.watchdog import watched
+
+log = logging.getLogger("wordkiln")
 
 # The arguments are the connection's descriptor, and then the driver's import path.
 _PROGRAM = (
     f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(int(sys.argv[1]))"
 )
+
+
+@dataclass(frozen=True)
+class TaskOutcome:
+    value: Any
+    warnings: list[str]  # for the driver's log, because nobody reads an executor's
+    error: WordkilnError | None  # returned instead of raised, because a retry would fail too
+
+    def unwrap(self) -> Any:
+        for warning in self.warnings:
+            log.warning("%s", warning)
+        if self.error:
+            raise self.error
+        return self.value
+
+
+def run_task(task: Callable[[], Any], stall_seconds: float) -> TaskOutcome:
+    """Run a task under the watchdog, and keep what it logs as warnings."""
+    value = None
+    error = None
+    logged = BufferingHandler(capacity=sys.maxsize)
+    logged.setLevel(logging.WARNING)
+    log.addHandler(logged)
+    try:
+        value = watched(task, stall_seconds)
+    except WordkilnError as raised:
+        error = raised
+    finally:
+        log.removeHandler(logged)
+    return TaskOutcome(value, [record.getMessage() for record in logged.buffer], error)
 
 
 class WorkerProcess:
@@ -51,7 +87,7 @@ class WorkerProcess:
         return outcome.unwrap()
 
     def close(self) -> None:
-        """A running task is ended too. That is safe, because each attempt writes new files."""
+        """End the process, even in a task. That is safe, because each attempt writes new files."""
         with self._process:  # which closes its input, and waits for it
             self._process.kill()
         with self._busy:
@@ -97,6 +133,6 @@ def _answer(request: bytes) -> bytes:
 
 
 def _exit_with_driver() -> None:
-    """The driver never writes to this input. The system closes it, even if the driver is killed."""
+    """Exit when standard input closes. The system closes it, even if the driver is killed."""
     os.read(sys.stdin.fileno(), 1)
     os._exit(1)

@@ -1,0 +1,130 @@
+"""Commands that run batch inference: `embed`, `knn` and `recommend-all`."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import click
+
+from wordkiln.api import jobs
+from wordkiln.batch.knn import MOST_NEIGHBOURS
+from wordkiln.cli import options
+from wordkiln.cli.process import shown_job
+from wordkiln.cli.queries import decay_option, filter_options
+from wordkiln.config.loading import read_assignments
+from wordkiln.storage.location import Location
+from wordkiln.vectors.encoders.encoder import find_encoder
+from wordkiln.vectors.text_vectors import WEIGHTINGS, Unknown
+
+_result_option = click.option(
+    "--output", metavar="DIR", required=True, help="A new folder, or an earlier result to replace."
+)
+_keep_option = click.option(
+    "--keep", metavar="COLUMN", multiple=True, help="Copy only these. May be repeated."
+)
+
+
+@click.command(short_help="Add a vector column to a data set.")
+@click.argument("vectors")
+@options.input_option
+@_result_option
+@options.option_with_default(
+    "--weighting", type=click.Choice(WEIGHTINGS), default="mean", help="How words are averaged."
+)
+@options.option_with_default(
+    "--vector-column", metavar="NAME", default="vector", help="The name of the new column."
+)
+@options.option_with_default(
+    "--unknown",
+    type=click.Choice(get_args(Unknown)),
+    default="skip",
+    help="Skip unknown words, or count them as zeros, as Spark ML does.",
+)
+@click.option("--normalize", is_flag=True, help="Scale each vector to unit length.")
+@options.encoder_option
+@_keep_option
+@options.set_option_with("run.engine=spark")
+@options.verbose_option
+def embed(
+    vectors: str,
+    inputs: Sequence[str],
+    output: str,
+    encoder: bool,
+    assignments: Sequence[str],
+    verbose: bool,
+    **job_options: Any,
+) -> None:
+    """Copy the input to Parquet, with the vector that VECTORS gives each row's text.
+
+    VECTORS may also be a transformer.
+
+    --set takes the `input` settings, such as input.column=title or input.table=reviews.
+    """
+    settings = read_assignments(assignments)
+    with shown_job(verbose):
+        model = find_encoder(vectors) if encoder else vectors
+        jobs.embed_all(model, output, inputs or None, settings=settings, **job_options)
+    click.echo(Location.parse(output))
+
+
+@click.command(short_help="Write the nearest neighbours of every word.")
+@click.argument("vectors")
+@_result_option
+@options.option_with_default(
+    "--top", type=click.IntRange(1, MOST_NEIGHBOURS), metavar="K", default=10, help="Rows per word."
+)
+@click.option("--approximate", is_flag=True, help="Search an index. The log gives its recall.")
+@click.option(
+    "--probes", type=click.IntRange(1), metavar="N", help="Search N of the index's lists per word."
+)
+@options.set_option_with("run.engine=spark")
+@options.verbose_option
+def knn(
+    vectors: str,
+    output: str,
+    top: int,
+    approximate: bool,
+    probes: int | None,
+    assignments: Sequence[str],
+    verbose: bool,
+) -> None:
+    """Write Parquet rows of word, rank, neighbor and cosine, for every word of VECTORS.
+
+    --set takes the `run` settings, such as run.engine=spark.
+    """
+    settings = read_assignments(assignments)
+    with shown_job(verbose):
+        jobs.knn(vectors, output, top, approximate=approximate, probes=probes, settings=settings)
+    click.echo(Location.parse(output))
+
+
+@click.command("recommend-all", short_help="Write recommendations for every item or session.")
+@click.argument("vectors")
+@options.input_option
+@_result_option
+@options.option_with_default(
+    "--top", type=click.IntRange(1, MOST_NEIGHBOURS), metavar="K", default=10, help="Items per row."
+)
+@filter_options
+@decay_option
+@_keep_option
+@options.set_option_with("input.group_by=user_id")
+@options.verbose_option
+def recommend_all(
+    vectors: str,
+    inputs: Sequence[str],
+    output: str,
+    top: int,
+    assignments: Sequence[str],
+    verbose: bool,
+    **job_options: Any,
+) -> None:
+    """Write a Parquet row for each item of VECTORS, or for each session of --input.
+
+    A table of events is read as it was in training. --set takes the `input` and `run` settings.
+    """
+    settings = read_assignments(assignments)
+    with shown_job(verbose):
+        jobs.recommend_all(
+            vectors, output, inputs or None, topn=top, settings=settings, **job_options
+        )
+    click.echo(Location.parse(output))
