@@ -12,8 +12,9 @@ from wordkiln.engines.spark.classic import ClassicEngine
 from wordkiln.workflow import runner
 from wordkiln.workflow.configuration import build_settings, without_foreign_keys
 
-os.environ.update(AWS_EC2_METADATA_DISABLED="true", SPARK_LOCAL_IP="127.0.0.1", MASTER="local[2]")
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", SPARK_LOCAL_IP="127.0.0.1")
 
+pytest_plugins = ["prerequisites"]
 pytest.register_assert_rewrite("contract", "engine_contract", "storage_contract")
 
 
@@ -26,12 +27,6 @@ class InOneProcess(LocalEngine):
 def pytest_make_parametrize_id(val):
     """Parallel workers must collect the same ids, and gzip's bytes hold the time."""
     return "bytes" if isinstance(val, bytes) else None
-
-
-def pytest_collection_modifyitems(items):
-    """A worker takes a run of tests. With Spark's in one run, only one worker starts a JVM."""
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        items.sort(key=lambda item: not {"spark"} & {*item.keywords, *item.fixturenames})
 
 
 @pytest.fixture(scope="session")
@@ -118,9 +113,8 @@ def small_run(command, tmp_path):
     write_topics(tmp_path / "corpus" / "a.txt", lines=50)
 
     def call(output, *settings, corpus=tmp_path / "corpus"):
-        options = [
-            part for each in (*SMALL, "run.engine=local", *settings) for part in ("--set", each)
-        ]
+        assignments = (*SMALL, "run.engine=local", *settings)
+        options = [f"--set={assignment}" for assignment in assignments]
         return command("run", "--input", corpus, "--output", output, *options)
 
     return call

@@ -1,10 +1,12 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +15,18 @@ from gensim.models import KeyedVectors
 
 import wordkiln
 from corpora import topic_agreement
+from wordkiln.training.model import model_class
 from wordkiln.workflow.stages import all_stages
 
 ROOT = Path(__file__).parents[2]
 QUICK = ["--set", "model.dim=16", "--set", "model.subsample=0", "--set", "train.epochs=2"]
 ENVIRONMENT = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 STORED = ["--set", "pairs.stored=true"]
+
+on_both_engines = pytest.mark.parametrize(
+    "engine",
+    ["embedded", pytest.param("Spark", marks=[pytest.mark.spark, pytest.mark.integration])],
+)
 
 
 def shell(*arguments, environment=None, **options):
@@ -33,7 +41,6 @@ def pairs_file(tmp_path):
     return tmp_path / "rated.txt"
 
 
-@pytest.mark.usefixtures("spark")
 def test_a_run_then_its_queries(command, topics, output, pairs_file):
     scored = f"evaluation.similarity={pairs_file}"
     status, out, _ = command("run", "--input", topics, "--output", output, *QUICK, "--set", scored)
@@ -58,8 +65,11 @@ def test_a_run_then_its_queries(command, topics, output, pairs_file):
     assert command("neighbors", output, "t9w0")[0] == 2
 
 
-@pytest.mark.usefixtures("spark")
-def test_bad_input_exits_with_2_and_harms_nothing(command, topics, output, tmp_path, monkeypatch):
+@on_both_engines
+@pytest.mark.usefixtures("cluster")
+def test_bad_input_exits_with_2_and_harms_nothing(
+    command, topics, output, tmp_path, monkeypatch, engine
+):
     command("run", "--input", topics, "--output", output, *QUICK)
     published = {file: file.read_bytes() for file in output.glob("versions/*/**/*.*")}
     pointer = (output / "current.json").read_text()
@@ -98,23 +108,24 @@ def test_bad_input_exits_with_2_and_harms_nothing(command, topics, output, tmp_p
     assert (output / "current.json").read_text() == pointer
 
 
-def test_a_cold_start_is_quiet_and_a_repeat_needs_no_java(topics, output):
+@on_both_engines
+def test_a_cold_start_names_its_engine_and_is_otherwise_quiet(topics, output, engine):
     arguments = ["wordkiln", "run", "--input", topics, "--output", output, *QUICK]
     first = shell(*arguments)
-    again = shell(*arguments, environment={"JAVA_HOME": "/none"})
-    changed = shell(*arguments, "--set", "train.seed=2", environment={"JAVA_HOME": "/none"})
+    again = shell(*arguments)
 
     assert first.returncode == 0, first.stderr
     speakers = {line.split()[2] for line in first.stderr.splitlines()}
-    assert speakers == {"tokenize:", "vocabulary:", "train:", "export:"}
+    assert speakers == {"engine:", "tokenize:", "vocabulary:", "train:", "export:"}
+    assert f"engine: {engine}" in first.stderr
     assert "words/s" in first.stderr
     assert "\x1b" not in first.stderr
-    assert (again.stdout, again.stderr.count("skipped")) == (first.stdout, 4)
-    assert changed.returncode == 1
-    assert changed.stderr.splitlines()[-1].startswith("error: no Java in JAVA_HOME")
+    assert again.stdout == first.stdout
+    assert again.stderr.count("skipped") == 4
 
 
-def test_ctrl_c_ends_with_one_line(topics, output):
+@on_both_engines
+def test_ctrl_c_ends_with_one_line(topics, output, engine):
     arguments = ["--input", topics, "--output", output, *QUICK, "--set", "train.epochs=10000"]
     with subprocess.Popen(
         [sys.executable, "-m", "wordkiln", "run", *arguments],
@@ -123,7 +134,7 @@ def test_ctrl_c_ends_with_one_line(topics, output):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # CI may ignore it
     ) as process:
         next(line for line in process.stderr if "round 2/" in line)
-        time.sleep(0.05)  # into the next round's Spark job
+        time.sleep(0.05)  # into the next round's tasks
         process.send_signal(signal.SIGINT)
         rest = [line for line in process.stderr if "train: round" not in line]
     assert (process.returncode, rest) == (1, ["error: interrupted; repeat the command to resume\n"])
@@ -132,7 +143,7 @@ def test_ctrl_c_ends_with_one_line(topics, output):
 def test_a_terminal_gets_bars_with_time_left():
     screen, terminal = pty.openpty()
     script = (
-        "from wordkiln.cli.console import open_console\n"
+        "from wordkiln.cli.process import open_console\n"
         "with open_console(False).track('train', 2) as advance: advance()"
     )
     shell(sys.executable, "-c", script, environment={"TERM": "xterm"}, stderr=terminal)
@@ -152,28 +163,55 @@ def test_queries_import_neither_spark_nor_numba(tmp_path):
     assert "import 'numba'" not in result.stderr
 
 
+@pytest.mark.spark
+@pytest.mark.integration
 def test_spark_submit_keeps_its_master_and_properties(topics, output):
     submit = ["spark-submit", "--master", "local[1]", "--conf", "spark.default.parallelism=3"]
     job = [ROOT / "jobs" / "run_all.py", ROOT / "conf" / "skipgram.toml"]
-    result = shell(*submit, *job, "--input", topics, "--output", output, *QUICK)
+    result = shell(
+        *submit, *job, "--input", topics, "--output", output, *QUICK, environment={"MASTER": ""}
+    )
 
     assert result.returncode == 0, result.stdout
+    assert "engine: Spark, because spark-submit" in result.stdout
     assert "threads each 3" in result.stdout  # spark-submit joins the two streams
     assert "pairs: draws 5" in result.stdout
     assert topic_agreement(wordkiln.load(output)) > 0.95
     assert shell(*submit, *job, "--set", "nonsense=1").returncode == 2
 
 
-def test_each_stage_has_a_command_a_job_and_a_make_target(command):
-    for stage in all_stages():
-        assert command(stage, "--help")[0] == 0
-        assert f'run_job("{stage}")' in (ROOT / "jobs" / f"run_{stage}.py").read_text()
+def test_the_help_lists_every_command_once_under_a_heading(command):
+    status, text, _ = command("--help")
+    _, _, groups = text.partition("\nTrain:\n")
+    listed = re.findall(r"(?m)^  (\S+)  ", groups)
+
+    assert status == 0
+    assert {"run", "neighbors", "recommend-all", "pack", *all_stages()} <= set(listed)
+    assert len(listed) == len(set(listed))
+    assert re.search(r"\nVersions:\n  status .*\n  rollback .*\n\n", groups)
+    for name in listed:
+        assert command(name, "--help")[1].startswith(f"Usage: wordkiln {name} ")
+
+
+def test_a_stage_that_a_family_declares_gets_its_command(command, monkeypatch):
+    family = model_class("skipgram")
+    stage = replace(all_stages()["vocabulary"], name="toy", summary="Make toys.")
+    monkeypatch.setattr(family, "stages", (*family.stages, stage))
+    assert re.search(r"\n  toy +Make toys\.", command("--help")[1])
+    assert command("toy", "--help")[0] == 0
+
+
+def test_the_script_of_a_stage_has_a_make_target_for_each_engine():
+    scripts = {file.stem.removeprefix("run_"): file for file in ROOT.glob("jobs/run_*.py")}
+    stages = scripts.keys() - {"all", "embed", "knn", "recommend"}
+    assert stages <= all_stages().keys()
+    for stage in stages:
+        assert f'run_job("{stage}")' in scripts[stage].read_text()
         make = ["make", "-C", ROOT, "--dry-run", stage]
         assert f"wordkiln {stage} " in shell(*make, "MASTER=").stdout
         assert f"jobs/run_{stage}.py" in shell(*make, "MASTER=yarn").stdout
 
 
-@pytest.mark.usefixtures("spark")
 def test_the_demo_ends_with_scores_neighbours_and_files(command, output):
     short = ["--set", "train.epochs=1", "--set", "pairs.draws=1"]
     status, out, err = command("demo", "--output", output, *short)

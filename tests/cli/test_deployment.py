@@ -8,17 +8,21 @@ from pathlib import Path
 import pytest
 
 from wordkiln.config.loading import read_file
-from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.configuration import build_settings, require_effect
+from wordkiln.workflow.export import EXPORT
 
 CONF = Path(__file__).parents[2] / "conf"
 
 
 @pytest.mark.parametrize("preset", sorted(CONF.glob("*.toml")), ids=lambda file: file.stem)
-def test_init_prints_each_settings_file(command, tmp_path, preset):
+def test_init_prints_each_settings_file_and_every_key_in_it_has_an_effect(
+    command, tmp_path, preset
+):
     status, text, _ = command("init", preset.stem)
     (tmp_path / "saved.toml").write_text(text)
     assert (status, text) == (0, preset.read_text())
-    assert build_settings(read_file(str(tmp_path / "saved.toml"))).model.kind
+    settings = build_settings(read_file(str(tmp_path / "saved.toml")))
+    require_effect(settings, EXPORT)
 
 
 def test_init_lists_every_file_and_names_the_choices_for_an_unknown_one(command):

@@ -10,7 +10,6 @@ from pyspark import SparkFiles, TaskContext
 from wordkiln import InputError, WordkilnError
 from wordkiln.engines.progress import Progress
 from wordkiln.engines.spark.classic import ClassicEngine
-from wordkiln.engines.spark.java import require_java
 
 pytestmark = pytest.mark.spark
 
@@ -85,24 +84,6 @@ def test_a_driver_inside_yarn_starts_spark_even_with_nothing_to_do(monkeypatch):
 def test_a_crash_in_a_task_is_one_line(cluster):
     with pytest.raises(WordkilnError, match=r"^a Spark task failed: ZeroDivisionError[^\n]*$"):
         cluster.map(lambda item: 1 / item, [0])
-
-
-@pytest.mark.parametrize(
-    ("banner", "message"),
-    [
-        (None, "no Java on the PATH; install Java 17"),
-        ('java version "1.8.0_402"', "Java 8 is too old.*install Java 17"),
-        ('openjdk version "11.0.2" 2019-01-15', "Java 11 is too old"),
-    ],
-)
-def test_a_missing_or_old_java_gets_one_line(tmp_path, monkeypatch, banner, message):
-    if banner:
-        (tmp_path / "java").write_text(f"#!/bin/sh\necho '{banner}' >&2\n")
-        (tmp_path / "java").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.delenv("JAVA_HOME", raising=False)
-    with pytest.raises(WordkilnError, match=f"^{message}[^\n]*$"):
-        require_java()
 
 
 def test_more_items_than_tasks_share_tasks_and_keep_their_order(cluster, monkeypatch):

@@ -89,7 +89,8 @@ def test_the_commands_need_only_the_servers_address(server, session, topics, out
         ["knn", output, "--top=1", "--output", tmp_path / "knn"],
     ]:
         done = command(*arguments)
-        assert (done.returncode, "embedded engine" in done.stderr) == (0, False), done.stderr
+        assert done.returncode == 0, done.stderr
+        assert "engine: Spark Connect" in done.stderr
 
     vectors = wordkiln.load(output)
     (row,) = pq.read_table(tmp_path / "rows").to_pylist()

@@ -1,0 +1,118 @@
+"""The base install trains and serves, and a missing extra gives one line that names it."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+import wordkiln
+from corpora import SMALL
+from wordkiln import extras
+from wordkiln.engines.spark.archive import packages_for_executors
+
+ROOT = Path(__file__).parents[2]
+OPTIONAL_MODULES = [
+    "pyspark",
+    "pandas",
+    "grpc",
+    "faiss",
+    "huggingface_hub",
+    "tokenizers",
+    "sklearn",
+    "bm25s",
+    "torch",
+    "sentence_transformers",
+]
+# Python takes a module for missing if `sys.modules` has None for it.
+HIDE_OPTIONAL_MODULES = f"import sys; sys.modules.update(dict.fromkeys({OPTIONAL_MODULES}))\n"
+NAMES_THE_SPARK_EXTRA = "needs the package pyspark; run: pip install 'wordkiln[spark]'"
+
+
+def in_base_install(script, *arguments):
+    program = [sys.executable, "-c", HIDE_OPTIONAL_MODULES + script, *map(str, arguments)]
+    return subprocess.run(program, capture_output=True, text=True)
+
+
+def test_the_base_install_trains_serves_and_runs_batch_jobs(topics, output, tmp_path):
+    script = """
+import wordkiln
+from wordkiln import *
+
+corpus, output, results, *assignments = sys.argv[1:]
+OutputFolder(output).run(corpus, dict(assignment.split("=") for assignment in assignments))
+embed_all(output, f"{results}/rows", corpus)
+knn(output, f"{results}/neighbors")
+recommend_all(output, f"{results}/items")
+print(load(output).embed(["t0w1 t0w2"]).shape)
+
+from wordkiln.cli import main
+main(["--help"])
+"""
+    done = in_base_install(script, topics, output, tmp_path, *SMALL)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("(1, 4)\nUsage:")
+
+
+def test_the_estimator_names_the_spark_extra_in_an_import_error():
+    script = "try:\n import wordkiln.ml\nexcept ImportError as error:\n print(error)"
+    assert in_base_install(script).stdout == f"wordkiln.ml {NAMES_THE_SPARK_EXTRA}\n"
+
+
+@pytest.mark.parametrize(
+    ("variables", "options", "message"),
+    [
+        ({"MASTER": "yarn"}, [], f"MASTER is set, and Spark {NAMES_THE_SPARK_EXTRA}"),
+        ({}, ["--set=run.engine=spark"], NAMES_THE_SPARK_EXTRA),
+        ({"SPARK_REMOTE": "sc://127.0.0.1:1"}, [], "pip install 'wordkiln[connect]'"),
+    ],
+)
+def test_a_command_that_asks_for_spark_names_the_extra(
+    command, topics, output, monkeypatch, variables, options, message
+):
+    monkeypatch.setitem(sys.modules, "pyspark", None)
+    monkeypatch.setitem(sys.modules, "grpc", None)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+
+    status, _, error = command("run", "--input", topics, "--output", output, *options)
+
+    assert status == 2
+    assert len(error.splitlines()) == 1
+    assert message in error
+
+
+def test_the_calls_on_dataframes_name_the_spark_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyspark", None)
+    with pytest.raises(wordkiln.InputError, match=re.escape(NAMES_THE_SPARK_EXTRA)):
+        wordkiln.train(object())
+    with pytest.raises(wordkiln.InputError, match=re.escape(NAMES_THE_SPARK_EXTRA)):
+        wordkiln.embed(object(), "vectors.txt")
+
+
+@pytest.mark.parametrize("module", OPTIONAL_MODULES)
+def test_each_message_names_an_extra_that_exists(monkeypatch, module):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(wordkiln.InputError) as refusal:
+        extras.require(module, "this")
+    (extra,) = re.findall(r"wordkiln\[(\w+)\]", str(refusal.value))
+    assert extra in project["optional-dependencies"]
+
+
+def test_the_archive_has_the_installed_extras_but_neither_spark_nor_pytorch():
+    packages = set(packages_for_executors())
+    assert packages >= {"numba", "pandas", "faiss-cpu", "tokenizers", "scikit-learn", "bm25s"}
+    assert not packages & {"pyspark", "py4j", "torch", "wordkiln", "pytest"}
+
+
+def test_the_archive_leaves_out_an_extra_that_is_not_installed(monkeypatch):
+    requires = metadata.requires
+    declared = ["numpy", "regex; extra == 'faiss'", "not-installed; extra == 'hub'"]
+    monkeypatch.setattr(
+        metadata, "requires", lambda name: declared if name == "wordkiln" else requires(name)
+    )
+    assert packages_for_executors() == ["numpy", "regex"]
