@@ -1,4 +1,4 @@
-"""Runs the code of docs/how-to/serve-vectors.md as it is printed."""
+"""Runs the manual's code for serving as it is printed, and checks its answers."""
 
 import re
 
@@ -10,8 +10,18 @@ from corpora import EVENTS, write_events
 
 pytestmark = pytest.mark.integration
 
-PAGE = (ROOT / "docs/how-to/serve-vectors.md").read_text()
-SEARCH, RECOMMEND, IN_SQL = re.findall(r"(?s)```python\n(.*?)```", PAGE)
+
+def printed_code(function):
+    """The Python block of the manual that defines this function."""
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/**/*.md"))
+    blocks = re.findall(r"(?s)```python\n(.*?)```", manual)
+    (code,) = (block for block in blocks if f"def {function}(" in block)
+    return code
+
+
+SEARCH = printed_code("search")
+RECOMMEND = printed_code("recommend")
+IN_SQL = printed_code("recommend_in_sql")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The links of the manual lead somewhere, and the README leads to every page."""
+"""The links of the manual lead somewhere, and every page can be reached from the README."""
 
 import re
 from collections import Counter
@@ -51,8 +51,9 @@ def test_every_relative_link_and_anchor_resolves(page):
     assert broken_links_of(page) == []
 
 
-def test_the_readme_links_to_every_page():
-    linked = {file for file, _ in links_of(README)}
+def test_the_readme_or_the_index_links_to_every_page():
+    indexes = [README, *(page for page in PAGES if page.name in ("README.md", "index.md"))]
+    linked = {file for index in indexes for file, _ in links_of(index)}
     assert PAGES
     assert [page for page in PAGES if page not in linked] == []
 
