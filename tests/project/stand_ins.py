@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from manual_examples import PAGES, ROOT, blocks
 
 import wordkiln
+from teachers import tiny_teacher
 from wordkiln.workflow.configuration import without_foreign_keys
 
 # As little work as still makes a model that has learned, and so passes the gates.
@@ -25,8 +26,7 @@ SMALL = {
     "model.subsample": 0,
     "model.buckets": 1000,
     "model.batch": 16,
-    "model.cells": 16,
-    "model.filters": [8, 8],
+    "model.cells": 24,
     "train.epochs": 2,
     "train.threads": 1,
 }
@@ -47,9 +47,9 @@ def lines(count=400, seed=0):
     return [" ".join(random.choice(TOPICS[number % 4], 10)) for number in range(count)]
 
 
-def walks(count=300):
+def walks(count=300, seed=0):
     """Each session walks along a ring of the items."""
-    starts = np.random.default_rng(0).integers(len(ITEMS), size=count)
+    starts = np.random.default_rng(seed).integers(len(ITEMS), size=count)
     return [[ITEMS[(start + step) % len(ITEMS)] for step in range(6)] for start in starts]
 
 
@@ -76,10 +76,10 @@ def table(file, column="text"):
     pq.write_table(pa.table({"id": ids, column: texts}), file)
 
 
-def events(file):
+def events(file, seed=0):
     """One table has the columns of both data sets that the examples use."""
     rows = ["userId,movieId,timestamp,InvoiceNo,StockCode,InvoiceDate,Line"]
-    for session, walk in enumerate(walks()):
+    for session, walk in enumerate(walks(seed=seed)):
         for step, item in enumerate(walk):
             rows.append(f"{session},{item},{step},{session},{item},{step},{step}")
     text(rows)(file)
@@ -106,7 +106,7 @@ def archive_of(member, write_member):
 def trained(write_data, data_name, settings=None, preset=None, versions=1):
     def write(folder):
         data = folder.parent / f"{folder.name}-data" / data_name
-        data.parent.mkdir(parents=True)
+        data.parent.mkdir(exist_ok=True)
         write_data(data)
         layers = [ROOT / "conf" / preset] if preset else []
         values = without_foreign_keys(SMALL | (settings or {}))
@@ -128,8 +128,6 @@ def settings_from_the_manual(folder):
 
 def with_pytorch(settings):
     def write(folder):
-        from teachers import tiny_teacher
-
         teacher = {"model.teacher": tiny_teacher()}
         trained(corpus, "corpus.txt", teacher | settings)(folder)
 
@@ -137,8 +135,6 @@ def with_pytorch(settings):
 
 
 def transformer(folder):
-    from teachers import tiny_teacher
-
     shutil.copytree(tiny_teacher(), folder)
 
 
@@ -191,8 +187,10 @@ STAND_INS = {
         (folder_of({"a.parquet": partial(table, column="body")}), ["reviews"]),
         (text_pairs, ["clicks.csv"]),
         (folder_of({"a.csv": text_pairs}), ["pairs"]),
-        (events, ["train.csv", "test.csv", "dev.csv", "held_out.csv", "today.csv"]),
-        (baskets, ["baskets.txt", "held_out.txt"]),
+        (events, ["train.csv"]),
+        (partial(events, seed=1), ["test.csv", "dev.csv", "held_out.csv", "today.csv"]),
+        (baskets, ["baskets.txt"]),
+        (text([" ".join(walk) for walk in walks(seed=1)]), ["held_out.txt"]),
         (text(ITEMS), ["in_stock.txt"]),
         (
             folder_of(
@@ -229,13 +227,14 @@ STAND_INS = {
         (vectors, ["french.vec", "english.vec", "glove.txt", "french_in_english.parquet"]),
         (archive_of("glove.6B.100d.txt", vectors), ["glove.6B.zip"]),
         (word_model, ["out/mine", "out/models", "out/tutorial", "out/search", "out/wiki"]),
+        (word_model, ["out/older", "out/quality", "out/fasttext", "out/phrases"]),
         (event_model, ["out/events", "out/films"]),
         (trained(baskets, "baskets.txt", preset="items.toml"), ["out/items"]),
         (
             trained(table, "a.parquet", ARTICLES),
             ["out/articles"],
         ),
-        (trained(corpus, "corpus.txt", {"model.kind": "nplm"}), ["out/sotu"]),
+        (trained(corpus, "corpus.txt", {"model.kind": "nplm"}), ["out/sotu", "out/nplm"]),
         (with_pytorch({"model.kind": "elmo", "train.learning_rate": 0.01}), ["out/elmo"]),
         (with_pytorch({"model.kind": "distilled"}), ["out/distilled"]),
         (transformer, ["models/minilm"]),

@@ -143,7 +143,7 @@ def test_a_command_runs(prepare, command, call):
         given = settings_of(options)
         small = without_foreign_keys(SMALL | {"model.kind": given.get("model.kind")})
         del small["model.kind"]
-        arguments += [f"--set={name}={json.dumps(value)}" for name, value in small.items()]
+        arguments += [f"--set={name}={value}" for name, value in small.items()]
     status, _, log = command(*arguments)
     assert status == 0, log
 
