@@ -205,7 +205,15 @@ STAND_INS = {
         ),
         (
             rated_pairs,
-            ["wordsim353.tsv", "out/wordsim353.tsv", "men.txt", "dev.tsv", "a.tsv", "b.tsv"],
+            [
+                "wordsim353.tsv",
+                "wordsim353.tab",
+                "out/wordsim353.tsv",
+                "men.txt",
+                "dev.tsv",
+                "a.tsv",
+                "b.tsv",
+            ],
         ),
         (
             text(

@@ -88,9 +88,10 @@ def evaluation_options(command: _Command) -> _Command:
         given = {name: value for name in fields if (value := options.pop(name)) not in (None, ())}
         command(evaluation=given, **options)
 
+    decorated: _Command = gathered
     for name, field in reversed(fields.items()):
-        gathered = _evaluation_option(name, field)(gathered)
-    return gathered
+        decorated = _evaluation_option(name, field)(decorated)
+    return decorated
 
 
 def _evaluation_option(name: str, field: FieldInfo) -> Callable[[_Command], _Command]:
