@@ -77,6 +77,17 @@ def checkout(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def session_in_checkout(session, checkout):
+    """The JVM keeps its working directory, but Spark asks Hadoop where relative paths start."""
+    hadoop = session._jvm.org.apache.hadoop.fs
+    files = hadoop.FileSystem.getLocal(session._jsc.hadoopConfiguration())
+    before = files.getWorkingDirectory()
+    files.setWorkingDirectory(hadoop.Path(str(checkout)))
+    yield session
+    files.setWorkingDirectory(before)
+
+
+@pytest.fixture
 def prepare(checkout, stand_ins, command):
     """Gives a call what it reads, and returns its arguments, and its options as parsed."""
 
@@ -177,8 +188,8 @@ def test_a_python_example_runs(request, checkout, stand_ins, program):
     names |= {"seen": ["king"], "bought": ITEMS[:1], "in_stock": ["queen", *ITEMS]}
     if request.node.get_closest_marker("spark"):
         stand_ins.provide("reviews", checkout)
-        names["spark"] = request.getfixturevalue("session")
-        names["reviews"] = names["spark"].read.parquet(str(checkout / "reviews"))
+        names["spark"] = request.getfixturevalue("session_in_checkout")
+        names["reviews"] = names["spark"].read.parquet("reviews").selectExpr("*", "body AS text")
     stand_ins.provide(program.text, checkout)
     assert names_in(program.text)[1] <= names.keys(), "give these names a value here"
     exec(compile(program.text, str(program), "exec"), names)
