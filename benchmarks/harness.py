@@ -62,12 +62,17 @@ def read_options(options: argparse.Namespace, *defaults: str) -> tuple[Settings,
 def run_wordkiln(
     corpus: str | Path, assignments: Sequence[str], output: Path, **variables: str
 ) -> Result:
-    """On all cores. In a new output folder, no stage is done and no kernel compiled."""
+    """Run the whole job on all cores, and on the embedded engine unless `run.engine` is set.
+
+    In a new output folder, no stage is done and no kernel is compiled.
+    """
     command = [sys.executable, "-m", "wordkiln", "run", "--input", corpus, "--output", output]
-    environment = {"MASTER": f"local[{CORES}]", "NUMBA_CACHE_DIR": str(output / "kernels")}
-    job = measure(
-        [*command, *(f"--set={each}" for each in assignments)], os.environ | environment | variables
-    )
+    command += [f"--set={assignment}" for assignment in assignments]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(output / "kernels")} | variables
+    environment.pop("MASTER", None)  # it would ask for Spark
+    if "run.engine=spark" in assignments:
+        environment["MASTER"] = f"local[{CORES}]"
+    job = measure(command, environment)
     version = Path(job.text.splitlines()[-1])
     return Result(job, stages_of(version)["train"]["seconds"], version)
 

@@ -1,6 +1,6 @@
 """The bytes and requests of the `train` stage on S3, and its time when each request is slow.
 
-The store is the tests' stand-in, so run this with `PYTHONPATH=tests`.
+The store is the tests' stand-in, so run this with `PYTHONPATH=tests/helpers`.
 """
 
 import json

@@ -27,8 +27,13 @@ OPTIONAL_MODULES = [
     "torch",
     "sentence_transformers",
 ]
-# Python takes a module for missing if `sys.modules` has None for it.
-HIDE_OPTIONAL_MODULES = f"import sys; sys.modules.update(dict.fromkeys({OPTIONAL_MODULES}))\n"
+HIDE_OPTIONAL_MODULES = f"""
+import sys
+from importlib.machinery import PathFinder
+
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name in {OPTIONAL_MODULES} else find(name, *rest)
+"""
 NAMES_THE_SPARK_EXTRA = "needs the package pyspark; run: pip install 'wordkiln[spark]'"
 
 
