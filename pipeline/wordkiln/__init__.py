@@ -1,4 +1,4 @@
-"""Word embeddings from large corpora, trained on Spark.
+"""Word embeddings from large corpora, trained on one machine or on Spark.
 
 The public interface is the names in `__all__`, those of `wordkiln.ml`, and `wordkiln.cli.run_job`.
 """

@@ -180,3 +180,8 @@ def test_the_size_of_a_file_counts_after_decompression(tmp_path):
         read_file(str(tmp_path / "big.gz"))
     with pytest.raises(InputError, match="over 1 MB"):
         assigned(f"tokenize.stop_words={tmp_path / 'big.gz'}")
+
+
+@pytest.mark.parametrize("typed", ["[8,16]", "[8, 16]", "8,16"])
+def test_a_models_own_list_can_be_typed_with_or_without_brackets(typed):
+    assert assigned("model.kind=elmo", f"model.filters={typed}").model.filters == (8, 16)

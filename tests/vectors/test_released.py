@@ -106,5 +106,5 @@ def test_a_version_of_release_1_keeps_its_tokenizer_and_a_warm_start_takes_the_n
     text, output = "İstanbul🎉 كتـاب", tmp_path / "glove"
     assert wordkiln.load(output).tokenize(text) == ["i\u0307stanbul", "كتـاب"]
     train("glove", tmp_path / "topics.txt", output, {"train.warm_start": "current"})
-    assert "the base model has tokenize.rules = 1" in caplog.text
+    assert "the base model has edition 1" in caplog.text
     assert wordkiln.load(output).tokenize(text) == ["istanbul", "🎉", "كتاب"]

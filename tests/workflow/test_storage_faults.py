@@ -137,7 +137,10 @@ def outcome(place):
     return models, len(pointer["withdrawn"]), sorted(folder[-16:] for folder in folders)
 
 
-@pytest.mark.parametrize("scenario", ["run", "warm retrain and retention", "rollback"])
+@pytest.mark.parametrize(
+    "scenario",
+    ["run", pytest.param("warm retrain and retention", marks=pytest.mark.integration), "rollback"],
+)
 def test_no_failed_operation_goes_unnoticed_or_does_harm(
     place, small_run, command, tmp_path, scenario
 ):

@@ -112,7 +112,8 @@ def _read_value(name: str, text: str) -> Any:
     """Unpack a list or a quoted string. Other text is converted by the setting's own type."""
     if name == "tokenize.pattern":  # its quotes and brackets are part of it
         return text or None
-    is_list = isinstance(_DEFAULTS.get(name), list)
+    # The types of a model's own keys are not known yet.
+    is_list = isinstance(_DEFAULTS.get(name, []), list)
     bracketed = is_list and text.startswith("[") and text.endswith("]")
     if bracketed or text.startswith(('"', "'")):
         with contextlib.suppress(tomllib.TOMLDecodeError):

@@ -277,7 +277,7 @@ class GateSettings(Section):
 
 class RunSettings(Section):
     engine: Literal["spark", "local"] | None = None
-    """`local` is the embedded engine. By default it is used only if no Java is installed."""
+    """`local` is the embedded engine. It is the default, unless something asks for Spark."""
     lone_words: Literal["stop", "allow"] = "stop"
     """Whether a run stops if most words never share a line with another, and so learn nothing."""
     stall_minutes: Number = Field(default=10, gt=0, le=1_000_000)
