@@ -21,6 +21,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.resource import ResourceProfile, ResourceProfileBuilder, TaskResourceRequests
 from pyspark.sql import SparkSession
 
+from wordkiln import extras
 from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Capacity, Engine, Item, Result, SourceTable
 from wordkiln.engines.progress import Advance, Progress
@@ -28,7 +29,7 @@ from wordkiln.engines.spark import frames
 from wordkiln.engines.spark.capacity import Cluster
 from wordkiln.engines.spark.failures import STALLED_STACKS, TRANSIENT, failure
 from wordkiln.engines.spark.worker import Worker, map_on_threads
-from wordkiln.engines.tasks import TaskOutcome
+from wordkiln.engines.workers import TaskOutcome
 from wordkiln.errors import InputError
 from wordkiln.watchdog import log_stall
 
@@ -79,9 +80,10 @@ class SparkEngine(Engine):
         edges = sorted({len(items) * group // count for group in range(count + 1)})
         groups = [items[start:stop] for start, stop in pairwise(edges)]
         job = partial(self._map, partial(map_on_threads, task), groups, profile)
-        return [result for own in self._run(job, len(groups), label) for result in own]
+        return [result for results in self._run(job, len(groups), label) for result in results]
 
     def open_table(self, name: str) -> SourceTable:
+        extras.require("pandas", "reading a Spark table")
         try:
             frame = self._session().table(name) if self._frame is None else self._frame
             return _Table(self, frame, frames.schema_of(frame))
