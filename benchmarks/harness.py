@@ -17,7 +17,6 @@ from measure import Measurement, measure
 from wordkiln.config.loading import read_assignments
 from wordkiln.config.settings import Settings
 from wordkiln.evaluation.suite import Suite, headline_scores
-from wordkiln.vectors.embeddings import as_record
 from wordkiln.workflow.configuration import build_settings
 
 CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -96,7 +95,7 @@ def write_tokens(version: Path, file: Path) -> Path:
 
 
 def scores_of(vectors: wordkiln.Embeddings, suite: Suite) -> dict[str, float | None]:
-    return headline_scores(suite.score(as_record(vectors)))
+    return headline_scores(suite.score(vectors))
 
 
 def print_rows(heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

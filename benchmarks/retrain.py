@@ -11,7 +11,6 @@ from harness import make_parser, print_pairs, read_options, scores_of, stages_of
 from measure import measure
 from wordkiln.corpus.files import find_files
 from wordkiln.evaluation.change import measure_change
-from wordkiln.vectors.embeddings import as_record
 
 WEEKLY = Path(__file__).parents[1] / "conf" / "retrain.toml"
 
@@ -44,7 +43,7 @@ if __name__ == "__main__":
             for output, config in ((warm, [str(WEEKLY)]), (cold, [])):
                 seconds = run(files, output, *config, *settings)
                 after = wordkiln.load(output)
-                change = measure_change(as_record(after), as_record(before))
+                change = measure_change(after, before)
                 pair.append(
                     {
                         "Whole job, s": seconds,

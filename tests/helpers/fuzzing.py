@@ -33,16 +33,17 @@ from wordkiln.config.loading import read_assignments, read_file
 from wordkiln.evaluation.api import read_suite
 from wordkiln.storage.location import Location
 from wordkiln.text.subwords import Ngrams
-from wordkiln.vectors.embeddings import as_embeddings
+from wordkiln.vectors.embeddings import assemble
+from wordkiln.vectors.lexicon import Lexicon
+from wordkiln.vectors.serving import Serving
 from wordkiln.vectors.subwords import Subwords
-from wordkiln.vectors.word_vectors import WordVectors
 from wordkiln.workflow.configuration import build_settings
 
 MEMORY, CPU_SECONDS = 512 << 20, 2  # for one input, beyond what the imports took
 WORDS = ["cat", "dog", "car", "thé", "she", "he", "7", "中文"]
 MATRIX = np.random.default_rng(0).normal(size=(len(WORDS), 3)).astype(np.float32)
 NGRAMS = Subwords(Ngrams(2, 4, 5), np.arange(5, dtype=np.int32), MATRIX[:5])
-VECTORS = as_embeddings(WordVectors(WORDS, MATRIX, NGRAMS))
+VECTORS = assemble(Lexicon(WORDS), MATRIX, Serving(composer=NGRAMS))
 
 PIECES = [
     *(bytes([each]) for each in b"\0\t\n\r \"#'()*+,-./09:;<=>[\\]e{|}\x80\xff"),

@@ -193,7 +193,9 @@ def test_more_dimensions_than_the_teacher_has_are_refused(distil):
 
 def test_without_the_extra_the_run_stops_before_any_stage(distil, output, monkeypatch):
     tiny_teacher()
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(wordkiln.InputError, match="needs the extra `transformers`"):
+    monkeypatch.setattr("wordkiln.extras.find_spec", lambda name: None)
+    with pytest.raises(
+        wordkiln.InputError, match="a teacher needs the package sentence_transformers"
+    ):
         distil()
     assert not (output / "stages").exists()

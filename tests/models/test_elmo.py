@@ -160,8 +160,8 @@ print(len(models[0]["banks"]), len(models[1].embed("a bank")), len(models[2].pre
 
 
 def test_training_without_pytorch_is_refused_before_any_work(run, output, monkeypatch):
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(InputError, match="elmo needs the extra `transformers`; install"):
+    monkeypatch.setattr("wordkiln.extras.find_spec", lambda name: None)
+    with pytest.raises(InputError, match="elmo needs the package torch"):
         run("export", ELMO)
     assert not (output / "stages").exists()
 
@@ -252,7 +252,7 @@ def test_batches_of_only_unknown_words_train_and_such_texts_embed(tmp_path, laye
 
 
 def test_a_long_line_is_read_in_pieces_and_a_long_history_by_its_end(senses, monkeypatch):
-    for module in ("vectors.contextual", "vectors.prediction", "models.elmo"):
+    for module in ("models.language.serve", "models.language.elmo"):
         monkeypatch.setattr(f"wordkiln.{module}.LONGEST_SENTENCE", 3)
     long, cut = "the muddy bank the retail", "the muddy bank\nthe retail"
     encoder, model = wordkiln.load_encoder(senses), wordkiln.load_language_model(senses)

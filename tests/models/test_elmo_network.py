@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, log_softmax
+from wordkiln.models.language.contextual import Contextual
 
 from gradients import gradient, laid_out, random_tables
 from wordkiln.corpus.examples.sentences import SentenceChunk, to_table
 from wordkiln.kernels import optimisers
 from wordkiln.models.language import elmo
 from wordkiln.models.language.bilm import BiLm
-from wordkiln.models.language.contextual import Contextual
 from wordkiln.models.language.segments import segment_batches
 from wordkiln.models.losses.sampled_softmax import SampledSoftmax
 from wordkiln.text.token_block import TokenBlock

@@ -20,8 +20,8 @@ from wordkiln.corpus.sample import sample_lines
 from wordkiln.engines.local import LocalEngine
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.wordpiece import WordPiece, train_wordpiece
-from wordkiln.vectors.embeddings import as_embeddings
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.vectors.embeddings import assemble
+from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.workflow.configuration import build_settings
 
 TRAINED = {"tokenize.kind": "wordpiece", "tokenize.pieces": 200}
@@ -72,10 +72,8 @@ def test_the_kernel_gives_the_mean_over_the_librarys_tokens(tokenizer, normalize
     )
     words = [word for word in pieces.tokens.to_pylist() if word not in ("[UNK]", "z")]
     table = random.normal(size=(len(words), 5))
-    record = WordVectors(
-        words, table, trained_analyser=Analyser(TokenizeSettings(), tokenizer=pieces)
-    )
-    vectors, library = as_embeddings(record), Tokenizer.from_str(pieces.definition)
+    lexicon = Lexicon(words, trained_analyser=Analyser(TokenizeSettings(), tokenizer=pieces))
+    vectors, library = assemble(lexicon, table), Tokenizer.from_str(pieces.definition)
     assert pieces.bert_rules
 
     found = vectors.embed(texts, weighting, normalize=normalize)

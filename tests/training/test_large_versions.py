@@ -158,7 +158,7 @@ def test_commands_map_only_large_versions(run, output, command, monkeypatch):
     run("export")
     expected = command("neighbors", output, "t0w1")[:2]
     assert not copies()
-    monkeypatch.setattr("wordkiln.vectors.loading.LARGE_BYTES", 1000)
+    monkeypatch.setattr("wordkiln.vectors.versions.saved_version.LARGE_BYTES", 1000)
     assert command("neighbors", output, "t0w1")[:2] == expected
     assert len(copies()) == 1
     assert isinstance(wordkiln.load(output).words, list)  # mapped words are not

@@ -17,7 +17,6 @@ from wordkiln.corpus import splits
 from wordkiln.evaluation.change import measure_change
 from wordkiln.storage.chunks import ChunkReader
 from wordkiln.vectors.alignment import best_rotation, unit_rows
-from wordkiln.vectors.embeddings import as_record
 
 WARM = {"train.warm_start": "current"}
 STILL = {"train.learning_rate": 1e-12, "export.align": False}  # shows where training starts
@@ -142,7 +141,7 @@ def test_a_rotated_copy_aligns_to_cosine_one_and_shows_no_drift():
     rotation, words = ortho_group.rvs(12, random_state=0), [f"w{n}" for n in range(200)]
     copy = wordkiln.Embeddings(words[::-1], (vectors @ rotation)[::-1])
 
-    change = measure_change(as_record(copy), as_record(wordkiln.Embeddings(words, vectors)))
+    change = measure_change(copy, wordkiln.Embeddings(words, vectors))
 
     assert best_rotation(vectors @ rotation, vectors, 12) == pytest.approx(rotation.T, abs=1e-5)
     assert (change["overlap"], change["coverage"]) == (1, 1)

@@ -13,7 +13,6 @@ from wordkiln.config.gate_rules import Rule
 from wordkiln.config.loading import read_file
 from wordkiln.errors import RefusedError
 from wordkiln.evaluation.change import measure_change
-from wordkiln.vectors.embeddings import as_record
 from wordkiln.workflow.configuration import build_settings
 
 RETRAIN = Path(__file__).parents[2] / "conf" / "retrain.toml"
@@ -57,13 +56,13 @@ def test_overlap_and_coverage_equal_a_count_by_hand():
         len(dict(new.most_similar(word)).keys() & dict(shared.most_similar(word)))
         for word in new.words[:100]
     ]
-    change = measure_change(as_record(new), as_record(old))
+    change = measure_change(new, old)
     assert change["overlap"] == pytest.approx(np.mean(kept) / 10)
     assert change["coverage"] == 0.8
 
 
 def test_sets_with_nothing_in_common_have_no_overlap():
-    one, other = (as_record(wordkiln.Embeddings([word], np.ones((1, 2)))) for word in "ab")
+    one, other = (wordkiln.Embeddings([word], np.ones((1, 2))) for word in "ab")
     assert measure_change(one, other) == {
         "overlap": None,
         "cosine": None,

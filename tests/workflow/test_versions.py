@@ -11,7 +11,7 @@ from corpora import folder, write_topics
 from faults import DiesInRound, Killed
 from readers import loading_in_a_loop
 from wordkiln.errors import RefusedError
-from wordkiln.vectors import loading
+from wordkiln.vectors.versions import saved_version
 
 QUICK = ["--set", "model.dim=16", "--set", "model.subsample=0", "--set", "train.epochs=2"]
 QUICK += ["--set", "train.threads=1"]
@@ -78,13 +78,13 @@ def test_a_reader_sees_only_whole_versions(publish, command, output):
 
 
 def test_a_reader_follows_the_pointer_when_its_version_is_removed(publish, output, monkeypatch):
-    def publish_first(*arguments, read=loading.read_standalone):
+    def publish_first(*arguments, read=saved_version.read_standalone):
         monkeypatch.undo()
         publish(2, {"model.dim": 8, "output.keep_versions": 1})
         return read(*arguments)
 
     publish(1)
-    monkeypatch.setattr(loading, "read_standalone", publish_first)
+    monkeypatch.setattr(saved_version, "read_standalone", publish_first)
     assert wordkiln.load(output).vectors.shape == (80, 8)
 
 

@@ -5,7 +5,6 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 
 from wordkiln import extras
@@ -17,11 +16,10 @@ from wordkiln.batch.results import load_once
 from wordkiln.config.sections import InputSettings
 from wordkiln.config.value_types import Weighting
 from wordkiln.storage.location import Address, Location
-from wordkiln.vectors.embeddings import Embeddings, as_embeddings, as_record
+from wordkiln.vectors.embeddings import Embeddings, detached, serving_of
 from wordkiln.vectors.encoders.encoder import Encoder, encoder_or_vectors
 from wordkiln.vectors.loading import load_from, pin
 from wordkiln.vectors.text_vectors import Pooling, Unknown
-from wordkiln.vectors.word_vectors import WordVectors
 
 log = logging.getLogger(__name__)
 
@@ -58,12 +56,12 @@ def train(
     )
     with scratch as place:
         version = run_stage("export", values | {"output.folder": place}, frame)
-        record = load_from(version.folder, mmap=False)
-        if folder is None:
-            record.detach()
-            if record.contextual:
-                log.warning("train: to get contextual vectors, give an output for load_encoder")
-        return as_embeddings(record)
+        vectors = load_from(version.folder, mmap=False, in_context=False)
+        if folder is not None:
+            return vectors
+        if serving_of(vectors).context_model:
+            log.warning("train: to get contextual vectors, give an output for load_encoder")
+        return detached(vectors)
 
 
 def embed(
@@ -100,11 +98,11 @@ def embed(
     path, to_text = text_column(
         frames.schema_of(frame), InputSettings(table=FRAME_NAME, column=column)
     )
-    fetch: Callable[[], WordVectors] | Encoder
+    fetch: Callable[[], Embeddings] | Encoder
     if isinstance(model := encoder_or_vectors(vectors), Encoder):
         fetch = model
     elif isinstance(model, Embeddings):
-        fetch = frames.broadcast(frame, replace(as_record(model), provenance=None))
+        fetch = frames.broadcast(frame, detached(model, recommends=False))
     else:
         fetch = partial(load_once, pin(Location.parse(model)))
     added = VectorColumn(vector_column, fetch, pooling)

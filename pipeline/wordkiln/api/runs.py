@@ -16,7 +16,6 @@ from wordkiln.errors import InputError
 from wordkiln.evaluation import api, transforms
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Artifact
-from wordkiln.vectors.embeddings import as_embeddings
 from wordkiln.vectors.loading import load_from
 from wordkiln.workflow import runner, sweeps
 from wordkiln.workflow.configuration import build_settings
@@ -65,14 +64,13 @@ def compare_periods(
             folder = within(output, _folder_name(period))
             versions.append(runner.run("export", _with_output(settings, folder), engine).folder)
 
-    records = [load_from(version) for version in versions]
-    sets = [*map(as_embeddings, records)]
+    sets = [load_from(version, in_context=False) for version in versions]
     for period, vectors in zip(runs, sets, strict=True):
         file = within(output, f"aligned/{_folder_name(period)}.parquet")
         transforms.align(vectors, sets[-1]).save(file, overwrite=True)
 
     comparison = api.compare(sets[0], sets[-1], topn=topn, **first.evaluation.model_dump())
-    comparison["neighbors"] = api.neighbours_in_each(records, words)
+    comparison["neighbors"] = api.neighbours_in_each(sets, words)
     comparison["periods"] = list(runs)
     comparison["scores"] = [api.stored_scores(version) for version in versions]
     return comparison

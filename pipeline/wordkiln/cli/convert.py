@@ -11,8 +11,8 @@ from wordkiln.config.value_types import Format
 from wordkiln.errors import InputError
 from wordkiln.evaluation import api, transforms
 from wordkiln.storage.location import Location
-from wordkiln.vectors.embeddings import as_record
-from wordkiln.vectors.formats.destination import USUAL_COLUMNS, open_destination
+from wordkiln.vectors.embeddings import content_of
+from wordkiln.vectors.formats.writing import USUAL_COLUMNS, open_destination
 from wordkiln.vectors.loading import load, load_from
 
 to_option = click.option(
@@ -49,8 +49,8 @@ def convert(
 ) -> None:
     """Write SOURCE, which is anything that `wordkiln.load` reads, as DESTINATION."""
     write = open_destination(destination, to, overwrite, spark_columns)
-    record = load_from(Location.parse(source), limit=limit)
-    click.echo(write(record.normalized() if normalize else record))
+    vectors = load_from(Location.parse(source), limit=limit)
+    click.echo(write(content_of(vectors, normalize)))
 
 
 @click.command(short_help="Rotate vectors into another set's space.")
@@ -67,7 +67,7 @@ def align(
     write = open_destination(destination, to, overwrite)
     source_vectors = load(source)
     target_vectors = load(target)
-    written = write(as_record(transforms.align(source_vectors, target_vectors, pairs)))
+    written = write(content_of(transforms.align(source_vectors, target_vectors, pairs)))
     if pairs:
         score = transforms.translation_accuracy(source_vectors, target_vectors, pairs)
         first = formatting.number(score["accuracy"])
@@ -111,7 +111,7 @@ def debias(
     after = transforms.debias(
         before, evaluation["bias_pairs"][0], equalize=equalize or (), exempt=exempt
     )
-    scores = {"before": suite.score(as_record(before)), "after": suite.score(as_record(after))}
-    written = write(as_record(after))
+    scores = {"before": suite.score(before), "after": suite.score(after)}
+    written = write(content_of(after))
     table = formatting.format_side_by_side(list(scores), list(scores.values()))
     click.echo(json.dumps(scores, indent=2) if as_json else f"{table}\n{written}")

@@ -12,7 +12,6 @@ from wordkiln.cli.process import shown_job
 from wordkiln.cli.training import print_scores
 from wordkiln.config.loading import read_assignments
 from wordkiln.errors import InputError
-from wordkiln.vectors.embeddings import as_embeddings
 from wordkiln.vectors.loading import load_from
 from wordkiln.vectors.versions.version import REPORT
 from wordkiln.workflow.configuration import without_foreign_keys
@@ -55,7 +54,7 @@ def demo(output: str, assignments: Sequence[str], verbose: bool) -> None:
     click.echo("\nScores")
     print_scores(version)
     click.echo("\nNeighbours")
-    vectors = as_embeddings(load_from(version.folder))
+    vectors = load_from(version.folder)
     for word in filter(vectors.__contains__, _WORDS):
         click.echo(f"{word:<9} {', '.join(other for other, _ in vectors.most_similar(word, 6))}")
     click.echo(f"\nFiles in {version.folder}")

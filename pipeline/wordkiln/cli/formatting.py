@@ -45,11 +45,7 @@ def format_side_by_side(names: Sequence[str], metrics: Sequence[Mapping[str, Any
         tests_by_set = [of_set.get(kind, {}) for of_set in metrics]
         for test in dict.fromkeys(name for tests in tests_by_set for name in tests):
             scores = [tests.get(test) for tests in tests_by_set]
-            rows.append([test, measure, *(_cell(score, measure) for score in scores)])
-            next_items = [score and score.get("next_item") for score in scores]
-            if any(next_items):
-                cells = (_cell(score, "recall") for score in next_items)
-                rows.append(["  next item", "recall", *cells])
+            rows.append([test, measure, *(_cell(score, kind) for score in scores)])
             for name, label in HIDDEN_BIAS.items():
                 values = [score and score.get(name) for score in scores]
                 if any(values):
@@ -57,8 +53,8 @@ def format_side_by_side(names: Sequence[str], metrics: Sequence[Mapping[str, Any
     return format_table([["", "", *names], *rows]) if rows else ""
 
 
-def _cell(score: Mapping[str, Any] | None, measure: str) -> str:
-    return f"{number(score[measure])} ({scope_of(score)})" if score else ""
+def _cell(score: Mapping[str, Any] | None, kind: str) -> str:
+    return f"{number(KINDS[kind].main_score(score))} ({scope_of(score)})" if score else ""
 
 
 def format_comparison(names: Sequence[str], comparison: Mapping[str, Any]) -> str:
@@ -95,7 +91,7 @@ def _format_differences(names: Sequence[str], differences: Mapping[str, Any]) ->
                 verdict = f"{direction} (±{difference['noise']:.3f})" if direction else ""
                 old = number(difference["old"])
                 new = number(difference["new"])
-                scope = shared_scope(kind, measure, difference)
+                scope = shared_scope(kind, difference)
                 rows.append([test, measure, old, new, change, verdict, scope])
     heading = ["on the same items", "", names[0], names[-1], "change", "", ""]
     return format_table([heading, *rows]) if rows else ""

@@ -19,8 +19,9 @@ from wordkiln.engines.choice import choose_engine
 from wordkiln.errors import InputError, NothingToLearnError
 from wordkiln.ml.work_folder import work_folder
 from wordkiln.training.stored_model import DivergenceError
+from wordkiln.vectors.embeddings import Embeddings, assemble
+from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.loading import open_plain
-from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
 from wordkiln.workflow import runner
 from wordkiln.workflow.configuration import build_settings, without_foreign_keys
 
@@ -68,14 +69,14 @@ def fit_model(
         raise type(error)(*map(_with_param_names, (error.cause, error.advice))) from None
 
 
-def _train(values: Mapping[str, Any], engine: Engine) -> AnyVectors:
+def _train(values: Mapping[str, Any], engine: Engine) -> Embeddings:
     if values.get("model.subsample") is None:
         suited = {**values, "model.subsample": _subsample_for(values, engine)}
         values = without_foreign_keys(suited)
     return open_plain(runner.run("export", build_settings(values), engine).folder)
 
 
-def _untrained(tokens: DataFrame, settings: Settings) -> WordVectors:
+def _untrained(tokens: DataFrame, settings: Settings) -> Embeddings:
     """Return random vectors, as MLlib does when it has nothing to learn from."""
     min_count = settings.vocabulary.min_count
     dim = settings.model.dim
@@ -86,7 +87,7 @@ def _untrained(tokens: DataFrame, settings: Settings) -> WordVectors:
         raise InputError(cause, "lower vocabulary.min_count")
     random = np.random.default_rng(settings.train.seed)
     initial = random.uniform(-1 / dim, 1 / dim, (len(words), dim))
-    return WordVectors(words, initial.astype(np.float32))
+    return assemble(Lexicon(words), initial.astype(np.float32))
 
 
 def _token_lists(data: DataFrame, given: Mapping[str, Any]) -> DataFrame:

@@ -19,8 +19,8 @@ from wordkiln.errors import InputError, WordkilnError
 from wordkiln.storage.layout import WORK
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import discard
+from wordkiln.vectors.embeddings import Embeddings, content_of
 from wordkiln.vectors.formats import spark_ml
-from wordkiln.vectors.word_vectors import AnyVectors
 
 FOLDER_PROPERTY = "spark.wordkiln.folder"
 
@@ -55,7 +55,7 @@ class WorkFolder:
         discard(self.location / _PROBE)
 
     def hand_over(
-        self, vectors: AnyVectors, uid: str, params: dict[str, Any], defaults: dict[str, Any]
+        self, vectors: Embeddings, uid: str, params: dict[str, Any], defaults: dict[str, Any]
     ) -> Word2VecModel:
         """Write the model, and have Spark load it. Its files may be deleted afterwards."""
         self.holds_result = True
@@ -63,7 +63,7 @@ class WorkFolder:
         folder = self.location / _MODEL
         discard(run / WORK)  # if the folder is kept, it must not hold the user's text
         try:
-            spark_ml.write_model(vectors, folder, uid, params, defaults)
+            spark_ml.write_model(content_of(vectors), folder, uid, params, defaults)
         except (OSError, WordkilnError) as error:
             advice = f"the vectors are kept in {run}, unless the settings name an output.folder"
             raise WordkilnError(f"cannot write the model for Spark: {error}", advice) from error

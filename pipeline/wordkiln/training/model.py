@@ -20,8 +20,8 @@ from wordkiln.families import import_model
 from wordkiln.text.subwords import Ngrams
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.tables import Table, Tables
+from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.loading import Pinned
-from wordkiln.vectors.word_vectors import AnyVectors
 
 Batches = Callable[[], Iterable[tuple[Ids, Floats]]]  # a pass over some words and their vectors
 POOL_DRAWS_A_WORD = 0.5  # the size of a replica's noise pool, for each word of its working set
@@ -108,7 +108,7 @@ class Model(ABC):
         """About how much the n-grams add to a version with these formats."""
         return 0
 
-    def base_vectors(self, base: Pinned) -> AnyVectors:
+    def base_vectors(self, base: Pinned) -> Embeddings:
         """Return the vectors that a warm start from this base model begins with."""
         return base.open_plain()
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from wordkiln import extras
 from wordkiln.config.model_settings import ContextSettings
 from wordkiln.config.settings import Settings
 from wordkiln.config.value_types import LARGEST_WINDOW
@@ -15,7 +16,6 @@ from wordkiln.training.fitters import fitter_for
 from wordkiln.training.model import model_class
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.warm_start import ADOPTION_SETTINGS, inherits_tables, require_adoption
-from wordkiln.vectors.encoders.transformer import require_extra
 from wordkiln.vectors.versions.version import read_version
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ def _settings_with(settings: Settings, base_model: Location) -> Sequence[str]:
 def _check(settings: Settings, engine: Engine) -> None:
     """Only the executors need a model's libraries."""
     if needed := model_class(settings.model.kind).library:
-        engine.map(lambda _: require_extra(settings.model.kind, needed), [None])
+        engine.map(lambda _: extras.require(needed, f"model.kind = {settings.model.kind}"), [None])
 
 
 TRAIN = Stage(

@@ -19,15 +19,15 @@ from wordkiln.storage.row_blocks import LARGEST_IN_MEMORY
 from wordkiln.storage.stored_file import Listing
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.vocabulary import Vocabulary
-from wordkiln.training import weight_files
 from wordkiln.training.base_rate import BaseRate
 from wordkiln.training.exported import exported_width
+from wordkiln.training.loaded_model import open_weights
 from wordkiln.training.model import TrainedModel, model_class
 from wordkiln.training.stored_model import Shard
 from wordkiln.training.tables import Tables
+from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.loading import Pinned
 from wordkiln.vectors.versions.version import ExportResult, Lineage, Version, read_version
-from wordkiln.vectors.word_vectors import AnyVectors
 
 log = logging.getLogger(__name__)
 
@@ -181,7 +181,7 @@ class WarmStart:
         The optimiser's state is not carried over: AdaGrad's would keep the old words from moving.
         """
         base = type(model)(model.settings, Vocabulary.read(self.source.location))
-        stored = weight_files.open_weights(base, self.source.location)
+        stored = open_weights(base, self.source.location)
         for name, own in groupby(shards, lambda shard: shard.table.name):
             # Several shards at once, because their words may lie anywhere in the base model.
             run = list(own)
@@ -218,7 +218,7 @@ class WarmStart:
 
         model.adopt(tables, batches)
 
-    def _require_adoptable(self, model: TrainedModel, base: AnyVectors) -> None:
+    def _require_adoptable(self, model: TrainedModel, base: Embeddings) -> None:
         require_dimensions(self.source, base.dim, exported_width(model, self.export))
         for start in range(0, len(base), WORDS_AT_ONCE):
             if abs(base.vectors[start : start + WORDS_AT_ONCE]).max() >= _LARGEST_NUMBER:

@@ -14,9 +14,9 @@ from wordkiln.config.gate_rules import Rule
 from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError, WordkilnError
+from wordkiln.evaluation.bias import HIDDEN_MEASURES
 from wordkiln.evaluation.change import MEASURES
 from wordkiln.evaluation.comparison import Comparison, compare_scores
-from wordkiln.evaluation.hidden_bias import HIDDEN_MEASURES
 from wordkiln.evaluation.stored_settings import servers_to_store
 from wordkiln.evaluation.suite import KINDS, Suite, files_of, warn_of_low_coverage
 from wordkiln.report.page import render
@@ -24,12 +24,12 @@ from wordkiln.report.subject import Decision, Report, Subject
 from wordkiln.storage.stored_file import unchanged
 from wordkiln.training.fitters import fitter_for
 from wordkiln.training.model import model_class
-from wordkiln.vectors.loading import load_from, open_plain, vocabulary_for
+from wordkiln.vectors.loading import load_from, open_plain
 from wordkiln.vectors.versions.version import METRICS, REPORT, Version, write_json
 
 log = logging.getLogger(__name__)
 
-_REVISION = 3  # raise it when the same vectors and sets would get other scores
+_REVISION = 4  # raise it when the same vectors and sets would get other scores
 _MOST_NAMES_LISTED = 20
 _SCORES = [name for kind in KINDS.values() for name in kind.measures]
 _CHANGES = [f"change.{name}" for name in (*MEASURES, "token_coverage")]
@@ -133,9 +133,8 @@ def _score(suite: Suite, version: Version, before: Version | None) -> Scored:
 def _report(
     version: Version, scored: Scored, suite: Suite, decision: Decision, before: Version | None
 ) -> str | None:
-    record = open_plain(version.folder)
-    record.vocabulary = vocabulary_for(record, version)
-    alone = Report(Subject.of_version(version, record, scored.metrics), suite, decision)
+    vectors = open_plain(version.folder, counted_by=version)
+    alone = Report(Subject.of_version(version, vectors, scored.metrics), suite, decision)
     try:
         with suppress(InputError):  # a damaged version only costs the report its comparison
             if before:

@@ -18,19 +18,23 @@ from wordkiln.errors import InputError
 from wordkiln.storage.parts import Part
 from wordkiln.storage.staging import commit_parts, staging_folder
 from wordkiln.text import wordpiece
-from wordkiln.training.base_words import stage_base_words
-from wordkiln.training.document_vectors import write_document_vectors
 from wordkiln.training.exported import exported_width
 from wordkiln.training.fitted import FittedModel
 from wordkiln.training.fitters import fitter_for
 from wordkiln.training.model import model_class
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.stage import TRAIN
-from wordkiln.training.version_files import VersionFiles, stage_vectors
+from wordkiln.training.version_files import (
+    VersionFiles,
+    stage_base_words,
+    stage_vectors,
+    write_document_vectors,
+)
 from wordkiln.vectors.alignment import ANCHORS, best_rotation, mean_cosine, shared_rows
+from wordkiln.vectors.embeddings import assemble
+from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.loading import Pinned
 from wordkiln.vectors.versions.version import METRICS, SETTINGS, ExportResult, Lineage, write_json
-from wordkiln.vectors.word_vectors import WordVectors
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +48,8 @@ def fitted_model(settings: Settings, inputs: Artifacts) -> FittedModel:
         stage.examples(inputs[stage]),
         WithHeldOut.of(inputs[stage].manifest).held_out,
     )
-    return FittedModel(settings, inputs[TRAIN], model, phrases, examples, held_out)
+    files = {path: inputs[source] for source in inputs for path in source.version_files}
+    return FittedModel(settings, inputs[TRAIN], model, phrases, examples, held_out, files)
 
 
 def _export(job: Job) -> Outcome:
@@ -117,7 +122,7 @@ def prepare_export(
 def _align(fitted: FittedModel, base_model: Pinned) -> tuple[FittedModel, dict[str, Any] | None]:
     """Rotate the model onto the base model's vectors."""
     model, base = fitted.model, base_model.open_plain()
-    record = WordVectors(model.vocabulary.word_list, fitted.word_rows())
+    record = assemble(Lexicon(model.vocabulary.word_list), fitted.word_rows())
     rows, base_rows = shared_rows(record, base, ANCHORS)
     if not model.estimated_tables[0].vectors_at:
         reason = f"each dimension of {model.settings.kind} stands for a word"

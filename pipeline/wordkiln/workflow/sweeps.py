@@ -11,10 +11,10 @@ from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.evaluation.suite import Suite, flatten
-from wordkiln.training.base_words import with_base_words
 from wordkiln.training.fitted import FittedModel, count_zero_rows
 from wordkiln.training.stage import TRAIN
 from wordkiln.training.stored_model import DivergenceError
+from wordkiln.training.version_files import absent_words
 from wordkiln.vectors.loading import Pinned
 from wordkiln.workflow import runner
 from wordkiln.workflow.configuration import (
@@ -118,7 +118,8 @@ def _train_and_measure(settings: Settings, engine: Engine) -> tuple[float, dict[
     runner.run(TRAIN.name, settings, engine)
     targets, inputs = survey(TRAIN, settings), {}
     for stage in EXPORT.reads(settings):
-        inputs[stage] = targets[stage].artifact or runner.run(stage.name, settings, engine)
+        built = targets[stage].artifact if stage in targets else None  # only export may read it
+        inputs[stage] = built or runner.run(stage.name, settings, engine)
     suite = Suite.read(settings.evaluation, settings.input)
     base_model = targets[TRAIN].base_model if keeps_base_words(settings) else None
     task = partial(_measure, fitted_model(settings, inputs), base_model, suite)
@@ -127,7 +128,6 @@ def _train_and_measure(settings: Settings, engine: Engine) -> tuple[float, dict[
 
 def _measure(fitted: FittedModel, kept_base: Pinned | None, suite: Suite) -> dict[str, Any]:
     fitted, measured = prepare_export(fitted, kept_base)
-    record = fitted.record()
-    sizes = fitted.size_metrics(count_zero_rows(record.vectors))
-    record = with_base_words(fitted, kept_base, record) if kept_base else record
-    return sizes | {"words": len(record), "held_out": measured["held_out"]} | suite.score(record)
+    vectors = fitted.embeddings(absent_words(fitted, kept_base) if kept_base else ())
+    sizes = fitted.size_metrics(count_zero_rows(vectors.vectors[: len(fitted.model.vocabulary)]))
+    return sizes | {"words": len(vectors), "held_out": measured["held_out"]} | suite.score(vectors)

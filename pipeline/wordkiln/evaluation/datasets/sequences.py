@@ -67,7 +67,7 @@ def _read_events(path: Location, splits: Sequence[FileSplit], source: InputSetti
         raise InputError(f"{path} has no event")
     require_filled(reader.findings.gaps)
     sequences = to_sequences(pa.concat_tables(batches), source)
-    return SequenceSet([sequences["items"].combine_chunks()], is_event_table=True)
+    return SequenceSet([sequences["items"].combine_chunks()])
 
 
 def _read_lists(path: Location, splits: Sequence[FileSplit]) -> SequenceSet:

@@ -9,7 +9,7 @@ A token's first row is its own vector, centred and projected, times its SIF weig
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -42,11 +42,12 @@ from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.wordpiece import WordPiece
 from wordkiln.training.warm_start import require_dimensions
 from wordkiln.vectors.alignment import procrustes
+from wordkiln.vectors.embeddings import Embeddings, assemble, embedder_of
 from wordkiln.vectors.formats.parquet import write_matrix
+from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.loading import Pinned
 from wordkiln.vectors.neighbours import row_norms, unit_rows
-from wordkiln.vectors.text_vectors import Pooling, embed_batch, sif_weights
-from wordkiln.vectors.word_vectors import WordVectors
+from wordkiln.vectors.text_vectors import Pooling, sif_weights
 
 _TEXTS_FOR_PROJECTION, _TEXTS_A_FILE = 50_000, 20_000
 _CHUNKS, _SMALLEST_CHUNK, _LARGEST_CHUNK = 512, 8, 1024  # texts
@@ -159,11 +160,11 @@ class _Writer:
 
     def _base_texts(self, base: Pinned, texts: pa.StringArray) -> Floats:
         """The texts' unit vectors, from the rows that the model will take over."""
-        found: WordVectors = weighted_base_vectors(base, distilled_settings(self.settings))
+        found: Embeddings = weighted_base_vectors(base, distilled_settings(self.settings))
         require_dimensions(base, found.dim, self.settings.model.dim)
-        record = replace(found, vectors=found.vectors[:], subwords=None)
-        record.trained_analyser = self._analyser
-        return embed_batch(record, texts, Pooling(normalize=True))[0]
+        lexicon = Lexicon(found.words, trained_analyser=self._analyser)
+        embedder = embedder_of(assemble(lexicon, found.vectors[:]))
+        return embedder.embed_batch(texts, Pooling(normalize=True))[0]
 
 
 def _read(files: Sequence[Location]) -> tuple[pa.StringArray, Floats]:

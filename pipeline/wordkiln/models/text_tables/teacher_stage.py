@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from wordkiln import extras
 from wordkiln.arrays import Floats
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.files import input_settings
@@ -167,7 +168,7 @@ def _reads_corpus(settings: Settings) -> bool:
 
 def _check(_: Settings, engine: Engine) -> None:
     """Only the executors need PyTorch."""
-    engine.map(lambda _: transformer.require_extra(), [None])
+    engine.map(lambda _: extras.require("sentence_transformers", "a teacher"), [None])
 
 
 TEACHER = Stage(

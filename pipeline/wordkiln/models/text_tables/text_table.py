@@ -11,12 +11,12 @@ from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.training.model import TrainedModel
 from wordkiln.training.tables import State, Table
+from wordkiln.vectors.embeddings import Embeddings, assemble, embedder_of, lexicon_of
 from wordkiln.vectors.formats import model2vec
+from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.loading import Pinned
 from wordkiln.vectors.neighbours import row_norms
-from wordkiln.vectors.text_vectors import word_weights
 from wordkiln.vectors.versions.version import read_version
-from wordkiln.vectors.word_vectors import AnyVectors, WordVectors
 
 _NEW_ROW_LENGTH = 0.5  # a table starts with a mean row length of 1
 
@@ -32,11 +32,11 @@ class TextTable(TrainedModel):
         spread, state = _NEW_ROW_LENGTH * (3 / self.dim) ** 0.5, State(1, "summed")
         return [Table("word", len(self.vocabulary), self.dim + 1, spread, state=state)]
 
-    def base_vectors(self, base: Pinned) -> AnyVectors:
+    def base_vectors(self, base: Pinned) -> Embeddings:
         return weighted_base_vectors(base, self.settings)
 
 
-def weighted_base_vectors(base: Pinned, settings: TextTableSettings) -> AnyVectors:
+def weighted_base_vectors(base: Pinned, settings: TextTableSettings) -> Embeddings:
     """Return any base model's vectors, with their weights multiplied into the rows.
 
     Their plain mean then has the direction that `embed` gives with that weighting. They are scaled
@@ -49,7 +49,7 @@ def weighted_base_vectors(base: Pinned, settings: TextTableSettings) -> AnyVecto
     if is_own and weighting == "mean":
         return base.open_plain()
     record = base.load()
-    weights, edges = word_weights(record, weighting), [*range(0, len(record), WORDS_AT_ONCE)]
+    weights, edges = embedder_of(record).weights(weighting), [*range(0, len(record), WORDS_AT_ONCE)]
 
     def weighted(block: int) -> Floats:
         rows = slice(edges[block], edges[block] + WORDS_AT_ONCE)
@@ -58,4 +58,4 @@ def weighted_base_vectors(base: Pinned, settings: TextTableSettings) -> AnyVecto
     blocks = RowBlocks([*edges, len(record)], record.dim, weighted)
     length = sum(float(row_norms(values).sum()) for _, values in blocks.blocks()) / len(record)
     scaled = blocks.transformed(lambda values: values / np.float32(length), record.dim)
-    return WordVectors(record.words, scaled)
+    return assemble(Lexicon(lexicon_of(record).words), scaled)
