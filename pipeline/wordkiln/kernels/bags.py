@@ -11,18 +11,18 @@ from numba import types
 from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.kernels import simd
 from wordkiln.kernels.compiler import inlined, instruction, kernel
-from wordkiln.kernels.raw_arrays import id_at
-from wordkiln.kernels.simd import LANE_BYTES, Address, no_unrolling, splat
+from wordkiln.kernels.simd import LANE_BYTES, Address, id_at, no_unrolling, splat
 
 Bag = tuple[Address, int, Address, int]  # a table, its stride, some int32 rows, and their number
 
 _RUN = 7  # registers of a row that are held together; with AVX-512, a row of 100 dimensions
-_offsets, _registers = types.UniTuple(types.intp, _RUN), types.UniTuple(simd.lanes_type, _RUN)
+_offsets = types.UniTuple(types.intp, _RUN)
+_registers = types.UniTuple(simd.lanes_type, _RUN)
 
 
 @instruction(_offsets(types.intp, types.intp))
 def _run_offsets(builder: Any, first: Any, last: Any) -> Any:
-    """Where a row ends early, its last register is repeated."""
+    """Return the offsets of a run's registers. Where a row ends early, its last is repeated."""
     offsets = (builder.add(first, first.type(k * LANE_BYTES)) for k in range(_RUN))
     return [builder.select(builder.icmp_signed("<", at, last), at, last) for at in offsets]
 
@@ -58,7 +58,8 @@ def average_rows(bag: Bag, extra: Address, share: float, mean: Address, row_byte
     table, stride, ids, count = bag
     for first in range(0, row_bytes, _RUN * LANE_BYTES):
         no_unrolling()
-        offsets, sums = _run_offsets(first, row_bytes - LANE_BYTES), _zero_run()
+        offsets = _run_offsets(first, row_bytes - LANE_BYTES)
+        sums = _zero_run()
         if extra:
             sums = _add_run(sums, extra, offsets)
         for i in range(count):
@@ -110,6 +111,7 @@ def add_to_bags(table: Floats, offsets: Ids, rows: Ids, changes: Floats, rates: 
 def _add_shares(table: Floats, offsets: Ids, rows: Ids, changes: Floats, shares: Floats) -> None:
     for bag in range(len(changes)):
         for place in range(offsets[bag], offsets[bag + 1]):
-            row, share = rows[place], shares[place]
+            row = rows[place]
+            share = shares[place]
             for column in range(changes.shape[1]):
                 table[row, column] += share * changes[bag, column]

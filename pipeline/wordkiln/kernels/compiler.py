@@ -52,7 +52,10 @@ def instruction(signature: Any) -> Callable[[Callable[..., Any]], Callable[..., 
 def _pack(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if not isinstance(kind, BaseTuple):
         return value
-    items = [_pack(context, builder, *each) for each in zip(kind, value, strict=True)]
+    items = [
+        _pack(context, builder, item_kind, item)
+        for item_kind, item in zip(kind, value, strict=True)
+    ]
     return context.make_tuple(builder, kind, items)
 
 

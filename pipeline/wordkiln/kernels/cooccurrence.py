@@ -34,7 +34,7 @@ def _places_by_word(text: Ids, size: int, first: int, step: int) -> tuple[Counts
 def count_rows(
     text: Ids, size: int, first: int, step: int, weights: Counts, sides: Counts
 ) -> tuple[Ids, Ids, Counts]:
-    """The entries (words, contexts, sums) in the rows of words first, first + step, and so on.
+    """Count the entries (words, contexts, sums) in the rows first, first + step, and so on.
 
     text: ids below `size`, with LINE_END before and after every line.
     weights: what a context adds at distance 1, 2, ... sides: -1 for the left, +1 for the right.
@@ -43,7 +43,8 @@ def count_rows(
     most = 0
     for word in range(first, size, step):
         most += min(size, (starts[word + 1] - starts[word]) * len(weights) * len(sides))
-    words, contexts = np.empty(most, np.int32), np.empty(most + 1, np.int32)
+    words = np.empty(most, np.int32)
+    contexts = np.empty(most + 1, np.int32)
     sums = np.empty(most, np.int64)
     row = np.zeros(size, np.int64)
     entries = 0
@@ -61,6 +62,7 @@ def count_rows(
                     entries += row[context] == 0
                     row[context] += weight
         for entry in range(row_start, entries):
-            words[entry], sums[entry] = word, row[contexts[entry]]
+            words[entry] = word
+            sums[entry] = row[contexts[entry]]
             row[contexts[entry]] = 0
     return words[:entries], contexts[:entries], sums[:entries]

@@ -15,9 +15,11 @@ from wordkiln.kernels.compiler import kernel, summing_kernel
 Levels = NDArray[np.int8]
 Packed = NDArray[np.uint8]  # two levels a byte: one from each half of the row
 _ZERO, _ONE, _ROW_LEVELS, _DELTA_LEVELS = map(np.float32, (0, 1, 127, 7))
-_MAGNITUDE, _INFINITY = np.int32(0x7FFFFFFF), np.int32(0x7F800000)
+_MAGNITUDE = np.int32(0x7FFFFFFF)
+_INFINITY = np.int32(0x7F800000)
 _SMALLEST = np.float32(1e-30)  # the inverse of a smaller number could overflow
-_HASH_FACTOR, _HASH_TO_FRACTION = np.uint32(0x9E3779B1), np.float32(2**-24)
+_HASH_FACTOR = np.uint32(0x9E3779B1)
+_HASH_TO_FRACTION = np.float32(2**-24)
 
 
 @kernel
@@ -27,10 +29,14 @@ def quantise_rows(table: Floats, rows: Ids, columns: int) -> tuple[Levels, Float
     The scales have 16 significant bits, so that their products with the levels are exact. A row
     that a replica leaves alone then has a delta of exactly 0.
     """
-    levels, scales = np.empty((len(rows), columns), np.int8), np.empty(len(rows), np.float32)
-    bits, scale_bits = table.view(np.int32), scales.view(np.int32)
+    levels = np.empty((len(rows), columns), np.int8)
+    scales = np.empty(len(rows), np.float32)
+    bits = table.view(np.int32)
+    scale_bits = scales.view(np.int32)
     for place in range(len(rows)):
-        source, source_bits, target = table[rows[place]], bits[rows[place]], levels[place]
+        source = table[rows[place]]
+        source_bits = bits[rows[place]]
+        target = levels[place]
         largest = np.int32(0)  # magnitudes order as their bits do
         for column in range(columns):
             largest = max(largest, np.int32(source_bits[column] & _MAGNITUDE))
@@ -47,7 +53,9 @@ def quantise_rows(table: Floats, rows: Ids, columns: int) -> tuple[Levels, Float
 def restore_rows(table: Floats, rows: Ids, levels: Levels, scales: Floats) -> None:
     """Set the first columns of table[rows]."""
     for place in range(len(rows)):
-        source, scale, target = levels[place], scales[place], table[rows[place]]
+        source = levels[place]
+        scale = scales[place]
+        target = table[rows[place]]
         for column in range(len(source)):
             target[column] = np.float32(source[column]) * scale
 
@@ -61,12 +69,20 @@ def quantise_deltas(
     A hash of the new value stands in for the random number. A row that did not change has the
     scale 0. If a row is not finite, neither is its scale.
     """
-    columns, half = before.shape[1], (before.shape[1] + 1) // 2
-    packed, scales = np.zeros((len(rows), half), np.uint8), np.empty(len(rows), np.float32)
-    delta, levels = np.empty(columns + 1, np.float32), np.zeros(2 * half, np.int32)
-    bits, table_bits, low, high = delta.view(np.int32), table.view(np.uint32), levels, levels[half:]
+    columns = before.shape[1]
+    half = (before.shape[1] + 1) // 2
+    packed = np.zeros((len(rows), half), np.uint8)
+    scales = np.empty(len(rows), np.float32)
+    delta = np.empty(columns + 1, np.float32)
+    levels = np.zeros(2 * half, np.int32)
+    bits = delta.view(np.int32)
+    table_bits = table.view(np.uint32)
+    low = levels
+    high = levels[half:]
     for place in range(len(rows)):
-        after, old, old_scale = table[rows[place]], before[place], before_scales[place]
+        after = table[rows[place]]
+        old = before[place]
+        old_scale = before_scales[place]
         for column in range(columns):
             delta[column] = after[column] - np.float32(old[column]) * old_scale
         largest = np.int32(0)  # NaN orders above infinity
@@ -76,7 +92,8 @@ def quantise_deltas(
         peak = delta[columns]
         scales[place] = _ZERO if peak < _SMALLEST else peak / _DELTA_LEVELS
         if largest < _INFINITY and peak >= _SMALLEST:
-            inverse, after_bits = _DELTA_LEVELS / peak, table_bits[rows[place]]
+            inverse = _DELTA_LEVELS / peak
+            after_bits = table_bits[rows[place]]
             for column in range(columns):
                 mixed = np.uint32(after_bits[column] * _HASH_FACTOR) >> np.uint32(8)
                 chance = np.float32(np.int32(mixed)) * _HASH_TO_FRACTION
@@ -90,9 +107,12 @@ def quantise_deltas(
 
 @kernel
 def unpack_levels(packed: Packed, columns: int) -> Levels:
-    levels, half = np.empty((len(packed), columns), np.int8), packed.shape[1]
+    levels = np.empty((len(packed), columns), np.int8)
+    half = packed.shape[1]
     for row in range(len(packed)):
-        source, low, high = packed[row], levels[row], levels[row, half:]
+        source = packed[row]
+        low = levels[row]
+        high = levels[row, half:]
         for column in range(half):
             low[column] = np.int8(source[column] << 4) >> 4
         for column in range(columns - half):
@@ -118,12 +138,18 @@ def add_merged(
     caps: the largest adaptive factor, by the number of deltas.
     """
     columns = len(direction)
-    total, end = np.empty(columns, np.float32), 0
+    total = np.empty(columns, np.float32)
+    end = 0
     while end < len(order):
-        start, row, squares = end, rows[order[end]], _ZERO
+        start = end
+        row = rows[order[end]]
+        squares = _ZERO
         total[:] = 0
         while end < len(order) and rows[order[end]] == row:
-            delta, scale, squared, along = deltas[order[end]], scales[order[end]], _ZERO, _ZERO
+            delta = deltas[order[end]]
+            scale = scales[order[end]]
+            squared = _ZERO
+            along = _ZERO
             for column in range(columns):
                 change = np.float32(delta[column]) * scale
                 total[column] += change
@@ -131,13 +157,17 @@ def add_merged(
                 along += change * direction[column]
             squares += max(squared - along * along, _ZERO)
             end += 1
-        factor, excess = np.float32(fixed_scale), _ZERO
+        factor = np.float32(fixed_scale)
+        excess = _ZERO
         if not fixed_scale:
-            mean, squared, along = _ONE / np.float32(end - start), _ZERO, _ZERO
+            mean = _ONE / np.float32(end - start)
+            squared = _ZERO
+            along = _ZERO
             for column in range(columns):
                 squared += total[column] * total[column]
                 along += total[column] * direction[column]
-            factor, across = caps[end - start], squared - along * along
+            factor = caps[end - start]
+            across = squared - along * along
             if factor * across > squares:
                 factor = max(squares / across, mean)  # less than the mean is a rounding error
             excess = along * (factor - mean)

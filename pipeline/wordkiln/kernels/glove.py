@@ -55,11 +55,14 @@ def train_entries(
 
     word_rows, context_rows: from `allocate_rows`, with dim + 3 columns. Ids are not checked.
     """
-    word_table, context_table = simd.address_of(word_rows), simd.address_of(context_rows)
+    word_table = simd.address_of(word_rows)
+    context_table = simd.address_of(context_rows)
     stride = word_rows.strides[0]
     # The last register holds the end of the vector, and the columns after it, which are masked.
-    last, mask = dim // LANES * LANE_BYTES, simd.first_lanes(dim % LANES)
-    step_size, per_dimension = np.float32(rate), np.float32(1 / dim)
+    last = dim // LANES * LANE_BYTES
+    mask = simd.first_lanes(dim % LANES)
+    step_size = np.float32(rate)
+    per_dimension = np.float32(1 / dim)
     loss = 0.0
     simd.assume(dim > 0)
     for entry in range(len(words)):
@@ -70,15 +73,20 @@ def train_entries(
         _prefetch(upcoming, stride - LINE_BYTES)
 
         i, j = np.uint32(words[entry]), np.uint32(contexts[entry])
-        word, context = word_table + np.intp(i) * stride, context_table + np.intp(j) * stride
-        w_end, c_end = load(word + last) * mask, load(context + last) * mask
-        products, w_squares, c_squares = w_end * c_end, w_end * w_end, c_end * c_end
+        word = word_table + np.intp(i) * stride
+        context = context_table + np.intp(j) * stride
+        w_end = load(word + last) * mask
+        c_end = load(context + last) * mask
+        products = w_end * c_end
+        w_squares = w_end * w_end
+        c_squares = c_end * c_end
         for offset in range(0, last, LANE_BYTES):
             simd.no_unrolling()
             _prefetch(upcoming, offset)
             w, c = load(word + offset), load(context + offset)
             products = multiply_add(w, c, products)
-            w_squares, c_squares = multiply_add(w, w, w_squares), multiply_add(c, c, c_squares)
+            w_squares = multiply_add(w, w, w_squares)
+            c_squares = multiply_add(c, c, c_squares)
         biases = word_rows[i, dim + BIAS] + context_rows[j, dim + BIAS]
         error = simd.total(products) + (biases - log_counts[entry])
         slope = weights[entry] * error
@@ -86,13 +94,15 @@ def train_entries(
         if rate == 0:
             continue
 
-        w_norm, c_norm = simd.total(w_squares), simd.total(c_squares)
+        w_norm = simd.total(w_squares)
+        c_norm = simd.total(c_squares)
         w_rate = step_size / np.sqrt(_ONE + word_rows[i, dim + VECTOR_SQUARES])
         c_rate = step_size / np.sqrt(_ONE + context_rows[j, dim + VECTOR_SQUARES])
         # The step changes e by -gain · e. Above a gain of 1 it overshoots, and above 2 it diverges.
         gain = weights[entry] * (w_rate * c_norm + c_rate * w_norm)
         descent = -slope / max(gain, _ONE)
-        w_step, c_step = simd.splat(descent * w_rate), simd.splat(descent * c_rate)
+        w_step = simd.splat(descent * w_rate)
+        c_step = simd.splat(descent * c_rate)
         for offset in range(0, last, LANE_BYTES):
             simd.no_unrolling()
             w, c = load(word + offset), load(context + offset)

@@ -24,9 +24,10 @@ def build_tree(counts: Counts) -> Tree:
 
 
 def subtree(tree: Tree, words: Ids) -> tuple[Tree, Ids]:
-    """The paths of some words, as a tree with its own numbering, and its inner nodes."""
+    """Return the paths of some words as a tree with its own numbering, and its inner nodes."""
     size = len(tree.depths)
-    on_path, level = np.zeros(size - 1, np.bool_), tree.parents[words]
+    on_path = np.zeros(size - 1, np.bool_)
+    level = tree.parents[words]
     on_path[-1] = True  # the root, which has no parent
     while len(level := level[~on_path[level]]):
         on_path[level] = True
@@ -39,9 +40,10 @@ def subtree(tree: Tree, words: Ids) -> tuple[Tree, Ids]:
 
 @kernel
 def _join_rarest(counts: Counts, rarest_first: Counts) -> Tree:
-    """Inner nodes are made in order of weight, so two sorted queues replace a heap."""
+    """Build the tree. Inner nodes are made in order of weight, so two queues replace a heap."""
     size = len(counts)
-    parents, branches = np.empty(2 * size - 2, np.int32), np.empty(2 * size - 2, np.float32)
+    parents = np.empty(2 * size - 2, np.int32)
+    branches = np.empty(2 * size - 2, np.float32)
     weights = np.zeros(size - 1, np.int64)
     word = waiting = 0
     for inner in range(size - 1):
@@ -54,7 +56,8 @@ def _join_rarest(counts: Counts, rarest_first: Counts) -> Tree:
                 node = size + waiting
                 weights[inner] += weights[waiting]
                 waiting += 1
-            parents[node], branches[node] = inner, branch
+            parents[node] = inner
+            branches[node] = branch
     depths = np.zeros(2 * size - 1, np.int32)
     for node in range(2 * size - 3, -1, -1):
         depths[node] = depths[size + parents[node]] + 1
@@ -68,7 +71,8 @@ def sum_paths(tree: Tree, left: Floats, right: Floats) -> Floats:
     size = len(depths)
     sums = np.zeros((len(parents) + 1, left.shape[1]), np.float32)
     for node in range(len(parents) - 1, -1, -1):
-        inner, side = parents[node], left if branches[node] < 0 else right
+        inner = parents[node]
+        side = left if branches[node] < 0 else right
         for column in range(left.shape[1]):
             sums[node, column] = sums[size + inner, column] + side[inner, column]
     return sums[:size]

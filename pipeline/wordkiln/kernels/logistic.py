@@ -12,12 +12,12 @@ A step is `score_rows`, `to_gradients` and `update`. `row_bytes` is how much of 
 from wordkiln.kernels import simd, tiles
 from wordkiln.kernels.compiler import inlined
 from wordkiln.kernels.logistic_loss import LARGEST_EXPONENT, renormalise, slopes
-from wordkiln.kernels.raw_arrays import address_at
 from wordkiln.kernels.simd import (
     LANE_BYTES,
     LANES,
     Address,
     Lanes,
+    address_at,
     load,
     no_unrolling,
     store,
@@ -32,8 +32,9 @@ _IS_WIDE = LANES == 2 * SLOT  # AVX-512 also has twice the registers, which hold
 
 @inlined
 def _score_row(row: Address, outputs: tuple[Address, ...], row_bytes: int) -> Lanes:
-    """The row's products with the outputs, in the first slot."""
-    sums, offset = tiles.zero_tile(), 0
+    """Return the row's products with the outputs, in the first slot."""
+    sums = tiles.zero_tile()
+    offset = 0
     while offset < row_bytes:
         no_unrolling()
         sums = tiles.add_products(sums, tiles.load_tile(outputs, offset), load(row + offset))
@@ -43,7 +44,9 @@ def _score_row(row: Address, outputs: tuple[Address, ...], row_bytes: int) -> La
 
 @inlined
 def _score_pair(one: Address, other: Address, outputs: tuple[Address, ...], size: int) -> Lanes:
-    first, second, offset = tiles.zero_tile(), tiles.zero_tile(), 0
+    first = tiles.zero_tile()
+    second = tiles.zero_tile()
+    offset = 0
     while offset < size:
         no_unrolling()
         tile = tiles.load_tile(outputs, offset)
@@ -67,12 +70,14 @@ def score_rows(
         no_unrolling()
         row = address_at(inputs, i)
         if _IS_WIDE and i + 1 < count:
-            found = _score_pair(row, address_at(inputs, i + 1), outputs, row_bytes)
+            products = _score_pair(row, address_at(inputs, i + 1), outputs, row_bytes)
         else:
-            found = _score_row(row, outputs, row_bytes)
+            products = _score_row(row, outputs, row_bytes)
             if _IS_WIDE:  # the spare slot gets perfect scores, which have no loss
-                found = where_less(0.0, simd.first_lanes(SLOT), found, signs * LARGEST_EXPONENT)
-        store(scores + i * SLOT_BYTES, found)
+                products = where_less(
+                    0.0, simd.first_lanes(SLOT), products, signs * LARGEST_EXPONENT
+                )
+        store(scores + i * SLOT_BYTES, products)
 
 
 @inlined
@@ -110,9 +115,10 @@ def update(
         new_right = right = tiles.load_tile(outputs, beyond)
         for i in range(count):
             no_unrolling()
-            own, at = gradients + i * SLOT_BYTES, address_at(inputs, i) + offset
+            weights_at = gradients + i * SLOT_BYTES
+            at = address_at(inputs, i) + offset
             new_left, new_right = tiles.add_paired_gradients(
-                own, at, left, right, new_left, new_right
+                weights_at, at, left, right, new_left, new_right
             )
         if not frozen:
             tiles.store_tile(outputs, offset, new_left, repeats)
@@ -125,8 +131,9 @@ def update(
         new = old = tiles.load_tile(outputs, offset)
         for i in range(count):
             no_unrolling()
-            own, at = gradients + i * SLOT_BYTES, address_at(inputs, i) + offset
-            new = tiles.add_gradients(own, at, old, new)
+            weights_at = gradients + i * SLOT_BYTES
+            at = address_at(inputs, i) + offset
+            new = tiles.add_gradients(weights_at, at, old, new)
         if not frozen:
             tiles.store_tile(outputs, offset, new, repeats)
         offset += LANE_BYTES

@@ -23,7 +23,8 @@ from wordkiln.kernels.simd import (
 )
 
 LOSS_REGISTERS = 2  # of a running loss, whose lanes each stand for -ln(2^exponent · product)
-_EXPONENT, _PRODUCT = 0, LANE_BYTES
+_EXPONENT = 0
+_PRODUCT = LANE_BYTES
 
 _LN_2 = math.log(2)
 LARGEST_EXPONENT = 40.0  # keeps gradients clear of denormal numbers, which are slow
@@ -45,7 +46,10 @@ def total_loss(loss: Address) -> float:
 
 @inlined
 def renormalise(loss: Address) -> None:
-    """A factor is at least 1/2, so after this the product can take 126 more."""
+    """Move the product's exponent into the sum.
+
+    A factor is at least 1/2, so after this the product can take 126 more.
+    """
     product = load(loss + _PRODUCT)
     store(loss + _EXPONENT, load(loss + _EXPONENT) + simd.exponent(product))
     store(loss + _PRODUCT, simd.mantissa(product))
@@ -58,7 +62,8 @@ def slopes(scores: Lanes, signs: Lanes, loss: Address) -> Lanes:
     exponent = where_less(-LARGEST_EXPONENT, margin, margin, -LARGEST_EXPONENT)
     exponent = where_less(exponent, LARGEST_EXPONENT, exponent, LARGEST_EXPONENT)
     rounded = exponent + simd.EXPONENT_ROUNDER
-    fraction, power = exponent - (rounded - simd.EXPONENT_ROUNDER), splat(_EXP2[0])
+    fraction = exponent - (rounded - simd.EXPONENT_ROUNDER)
+    power = splat(_EXP2[0])
     for degree in range(1, len(_EXP2)):
         power = multiply_add(power, fraction, _EXP2[degree])
     slope = splat(1.0) / multiply_add(power, simd.power_of_two(rounded), 1.0)

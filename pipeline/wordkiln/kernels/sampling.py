@@ -8,27 +8,31 @@ import numpy as np
 
 from wordkiln.arrays import Bits, Counts, Doubles, Ids
 from wordkiln.kernels.compiler import inlined, kernel
-from wordkiln.kernels.raw_arrays import id_at, set_id
 from wordkiln.kernels.simd import (
     LANE_BYTES,
     LANES,
     Address,
     address_of,
+    id_at,
     load,
     no_unrolling,
     prefetch,
+    set_id,
     store,
 )
 
 _ONE = 1 << 32  # probability 1, in 32-bit fixed point
 _LOW_HALF = _ONE - 1
-_SUBSAMPLING, _RADII, _NOISE = 0, 1 << 60, 2 << 60  # where each use starts in a seed's stream
+# Where each use starts in a seed's stream.
+_SUBSAMPLING = 0
+_RADII = 1 << 60
+_NOISE = 2 << 60
 _DRAWS_AHEAD = 16
 
 
 @inlined
 def _random_pair(seed: int, position: int) -> tuple[int, int]:
-    """Two independent numbers in 0..2³²-1."""
+    """Draw two independent numbers in 0..2³²-1."""
     bits = np.uint64(seed) + np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -37,7 +41,7 @@ def _random_pair(seed: int, position: int) -> tuple[int, int]:
 
 
 def keep_thresholds(counts: Counts, subsample: float) -> Bits:
-    """Per word, the largest 32-bit draw that keeps it: P(keep) = min(1, √(t/f) + t/f)."""
+    """Return the largest 32-bit draw that keeps each word: P(keep) = min(1, √(t/f) + t/f)."""
     if subsample == 0:
         return np.full(len(counts), _LOW_HALF, np.uint32)
     ratio = subsample * counts.sum() / np.maximum(counts, 1)
@@ -49,14 +53,18 @@ def keep_thresholds(counts: Counts, subsample: float) -> Bits:
 
 def subsample_sentences(offsets: Ids, words: Ids, keep: Bits, seed: int) -> tuple[Ids, Ids]:
     """Drop frequent words at random from the sentences words[offsets[s]:offsets[s + 1]]."""
-    kept_offsets, kept = np.zeros(len(offsets), np.int32), np.empty(len(words), np.int32)
+    kept_offsets = np.zeros(len(offsets), np.int32)
+    kept = np.empty(len(words), np.int32)
     _subsample(offsets, np.ascontiguousarray(words, np.int32), keep, seed, kept_offsets, kept)
     return kept_offsets, kept[: kept_offsets[-1]]
 
 
 @kernel
 def _subsample(offsets: Ids, words: Ids, keep: Bits, seed: int, ends: Ids, kept: Ids) -> None:
-    source, thresholds, destination, size = address_of(words), address_of(keep), address_of(kept), 0
+    source = address_of(words)
+    thresholds = address_of(keep)
+    destination = address_of(kept)
+    size = 0
     for sentence in range(len(offsets) - 1):
         for position in range(offsets[sentence], offsets[sentence + 1]):
             no_unrolling()
@@ -80,14 +88,15 @@ def draw_windows(
     # Ids are copied a register at a time, so both ends need room for one more.
     contexts = np.empty(lengths @ np.minimum(lengths, 2 * radius) + LANES, np.int32)
     padded = np.concatenate([words, np.zeros(LANES, np.int32)])
-    centres, ends = np.empty(len(words), np.int32), np.zeros(len(words) + 1, np.int32)
+    centres = np.empty(len(words), np.int32)
+    ends = np.zeros(len(words) + 1, np.int32)
     rows = _list_windows(offsets, padded, radius, shrink, alone, seed, centres, ends, contexts)
     return centres[:rows], ends[: rows + 1], contexts[: ends[rows]]
 
 
 @inlined
 def _copy_ids(source: Address, destination: Address, count: int) -> None:
-    """The usual window needs one turn, so the processor has no length to guess."""
+    """Copy ids in runs. The usual window needs one, so the processor has no length to guess."""
     offset = 0
     while True:
         no_unrolling()
@@ -109,16 +118,21 @@ def _list_windows(
     ends: Ids,
     contexts: Ids,
 ) -> int:
-    source, destination, rows, size = address_of(words), address_of(contexts), 0, 0
+    source = address_of(words)
+    destination = address_of(contexts)
+    rows = 0
+    size = 0
     for sentence in range(len(offsets) - 1):
-        start, end = offsets[sentence], offsets[sentence + 1]
+        start = offsets[sentence]
+        end = offsets[sentence + 1]
         if end - start < 2 and not alone:
             continue
         for position in range(start, end):
             reach = radius
             if shrink:
                 reach = 1 + (_random_pair(seed, _RADII + position)[0] * radius >> 32)
-            before, after = min(reach, position - start), min(reach, end - position - 1)
+            before = min(reach, position - start)
+            after = min(reach, end - position - 1)
             _copy_ids(source + 4 * (position - before), destination + 4 * size, before)
             _copy_ids(source + 4 * (position + 1), destination + 4 * (size + before), after)
             size += before + after
@@ -129,14 +143,15 @@ def _list_windows(
 
 
 def noise_weights(counts: Counts | Doubles, exponent: float) -> Doubles:
-    """count^exponent. A word that never occurs is never drawn, whatever the exponent."""
+    """Return count^exponent. A word that never occurs is never drawn, whatever the exponent."""
     return np.power(counts, float(exponent), out=np.zeros(len(counts)), where=counts > 0)
 
 
 def noise_table(counts: Counts | Doubles, exponent: float) -> Bits:
     """Build Walker's alias table for P(word) ∝ count^exponent, with rows (threshold, alias)."""
     weights = noise_weights(counts, exponent)
-    table, waiting = np.empty((len(counts), 2), np.uint32), np.empty(len(counts), np.int64)
+    table = np.empty((len(counts), 2), np.uint32)
+    waiting = np.empty(len(counts), np.int64)
     _fill_alias_table(weights * (len(weights) / weights.sum()), table, waiting)
     return table
 
@@ -148,10 +163,12 @@ def _fill_alias_table(mass: Doubles, table: Bits, waiting: Counts) -> None:
     Light slots wait at the front of `waiting`, and heavy ones at its back.
     """
     size = len(mass)
-    light, heavy = 0, size
+    light = 0
+    heavy = size
     for word in range(size):
         no_unrolling()
-        table[word, 0], table[word, 1] = _LOW_HALF, word
+        table[word, 0] = _LOW_HALF
+        table[word, 1] = word
         if mass[word] < 1.0:
             waiting[light] = word
             light += 1
@@ -160,8 +177,10 @@ def _fill_alias_table(mass: Doubles, table: Bits, waiting: Counts) -> None:
             waiting[heavy] = word
     while light > 0 and heavy < size:
         light -= 1
-        slot, donor = waiting[light], waiting[heavy]
-        table[slot, 0], table[slot, 1] = int(mass[slot] * _LOW_HALF), donor
+        slot = waiting[light]
+        donor = waiting[heavy]
+        table[slot, 0] = int(mass[slot] * _LOW_HALF)
+        table[slot, 1] = donor
         mass[donor] -= 1.0 - mass[slot]
         if mass[donor] < 1.0:
             heavy += 1
@@ -170,7 +189,7 @@ def _fill_alias_table(mass: Doubles, table: Bits, waiting: Counts) -> None:
 
 
 def draw_noise(table: Bits, rows: int, columns: int, seed: int) -> Ids:
-    """Independent draws from an alias table."""
+    """Draw noise words independently from an alias table."""
     drawn = np.empty((rows, columns), np.int32)
     _fill_with_noise(table, drawn.ravel(), seed)
     return drawn

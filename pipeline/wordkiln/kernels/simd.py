@@ -66,7 +66,7 @@ def emit_splat(builder: Any, number: Any) -> Any:
 
 
 def emit_multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
-    """left * right + addend, fused where the processor can."""
+    """Return left * right + addend, fused where the processor can."""
     kind = ir.FunctionType(FLOATS, [FLOATS] * 3)
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
     return builder.call(function, [left, right, addend])
@@ -97,7 +97,7 @@ multiply_add = _lanewise(emit_multiply_add)
 
 @_lanewise
 def splat(builder: Any, number: Any) -> Any:
-    """The number in every lane."""
+    """Put the number in every lane."""
     return number
 
 
@@ -109,21 +109,21 @@ def where_less(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -
 
 @_lanewise
 def first_lanes(builder: Any, count: Any) -> Any:
-    """1 in the first `count` lanes, and 0 in the rest."""
+    """Return 1 in the first `count` lanes, and 0 in the rest."""
     inside = builder.fcmp_ordered("<", FLOATS([float(lane) for lane in range(LANES)]), count)
     return builder.select(inside, FLOATS([1.0] * LANES), FLOATS(None))
 
 
 @_lanewise
 def exponent(builder: Any, value: Any) -> Any:
-    """The n of a positive value = 2ⁿ · mantissa."""
+    """Return the n of a positive value = 2ⁿ · mantissa."""
     biased = builder.lshr(builder.bitcast(value, _INTEGERS), _INTEGERS([23] * LANES))
     return builder.sitofp(builder.sub(biased, _INTEGERS([127] * LANES)), FLOATS)
 
 
 @_lanewise
 def mantissa(builder: Any, value: Any) -> Any:
-    """From 1 up to 2."""
+    """Return the mantissa of a positive value, from 1 up to 2."""
     bits = builder.and_(builder.bitcast(value, _INTEGERS), _INTEGERS([2**23 - 1] * LANES))
     return builder.bitcast(builder.or_(bits, _INTEGERS([127 << 23] * LANES)), FLOATS)
 
@@ -137,7 +137,7 @@ def power_of_two(builder: Any, rounded: Any) -> Any:
 
 @_lanewise
 def log(builder: Any, value: Any) -> Any:
-    """This is slow, as it calls the C library for each lane."""
+    """Return the natural logarithm. This is slow, as it calls the C library for each lane."""
     kind = ir.FunctionType(FLOATS, [FLOATS])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.log.v{LANES}f32")
     return builder.call(function, [value])
@@ -168,7 +168,7 @@ def stack_registers(_: Any, count: Any) -> Typed:
 
 @instruction(types.float32(lanes_type))
 def total(builder: Any, value: Any) -> Any:
-    """The sum of the lanes."""
+    """Return the sum of the lanes."""
     half = LANES // 2
     while half:
         rotation = _INTEGERS([(lane + half) % LANES for lane in range(LANES)])
@@ -182,7 +182,9 @@ def emit_prefetch(builder: Any, address: Any) -> None:
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     pointer = builder.inttoptr(address, cgutils.voidptr_t)
-    for_writing, keep_close, data_cache = INT32(1), INT32(3), INT32(1)
+    for_writing = INT32(1)
+    keep_close = INT32(3)
+    data_cache = INT32(1)
     builder.call(function, [pointer, for_writing, keep_close, data_cache])
 
 
@@ -208,7 +210,7 @@ def no_unrolling(builder: Any) -> None:
 
 
 def _define_operator(python_operator: Callable[..., Any], opcode: str) -> None:
-    """Numba's `overload` would compile a function for each pair of types."""
+    """Define an operator on registers. `overload` would compile one for each pair of types."""
 
     @type_callable(python_operator)  # type: ignore[untyped-decorator]
     def result_type(_: Any) -> Callable[..., Any]:
@@ -222,3 +224,35 @@ _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
+
+
+# These reach single elements of an array that is known only by its address. Nothing is checked.
+
+
+@instruction(types.intp(types.intp, types.intp))
+def id_at(builder: Any, ids: Any, place: Any) -> Any:
+    """Load an int32 of the array at an address. Indexing would also test for a negative place."""
+    address = builder.gep(builder.inttoptr(ids, INT32.as_pointer()), [place])
+    return builder.sext(builder.load(address), place.type)
+
+
+@instruction(types.void(types.intp, types.intp, types.intp))
+def set_id(builder: Any, ids: Any, place: Any, value: Any) -> None:
+    address = builder.gep(builder.inttoptr(ids, INT32.as_pointer()), [place])
+    builder.store(builder.trunc(value, INT32), address)
+
+
+@instruction(types.boolean(types.intp, types.intp))
+def flag_at(builder: Any, flags: Any, place: Any) -> Any:
+    byte = builder.load(builder.inttoptr(builder.add(flags, place), cgutils.voidptr_t))
+    return builder.icmp_unsigned("!=", byte, byte.type(0))
+
+
+@instruction(types.intp(types.intp, types.intp))
+def address_at(builder: Any, addresses: Any, place: Any) -> Any:
+    return builder.load(builder.gep(builder.inttoptr(addresses, place.type.as_pointer()), [place]))
+
+
+@instruction(types.void(types.intp, types.intp, types.intp))
+def set_address(builder: Any, addresses: Any, place: Any, value: Any) -> None:
+    builder.store(value, builder.gep(builder.inttoptr(addresses, place.type.as_pointer()), [place]))

@@ -11,8 +11,7 @@ import numpy as np
 from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.kernels.bags import Bag, add_change, average_rows
 from wordkiln.kernels.compiler import inlined
-from wordkiln.kernels.raw_arrays import id_at
-from wordkiln.kernels.simd import Address, address_of, no_unrolling, prefetch
+from wordkiln.kernels.simd import Address, address_of, id_at, no_unrolling, prefetch
 from wordkiln.kernels.table_layout import LINE_BYTES, allocate_rows
 
 # Threads do not see each other's caches, and their changes add up, so an entry must expire soon.
@@ -32,21 +31,24 @@ class SubwordCache(NamedTuple):
 
 
 def empty_slots(offsets: Counts, rows: Ids, slots: int, columns: int) -> SubwordCache:
-    words, uses = np.full(slots, _FREE, np.int32), np.zeros(slots, np.int32)
+    words = np.full(slots, _FREE, np.int32)
+    uses = np.zeros(slots, np.int32)
     last_used = np.full(slots, -1, np.int64)
     return SubwordCache(offsets, rows, words, uses, last_used, allocate_rows(2 * slots, columns))
 
 
 @inlined
 def _bag(cache: SubwordCache, word: int, table: Address) -> Bag:
-    first, stride = cache.offsets[word], cache.vectors.strides[0]
+    first = cache.offsets[word]
+    stride = cache.vectors.strides[0]
     return table, stride, address_of(cache.rows) + 4 * first, cache.offsets[word + 1] - first
 
 
 @inlined
 def fetch(cache: SubwordCache, word: int, now: int, table: Address, row_bytes: int) -> Address:
     """Return the address of the word's vector. Eviction is LRU, so `now` must increase."""
-    stride, slot = cache.vectors.strides[0], _FREE
+    stride = cache.vectors.strides[0]
+    slot = _FREE
     for other in range(len(cache.words)):
         slot = max(slot, other if cache.words[other] == word else _FREE)
     if slot == _FREE or cache.uses[slot] == MOST_USES:
@@ -60,7 +62,8 @@ def fetch(cache: SubwordCache, word: int, now: int, table: Address, row_bytes: i
                 prefetch(row + offset)
         release(cache, slot, table, row_bytes)
         average_rows(bag, 0, 1 / bag[3], address_of(cache.vectors) + 2 * slot * stride, row_bytes)
-        cache.words[slot], cache.uses[slot] = word, 0
+        cache.words[slot] = word
+        cache.uses[slot] = 0
     cache.uses[slot] += 1
     cache.last_used[slot] = now
     address: Address = address_of(cache.vectors) + 2 * slot * stride
@@ -69,7 +72,8 @@ def fetch(cache: SubwordCache, word: int, now: int, table: Address, row_bytes: i
 
 @inlined
 def release(cache: SubwordCache, slot: int, table: Address, row_bytes: int) -> None:
-    word, stride = cache.words[slot], cache.vectors.strides[0]
+    word = cache.words[slot]
+    stride = cache.vectors.strides[0]
     if word != _FREE:
         mean = address_of(cache.vectors) + 2 * slot * stride
         add_change(_bag(cache, word, table), mean, row_bytes)

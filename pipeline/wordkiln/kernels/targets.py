@@ -13,7 +13,9 @@ from wordkiln.kernels.huffman import Tree
 from wordkiln.kernels.simd import INT32, address_of, no_unrolling
 from wordkiln.kernels.tiles import TILE, TILE_BYTES
 
-_WORD, _PADDING = -1, -2  # placeholders among the noise words of a tile
+# Placeholders among the noise words of a tile.
+_WORD = -1
+_PADDING = -2
 
 
 class Targets(NamedTuple):
@@ -33,7 +35,8 @@ def negative_targets(words: Ids, noise: Ids, lag: int, uses: int) -> Targets:
     tiles = noise.shape[1] // TILE + 1
     targets = _allocate(np.arange(0, (len(words) + 1) * tiles, tiles, dtype=np.int32))
     drawn = np.full((len(noise), tiles * TILE), _PADDING, np.int32)
-    drawn[:, 0], drawn[:, 1 : 1 + noise.shape[1]] = _WORD, noise
+    drawn[:, 0] = _WORD
+    drawn[:, 1 : 1 + noise.shape[1]] = noise
     _list_noise(words, drawn, lag, uses, targets.rows, targets.signs)
     return targets
 
@@ -60,7 +63,8 @@ def _allocate(offsets: Ids) -> Targets:
 @instruction(types.void(types.intp, types.int32, types.intp, types.intp))
 def _fill_tile(builder: Any, drawn: Any, word: Any, rows: Any, signs: Any) -> None:
     """Put the word in place of each placeholder. All but `word` are addresses of TILE numbers."""
-    ids, floats = ir.VectorType(INT32, TILE), ir.VectorType(ir.FloatType(), TILE)
+    ids = ir.VectorType(INT32, TILE)
+    floats = ir.VectorType(ir.FloatType(), TILE)
     noise = builder.load(builder.inttoptr(drawn, ids.as_pointer()), align=4)
     first = builder.insert_element(ids(None), word, INT32(0))
     words = builder.shuffle_vector(first, first, ids(None))
@@ -73,25 +77,30 @@ def _fill_tile(builder: Any, drawn: Any, word: Any, rows: Any, signs: Any) -> No
 
 @kernel
 def _list_noise(words: Ids, drawn: Ids, lag: int, uses: int, rows: Ids, signs: Floats) -> None:
-    width, place = 4 * drawn.shape[1], 0
+    width = 4 * drawn.shape[1]
+    place = 0
     for first in range(0, len(words), lag):
         source = address_of(drawn) + first // (lag * uses) * lag * width
         for word in words[first : first + lag]:
             for _ in range(drawn.shape[1] // TILE):
                 no_unrolling()
                 _fill_tile(source, word, address_of(rows) + place, address_of(signs) + place)
-                source, place = source + TILE_BYTES, place + TILE_BYTES
+                source = source + TILE_BYTES
+                place = place + TILE_BYTES
 
 
 @kernel
 def _list_paths(words: Ids, tree: Tree, offsets: Ids, rows: Ids, signs: Floats) -> None:
     parents, branches, depths = tree
     for example in range(len(words)):
-        node, first = words[example], offsets[example] * TILE
+        node = words[example]
+        first = offsets[example] * TILE
         lowest = first + depths[node] - 1
         # Padded with the lowest inner node, which other threads are the least likely to be writing.
         for place in range(offsets[example + 1] * TILE - TILE, offsets[example + 1] * TILE):
-            rows[place], signs[place] = parents[node], 0.0
+            rows[place] = parents[node]
+            signs[place] = 0.0
         for place in range(lowest, first - 1, -1):
-            rows[place], signs[place] = parents[node], branches[node]
+            rows[place] = parents[node]
+            signs[place] = branches[node]
             node = len(depths) + parents[node]

@@ -28,12 +28,15 @@ def fit_directions(
 
     Text i is tokens[offsets[i]:offsets[i + 1]]. It is not empty, and equal tokens are adjacent.
     """
-    dim, loss = targets.shape[1], 0.0
-    total, gradient = np.empty(dim, np.float32), np.empty(dim, np.float32)
+    dim = targets.shape[1]
+    loss = 0.0
+    total = np.empty(dim, np.float32)
+    gradient = np.empty(dim, np.float32)
     for text in order:
-        own, target = tokens[offsets[text] : offsets[text + 1]], targets[text]
+        ids = tokens[offsets[text] : offsets[text + 1]]
+        target = targets[text]
         total[:] = 0  # the sum serves for the mean: the loss is the same, and n cancels in g
-        for token in own:
+        for token in ids:
             for column in range(dim):
                 total[column] += table[token, column]
         inverse = np.float32(1) / np.sqrt(_dot(total, total) + _TINY)
@@ -43,10 +46,11 @@ def fit_directions(
             continue
         for column in range(dim):
             gradient[column] = (cosine * inverse * total[column] - target[column]) * inverse
-        square, first = _dot(gradient, gradient), 0
-        for place in range(1, len(own) + 1):
-            if place == len(own) or own[place] != own[first]:
-                _descend(table[own[first]], gradient, square, place - first, rate)
+        square = _dot(gradient, gradient)
+        first = 0
+        for place in range(1, len(ids) + 1):
+            if place == len(ids) or ids[place] != ids[first]:
+                _descend(table[ids[first]], gradient, square, place - first, rate)
                 first = place
     return loss
 

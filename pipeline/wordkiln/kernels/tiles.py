@@ -25,7 +25,7 @@ _addresses = types.UniTuple(types.intp, TILE)
 
 @instruction(_addresses(types.intp, types.intp, types.intp))
 def tile_addresses(builder: Any, row_ids: Any, table: Any, stride: Any) -> Any:
-    """The address of each row, given the address of TILE int32 row ids."""
+    """Return the address of each row, given the address of TILE int32 row ids."""
     first = builder.inttoptr(row_ids, INT32.as_pointer())
     rows = [builder.load(builder.gep(first, [INT32(row)])) for row in range(TILE)]
     return [builder.add(table, builder.mul(builder.sext(row, stride.type), stride)) for row in rows]
@@ -33,7 +33,7 @@ def tile_addresses(builder: Any, row_ids: Any, table: Any, stride: Any) -> Any:
 
 @instruction(lanes_type(types.intp))
 def load_weights(builder: Any, address: Any) -> Any:
-    """One float for each row of a tile, and then zeros, in each slot of a register."""
+    """Load one float for each row of a tile, and then zeros, in each slot of a register."""
     kind = ir.VectorType(ir.FloatType(), TILE)
     weights = builder.load(builder.inttoptr(address, kind.as_pointer()), align=4)
     lanes = ir.VectorType(INT32, LANES)([min(lane % SLOT, TILE) for lane in range(LANES)])
@@ -53,12 +53,13 @@ def load_tile(builder: Any, rows: Any, offset: Any) -> Any:
 @instruction(types.boolean(types.intp))
 def has_repeats(builder: Any, row_ids: Any) -> Any:
     """Whether any two of the TILE int32 ids at an address are equal."""
-    kind, found = ir.VectorType(INT32, TILE), []
+    kind = ir.VectorType(INT32, TILE)
+    matches = []
     ids = builder.load(builder.inttoptr(row_ids, kind.as_pointer()), align=4)
     for turn in range(1, TILE // 2 + 1):
         turned = builder.shuffle_vector(ids, ids, kind([(j + turn) % TILE for j in range(TILE)]))
-        found.append(builder.icmp_signed("==", ids, turned))
-    bits = builder.bitcast(reduce(builder.or_, found), ir.IntType(TILE))
+        matches.append(builder.icmp_signed("==", ids, turned))
+    bits = builder.bitcast(reduce(builder.or_, matches), ir.IntType(TILE))
     return builder.icmp_unsigned("!=", bits, bits.type(0))
 
 
@@ -85,7 +86,7 @@ def prefetch_rows(builder: Any, rows: Any, offset: Any) -> None:
 
 @instruction(_registers(_registers, _registers, lanes_type))
 def add_products(builder: Any, sums: Any, tile: Any, value: Any) -> Any:
-    """sums[j] + tile[j] * value, for each row j."""
+    """Return sums[j] + tile[j] * value, for each row j."""
     return [simd.emit_multiply_add(builder, tile[j], value, sums[j]) for j in range(TILE)]
 
 
@@ -107,10 +108,11 @@ def add_paired_gradients(
 
 
 def _add_gradients(builder: Any, weights: Any, at: Any, old: list[Any], new: list[Any]) -> Any:
-    """All uses of a weight are emitted together, so that the weights share one register."""
+    """Emit the updates weight by weight, so that the weights share one register."""
     places = [builder.add(at, at.type(side * LANE_BYTES)) for side in range(len(old))]
     values = [simd.emit_load(builder, place) for place in places]
-    first, moved = builder.inttoptr(weights, ir.FloatType().as_pointer()), [*values]
+    first = builder.inttoptr(weights, ir.FloatType().as_pointer())
+    moved = [*values]
     for row in range(TILE):
         weight = simd.emit_splat(builder, builder.load(builder.gep(first, [INT32(row)])))
         for side, value in enumerate(values):
@@ -123,13 +125,13 @@ def _add_gradients(builder: Any, weights: Any, at: Any, old: list[Any], new: lis
 
 @instruction(lanes_type(_registers))
 def row_totals(builder: Any, tile: Any) -> Any:
-    """Lane j holds the sum of tile[j]'s lanes. The lanes from TILE on have no meaning."""
+    """Put the sum of tile[j]'s lanes in lane j. The lanes from TILE on have no meaning."""
     return _totals(builder, [tile])
 
 
 @instruction(lanes_type(_registers, _registers))
 def paired_row_totals(builder: Any, first: Any, second: Any) -> Any:
-    """The same for two tiles. The second one's totals start at lane SLOT, if there is one."""
+    """Sum each row of two tiles. The second one's totals start at lane SLOT, if there is one."""
     return _totals(builder, [first, second])
 
 

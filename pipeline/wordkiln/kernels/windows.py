@@ -10,14 +10,16 @@ from wordkiln.kernels.bags import add_change, average_rows
 from wordkiln.kernels.compiler import inlined, kernel
 from wordkiln.kernels.logistic import score_rows, to_gradients, update
 from wordkiln.kernels.logistic_loss import LOSS_REGISTERS, cleared, total_loss
-from wordkiln.kernels.raw_arrays import flag_at, id_at, set_address
 from wordkiln.kernels.simd import (
     LANE_BYTES,
     LANES,
     Address,
     address_of,
     assume,
+    flag_at,
+    id_at,
     no_unrolling,
+    set_address,
     stack_registers,
 )
 from wordkiln.kernels.subword_cache import SubwordCache, fetch, release
@@ -55,7 +57,8 @@ def _group_size(contexts: Address, start: int, end: int) -> int:
 def _layout(outputs: Floats, dim: int, targets: Targets) -> tuple[int, ...]:
     """What a step needs, as plain numbers: arrays would be reference-counted in the loop."""
     row_bytes = -(-dim // LANES) * LANE_BYTES
-    rows, signs = address_of(targets.rows), address_of(targets.signs)
+    rows = address_of(targets.rows)
+    signs = address_of(targets.signs)
     learns = address_of(targets.learns)
     return (
         row_bytes,
@@ -72,13 +75,14 @@ def _layout(outputs: Floats, dim: int, targets: Targets) -> tuple[int, ...]:
 def _find_gradients(
     group: Group, tile: int, layout: tuple[int, ...], rate: float, gradients: Address, loss: Address
 ) -> None:
-    (inputs, count), (row_bytes, stride, table, row_ids, signs, _, _) = group, layout
+    (inputs, count) = group
+    (row_bytes, stride, table, row_ids, signs, _, _) = layout
     assume(count > 0)
     assume(row_bytes > 0)
-    own = load_weights(signs + tile * TILE_BYTES)
+    tile_signs = load_weights(signs + tile * TILE_BYTES)
     rows = tile_addresses(row_ids + tile * TILE_BYTES, table, stride)
-    score_rows(inputs, count, rows, row_bytes, own, gradients)
-    to_gradients(gradients, count, own, rate, loss)
+    score_rows(inputs, count, rows, row_bytes, tile_signs, gradients)
+    to_gradients(gradients, count, tile_signs, rate, loss)
 
 
 @inlined
@@ -86,18 +90,21 @@ def _descend(
     group: Group, tile: int, layout: tuple[int, ...], gradients: Address, entering: Address
 ) -> None:
     """`entering` is an input row to prefetch."""
-    (inputs, count), (row_bytes, stride, table, row_ids, _, learns, last) = group, layout
-    own, later = row_ids + tile * TILE_BYTES, min(tile + _TILES_AHEAD, last)
+    (inputs, count) = group
+    (row_bytes, stride, table, row_ids, _, learns, last) = layout
+    tile_ids = row_ids + tile * TILE_BYTES
+    later = min(tile + _TILES_AHEAD, last)
     # A write prefetch takes a row from other cores' caches, so read-only rows are skipped.
     base, step = (table, stride) if flag_at(learns, later) else (entering, 0)
     upcoming = tile_addresses(row_ids + later * TILE_BYTES, base, step) + (entering,)  # noqa: RUF005
-    rows, frozen = tile_addresses(own, table, stride), not flag_at(learns, tile)
-    update(inputs, count, rows, row_bytes, gradients, upcoming, frozen, has_repeats(own))
+    rows = tile_addresses(tile_ids, table, stride)
+    frozen = not flag_at(learns, tile)
+    update(inputs, count, rows, row_bytes, gradients, upcoming, frozen, has_repeats(tile_ids))
 
 
 @inlined
 def _entering(centres: Ids, window: int, radius: int) -> int:
-    """Windows follow the text, so a later centre is the next word to enter a context."""
+    """Look ahead to a later centre. Windows follow the text, so it enters a context next."""
     word: int = id_at(address_of(centres), min(window + radius + _TILES_AHEAD, len(centres) - 1))
     return word
 
@@ -107,7 +114,8 @@ def _next_group(
     windows: tuple[Ids, Ids, Ids], window: int, start: int, table: Address, stride: int, to: Address
 ) -> tuple[int, int]:
     """List the rows of the group from context `start`. Return its window and size, or size 0."""
-    ends, contexts = address_of(windows[1]), address_of(windows[2])
+    ends = address_of(windows[1])
+    contexts = address_of(windows[2])
     if start == id_at(ends, len(windows[0])):
         return window, 0
     while id_at(ends, window + 1) <= start:
@@ -134,10 +142,14 @@ def train_each(
     """If words are bags of input rows, `cache` is an empty cache with at least GROUP slots."""
     centres, offsets, contexts = windows
     layout = _layout(outputs, dim, targets)
-    table, tiles = address_of(inputs), address_of(targets.offsets)
-    row_bytes, stride = layout[0], layout[1]
-    rows, next_rows = stack_registers(GROUP), stack_registers(GROUP)
-    gradients, loss = stack_registers(GROUP), cleared(stack_registers(LOSS_REGISTERS))
+    table = address_of(inputs)
+    tiles = address_of(targets.offsets)
+    row_bytes = layout[0]
+    stride = layout[1]
+    rows = stack_registers(GROUP)
+    next_rows = stack_registers(GROUP)
+    gradients = stack_registers(GROUP)
+    loss = cleared(stack_registers(LOSS_REGISTERS))
     start = offsets[0]
     next_window, next_count = _next_group(windows, 0, start, table, stride, next_rows)
     while next_count:
@@ -146,7 +158,8 @@ def train_each(
             for i in range(count):
                 set_address(rows, i, fetch(cache, contexts[start + i], start + i, table, row_bytes))
         start += count
-        tile, last = id_at(tiles, window), id_at(tiles, window + 1) - 1
+        tile = id_at(tiles, window)
+        last = id_at(tiles, window + 1) - 1
         entering = table + _entering(centres, window, radius) * stride
         while True:
             _find_gradients((rows, count), tile, layout, rate, gradients, loss)
@@ -184,18 +197,25 @@ def train_means(
     """
     centres, offsets, contexts = windows
     layout = _layout(outputs, dim, targets)
-    table, tiles = address_of(inputs), address_of(targets.offsets)
-    row_bytes, stride, ends = layout[0], layout[1], address_of(offsets)
-    mean, group = address_of(scratch), stack_registers(1)
-    gradients, loss = stack_registers(1), cleared(stack_registers(LOSS_REGISTERS))
+    table = address_of(inputs)
+    tiles = address_of(targets.offsets)
+    row_bytes = layout[0]
+    stride = layout[1]
+    ends = address_of(offsets)
+    mean = address_of(scratch)
+    group = stack_registers(1)
+    gradients = stack_registers(1)
+    loss = cleared(stack_registers(LOSS_REGISTERS))
     set_address(group, 0, mean)
     for window in range(len(centres)):
-        start, count = id_at(ends, window), id_at(ends, window + 1) - id_at(ends, window)
+        start = id_at(ends, window)
+        count = id_at(ends, window + 1) - id_at(ends, window)
         bag = (table, stride, address_of(contexts) + 4 * start, count)
         if documents is None:
             average_rows(bag, 0, 1 / count, mean, row_bytes)
         else:
-            rows, ids = address_of(documents[0]), address_of(documents[1]) + 4 * window
+            rows = address_of(documents[0])
+            ids = address_of(documents[1]) + 4 * window
             average_rows(bag, rows + id_at(ids, 0) * stride, 1 / (count + 1), mean, row_bytes)
 
         entering = table + _entering(centres, window, radius) * stride if radius else mean

@@ -21,8 +21,10 @@ SPELLING_BYTES = 16
 EMPTY, DONE, LEFT_OUT = range(3)  # what became of a text
 
 _ID = np.uint64(2**22 - 1)
-_BASIS, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
-_SPREAD, _HIGH_HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+_BASIS = np.uint64(0xCBF29CE484222325)
+_PRIME = np.uint64(0x100000001B3)
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+_HIGH_HALF = np.uint64(32)
 _SPACE, _NUMBER_SIGN, _OPENING, _CLOSING = b" #[]"
 _LONGEST_SPECIAL = 32
 
@@ -34,7 +36,7 @@ def _extend(hashed: Any, byte: Any) -> Any:
 
 @inlined
 def _slot_of(slots: Slots, key: Any) -> Any:
-    """The slot that has this key, or else a free one."""
+    """Find the slot that has this key, or else a free one."""
     last = np.uint64(len(slots) - 1)
     slot = (key >> _HIGH_HALF) & last
     while slots[slot] and slots[slot] & ~_ID != key:
@@ -81,23 +83,27 @@ def _normalise(text: Bytes, spellings: Bytes, slots: Slots, plain: Bytes) -> int
     at = size = np.uint64(0)
     one = np.uint64(1)
     while at < np.uint64(len(text)):
-        code, at = np.uint64(text[at]), at + one
+        code = np.uint64(text[at])
+        at = at + one
         if code >= 0xC0:
             more = 1 if code < 0xE0 else 2 if code < 0xF0 else 3
             code &= np.uint64(0x3F >> more)
             for _ in range(more):
-                code, at = code << np.uint64(6) | np.uint64(text[at] & 0x3F), at + one
+                code = code << np.uint64(6) | np.uint64(text[at] & 0x3F)
+                at = at + one
             if code >= len(spellings):
                 return -1
         if spellings[code, 0] == 2:
-            plain[size], size = spellings[code, 1], size + one
+            plain[size] = spellings[code, 1]
+            size = size + one
             continue
         if not spellings[code, 0] or (
             code == _OPENING and _starts_token(text, int(at - one), slots)
         ):
             return -1
         for place in range(1, spellings[code, 0]):
-            plain[size], size = spellings[code, place], size + one
+            plain[size] = spellings[code, place]
+            size = size + one
     plain[size] = _SPACE
     return np.int64(size) + 1  # type: ignore[return-value]
 
@@ -105,36 +111,44 @@ def _normalise(text: Bytes, spellings: Bytes, slots: Slots, plain: Bytes) -> int
 @inlined
 def _split_word(word: Bytes, slots: Slots, hashes: Slots, ids: Ids, count: int) -> int:
     """Append the longest matches from the left. A word that cannot be spelled adds nothing."""
-    start, before = 0, count
+    start = 0
+    before = count
     while start < len(word):
         hashed = _extend(_extend(_BASIS, _NUMBER_SIGN), _NUMBER_SIGN) if start else _BASIS
         for end in range(start, len(word)):
             hashes[end] = hashed = _extend(hashed, word[end])
-        end, found = len(word) + 1, -1
-        while found < 0 and end > start + 1:
+        end = len(word) + 1
+        token_id = -1
+        while token_id < 0 and end > start + 1:
             end -= 1
-            found = _find(slots, hashes[end - 1])
-        if found < 0:
+            token_id = _find(slots, hashes[end - 1])
+        if token_id < 0:
             return before
-        ids[count], count, start = found, count + 1, end
+        ids[count] = token_id
+        count = count + 1
+        start = end
     return count
 
 
 @inlined
 def _split(plain: Bytes, slots: Slots, longest: int, hashes: Slots, ids: Ids) -> int:
     """Write the ids of the tokens, and return their number."""
-    count, start, hashed = 0, 0, _BASIS
+    count = 0
+    start = 0
+    hashed = _BASIS
     for at in range(len(plain)):
         if plain[at] != _SPACE:
             hashed = _extend(hashed, plain[at])
             continue
         if start < at and (at - start <= longest or _characters(plain[start:at]) <= longest):
-            found = _find(slots, hashed)
-            if found >= 0:
-                ids[count], count = found, count + 1
+            token_id = _find(slots, hashed)
+            if token_id >= 0:
+                ids[count] = token_id
+                count = count + 1
             else:
                 count = _split_word(plain[start:at], slots, hashes, ids, count)
-        start, hashed = at + 1, _BASIS
+        start = at + 1
+        hashed = _BASIS
     return count
 
 
@@ -148,12 +162,18 @@ def _characters(word: Bytes) -> int:
 
 @inlined
 def _add_up(vectors: Floats, rows: Ids, weights: Floats, total: Floats) -> None:
-    """Four rows at once, so that the sum is loaded and stored less often."""
+    """Add four rows at once, so that the sum is loaded and stored less often."""
     total[:] = 0
     whole = len(rows) - len(rows) % 4
     for at in range(0, whole, 4):
-        a, b, c, d = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
-        p, q, r, s = weights[a], weights[b], weights[c], weights[d]
+        a = rows[at]
+        b = rows[at + 1]
+        c = rows[at + 2]
+        d = rows[at + 3]
+        p = weights[a]
+        q = weights[b]
+        r = weights[c]
+        s = weights[d]
         for i in range(len(total)):
             total[i] += (
                 p * vectors[a, i] + q * vectors[b, i] + r * vectors[c, i] + s * vectors[d, i]
@@ -183,20 +203,28 @@ def embed_utf8(
     utf8: the texts, end to end.    longest: the most characters of a word that is split.
     """
     room = sizes.max() * SPELLING_BYTES // 2 + 1  # an ASCII character gives at most three bytes
-    plain, ids = np.empty(room, np.uint8), np.empty(room, np.int32)
-    hashes, start, left_out = np.empty(4 * longest, np.uint64), 0, 0
+    plain = np.empty(room, np.uint8)
+    ids = np.empty(room, np.int32)
+    hashes = np.empty(4 * longest, np.uint64)
+    start = 0
+    left_out = 0
     for text, size in enumerate(sizes):
-        length, mean = _normalise(utf8[start : start + size], spellings, slots, plain), means[text]
+        length = _normalise(utf8[start : start + size], spellings, slots, plain)
+        mean = means[text]
         start += size
         if length < 0:
-            outcomes[text], left_out = LEFT_OUT, left_out + 1
+            outcomes[text] = LEFT_OUT
+            left_out = left_out + 1
             continue
-        known, total = 0, np.float32(0)
+        known = 0
+        total = np.float32(0)
         for token in ids[: _split(plain[:length], slots, longest, hashes, ids)]:
             row = row_of_id[token]
             if row >= 0:
                 simd.prefetch(simd.address_of(vectors) + row * vectors.strides[0])
-                ids[known], known, total = row, known + 1, total + weights[row]
+                ids[known] = row
+                known = known + 1
+                total = total + weights[row]
         _add_up(vectors, ids[:known], weights, mean)
         if normalize:
             total = np.float32(0)
