@@ -1,4 +1,4 @@
-"""The state of a run after its last finished round."""
+"""The state of a run after its last finished round, and what the stage records of the run."""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import Field
 
 from wordkiln.storage.location import Location
-from wordkiln.storage.manifest import Record
+from wordkiln.storage.manifest import Record, StageResult
 from wordkiln.storage.parts import Part, first_damaged, remove_all_but
 from wordkiln.training.schedule import Plan
 
@@ -25,8 +25,18 @@ class RoundRecord:
     bytes_uploaded: int  # the deltas of all replicas
 
 
+class FitResult(StageResult):
+    """What the manifest of the stage `train` records. A solved model has no plan and no rounds."""
+
+    plan: Plan | None = None
+    history: list[RoundRecord] = Field(default=[])
+
+
 class Checkpoint(Record):
-    """Its folder is named by a fingerprint, so only a run with the same inputs resumes from it."""
+    """Names the files of the model after a round.
+
+    Its folder is named by a fingerprint, so only a run with the same inputs resumes from it.
+    """
 
     file_name = "checkpoint.json"
 
@@ -37,6 +47,7 @@ class Checkpoint(Record):
     local_state: dict[int, Part] = Field(default={})  # by replica
 
     def with_parts(self, written: Mapping[int, Part]) -> Self:
+        """Return the checkpoint with these shards in place of their earlier files."""
         parts = [written.get(index, part) for index, part in enumerate(self.parts)]
         return self.model_copy(update={"parts": parts})
 
@@ -54,6 +65,7 @@ class Checkpoint(Record):
 
 
 def find_checkpoint(folder: Location) -> Checkpoint | None:
+    """Return the folder's checkpoint, unless it has none or one of its files is damaged."""
     checkpoint = Checkpoint.read(folder)
     if checkpoint and (damaged := first_damaged(folder, checkpoint.files)):
         file = folder / damaged.path

@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats, Ids
 from wordkiln.kernels.exchange import quantise_deltas, quantise_rows, restore_rows
-from wordkiln.storage.segments import Bytes, Segment
+from wordkiln.storage.location import Location
+from wordkiln.storage.read_ahead import read_ahead
+from wordkiln.storage.segments import Bytes, Segment, read_segments
 from wordkiln.training.stored_model import Shard
 from wordkiln.training.tables import Table
 
@@ -36,6 +38,15 @@ class Piece:
         return Piece(self.path, self.segments[start:stop])
 
 
+def read_pieces(folder: Location, pieces: Sequence[Piece]) -> Iterator[list[list[Bytes]]]:
+    """Yield the arrays of each segment of each piece."""
+
+    def read(piece: Piece) -> list[list[Bytes]]:
+        return read_segments(folder / piece.path, piece.segments)
+
+    return read_ahead(read, pieces, folder)
+
+
 class Download(NamedTuple):
     """Rows of one shard, on their way to a replica."""
 
@@ -45,17 +56,22 @@ class Download(NamedTuple):
 
     @staticmethod
     def take(table: Table, values: Floats, rows: Ids) -> "Download":
-        columns, state = table.weight_columns, values[rows, table.shared_state]
+        """Select these rows of a shard, and round them if the table is sparse."""
+        columns = table.weight_columns
+        state = values[rows, table.shared_state]
         if table.dense:
             return Download(values[rows, :columns], np.ones(len(rows), np.float32), state)
         return Download(*quantise_rows(values, rows, columns), state)
 
     @staticmethod
     def parse(table: Table, levels: Bytes, scales: Bytes, state: Bytes) -> "Download":
-        own = levels.view(np.float32 if table.dense else np.int8).reshape(-1, table.weight_columns)
-        return Download(own, scales.view(np.float32), _state_rows(table, state, len(own)))
+        weights = levels.view(np.float32 if table.dense else np.int8).reshape(
+            -1, table.weight_columns
+        )
+        return Download(weights, scales.view(np.float32), _state_rows(table, state, len(weights)))
 
     def put(self, table: Table, values: Floats, rows: Ids) -> None:
+        """Write the received rows into a replica's table."""
         if table.dense:
             values[rows, : table.weight_columns] = self.levels
         else:
@@ -87,24 +103,29 @@ class Deltas(NamedTuple):
     @staticmethod
     def parse(table: Table, rows: Bytes, scales: Bytes, levels: Bytes, state: Bytes) -> "Deltas":
         width = table.weight_columns if table.dense else _packed_bytes(table)
-        own = levels.view(np.float32 if table.dense else np.uint8).reshape(-1, width)
-        numbers = (rows.view(np.int32), scales.view(np.float32))
-        return Deltas(*numbers, own, _state_rows(table, state, len(own)))
+        changes = levels.view(np.float32 if table.dense else np.uint8).reshape(-1, width)
+        return Deltas(
+            rows=rows.view(np.int32),
+            scales=scales.view(np.float32),
+            levels=changes,
+            state=_state_rows(table, state, len(changes)),
+        )
 
 
 def route(rows: dict[str, Ids], shards: Sequence[Shard]) -> Iterator[tuple[Ids, Ids]]:
     """For each shard, yield a working set's rows in it: their compact numbers, and the shard's."""
-    orders = {name: np.argsort(own, kind="stable").astype(np.int32) for name, own in rows.items()}
+    orders = {name: np.argsort(ids, kind="stable").astype(np.int32) for name, ids in rows.items()}
     ascending = {name: rows[name][order] for name, order in orders.items()}
     for shard in shards:
-        own = ascending[shard.table.name]
-        inside = slice(*np.searchsorted(own, np.array([shard.start, shard.stop], np.int32)))
-        yield orders[shard.table.name][inside], own[inside] - np.int32(shard.start)
+        sorted_rows = ascending[shard.table.name]
+        inside = slice(*np.searchsorted(sorted_rows, np.array([shard.start, shard.stop], np.int32)))
+        yield orders[shard.table.name][inside], sorted_rows[inside] - np.int32(shard.start)
 
 
 def row_bytes(table: Table) -> tuple[int, int]:
-    """The size of a row on its way down, and of its request and its delta on their way up."""
-    weights, state = table.weight_columns, 4 * (table.columns - table.shared_state.start)
+    """Return the size of a row on its way down, and of its request and delta on their way up."""
+    weights = table.weight_columns
+    state = 4 * (table.columns - table.shared_state.start)
     down, up = (4 * weights, 4 * weights) if table.dense else (weights, _packed_bytes(table))
     return down + state + 4, up + state + 12
 

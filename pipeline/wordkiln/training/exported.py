@@ -10,11 +10,12 @@ from wordkiln.training.tables import Table, Tables
 
 
 def exported_width(model: Model, export: ExportSettings) -> int:
+    """Return the number of dimensions of an exported vector."""
     return model.dim * (2 if export.vector == "concat" else 1)
 
 
 def combined_vectors(model: Model, tables: Tables, export: ExportSettings) -> Floats:
-    """The vectors before post-processing."""
+    """Return the vectors that `export.vector` chooses, before post-processing."""
     vectors = model.word_vectors(tables)
     if export.vector == "word":
         return vectors
@@ -23,7 +24,10 @@ def combined_vectors(model: Model, tables: Tables, export: ExportSettings) -> Fl
 
 
 def rotated(table: Table, rotation: Floats | None, rows: Floats) -> Floats:
-    """Rotating all tables alike changes no dot product, and so no prediction."""
+    """Rotate the word-space vectors in some rows of a table.
+
+    Rotating all tables alike changes no dot product, and so no prediction.
+    """
     if rotation is None:
         return rows
     result = rows.copy()

@@ -8,16 +8,18 @@ loss unless the model has learned which words belong together.
 import statistics
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, cast
+from itertools import chain
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from wordkiln.config.model_settings import ModelSettings
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.corpus.examples.example_files import HeldOutChunk
 from wordkiln.evaluation.vectors_under_test import coverage
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.training.fitted import FittedModel
-from wordkiln.training.model import Loss, NoisePool, TrainedModel, WorkingSet
+from wordkiln.training.model import Loss, NoisePool, TrainedModel, WorkingSet, model_class
 from wordkiln.training.tables import Tables
 
 _NOISE = NoisePool(draws=1 << 16, offset=0.5)
@@ -25,45 +27,70 @@ _SHUFFLES = 8
 _DEVIATIONS = 3
 
 
-def measure_held_out(fitted: FittedModel) -> dict[str, Any]:
-    """Return the held-out metrics. All seeds are fixed."""
-    model = cast(TrainedModel, fitted.model)
+class _Losses(NamedTuple):
+    trained: Loss
+    untrained: Loss
+    shuffled: list[float]  # the mean loss on each shuffle
+
+
+def held_out_names(settings: ModelSettings) -> list[str]:
+    """Name the model's held-out metrics that a gate or a sweep can use."""
+    model = model_class(settings.kind)
+    if not issubclass(model, TrainedModel):
+        return []
+    return ["loss", "gain", "coverage", *model.own_metric_names]
+
+
+def measure_held_out(fitted: FittedModel) -> dict[str, Any] | None:
+    """Return the held-out metrics, or None for a model that has no loss. All seeds are fixed."""
+    model = fitted.model
+    if not isinstance(model, TrainedModel):
+        return None
     by_file = [list(fitted.examples.read([part])) for part in fitted.examples.held_out]
-    chunks = [chunk for own in by_file for chunk in own]
-    ids = DistinctIds.union((chunk.distinct_ids() for chunk in chunks), len(model.vocabulary))
-    loss, untrained = Loss(), Loss()
-    shuffled: list[float] = []
-    if len(ids.words):
-        working = model.working_set(ids, _NOISE)
-        shared = fitted.stored.gather(working.rows)
-        shuffles = _shuffles(cast(type[HeldOutChunk], fitted.examples.kind), chunks, model)
-        losses_of_shuffles = [Loss()] * len(shuffles)
-        shared_zeros = _zeros_like(shared)
-        first = 0
-        for number, own in enumerate(by_file):
-            places = range(first, first + len(own))
-            owned = fitted.stored.load_owned(number)
-            loss_of = partial(_loss, working, places)
-            loss += loss_of(chunks, {**shared, **owned})
-            untrained += loss_of(chunks, {**shared_zeros, **_zeros_like(owned)})
-            for at, shuffle in enumerate(shuffles):
-                losses_of_shuffles[at] += loss_of(shuffle, {**shared, **owned})
-            first = places.stop
-        shuffled = [each.mean for each in losses_of_shuffles if each.mean is not None]
+    chunks = list(chain.from_iterable(by_file))
+    losses = _measure_losses(fitted, model, by_file)
     size = fitted.held_out
     return {
-        "loss": loss.mean,
-        "untrained_loss": untrained.mean,
-        **_gain(loss.mean, shuffled),
+        "loss": losses.trained.mean,
+        "untrained_loss": losses.untrained.mean,
+        **_gain(losses.trained.mean, losses.shuffled),
         **model.own_metrics(partial(fitted.stored.load, pageable=True), chunks),
         **coverage(size.known, size.known + size.unknown),
         "unit": size.unit,
-        "examples": loss.examples,
+        "examples": losses.trained.examples,
     }
 
 
+def _measure_losses(fitted: FittedModel, model: TrainedModel, by_file: list[list[Any]]) -> _Losses:
+    """Measure the loss and its references a file at a time, because a file may own some rows."""
+    chunks = list(chain.from_iterable(by_file))
+    ids = DistinctIds.union((chunk.distinct_ids() for chunk in chunks), len(model.vocabulary))
+    if not len(ids.words):
+        return _Losses(trained=Loss(), untrained=Loss(), shuffled=[])
+    working = model.working_set(ids, _NOISE)
+    shared = fitted.stored.gather(working.rows)
+    shared_zeros = _zeros_like(shared)
+    shuffles = _shuffles(cast(type[HeldOutChunk], fitted.examples.kind), chunks, model)
+
+    trained = Loss()
+    untrained = Loss()
+    shuffled = [Loss()] * len(shuffles)
+    first = 0
+    for number, file_chunks in enumerate(by_file):
+        places = range(first, first + len(file_chunks))
+        owned = fitted.stored.load_owned(number)
+        loss_of = partial(_loss, working, places)
+        trained += loss_of(chunks, {**shared, **owned})
+        untrained += loss_of(chunks, {**shared_zeros, **_zeros_like(owned)})
+        for index, shuffle in enumerate(shuffles):
+            shuffled[index] += loss_of(shuffle, {**shared, **owned})
+        first = places.stop
+    means = [loss.mean for loss in shuffled if loss.mean is not None]
+    return _Losses(trained, untrained, means)
+
+
 def _gain(loss: float | None, shuffled: Sequence[float]) -> dict[str, float | None]:
-    """The share of the shuffled loss that the model saves on the real examples.
+    """Return the share of the shuffled loss that the model saves on the real examples.
 
     If the model knows only frequencies, the real examples are just one more shuffle. The spread
     of the shuffles is therefore the noise of the gain.
@@ -82,7 +109,7 @@ def _shuffles(kind: type[HeldOutChunk], chunks: list[Any], model: TrainedModel) 
 def _loss(
     working: WorkingSet[TrainedModel], places: range, chunks: Sequence[Any], tables: Tables
 ) -> Loss:
-    """The loss of the chunks at these places. A chunk's place is its seed."""
+    """Return the loss of the chunks at these places. A chunk's place is its seed."""
     losses = (working.model.step(tables, working.renumber(chunks[at]), 0.0, at) for at in places)
     return sum(losses, Loss())
 

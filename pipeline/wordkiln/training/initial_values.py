@@ -34,7 +34,10 @@ def initialise(
     warm: WarmStart | None,
     start: Location | None = None,
 ) -> Written:
-    """`start` has word vectors in place of the random ones."""
+    """Write the shards of the model before its first round.
+
+    `start` is a stage's file of word vectors, which take the place of the random ones.
+    """
 
     def initial(shard: Shard) -> Floats:
         random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[shard.index]))
@@ -52,15 +55,19 @@ def initialise(
         return {shard.index: write_shard(folder, 0, shard, values) for shard, values in blended}
 
     def adopt(base: WarmStart, group: Sequence[Shard]) -> Written:
-        """A file may list its words in any order, so one task fills tables on its local disk."""
+        """Start from word vectors. They come in any order, so one task fills tables on its disk."""
         model = source.open()
-        tables = {t.name: allocate_rows(t.rows, t.columns, True) for t in model.shared_tables()}
+        tables = {
+            table.name: allocate_rows(table.rows, table.columns, pageable=True)
+            for table in model.shared_tables()
+        }
         for shard in group:
             shard.of(tables)[:, : shard.table.columns] = initial(shard)
         base.adopt(model, tables)
         return write_shards(folder, 0, group, tables)
 
-    carried, results = [shard for shard in shards if warm and not shard.table.owned], []
+    carried = [shard for shard in shards if warm and not shard.table.owned]
+    results = []
     if warm and warm.inherits:
         results += engine.map(partial(inherit, warm), _groups(engine, carried))
     elif warm:
@@ -73,9 +80,14 @@ def initialise(
 def average_with_base(
     engine: Engine, source: ModelSource, trained: StoredModel, number: int, warm: WarmStart
 ) -> Written:
+    """Write the weighted mean of the trained model and the base model, as round `number`."""
+
     def task(group: Sequence[Shard]) -> Written:
         blended = warm.blend(source.open(), group, trained.read, warm.base_weight)
-        return {each.index: write_shard(trained.folder, number, each, new) for each, new in blended}
+        return {
+            shard.index: write_shard(trained.folder, number, shard, values)
+            for shard, values in blended
+        }
 
     return together(engine.map(task, _groups(engine, trained.shared)))
 

@@ -21,15 +21,16 @@ from wordkiln.arrays import Floats
 from wordkiln.kernels.exchange import add_merged, unpack_levels
 from wordkiln.storage.parts import attempt_path
 from wordkiln.storage.read_ahead import read_ahead
-from wordkiln.storage.segments import read_segments, write_segments
+from wordkiln.storage.segments import write_segments
 from wordkiln.training.base_rate import BaseRate
-from wordkiln.training.exchange import Deltas, Download, Piece
+from wordkiln.training.exchange import Deltas, Download, Piece, read_pieces
 from wordkiln.training.stored_model import Shard, StoredModel, Written, round_folder, write_shard
 from wordkiln.training.tables import MergeRule, Table
 from wordkiln.vectors.neighbours import unit_rows
 
 _CAP_EXPONENT = 0.25
-_ROWS_FOR_DIRECTION, _POWER_STEPS = 1024, 8
+_ROWS_FOR_DIRECTION = 1024
+_POWER_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -43,25 +44,24 @@ class MergeTask:
     base_rate: BaseRate | None = None
 
     def __call__(self, task: tuple[Sequence[Shard], Sequence[Piece]]) -> tuple[Written, Piece]:
-        (shards, pieces), folder, written = task, self.before.folder, Written()
-        uploads = [
-            *read_ahead(lambda p: read_segments(folder / p.path, p.segments), pieces, folder)
-        ]
+        (shards, pieces) = task
+        folder = self.before.folder
+        written = Written()
+        uploads = list(read_pieces(folder, pieces))
         downloads: list[list[NDArray[Any]]] = [[] for _ in uploads]
         stored = read_ahead(self.before.read, shards, folder, depth=2)
         for shard, values, *segments in zip(shards, stored, *uploads, strict=True):
             deltas = [Deltas.parse(shard.table, *arrays[:-1]) for arrays in segments]
-            if deltas := [each for each in deltas if len(each.rows)]:
-                before, values = (
-                    values,
-                    merge(shard.table, values, deltas, self.rule, self.replicas),
-                )
+            deltas = [delta for delta in deltas if len(delta.rows)]
+            if deltas:
+                before = values
+                values = merge(shard.table, before, deltas, self.rule, self.replicas)
                 if self.base_rate:
                     self.base_rate.restore_frozen(shard, before, values)
                 written[shard.index] = write_shard(folder, self.number, shard, values)
                 values.flags.writeable = False  # like stored rows, so that kernels compile once
-            for own, arrays in zip(downloads, segments, strict=True):
-                own += Download.take(shard.table, values, arrays[-1].view(np.int32))
+            for download, arrays in zip(downloads, segments, strict=True):
+                download += Download.take(shard.table, values, arrays[-1].view(np.int32))
         path = attempt_path(f"{round_folder(self.number)}/merge", ".segments")
         return written, Piece(path, write_segments(folder / path, downloads))
 
@@ -73,7 +73,8 @@ def merge(
     rows, scales, levels, state = map(np.concatenate, zip(*deltas, strict=True))
     if levels.dtype == np.uint8:
         levels = unpack_levels(levels, table.weight_columns)
-    after, order = before.copy(), np.argsort(rows, kind="stable")
+    after = before.copy()
+    order = np.argsort(rows, kind="stable")
     fixed_scale = {"adaptive": 0.0, "mean": 1 / replicas, "sum": 1.0}[table.merge or rule]
     sample = order[:: len(order) // _ROWS_FOR_DIRECTION + 1]
     direction = common_direction(levels[sample].astype(np.float32))

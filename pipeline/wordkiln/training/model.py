@@ -1,21 +1,33 @@
-"""What a model declares. Callers use this interface, and never ask which model they have."""
+"""The interface of a model. Shared code uses only this, and never asks which model it has.
+
+A new model is a subclass of one of two classes, and a line in `wordkiln/families.py`:
+
+    TrainedModel  learns by gradient steps      writes `tables`, `step` and `loss_limit`
+    SolvedModel   is computed by a single task  writes `tables` and `solve`
+
+Its keys in the section `model` are the fields of its `settings_class`. By default its examples are
+the corpus's lines as word ids, in a `SentenceChunk`. For other examples, it lists its own `stages`.
+Every other member has a default that suits a model with one row for each word. Replicas, merging,
+checkpoints, warm starts and the export then need no code of the model's own.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
 from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.config.model_settings import ModelSettings
+from wordkiln.config.sections import InputSettings, TrainSettings
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.examples.distinct_ids import DistinctIds, positions
 from wordkiln.corpus.examples.example_files import Chunk
 from wordkiln.corpus.stage import Stage
-from wordkiln.corpus.stages.vocabulary import VOCABULARY
+from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.families import import_model
 from wordkiln.text.subwords import Ngrams
 from wordkiln.text.vocabulary import Vocabulary
@@ -24,15 +36,114 @@ from wordkiln.vectors.loading import Pinned
 from wordkiln.vectors.word_vectors import AnyVectors
 
 Batches = Callable[[], Iterable[tuple[Ids, Floats]]]  # a pass over some words and their vectors
-POOL_DRAWS_A_WORD = 0.5  # the size of a replica's noise pool, for each word of its working set
 Matrix = Callable[[], Iterable[Any]]  # each call starts a new pass over the chunks of examples
+Dealing = Literal["shuffled", "by_file"]
+POOL_DRAWS_A_WORD = 0.5  # the size of a replica's noise pool, for each word of its working set
 
 
-class NoisePool(NamedTuple):
-    """How noise words are sampled from the vocabulary outside a working set."""
+class Model(ABC):
+    """Describes a model's parameters and computes with them, but does not hold them.
 
-    draws: int
-    offset: float  # uniform in [0, 1)
+    Each task builds the model again, from its settings and the vocabulary. It receives only the
+    settings of its own class. Those also make its fingerprint, so the fingerprint covers every
+    setting that the model can read.
+    """
+
+    # The model's keys in the section `model`, with its defaults for the other sections.
+    settings_class: ClassVar[type[ModelSettings]] = ModelSettings
+    # The family's own stages, in the order in which they run. The last one stores the examples.
+    stages: ClassVar[tuple[Stage, ...]] = ()
+    # The optional modules that fitting imports. A run without one stops before any work.
+    optional_modules: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, settings: ModelSettings, vocabulary: Vocabulary) -> None:
+        self.settings = settings
+        self.vocabulary = vocabulary
+
+    # Its examples
+
+    @classmethod
+    def examples_stage(cls) -> Stage:
+        """Return the stage that stores the model's usual examples, and the held-out ones."""
+        return cls.stages[-1] if cls.stages else VOCABULARY
+
+    @classmethod
+    def training_stage(cls, settings: Settings) -> Stage:
+        """Return the stage whose examples this run trains on, if a setting can choose another."""
+        return cls.examples_stage()
+
+    # Its parameters
+
+    @abstractmethod
+    def tables(self) -> list[Table]:
+        """Describe the parameters. The tables `word` and `context` start with one row per word."""
+
+    @cached_property
+    def estimated_tables(self) -> list[Table]:
+        """The tables for the driver, which must get them quickly. Only `rows` may be inexact."""
+        return self.tables()
+
+    def shared_tables(self) -> list[Table]:
+        """Return the tables that all replicas share, and that a version stores."""
+        return [table for table in self.tables() if not table.owned]
+
+    @cached_property
+    def dim(self) -> int:
+        """The number of dimensions of a word vector."""
+        return self.settings.dim
+
+    def working_set(self, ids: DistinctIds, noise: "NoisePool | None" = None) -> "WorkingSet[Self]":
+        """Restrict the model to some words, and select the rows of each table that they need.
+
+        By default, those are the words' rows of a sparse table, and all rows of a dense one.
+        """
+        restricted = copy(self)
+        restricted.vocabulary = self.vocabulary.subset(ids.words)
+        restricted.dim = self.dim
+        rows = {
+            table.name: np.arange(table.rows, dtype=np.int32) if table.dense else ids.words
+            for table in self.shared_tables()
+        }
+        return WorkingSet(restricted, ids, rows)
+
+    # Checks before fitting
+
+    def check(self) -> list[str]:
+        """Raise if these settings cannot work with the vocabulary. Return any warnings."""
+        return []
+
+    def advice(self, train: TrainSettings, corpus: InputSettings) -> list[str]:
+        """Return warnings about how the settings suit the corpus."""
+        return []
+
+    def unlearnable_words(self, counted: VocabularyResult) -> int:
+        """Count the words that the corpus can teach nothing about. Too many stop the run.
+
+        By default, those are the words that are always alone on their line.
+        """
+        return counted.words_without_context
+
+    # What a version gets
+
+    def word_vectors(self, tables: Tables) -> Floats:
+        """Return the vector of each word of the vocabulary."""
+        return tables["word"][:, : self.dim]
+
+    def context_vectors(self, tables: Tables) -> Floats:
+        """Return each word's vector as a context, for `export.vector` and `export.level`."""
+        return tables["context"][:, : self.dim]
+
+    def subwords(self) -> tuple[Ngrams, Ids] | None:
+        """Return the n-grams, and the bucket of each row of `word` that follows the words."""
+        return None
+
+    def subword_bytes(self, formats: Collection[str]) -> int:
+        """Estimate how much the n-grams add to a version with these formats."""
+        return 0
+
+    def base_vectors(self, base: Pinned) -> AnyVectors:
+        """Return the vectors that a warm start from this base model begins with."""
+        return base.open_plain()
 
 
 @dataclass(frozen=True)
@@ -50,82 +161,119 @@ class Loss:
         return self.total / self.examples if self.examples else None
 
 
-class Model(ABC):
-    """A model describes its parameters but does not hold them. Each task builds it again.
+class Scheduling(NamedTuple):
+    """How a model's training is best divided into replicas and rounds. Skip-gram's by default."""
 
-    It receives only the settings of its own class. Those also make its fingerprint, so the
-    fingerprint covers every setting that the model can read.
-    """
+    merge_frequency: float = 1  # a factor on the usual number of rounds
+    rate_exponent: float = 0.15  # K replicas multiply the rate by up to K to this power
+    token_cost: float = 1  # about how many times as long as in skip-gram a token takes
+    # How chunks are dealt to replicas. With `by_file`, a replica gets the same files in every
+    # epoch, so that few replicas change the same rows.
+    dealing: Dealing = "shuffled"
 
-    settings_class: ClassVar[type[ModelSettings]] = ModelSettings
-    stages: ClassVar[tuple[Stage, ...]] = ()  # its family's own, in the order in which they run
-    library: ClassVar[str | None] = None  # what fitting needs of the extra `transformers`
-    needs_contexts: ClassVar[bool] = True  # it learns nothing from a word that is alone on its line
 
-    def __init__(self, settings: ModelSettings, vocabulary: Vocabulary) -> None:
-        self.settings, self.vocabulary = settings, vocabulary
+class TrainedModel(Model):
+    """A model that learns by gradient steps, in replicas that are merged after each round."""
 
-    @classmethod
-    def examples_stage(cls) -> Stage:
-        """The stage that stores the model's usual examples, and the held-out ones."""
-        return cls.stages[-1] if cls.stages else VOCABULARY
+    scheduling: ClassVar[Scheduling] = Scheduling()
+    # The keys of `own_metrics`. A gate or a sweep can use each as `held_out.NAME`.
+    own_metric_names: ClassVar[tuple[str, ...]] = ()
+    # The keys of `model` that shape the tables. A warm start takes the tables if these are equal.
+    layout: ClassVar[tuple[str, ...]] = ("kind", "dim")
+    # The settings of its stages that change what it learns. A shortened warm run needs them equal.
+    objective: ClassVar[tuple[str, ...]] = ()
 
-    @classmethod
-    def training_stage(cls, settings: Settings) -> Stage:
-        """The stage whose examples this run trains on."""
-        return cls.examples_stage()
+    # Training
 
     @abstractmethod
-    def tables(self) -> list[Table]:
-        """Describe the parameters. The tables `word` and `context` start with one row per word."""
+    def step(self, tables: Tables, chunk: Any, rate: float, seed: int) -> Loss:
+        """Train on one chunk of examples, in place, and return its loss.
 
-    def shared_tables(self) -> list[Table]:
-        return [table for table in self.tables() if not table.owned]
+        The chunk has the type that the stage of the examples declares. Rows are padded with zeros,
+        which must stay zero. All random draws must follow from `seed`, and a rate of 0 must change
+        nothing. Threads call this concurrently, without locks (Hogwild).
+        """
 
-    def check(self) -> list[str]:
-        """Raise if these settings cannot work with the vocabulary. Return any warnings."""
-        return []
+    @abstractmethod
+    def loss_limit(self) -> float:
+        """Return the mean loss above which a round has diverged."""
 
-    def advice(self, settings: Settings) -> list[str]:
-        """Return warnings about how these settings suit the corpus."""
-        return []
+    def on_threads(self, threads: int) -> tuple[Self, int]:
+        """Return the model that a replica steps with, and how many steps it runs at once."""
+        return self, threads
 
-    @cached_property
-    def dim(self) -> int:
-        return self.settings.dim
+    def own_metrics(self, load: Callable[[], Tables], chunks: Iterable[Any]) -> dict[str, Any]:
+        """Return this model's metrics on the held-out chunks, other than the loss."""
+        return {}
 
-    def word_vectors(self, tables: Tables) -> Floats:
-        return tables["word"][:, : self.dim]
+    # Estimates of memory
 
-    def context_vectors(self, tables: Tables) -> Floats:
-        return tables["context"][:, : self.dim]
-
-    def subwords(self) -> tuple[Ngrams, Ids] | None:
-        """The n-grams, and the bucket of each row of `word` that follows the words."""
-        return None
-
-    def subword_bytes(self, formats: Collection[str]) -> int:
-        """About how much the n-grams add to a version with these formats."""
+    def step_bytes(self) -> int:
+        """Estimate the memory that a step needs besides the tables, if that can be large."""
         return 0
 
-    def base_vectors(self, base: Pinned) -> AnyVectors:
-        """Return the vectors that a warm start from this base model begins with."""
-        return base.open_plain()
+    def working_rows(self, table: Table, fraction: float) -> float:
+        """Bound the expected rows of a sparse table that a fraction of the examples needs."""
+        return self.words_in(fraction)
 
-    def working_set(self, ids: DistinctIds, noise: NoisePool | None = None) -> "WorkingSet[Self]":
-        """Select the rows that some words need. By default, a sparse table has a row per word."""
-        local = copy(self)
-        local.vocabulary, local.dim = self.vocabulary.subset(ids.words), self.dim
-        rows = {
-            table.name: np.arange(table.rows, dtype=np.int32) if table.dense else ids.words
-            for table in self.shared_tables()
-        }
-        return WorkingSet(local, ids, rows)
+    def words_in(self, fraction: float, copies: int = 1) -> float:
+        """Bound the expected distinct words in a fraction of the examples.
+
+        Each token is in `copies` examples. There are fewer if a word's tokens are close together.
+        """
+        counts, words = self._count_of_counts
+        return float(words @ (1 - (1 - min(fraction, 1)) ** (copies * counts)))
 
     @cached_property
-    def estimated_tables(self) -> list[Table]:
-        """The tables for the driver, which must get them quickly. Only `rows` may be inexact."""
-        return self.tables()
+    def _count_of_counts(self) -> tuple[Counts, Counts]:
+        return np.unique(self.vocabulary.counts, return_counts=True)
+
+    # Warm starts
+
+    @property
+    def inherits_everything(self) -> bool:
+        """Whether a warm start from a model of the same layout carries over all parameters."""
+        return True
+
+    def base_rows(self, table: Table, base: Self, rows: slice) -> Ids:
+        """For each of these rows, find its row in a base model of the same layout, or -1."""
+        if table.dense:
+            return np.arange(rows.start, rows.stop, dtype=np.int32)
+        return base.vocabulary.ids_of(self.vocabulary.words[rows])
+
+    def adopt(self, tables: Tables, batches: Batches) -> None:
+        """Start from word vectors alone: set the rows so that `word_vectors` gives about these."""
+        for words, vectors in batches():
+            tables["word"][words, : self.dim] = vectors
+
+    def vector_rows(self, table: str, ids: DistinctIds) -> Ids:
+        """Return the distinct rows of `word` or `context` that hold these words' vectors."""
+        return ids.contexts if table == "context" and len(ids.contexts) else ids.words
+
+
+class SolvedModel(Model):
+    """A model that one task computes directly from all its examples. It has no warm start."""
+
+    @abstractmethod
+    def solve(self, matrix: Matrix, seed: int) -> Tables:
+        """Compute the values of all tables. Each call of `matrix` reads all the examples."""
+
+    def solver_bytes(self, entries: int) -> int:
+        """Estimate the memory that `solve` needs besides the tables."""
+        return 0
+
+    def check(self) -> list[str]:
+        asked = self.settings.dim
+        if self.dim == asked:
+            return []
+        return [f"model.dim is {asked}, but {len(self.vocabulary)} words allow only {self.dim}"]
+
+
+class NoisePool(NamedTuple):
+    """How noise words are sampled from the vocabulary outside a working set."""
+
+    draws: int
+    offset: float  # uniform in [0, 1)
 
 
 Kind = TypeVar("Kind", bound=Model, covariant=True)
@@ -140,6 +288,7 @@ class WorkingSet(Generic[Kind]):
     rows: dict[str, Ids]  # by table, the row in the whole model of each compact row
 
     def renumber(self, chunk: Chunk) -> Any:
+        """Return the chunk with the compact numbers in place of the word ids."""
         return chunk.renumbered(*self._positions)
 
     @cached_property
@@ -147,94 +296,14 @@ class WorkingSet(Generic[Kind]):
         return [positions(ids) for ids in self.ids]
 
 
-class TrainedModel(Model):
-    """A model that is trained by gradient steps."""
-
-    # Each replica always trains on the same files, so that few replicas change the same rows.
-    pins_files: ClassVar[bool] = False
-    merge_frequency: ClassVar[float] = 1  # a factor on the usual number of rounds
-    rate_exponent: ClassVar[float] = 0.15  # K replicas multiply the rate by up to K to this power
-    token_cost: ClassVar[float] = 1  # about how many times as long as in skip-gram a token takes
-    own_metric_names: ClassVar[tuple[str, ...]] = ()
-    layout: ClassVar[tuple[str, ...]] = ("kind", "dim")  # a warm start needs these to be equal
-    # The settings of its stages that change what it learns. A shortened warm run needs them equal.
-    objective: ClassVar[tuple[str, ...]] = ()
-
-    @abstractmethod
-    def loss_limit(self) -> float:
-        """A round with a higher mean loss has diverged."""
-
-    @abstractmethod
-    def step(self, tables: Tables, chunk: Any, rate: float, seed: int) -> Loss:
-        """Train on a chunk, in place. Threads call this concurrently, without locks (Hogwild).
-
-        A rate of 0 only measures the loss.
-        """
-
-    def step_bytes(self) -> int:
-        """The memory that a step needs besides the tables, if its settings can make that large."""
-        return 0
-
-    def on_threads(self, threads: int) -> tuple[Self, int]:
-        """How to use a replica's threads: the model to step with, and the steps to run at once."""
-        return self, threads
-
-    def own_metrics(self, load: Callable[[], Tables], chunks: Iterable[Any]) -> dict[str, Any]:
-        """Return this model's metrics on the held-out chunks, other than the loss."""
-        return {}
-
-    @property
-    def inherits_everything(self) -> bool:
-        """Whether a warm start from a model of the same layout carries over all parameters."""
-        return True
-
-    def working_rows(self, table: Table, fraction: float) -> float:
-        """Bound the expected rows of a sparse table that a fraction of the examples needs."""
-        return self.words_in(fraction)
-
-    def words_in(self, fraction: float, copies: int = 1) -> float:
-        """Expect this many distinct words, or fewer if a word's occurrences are close together."""
-        counts, words = self._count_of_counts
-        return float(words @ (1 - (1 - min(fraction, 1)) ** (copies * counts)))
-
-    @cached_property
-    def _count_of_counts(self) -> tuple[Counts, Counts]:
-        return np.unique(self.vocabulary.counts, return_counts=True)
-
-    def base_rows(self, table: Table, base: Self, rows: slice) -> Ids:
-        """For each of these rows, find its row in the base model, or -1."""
-        if table.dense:
-            return np.arange(rows.start, rows.stop, dtype=np.int32)
-        return base.vocabulary.ids_of(self.vocabulary.words[rows])
-
-    def vector_rows(self, table: str, ids: DistinctIds) -> Ids:
-        """The distinct rows of `word` or `context` that hold these words' vectors."""
-        return ids.contexts if table == "context" and len(ids.contexts) else ids.words
-
-    def adopt(self, tables: Tables, batches: Batches) -> None:
-        """Set the rows of these words so that `word_vectors` gives about these vectors."""
-        for words, vectors in batches():
-            tables["word"][words, : self.dim] = vectors
-
-
-class SolvedModel(Model):
-    """A model that one task computes directly from all its examples."""
-
-    @abstractmethod
-    def solve(self, matrix: Matrix, seed: int) -> Tables: ...
-
-    def solver_bytes(self, entries: int) -> int:
-        """The memory that `solve` needs besides the tables."""
-        return 0
-
-    def check(self) -> list[str]:
-        asked, words = self.settings.dim, len(self.vocabulary)
-        warning = f"model.dim is {asked}, but {words} words allow only {self.dim}"
-        return [warning] if self.dim != asked else []
-
-
 def model_class(kind: str) -> type[Model]:
+    """Import the class that a value of `model.kind` names."""
     return cast(type[Model], import_model(kind))
+
+
+def is_trained(settings: ModelSettings) -> bool:
+    """Whether the model learns in rounds. Only such a model has replicas and warm starts."""
+    return issubclass(model_class(settings.kind), TrainedModel)
 
 
 def build_model(settings: ModelSettings, vocabulary: Vocabulary) -> Model:

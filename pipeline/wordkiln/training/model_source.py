@@ -12,7 +12,7 @@ from wordkiln.training.model import Model, build_model
 
 @dataclass(frozen=True)
 class ModelSource:
-    """This is small, so it can be sent to any task."""
+    """Tells a task how to rebuild the model. It holds no weights, so it is small."""
 
     settings: ModelSettings
     folder: Location  # of the vocabulary
@@ -23,7 +23,7 @@ class ModelSource:
         return ModelSource(settings, folder, stamp(folder))
 
     def open(self) -> Any:
-        """The caller knows the model's class from its fitter."""
+        """Return the model. The caller knows whether it is a trained or a solved one."""
         return _build_once(self)
 
 

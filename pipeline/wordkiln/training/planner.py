@@ -17,12 +17,20 @@ from wordkiln.training.tables import Table
 
 # A failure loses one round, so even one replica's rounds are bounded. A checkpoint costs more for a
 # larger model, so the bound grows with its rows.
-_ROUND_TOKENS_ALONE, _ROUND_TOKENS_A_ROW = 50_000_000, 15
+_ROUND_TOKENS_ALONE = 50_000_000
+_ROUND_TOKENS_A_ROW = 15
 # docs/explanation/training.md gives the formulas in which these stand.
-_FEWEST_ROUNDS, _ROUNDS_A_REPLICA, _FEWEST_ROUNDS_LIMIT, _MOST_ROUNDS_A_RUN = 1.5, 0.4, 16, 160
-_CHEAP_ROUNDS, _TOKENS_A_CHEAP_ROUND = 5, 3_000_000  # few replicas can afford more merges
-_TOKENS_A_WORD_A_ROUND, _TOKENS_A_WORD_AT_FULL_RATE = 150, 250
-_FEWEST_TOKENS_A_SHARE, _HIGHEST_RATE_SCALE, _REPLICAS_AT_HIGHEST_RATE = 4000, 1.8, 16
+_FEWEST_ROUNDS = 1.5
+_ROUNDS_A_REPLICA = 0.4
+_FEWEST_ROUNDS_LIMIT = 16
+_MOST_ROUNDS_A_RUN = 160
+_CHEAP_ROUNDS = 5  # few replicas can afford more merges
+_TOKENS_A_CHEAP_ROUND = 3_000_000
+_TOKENS_A_WORD_A_ROUND = 150
+_TOKENS_A_WORD_AT_FULL_RATE = 250
+_FEWEST_TOKENS_A_SHARE = 4000
+_HIGHEST_RATE_SCALE = 1.8
+_REPLICAS_AT_HIGHEST_RATE = 16
 _BYTES_A_WORD = 36  # a worker's counts, lookup index and sampling tables
 _BYTES_A_WORKING_ROW = 40  # a replica's ids, routes and sampling tables
 
@@ -36,7 +44,11 @@ class Workload(NamedTuple):
 
     @staticmethod
     def of(parts: Sequence[Part]) -> "Workload":
-        return Workload(*(sum(getattr(part, key) for part in parts) for key in Workload._fields))
+        return Workload(
+            tokens=sum(part.tokens for part in parts),
+            chunks=sum(part.chunks for part in parts),
+            examples=sum(part.examples for part in parts),
+        )
 
 
 class RoundSize(NamedTuple):
@@ -49,11 +61,11 @@ class RoundSize(NamedTuple):
 
 
 def make_plan(model: TrainedModel, train: TrainSettings, replicas: int, size: Workload) -> Plan:
-    """With `train.memory_mb`, rounds are shortened until they fit, or can get no shorter."""
+    """Plan a run. With `train.memory_mb`, shorten its rounds until they fit or are the shortest."""
     plan = usual_plan(model, train, replicas, size)
 
-    def fits(each: Plan) -> bool:
-        return not train.memory_mb or task_bytes(model, each, size) <= train.memory_mb * 2**20
+    def fits(candidate: Plan) -> bool:
+        return not train.memory_mb or task_bytes(model, candidate, size) <= train.memory_mb * 2**20
 
     if fits(plan):
         return plan
@@ -64,32 +76,37 @@ def make_plan(model: TrainedModel, train: TrainSettings, replicas: int, size: Wo
 
 
 def smallest_plan(model: TrainedModel, plan: Plan, size: Workload) -> Plan:
-    """The form of this plan that needs the least memory. Its shares are usually single chunks."""
+    """Return the form of this plan that needs the least memory: usually one chunk a share."""
     shortest = _with_rounds(plan, math.ceil(size.chunks / plan.replicas))
-    return min(plan, shortest, key=lambda each: task_bytes(model, each, size))
+    return min(plan, shortest, key=lambda candidate: task_bytes(model, candidate, size))
 
 
 def usual_plan(model: TrainedModel, train: TrainSettings, replicas: int, size: Workload) -> Plan:
-    if (replicas := min(replicas, size.chunks)) == 1:
+    """Choose the rounds and the rate that train best, whatever memory they need."""
+    scheduling = model.scheduling
+    replicas = min(replicas, size.chunks)
+    if replicas == 1:
         rows = sum(table.rows for table in _shared(model))
-        longest = max(_ROUND_TOKENS_ALONE / model.token_cost, _ROUND_TOKENS_A_ROW * rows)
+        longest = max(_ROUND_TOKENS_ALONE / scheduling.token_cost, _ROUND_TOKENS_A_ROW * rows)
         rounds = min(math.ceil(size.tokens / longest), size.chunks)
         return Plan(1, rounds, train.learning_rate, holds_whole_model=True)
     # The more often a word occurs, the further the replicas drift apart between two merges.
-    tokens_a_word, root = size.tokens / len(model.vocabulary), math.sqrt(replicas)
+    tokens_a_word = size.tokens / len(model.vocabulary)
+    root = math.sqrt(replicas)
     fewest = min(_FEWEST_ROUNDS + _ROUNDS_A_REPLICA * replicas, _FEWEST_ROUNDS_LIMIT)
     wanted = min(root * tokens_a_word / _TOKENS_A_WORD_A_ROUND, _MOST_ROUNDS_A_RUN / train.epochs)
-    wanted = max(fewest, wanted) * model.merge_frequency
+    wanted = max(fewest, wanted) * scheduling.merge_frequency
     wanted = min(wanted, size.tokens / replicas / _FEWEST_TOKENS_A_SHARE)
     cheap = min(_CHEAP_ROUNDS, size.tokens / _TOKENS_A_CHEAP_ROUND)
     rounds = min(round(max(fewest, wanted, cheap)), size.chunks // replicas)
     # A higher rate makes up for the progress that merging loses. On a large corpus it adds noise.
-    scale = min(replicas, _REPLICAS_AT_HIGHEST_RATE) ** model.rate_exponent
+    scale = min(replicas, _REPLICAS_AT_HIGHEST_RATE) ** scheduling.rate_exponent
     scale *= min(1, _TOKENS_A_WORD_AT_FULL_RATE / tokens_a_word) ** 0.2
     return Plan(replicas, rounds, train.learning_rate * min(max(scale, 1), _HIGHEST_RATE_SCALE))
 
 
 def round_size(model: TrainedModel, plan: Plan, size: Workload) -> RoundSize:
+    """Estimate the rows, memory and traffic of one round of a plan."""
     # Chunks are not split, so a share may have one more than the average.
     fraction = math.ceil(size.chunks / (plan.replicas * plan.rounds_an_epoch)) / size.chunks
     all_rows = merge = exchanged = 0.0
@@ -97,7 +114,8 @@ def round_size(model: TrainedModel, plan: Plan, size: Workload) -> RoundSize:
     for table in _shared(model):
         is_whole = plan.holds_whole_model or table.dense
         rows = table.rows if is_whole else min(table.rows, model.working_rows(table, fraction))
-        all_rows, held = all_rows + rows, held + rows * 4 * padded_width(table.columns)
+        all_rows += rows
+        held += rows * 4 * padded_width(table.columns)
         if not plan.holds_whole_model:
             down, up = row_bytes(table)
             held += rows * (down + up + _BYTES_A_WORKING_ROW)
@@ -105,15 +123,22 @@ def round_size(model: TrainedModel, plan: Plan, size: Workload) -> RoundSize:
             # A merge task holds at least one shard, and each replica may need all of its rows.
             in_shard = min(rows, largest_shard_rows(table, plan.replicas))
             merge = max(merge, plan.replicas * in_shard * (down + 4 * up))  # its copy, and unpacked
-    return RoundSize(*map(math.ceil, (all_rows, held, merge, exchanged)))
+    return RoundSize(
+        rows=math.ceil(all_rows),
+        replica_bytes=math.ceil(held),
+        merge_bytes=math.ceil(merge),
+        exchanged_bytes=math.ceil(exchanged),
+    )
 
 
 def task_bytes(model: TrainedModel, plan: Plan, size: Workload) -> int:
-    found = round_size(model, plan, size)
-    return vocabulary_bytes(model) + max(found.replica_bytes, found.merge_bytes)
+    """Estimate the data in the largest task of a round, be it a replica or a merge."""
+    one_round = round_size(model, plan, size)
+    return vocabulary_bytes(model) + max(one_round.replica_bytes, one_round.merge_bytes)
 
 
 def vocabulary_bytes(model: Model) -> int:
+    """Estimate what every worker holds for the vocabulary."""
     return int(model.vocabulary.words.nbytes) + _BYTES_A_WORD * len(model.vocabulary)
 
 

@@ -18,11 +18,10 @@ from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.storage.chunks import ChunkReader
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.storage.read_ahead import read_ahead
-from wordkiln.storage.segments import read_arrays, read_segments, write_arrays, write_segments
-from wordkiln.training import model as base
+from wordkiln.storage.segments import read_arrays, write_arrays, write_segments
 from wordkiln.training.base_rate import BaseRate, SlowedRows
-from wordkiln.training.exchange import Deltas, Download, Piece, route
-from wordkiln.training.model import Loss, NoisePool, TrainedModel, WorkingSet
+from wordkiln.training.exchange import Deltas, Download, Piece, read_pieces, route
+from wordkiln.training.model import POOL_DRAWS_A_WORD, Loss, NoisePool, TrainedModel, WorkingSet
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.schedule import Share, Step
 from wordkiln.training.stored_model import (
@@ -38,7 +37,10 @@ _CHUNKS_AHEAD = 8
 
 
 class Assignment(NamedTuple):
-    """Either share may be missing. Before the first round, a replica only requests rows."""
+    """What one replica does in a round.
+
+    Either share may be missing. Before the first round, a replica only requests rows.
+    """
 
     share: Share | None
     inbox: Sequence[Piece]  # the share's ids, and then its rows from each merge task
@@ -46,7 +48,18 @@ class Assignment(NamedTuple):
     next_share: Share | None
 
 
+class _Trained(NamedTuple):
+    """The outcome of training on a share."""
+
+    loss: Loss
+    owned: Written
+    local_state: Part | None
+    deltas: Sequence[Sequence[NDArray[Any]]]  # for each shard, the arrays of its `Deltas`
+
+
 class Upload(NamedTuple):
+    """What a replica reports to the driver."""
+
     loss: Loss
     owned: Written
     local_state: Part | None
@@ -65,40 +78,50 @@ class Replicas:
     base_rate: BaseRate | None = None
 
     def train_whole(self, share: Share) -> tuple[Loss, Written]:
-        """The only replica holds the whole model, and writes the next one itself."""
+        """Train the only replica on the whole model, and write the next model."""
         tables = self.before.load(self.threads)
         loss, written = self._train(self.source.open(), tables, share.steps)
-        folder, shards = self.before.folder, self.before.shared
+        folder = self.before.folder
+        shards = self.before.shared
         return loss, written | write_shards(folder, self.number, shards, tables, self.threads)
 
     def train_working_set(self, task: Assignment) -> Upload:
+        """Train one of several replicas. Upload its deltas, and its requests for the next round."""
         model: TrainedModel = self.source.open()
-        ids, shards = DistinctIds(NONE), self.before.shared
-        loss, owned, state, requests = Loss(), Written(), None, [NONE] * len(shards)
-        deltas: Sequence[Sequence[NDArray[Any]]] = [[NONE] * 4] * len(shards)
+        shards = self.before.shared
+        next_ids = DistinctIds(NONE)
+        requests = [NONE] * len(shards)
         if task.next_share:
             chunks = ((step.path, step.chunk) for step in task.next_share.steps)
-            ids = self.examples.ids_in(chunks, len(model.vocabulary))
-            wanted = _working_set(model, ids, task.next_share).rows
+            next_ids = self.examples.ids_in(chunks, len(model.vocabulary))
+            wanted = _working_set(model, next_ids, task.next_share).rows
             requests = [rows for _, rows in route(wanted, shards)]
         if task.share:
-            loss, owned, state, deltas = self._train_share(model, task.share, task)
-        segments = ([*own, rows] for own, rows in zip(deltas, requests, strict=True))
+            trained = self._train_share(model, task.share, task)
+        else:
+            no_deltas = [NONE] * len(Deltas._fields)
+            trained = _Trained(Loss(), owned={}, local_state=None, deltas=[no_deltas] * len(shards))
+        of_shards = ([*deltas, rows] for deltas, rows in zip(trained.deltas, requests, strict=True))
         path = attempt_path(f"{round_folder(self.number)}/replica", ".segments")
-        written = write_segments(self.before.folder / path, chain([ids], segments))
-        return Upload(loss, owned, state, Piece(path, written))
+        segments = write_segments(self.before.folder / path, chain([next_ids], of_shards))
+        return Upload(trained.loss, trained.owned, trained.local_state, Piece(path, segments))
 
-    def _train_share(
-        self, model: TrainedModel, share: Share, task: Assignment
-    ) -> tuple[Loss, Written, Part | None, list[Deltas]]:
-        folder, shards = self.before.folder, self.before.shared
-        inbox = read_ahead(lambda p: read_segments(folder / p.path, p.segments), task.inbox, folder)
-        ids, *from_merges = (arrays for (arrays,) in inbox)
-        working = _working_set(model, DistinctIds(*(each.view(np.int32) for each in ids)), share)
+    def _train_share(self, model: TrainedModel, share: Share, task: Assignment) -> _Trained:
+        """Fill compact tables from the inbox, train them, and find what changed."""
+        shards = self.before.shared
+        inbox = read_pieces(self.before.folder, task.inbox)
+        id_arrays, *from_merges = (arrays for (arrays,) in inbox)
+        ids = DistinctIds(*(array.view(np.int32) for array in id_arrays))
+        working = _working_set(model, ids, share)
         shared = [table for table in self.before.tables if not table.owned]
-        tables = {t.name: allocate_rows(len(working.rows[t.name]), t.columns) for t in shared}
-        arrays = (array for own in from_merges for array in own)
-        downloads = [Download.parse(each.table, *islice(arrays, 3)) for each in shards]
+        tables = {
+            table.name: allocate_rows(len(working.rows[table.name]), table.columns)
+            for table in shared
+        }
+
+        # These lists have an entry for each shard.
+        arrays = chain.from_iterable(from_merges)
+        downloads = [Download.parse(shard.table, *islice(arrays, 3)) for shard in shards]
         places, rows = zip(*route(working.rows, shards), strict=True)
         declared = [shard.table for shard in shards]
         values = [tables[table.name] for table in declared]
@@ -110,7 +133,7 @@ class Replicas:
         loss, owned = self._train(working.model, tables, share.steps, working)
         state = self._save_state(with_state, tables, working.rows) if with_state else None
         deltas = self._each_shard(Deltas.find, declared, downloads, values, places, rows)
-        return loss, owned, state, deltas
+        return _Trained(loss, owned, state, deltas)
 
     def _each_shard(self, work: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
         if self.threads == 1:
@@ -125,9 +148,14 @@ class Replicas:
         steps: Sequence[Step],
         working: WorkingSet[TrainedModel] | None = None,
     ) -> tuple[Loss, Written]:
-        reader, lock, written = ChunkReader(self.examples.folder), threading.Lock(), Written()
-        folder, is_local = self.before.folder, self.examples.folder.is_local
-        rate, (model, at_once) = self.base_rate, model.on_threads(self.threads)
+        """Take the steps on the replica's threads. Return the loss and the new owned shards."""
+        reader = ChunkReader(self.examples.folder)
+        lock = threading.Lock()
+        written = Written()
+        folder = self.before.folder
+        is_local = self.examples.folder.is_local
+        rate = self.base_rate
+        (model, at_once) = model.on_threads(self.threads)
         slowed = rate and SlowedRows(rate, model, tables, working.rows if working else None)
 
         def read(step: Step) -> tuple[Step, Any, Tables]:
@@ -158,22 +186,29 @@ class Replicas:
         return loss, written
 
     def _save_state(self, declared: list[Table], tables: Tables, rows: dict[str, Ids]) -> Part:
-        arrays = [a for t in declared for a in (rows[t.name], _state_of(t, tables))]
+        """Store the optimiser state that stays with this replica, with the rows that it is of."""
+        arrays: list[NDArray[Any]] = []
+        for table in declared:
+            arrays += [rows[table.name], _state_of(table, tables)]
         path = attempt_path(f"{round_folder(self.number)}/state", ".rows")
         return write_arrays(self.before.folder, path, arrays)
 
     def _restore_state(
         self, part: Part, declared: list[Table], tables: Tables, rows: dict[str, Ids]
     ) -> None:
+        """Give the rows that are still in the working set their state of the round before."""
         arrays = iter(read_arrays(self.before.folder, part))
         for table in declared:
-            earlier, state = next(arrays).view(np.int32), next(arrays).view(np.float32)
-            _, now, then = np.intersect1d(rows[table.name], earlier, True, return_indices=True)
+            earlier = next(arrays).view(np.int32)
+            state = next(arrays).view(np.float32)
+            _, now, then = np.intersect1d(
+                rows[table.name], earlier, assume_unique=True, return_indices=True
+            )
             _state_of(table, tables)[now] = state.reshape(len(earlier), -1)[then]
 
 
 def _working_set(model: TrainedModel, ids: DistinctIds, share: Share) -> WorkingSet[TrainedModel]:
-    draws = max(1, round(base.POOL_DRAWS_A_WORD * len(ids.words)))
+    draws = max(1, round(POOL_DRAWS_A_WORD * len(ids.words)))
     return model.working_set(ids, NoisePool(draws, share.noise_offset))
 
 

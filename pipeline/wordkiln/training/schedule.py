@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wordkiln.arrays import Doubles
+from wordkiln.arrays import Counts, Doubles
 from wordkiln.config.sections import TrainSettings
 from wordkiln.storage.parts import Part
+from wordkiln.training.model import Dealing
 
 _FINAL_RATE_SHARE = 1e-4
 
@@ -52,11 +53,17 @@ class Round:
     shares: Shares
 
 
+class _Chunk(NamedTuple):
+    path: str
+    number: int  # in its file
+    part: int  # the file's place in its pass
+
+
 def rounds(
     plan: Plan,
     settings: TrainSettings,
     passes: Sequence[Sequence[Part]],
-    pins_files: bool = False,
+    dealing: Dealing = "shuffled",
     after: int = 0,
     is_mostly_new: Callable[[Part], bool] = lambda _: False,
 ) -> Iterator[Round]:
@@ -65,52 +72,66 @@ def rounds(
     An epoch's chunks are divided equally among the replicas, shuffled, and cut into rounds.
     """
     for epoch in range(after // plan.rounds_an_epoch, settings.epochs):
-        parts, random = passes[epoch % len(passes)], np.random.default_rng([settings.seed, epoch])
+        parts = passes[epoch % len(passes)]
+        random = np.random.default_rng([settings.seed, epoch])
         chunks = _choose_chunks(parts, is_mostly_new, random)
-        tokens = np.array([parts[part].tokens / parts[part].chunks for *_, part in chunks])
+        tokens = np.array([parts[chunk.part].tokens / parts[chunk.part].chunks for chunk in chunks])
         shuffled = random.permutation(len(chunks))
         seeds = random.integers(2**63, size=len(chunks))
+        order = np.arange(len(chunks)) if dealing == "by_file" else shuffled
+        owners = _deal(order, tokens, plan.replicas)
 
-        order = np.arange(len(chunks)) if pins_files else shuffled
-        owners = np.empty(len(chunks), np.int64)
-        owners[order] = _middles(tokens[order]) * plan.replicas
-
-        shares: list[Shares] = [{} for _ in range(plan.rounds_an_epoch)]
         # The offsets of a round are evenly spaced, so its noise pools cover the vocabulary evenly.
         spacing = np.arange(plan.replicas) / plan.replicas
         offsets = (random.random((plan.rounds_an_epoch, 1)) + spacing) % 1
+
+        shares: list[Shares] = [{} for _ in range(plan.rounds_an_epoch)]
         round_tokens = np.zeros(plan.rounds_an_epoch)
         for replica in np.unique(owners):
             places = np.flatnonzero(owners[shuffled] == replica)
-            own = shuffled[places]
-            progress = _middles(tokens[own])
-            left = np.maximum(1 - (epoch + progress) / settings.epochs, _FINAL_RATE_SHARE)
+            dealt = shuffled[places]
+            progress = _middles(tokens[dealt])
+            remaining = np.maximum(1 - (epoch + progress) / settings.epochs, _FINAL_RATE_SHARE)
+            rates = plan.starting_rate * remaining
             steps = [
-                Step(*chunks[int(chunk)], plan.starting_rate * float(share), int(seed))
-                for chunk, share, seed in zip(own, left, seeds[places], strict=True)
+                Step(*chunks[int(chunk)], rate=float(rate), seed=int(seed))
+                for chunk, rate, seed in zip(dealt, rates, seeds[places], strict=True)
             ]
             edges = np.searchsorted(progress, np.linspace(0, 1, plan.rounds_an_epoch + 1))
             for index, (start, end) in enumerate(pairwise(edges)):
                 if start < end:
-                    shares[index][int(replica)] = Share(
-                        steps[start:end], float(offsets[index, replica])
-                    )
-                    round_tokens[index] += tokens[own[start:end]].sum()
-        for index, own_shares in enumerate(shares):
-            if (number := epoch * plan.rounds_an_epoch + index + 1) > after:
-                yield Round(number, epoch + 1, round(round_tokens[index]), own_shares)
+                    noise_offset = float(offsets[index, replica])
+                    shares[index][int(replica)] = Share(steps[start:end], noise_offset)
+                    round_tokens[index] += tokens[dealt[start:end]].sum()
+
+        for index, round_shares in enumerate(shares):
+            number = epoch * plan.rounds_an_epoch + index + 1
+            if number > after:
+                yield Round(number, epoch + 1, round(round_tokens[index]), round_shares)
+
+
+def _deal(order: Counts, tokens: Doubles, replicas: int) -> Counts:
+    """Return each chunk's replica. A replica gets a run of `order`, with about equal tokens."""
+    owners = np.empty(len(order), np.int64)
+    owners[order] = _middles(tokens[order]) * replicas
+    return owners
 
 
 def _choose_chunks(
     parts: Sequence[Part], is_mostly_new: Callable[[Part], bool], random: np.random.Generator
-) -> list[tuple[str, int, int]]:
-    """List the chunks. Favoured ones come up to thrice, in place of up to 2/3 of the others."""
-    chunks = [(part.path, j, i) for i, part in enumerate(parts) for j in range(part.chunks)]
-    favoured = np.repeat([*map(is_mostly_new, parts)], [part.chunks for part in parts])
-    if favoured.any():
-        own, others = (random.permutation(np.flatnonzero(each)) for each in (favoured, ~favoured))
-        for chunk, other in zip(np.tile(own, 2), others[: 2 * len(others) // 3], strict=False):
-            chunks[other] = chunks[chunk]
+) -> list[_Chunk]:
+    """List an epoch's chunks. New ones come up to thrice, in place of up to 2/3 of the others."""
+    chunks = [
+        _Chunk(part.path, number, place)
+        for place, part in enumerate(parts)
+        for number in range(part.chunks)
+    ]
+    is_new = np.repeat([is_mostly_new(part) for part in parts], [part.chunks for part in parts])
+    if is_new.any():
+        new = random.permutation(np.flatnonzero(is_new))
+        old = random.permutation(np.flatnonzero(~is_new))
+        for repeated, replaced in zip(np.tile(new, 2), old[: 2 * len(old) // 3], strict=False):
+            chunks[replaced] = chunks[repeated]
     return chunks
 
 

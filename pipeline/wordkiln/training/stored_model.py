@@ -20,9 +20,11 @@ from wordkiln.storage.segments import read_arrays, write_arrays
 from wordkiln.training.tables import Table, Tables
 
 # Every replica needs the rows of the frequent words, so the first shards of a table are smaller.
-FIRST_SHARD_BYTES, SHARD_BYTES = 4 << 20, 32 << 20
+FIRST_SHARD_BYTES = 4 << 20
+SHARD_BYTES = 32 << 20
 # A merge task holds each replica's copy of one shard, so shards are smaller with many replicas.
-_BYTES_OF_ALL_COPIES, _SHARD_BYTES_WITH_MANY = 512 << 20, 8 << 20
+_BYTES_OF_ALL_COPIES = 512 << 20
+_SHARD_BYTES_WITH_MANY = 8 << 20
 
 Written = dict[int, Part]  # by the shard's index
 
@@ -33,6 +35,8 @@ class DivergenceError(WordkilnError):
 
 @dataclass(frozen=True)
 class Shard:
+    """A range of rows of one table, which is stored as one file."""
+
     index: int  # among the shards of all tables
     table: Table
     start: int
@@ -43,7 +47,7 @@ class Shard:
         return 4 * (self.stop - self.start) * self.table.columns
 
     def of(self, tables: Tables) -> Floats:
-        """A view of these rows, padding included."""
+        """Return a view of these rows, padding included."""
         return tables[self.table.name][self.start : self.stop]
 
 
@@ -55,14 +59,15 @@ def largest_shard_rows(table: Table, replicas: int) -> int:
 def cut_into_shards(
     tables: Sequence[Table], examples: Sequence[Part] = (), replicas: int = 1
 ) -> list[Shard]:
-    """Shared tables come first, cut by size. Owned ones are cut as the files of examples are."""
+    """List the shards. Shared tables come first, cut by size. Owned ones follow the examples."""
     shards: list[Shard] = []
     for table in sorted(tables, key=lambda table: table.owned):
         if table.owned:
             edges = [0, *accumulate(part.examples for part in examples)]
         else:
             least = max(1, FIRST_SHARD_BYTES // (4 * table.columns))
-            most, edges = largest_shard_rows(table, replicas), [0]
+            most = largest_shard_rows(table, replicas)
+            edges = [0]
             while edges[-1] < table.rows:
                 edges.append(min(table.rows, edges[-1] + min(max(edges[-1], least), most)))
         for start, stop in pairwise(edges):
@@ -83,30 +88,42 @@ def write_shard(folder: Location, round_number: int, shard: Shard, values: Float
     if not (bounded and np.isfinite(totals).all()):
         raise DivergenceError(f"the {shard.table.name} table is out of bounds")
     rows = (shard.table.name, shard.start, shard.stop)
-    path = attempt_path("{}/{}-{}-{}".format(round_folder(round_number), *rows), ".rows")
+    name = f"{shard.table.name}-{shard.start}-{shard.stop}"
+    path = attempt_path(f"{round_folder(round_number)}/{name}", ".rows")
     return write_arrays(folder, path, [values], shard=rows)
 
 
 def write_shards(
     folder: Location, round_number: int, shards: Sequence[Shard], tables: Tables, threads: int = 1
 ) -> Written:
+    """Write these shards of the tables."""
+
+    def write(shard: Shard) -> Part:
+        return write_shard(folder, round_number, shard, shard.of(tables))
+
     with ThreadPoolExecutor(threads) as pool:
-        parts = pool.map(lambda one: write_shard(folder, round_number, one, one.of(tables)), shards)
+        parts = pool.map(write, shards)
         return {shard.index: part for shard, part in zip(shards, parts, strict=True)}
 
 
 class StoredModel:
-    """Each part records its range of rows, so the model stays readable if shard sizes change."""
+    """Reads a model's shards.
+
+    Each part records its range of rows, so the model stays readable if shard sizes change.
+    """
 
     def __init__(self, folder: Location, tables: Sequence[Table], parts: Sequence[Part]) -> None:
-        self.folder, self.parts = folder, parts
+        self.folder = folder
+        self.parts = parts
         sizes = {part.shard[0]: part.shard[2] for part in parts if part.shard}
         self.tables = [
-            each if each.owned else replace(each, rows=sizes[each.name]) for each in tables
+            table if table.owned else replace(table, rows=sizes[table.name]) for table in tables
         ]
         by_name = {table.name: table for table in self.tables}
         ranges = enumerate(part.shard for part in parts if part.shard)
-        self.shards = [Shard(at, by_name[name], start, stop) for at, (name, start, stop) in ranges]
+        self.shards = [
+            Shard(index, by_name[name], start, stop) for index, (name, start, stop) in ranges
+        ]
         self.shared = [shard for shard in self.shards if not shard.table.owned]
         self.owned = {  # by table, a shard for each file of examples
             table.name: [shard for shard in self.shards if shard.table is table]
@@ -115,23 +132,27 @@ class StoredModel:
         }
 
     def read(self, shard: Shard) -> Floats:
-        """The rows, read-only and without padding."""
+        """Read a shard's rows. They are read-only, and have no padding."""
         (values,) = read_arrays(self.folder, self.parts[shard.index])
         return values.view(np.float32).reshape(shard.stop - shard.start, shard.table.columns)
 
     def matrix(self, name: str) -> RowBlocks:
+        """Return a table as a matrix that reads its shards on demand."""
         shards = [shard for shard in self.shared if shard.table.name == name]
-        edges, columns = [0, *(shard.stop for shard in shards)], shards[0].table.columns
+        edges = [0, *(shard.stop for shard in shards)]
+        columns = shards[0].table.columns
         return RowBlocks(edges, columns, lambda block: self.read(shards[block]))
 
     def gather(self, rows: Mapping[str, Ids]) -> Tables:
         """Load some rows of each table, in the layout that the kernels need."""
-        return {name: padded(self.matrix(name)[own]) for name, own in rows.items()}
+        return {name: padded(self.matrix(name)[wanted]) for name, wanted in rows.items()}
 
     def load(self, threads: int = 1, pageable: bool = False) -> Tables:
         """Load the whole of the shared tables, in the same layout."""
         shared = (table for table in self.tables if not table.owned)
-        tables = {each.name: allocate_rows(each.rows, each.columns, pageable) for each in shared}
+        tables = {
+            table.name: allocate_rows(table.rows, table.columns, pageable) for table in shared
+        }
 
         def copy(shard: Shard) -> None:
             shard.of(tables)[:, : shard.table.columns] = self.read(shard)
@@ -155,4 +176,5 @@ def divide(shards: Sequence[Shard], costs: Sequence[float], count: int) -> list[
 
 
 def together(results: Sequence[Written]) -> Written:
+    """Join the shards that several tasks wrote."""
     return {index: part for written in results for index, part in written.items()}

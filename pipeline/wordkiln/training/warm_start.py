@@ -10,6 +10,7 @@ from typing import Self, cast
 import numpy as np
 
 from wordkiln.arrays import Floats, Ids
+from wordkiln.config.model_settings import ModelSettings
 from wordkiln.config.sections import ExportSettings, InputSettings, TrainSettings
 from wordkiln.config.settings import Settings
 from wordkiln.errors import InputError
@@ -38,35 +39,36 @@ ADOPTION_SETTINGS = ("export.vector",)
 _SEQUENCE_SETTINGS = ("input.group_by", "input.order_by", "input.session_gap")
 
 
-def inherits_tables(settings: Settings, base: Version | None) -> bool:
+def inherits_tables(model: ModelSettings, train: TrainSettings, base: Version | None) -> bool:
     """Whether the base model has the same table layout. If not, only its vectors are used."""
-    if settings.train.adapts or (base and ExportResult.of(base.manifest).base_words):
-        return False  # the tables are in another space than the exported vectors, or lack words
-    if settings.model.reweights_base:
+    if base is None or model.reweights_base:
         return False
-    keys = set(cast(type[TrainedModel], model_class(settings.model.kind)).layout)
-    earlier = base.section("model", type(settings.model)) if base else None
-    own = settings.model.model_dump(include=keys)
-    return bool(earlier and earlier.model_dump(include=keys) == own)
+    if train.adapts or ExportResult.of(base.manifest).base_words:
+        return False  # the tables are in another space than the exported vectors, or lack words
+    keys = set(cast(type[TrainedModel], model_class(model.kind)).layout)
+    earlier = base.section("model", type(model))
+    return earlier.model_dump(include=keys) == model.model_dump(include=keys)
 
 
-def require_adoption(settings: Settings, place: Location) -> None:
-    """Call this if the base model's tables cannot be inherited."""
-    if (own := settings.model).adopts_vectors:
+def require_adoption(model: ModelSettings, place: Location) -> None:
+    """Refuse a model that cannot start from the base's word vectors alone, and say why."""
+    if model.adopts_vectors:
         return
-    base, reason = read_version(place), f"{place} is no {own.kind} version"
-    if base and base.setting("model", "kind") == own.kind:
-        earlier = base.section("model", type(own))
-        keys = [key for key in own.follows_base if getattr(earlier, key) != getattr(own, key)]
+    base = read_version(place)
+    reason = f"{place} is no {model.kind} version"
+    if base and base.setting("model", "kind") == model.kind:
+        earlier = base.section("model", type(model))
+        keys = [key for key in model.follows_base if getattr(earlier, key) != getattr(model, key)]
         reason = f"{place} has another model.{keys[0]}" if keys else "all of them must be trained"
     cause = f"this model computes its word vectors, so it needs all weights of its base: {reason}"
     advice = "keep the base's sizes, and unset train.base_rate and train.keep_base_words"
     raise InputError(cause, f"{advice}, or {_COLD}")
 
 
-def require_dimensions(base: Pinned, found: int, wanted: int) -> None:
-    if found != wanted:
-        cause = f"{base.location} has {found} dimensions, not {wanted}"
+def require_dimensions(base: Pinned, actual: int, wanted: int) -> None:
+    """Refuse a base model whose vectors have another number of dimensions."""
+    if actual != wanted:
+        cause = f"{base.location} has {actual} dimensions, not {wanted}"
         raise InputError(cause, f"unset or change model.dim, or {_COLD}")
 
 
@@ -86,10 +88,10 @@ def _has_same_objective(settings: Settings, model: TrainedModel, base: Version) 
 
 
 def _changed_share(
-    settings: Settings, vocabulary: Vocabulary, corpus: Listing, base: Version
+    source: InputSettings, vocabulary: Vocabulary, corpus: Listing, base: Version
 ) -> float:
-    """How much of the corpus was added or removed. Removed text has to be unlearned."""
-    earlier, source = base.section("input", InputSettings), settings.input
+    """Measure how much of the corpus was added or removed. Removed text has to be unlearned."""
+    earlier = base.section("input", InputSettings)
     reads_alike = earlier.model_copy(update={"paths": source.paths}) == source
     seen = base.lineage.listing
     if corpus.files and seen.files and reads_alike:
@@ -98,14 +100,18 @@ def _changed_share(
     # A table has no files. Each word's count is compared, so that replaced rows show too.
     before = Vocabulary.read(base.folder)
     rows = before.ids_of(vocabulary.words)
-    then = np.where(rows >= 0, before.counts[rows], 0)
-    of_words = abs(vocabulary.counts - then).sum() + before.counts.sum() - then.sum()
+    earlier_counts = np.where(rows >= 0, before.counts[rows], 0)
+    of_words = (
+        abs(vocabulary.counts - earlier_counts).sum() + before.counts.sum() - earlier_counts.sum()
+    )
     changed = of_words + abs(vocabulary.unknown_tokens - before.unknown_tokens)
     return float(changed / (vocabulary.counts.sum() + vocabulary.unknown_tokens))
 
 
 @dataclass(frozen=True)
 class WarmStart:
+    """How a run uses its base model. It holds no weights, so it can be sent to any task."""
+
     source: Pinned
     inherits: bool  # the base model is a version with the same table layout
     export: ExportSettings  # for ADOPTION_SETTINGS
@@ -121,25 +127,37 @@ class WarmStart:
     ) -> Self:
         """Choose the number of epochs. The more the base model has done, the fewer are needed."""
         full = needed = settings.train.epochs
-        version, corpus = read_version(source.location), lineage.listing
+        version = read_version(source.location)
+        corpus = lineage.listing
         if version and version.analyser.settings.rules != settings.tokenize.rules:
             log.warning(
                 "train: the base model has edition %d of the tokenizer's rules, so the words that "
                 "are now spelled differently start anew, and all epochs run",
                 version.analyser.settings.rules,
             )
-        did_as_much = version and version.section("train", TrainSettings).epochs >= full
-        inherits = inherits_tables(settings, version)
-        can_shorten = did_as_much and inherits and model.inherits_everything
-        can_shorten = can_shorten and version and version.lineage.pretrained == lineage.pretrained
-        if version and can_shorten and _has_same_objective(settings, model, version):
-            changed = _changed_share(settings, model.vocabulary, corpus, version)
+        inherits = inherits_tables(settings.model, settings.train, version)
+        if (
+            version
+            and inherits
+            and model.inherits_everything
+            and version.section("train", TrainSettings).epochs >= full
+            and version.lineage.pretrained == lineage.pretrained
+            and _has_same_objective(settings, model, version)
+        ):
+            changed = _changed_share(settings.input, model.vocabulary, corpus, version)
             needed = min(full, max(1, round(full * changed)))
         epochs = settings.train.warm_epochs or needed
-        share = 1 - math.sqrt(min(1, max(needed, epochs) / full))
+        base_weight = 1 - math.sqrt(min(1, max(needed, epochs) / full))
         new_files = set(corpus.not_in(version.lineage.listing) if version else corpus.files)
-        is_new = tuple(file in new_files for file in corpus.files) if share else ()
-        return cls(source, inherits, settings.export, epochs, share, is_new)
+        is_new = tuple(file in new_files for file in corpus.files) if base_weight else ()
+        return cls(
+            source=source,
+            inherits=inherits,
+            export=settings.export,
+            epochs=epochs,
+            base_weight=base_weight,
+            is_new=is_new,
+        )
 
     def is_mostly_new(self, part: Part) -> bool:
         """Whether the part is mostly new text, which the base model has not been trained on."""
@@ -150,7 +168,8 @@ class WarmStart:
         self, model: TrainedModel, rate: float
     ) -> tuple[dict[str, int], BaseRate | None]:
         """Count the kept, new and retired words. If `rate` is below 1, also find the kept rows."""
-        base, index = model.base_vectors(self.source), model.vocabulary.word_list
+        base = model.base_vectors(self.source)
+        index = model.vocabulary.word_list
         is_kept = np.zeros(len(index) + 1, np.bool_)  # the last is for unknown words
         for start in range(0, len(base), WORDS_AT_ONCE):
             is_kept[index.find(base.words[start : start + WORDS_AT_ONCE])] = True
@@ -182,39 +201,46 @@ class WarmStart:
         """
         base = type(model)(model.settings, Vocabulary.read(self.source.location))
         stored = weight_files.open_weights(base, self.source.location)
-        for name, own in groupby(shards, lambda shard: shard.table.name):
+        for name, of_table in groupby(shards, lambda shard: shard.table.name):
             # Several shards at once, because their words may lie anywhere in the base model.
-            run = list(own)
+            run = list(of_table)
             for group in pack(run, [shard.size for shard in run], LARGEST_IN_MEMORY):
-                table, first = group[0].table, group[0].start
+                table = group[0].table
+                first = group[0].start
                 rows = model.base_rows(table, base, slice(first, group[-1].stop))
-                carried, columns = np.flatnonzero(rows >= 0), slice(table.weight_columns)
-                others = stored[name][rows[carried]]
+                carried = np.flatnonzero(rows >= 0)
+                columns = slice(table.weight_columns)
+                base_values = stored[name][rows[carried]]
                 for shard in group:
                     inside = slice(*np.searchsorted(carried + first, [shard.start, shard.stop]))
-                    values, places = np.array(read(shard)), carried[inside] + first - shard.start
-                    mixed = (1 - share) * values[places, columns] + share * others[inside, columns]
+                    values = np.array(read(shard))
+                    places = carried[inside] + first - shard.start
+                    mixed = (1 - share) * values[places, columns] + share * base_values[
+                        inside, columns
+                    ]
                     values[places, columns] = mixed
                     yield shard, values
 
     def adopt(self, model: TrainedModel, tables: Tables) -> None:
         """Set the tables so that the model's exported vectors are about the base vectors."""
-        base, index = model.base_vectors(self.source), model.vocabulary.word_list
+        base = model.base_vectors(self.source)
+        index = model.vocabulary.word_list
 
         def batches() -> Iterator[tuple[Ids, Floats]]:
             is_done = np.zeros(len(index), np.bool_)  # a word that is listed twice keeps its first
             for start in range(0, len(base), WORDS_AT_ONCE):
                 batch = slice(start, start + WORDS_AT_ONCE)
-                own, theirs = np.unique(index.find(base.words[batch]), return_index=True)
-                is_new = (own >= 0) & ~is_done[own]
-                own, vectors = own[is_new], base.vectors[batch][theirs[is_new]]
-                is_done[own] = True
+                ids, places = np.unique(index.find(base.words[batch]), return_index=True)
+                is_new = (ids >= 0) & ~is_done[ids]
+                ids = ids[is_new]
+                vectors = base.vectors[batch][places[is_new]]
+                is_done[ids] = True
                 if self.export.vector != "word":
                     is_concat = self.export.vector == "concat"
                     halves = np.hsplit(vectors, 2) if is_concat else [vectors / np.float32(2)] * 2
-                    vectors, tables["context"][own, : model.dim] = halves
-                if len(own):
-                    yield own.astype(np.int32), vectors
+                    vectors, tables["context"][ids, : model.dim] = halves
+                if len(ids):
+                    yield ids.astype(np.int32), vectors
 
         model.adopt(tables, batches)
 

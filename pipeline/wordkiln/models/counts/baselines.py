@@ -99,17 +99,21 @@ class Svd(SolvedModel):
         with one_blas_thread():
             left, values, right = svds(ppmi, self.dim, v0=start.astype(np.float32))
         order = np.argsort(-values, kind="stable")
-        left, values, right = left[:, order], values[order], right[order].T
+        left = left[:, order]
+        values = values[order]
+        right = right[order].T
         # Past the matrix's rank the directions are noise, and the solver picks any sign.
         scale = (values > _NOISE * values[0]) * values**self.settings.singular_power
         scale *= np.sign(left[abs(left).argmax(axis=0), np.arange(self.dim)])
         return {"word": left * scale, "context": right * scale}
 
     def _ppmi(self, matrix: Matrix) -> Any:
+        """Return the PPMI matrix in SciPy's CSR form. It takes two passes over the entries."""
         from scipy.sparse import csr_array
 
         size = len(self.vocabulary)
-        word_totals, context_totals = np.zeros(size), np.zeros(size)
+        word_totals = np.zeros(size)
+        context_totals = np.zeros(size)
         for words, contexts, counts in matrix():
             np.add.at(word_totals, words, counts.astype(np.float64))
             np.add.at(context_totals, contexts, counts.astype(np.float64))

@@ -11,9 +11,8 @@ from wordkiln.config.sections import ExportSettings
 from wordkiln.config.value_types import Number
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.kernels.glove import train_entries
-from wordkiln.models.counts.cooccurrence import Cooccurrences
-from wordkiln.models.counts.cooccurrence_stage import COOCCURRENCE
-from wordkiln.training.model import Loss, NoisePool, TrainedModel, WorkingSet
+from wordkiln.models.counts.cooccurrence_stage import COOCCURRENCE, Cooccurrences
+from wordkiln.training.model import Loss, NoisePool, Scheduling, TrainedModel, WorkingSet
 from wordkiln.training.tables import State, Table, Tables
 
 
@@ -34,16 +33,27 @@ class GloVeSettings(FixedContextSettings):
 
 
 class GloVe(TrainedModel):
+    """Fits word and context vectors to the entries of the co-occurrence matrix."""
+
     settings: GloVeSettings
     settings_class = GloVeSettings
     stages = (COOCCURRENCE,)
     objective = ("cooccurrence.symmetric", "cooccurrence.weights")
-    pins_files = True  # a shard holds whole rows of the matrix, so only contexts are shared
+    # A file holds whole rows of the matrix, so replicas then share only contexts.
+    scheduling = Scheduling(dealing="by_file")
 
     def tables(self) -> list[Table]:
-        """A row is the vector, its bias, and AdaGrad's sum of squares for each of the two."""
-        shape, state = (len(self.vocabulary), self.dim + 3), State(2, "summed")
-        return [Table(name, *shape, 0.5 / self.dim, state=state) for name in ("word", "context")]
+        # A row is the vector, its bias, and AdaGrad's sum of squares for each of the two.
+        return [
+            Table(
+                name,
+                rows=len(self.vocabulary),
+                columns=self.dim + 3,
+                spread=0.5 / self.dim,
+                state=State(2, "summed"),
+            )
+            for name in ("word", "context")
+        ]
 
     def working_set(self, ids: DistinctIds, noise: NoisePool | None = None) -> WorkingSet[Self]:
         working = super().working_set(ids)
@@ -55,15 +65,17 @@ class GloVe(TrainedModel):
         return self.words_in(fraction, copies=2 * self.settings.radius)  # a token's entries
 
     def loss_limit(self) -> float:
-        """The largest untrained loss of an entry. A loose limit will do, as steps are clipped."""
+        """Return the largest untrained loss of an entry. Steps are clipped, so that will do."""
         largest_count = 2.0 * self.settings.radius * int(self.vocabulary.counts[0])
         return math.log(largest_count) ** 2 / 2
 
     def step(self, tables: Tables, chunk: Cooccurrences, rate: float, seed: int) -> Loss:
-        model, (words, contexts, counts) = self.settings, chunk
+        settings = self.settings
+        words, contexts, counts = chunk
         logs = np.log(counts)
         # min(1, (X / x_max)^α), from the logarithm
-        weights = np.exp(model.weight_exponent * np.minimum(logs - math.log(model.x_max), 0))
-        word, context = tables["word"], tables["context"]
+        weights = np.exp(settings.weight_exponent * np.minimum(logs - math.log(settings.x_max), 0))
+        word = tables["word"]
+        context = tables["context"]
         loss = train_entries(word, context, self.dim, words, contexts, logs, weights, rate)
         return Loss(loss, len(words))

@@ -10,13 +10,13 @@ import numpy as np
 
 from wordkiln.arrays import Floats
 from wordkiln.config.sections import TrainSettings
+from wordkiln.corpus.stages.vocabulary import VocabularyResult
 from wordkiln.kernels.table_layout import allocate_rows
-from wordkiln.models.doc2vec.documents_stage import DOCUMENTS
-from wordkiln.models.doc2vec.examples import DocumentLines
+from wordkiln.models.doc2vec.documents_stage import DOCUMENTS, DocumentLines
 from wordkiln.models.losses.predictive import WindowModel, WindowSettings
 from wordkiln.models.losses.windows import Windows
 from wordkiln.text.token_ids import Sentences
-from wordkiln.training.model import Batches, Loss
+from wordkiln.training.model import Batches, Loss, Scheduling
 from wordkiln.training.tables import Table, Tables
 
 
@@ -32,13 +32,17 @@ class Doc2VecSettings(WindowSettings):
 
 
 class Doc2Vec(WindowModel):
+    """Learns a vector for each document, beside the word vectors."""
+
     settings: Doc2VecSettings
     settings_class = Doc2VecSettings
     stages = (DOCUMENTS,)
     layout = (*WindowModel.layout, "architecture", "train_words")
-    pins_files = True
-    merge_frequency = 4  # documents of different replicas relate only through the merged rows
-    needs_contexts = False  # the document serves as a word's context
+    # The documents of different replicas relate only through the merged rows.
+    scheduling = Scheduling(merge_frequency=4, dealing="by_file")
+
+    def unlearnable_words(self, counted: VocabularyResult) -> int:
+        return 0  # the document serves as a word's context
 
     def tables(self) -> list[Table]:
         word, context = super().tables()
@@ -80,16 +84,19 @@ class Doc2Vec(WindowModel):
     def _step(
         self, tables: Tables, documents: DocumentLines, rate: float, seed: int, frozen: bool
     ) -> Loss:
-        model, owners, loss = self.settings, documents.owners, Loss()
+        """Step on some documents. If `frozen`, only the documents' own rows learn."""
+        settings = self.settings
+        owners = documents.owners
+        loss = Loss()
         tables = {"word": tables["context"], **tables}  # without contexts, `word` is never read
         for update, kept, run in self.runs(tables, documents.lines, rate, seed):
-            if model.architecture == "dm":
-                windows = Windows.draw(kept, model, update.seed, alone=True)
+            if settings.architecture == "dm":
+                windows = Windows.draw(kept, settings, update.seed, alone=True)
             else:
                 windows = Windows.without_contexts(kept.words)
-                if model.train_words and not frozen:
-                    other = update._replace(seed=update.seed // 2)
-                    self.output.from_each(other, Windows.draw(kept, model, other.seed))
+                if settings.train_words and not frozen:
+                    of_words = update._replace(seed=update.seed // 2)
+                    self.output.from_each(of_words, Windows.draw(kept, settings, of_words.seed))
             rows = (tables["document"], np.repeat(owners[run], kept.lengths))
             total = self.output.from_mean(update._replace(documents=rows, frozen=frozen), windows)
             loss += Loss(total, len(kept.words))

@@ -1,19 +1,19 @@
 """A forward and a backward LSTM language model, whose states are contextual word vectors.
 
-`vectors.bilm` describes the network. The dense tables learn by Adam. The rows of words learn by
+`bilm.py` describes the network. The dense tables learn by Adam. The rows of words learn by
 AdaGrad, whose single sum for each row is small to store and simple to merge.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import copy
 from functools import cached_property, partial
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from wordkiln.arrays import Floats, Ids
+from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.config.model_settings import ContextSettings
 from wordkiln.config.sections import ExportSettings
 from wordkiln.config.value_types import Integer, Number, as_names
@@ -24,11 +24,11 @@ from wordkiln.kernels.optimisers import adagrad, adam
 from wordkiln.models.language.bilm import FORWARD, OF_WORDS, BiLm, Shape
 from wordkiln.models.language.character_cnn import character_windows
 from wordkiln.models.language.predictor import Scorer, WordPredictor
-from wordkiln.models.language.segments import Segments, segment_batches
 from wordkiln.models.losses.base import log_softmax
-from wordkiln.models.losses.sampled_softmax import SampledSoftmax
-from wordkiln.text.token_ids import LONGEST_SENTENCE
-from wordkiln.training.model import POOL_DRAWS_A_WORD, Loss, NoisePool, WorkingSet
+from wordkiln.models.losses.noise import SampledSoftmax
+from wordkiln.text.packing import Packed
+from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
+from wordkiln.training.model import POOL_DRAWS_A_WORD, Loss, NoisePool, Scheduling, WorkingSet
 from wordkiln.training.tables import State, Table, Tables
 from wordkiln.vectors.encoders.torch_threads import torch_threads
 
@@ -81,14 +81,49 @@ class ElmoSettings(ContextSettings):
             raise InputError(cause, "make model.cells larger than model.dim")
 
 
+class Segments(NamedTuple):
+    """A packed batch. Row 0 of each array reads forward, and row 1 reads the same text backward."""
+
+    inputs: Ids
+    targets: Ids
+    batch_sizes: Counts
+
+
+def segment_batches(
+    lines: Sentences, edge: int, longest: int, tokens: int, random: np.random.Generator
+) -> Iterator[Segments]:
+    """Yield batches of about `tokens` predictions in each direction. The segments are shuffled.
+
+    A line of n words makes n + 1 predictions. It is cut into equal segments of at most `longest`.
+    """
+    stream = np.insert(lines.words, lines.offsets, edge)
+    sizes = lines.lengths + 1
+    pieces = -(-sizes // longest)
+    line = np.repeat(np.arange(len(sizes)), pieces)
+    piece = np.arange(len(line)) - (np.cumsum(pieces) - pieces)[line]
+    starts = lines.offsets[line] + line + piece * sizes[line] // pieces[line]
+    lengths = np.diff(starts, append=len(stream) - 1)
+    batches = min(len(starts), max(1, round(len(stream) / tokens)))
+    if not batches:
+        return
+    for batch in np.array_split(random.permutation(len(starts)), batches):
+        segments, steps, batch_sizes = Packed.of(lengths[batch])
+        first = starts[batch][segments]
+        size = lengths[batch][segments]
+        places = np.stack([first + steps, first + size - steps])
+        yield Segments(stream[places], stream[places + np.array([[1], [-1]])], batch_sizes)
+
+
 class Elmo(WordPredictor):
+    """Trains both directions of the language model with a sampled softmax."""
+
     settings: ElmoSettings
     settings_class = ElmoSettings
-    library = "torch"
+    optional_modules = ("torch",)
     layout = ("kind", *Shape._fields)
-    merge_frequency = 16  # the LSTMs of replicas drift apart quickly
-    token_cost = 100
-    threads = 1
+    # The LSTMs of replicas drift apart quickly.
+    scheduling = Scheduling(merge_frequency=16, token_cost=100)
+    threads = 1  # that PyTorch uses within a step; `on_threads` sets it
 
     @cached_property
     def shape(self) -> Shape:
@@ -99,7 +134,8 @@ class Elmo(WordPredictor):
         return SampledSoftmax(self.vocabulary.symbol_counts, self.settings.samples)
 
     def tables(self) -> list[Table]:
-        dim, filters = self.dim, sum(self.shape.filters)
+        dim = self.dim
+        filters = sum(self.shape.filters)
         # Rotating every vector of `dim` numbers alike changes no prediction.
         vectors_at = {"gates": (0, dim), "characters": (), "filters": (), "highways": ()}
         spreads = {
@@ -117,32 +153,44 @@ class Elmo(WordPredictor):
         for name, (rows, size) in self._sizes.items():
             is_dense = name not in OF_WORDS
             state = State(2 * size + 1, "local") if is_dense else State(1, "summed")
-            how: dict[str, Any] = {"state": state, "vectors_at": vectors_at.get(name, (0,))}
-            tables.append(Table(name, rows, size + state.columns, spreads[name], is_dense, **how))
+            table = Table(
+                name,
+                rows=rows,
+                columns=size + state.columns,
+                spread=spreads[name],
+                dense=is_dense,
+                state=state,
+                vectors_at=vectors_at.get(name, (0,)),
+            )
+            tables.append(table)
         return tables
 
     def loss_limit(self) -> float:
         return 2 * math.log(1 + self.settings.samples)
 
     def step_bytes(self) -> int:
-        """The activations and their gradients, and about three copies of the dense weights."""
-        own, shape = self.settings, self.shape
-        scores, lstms = min(own.samples, self.edge), shape.layers * shape.cells
+        """Count the activations, their gradients, and about three copies of the dense weights."""
+        settings = self.settings
+        shape = self.shape
+        scores = min(settings.samples, self.edge)
+        lstms = shape.layers * shape.cells
         filters = sum(shape.filters) * shape.spells  # about half of a batch's tokens are distinct
         of_a_token = 2 * (5 * scores + 20 * lstms) + (10 + 6 * shape.highways) * filters
         dense = (rows * size for name, (rows, size) in self._sizes.items() if name not in OF_WORDS)
-        return 4 * (own.batch_tokens * of_a_token + 3 * sum(dense))
+        return 4 * (settings.batch_tokens * of_a_token + 3 * sum(dense))
 
     def on_threads(self, threads: int) -> tuple[Self, int]:
-        """The threads share each step. With Hogwild, Adam's stale gradients make it diverge."""
+        """Let the threads share each step. With Hogwild, stale gradients make Adam diverge."""
         model = copy(self)
         model.threads = threads
         return model, 1
 
     def step(self, tables: Tables, chunk: SentenceChunk, rate: float, seed: int) -> Loss:
-        lines, random = chunk.all_words(self.unknown), np.random.default_rng(seed)
-        sizes = (self.settings.radius, self.settings.batch_tokens)
-        batches = segment_batches(lines, self.edge, *sizes, random)
+        lines = chunk.all_words(self.unknown)
+        random = np.random.default_rng(seed)
+        batches = segment_batches(
+            lines, self.edge, self.settings.radius, self.settings.batch_tokens, random
+        )
         return sum((self._learn(tables, batch, rate, random) for batch in batches), Loss())
 
     def scorer(self, tables: Tables) -> Scorer:
@@ -159,15 +207,18 @@ class Elmo(WordPredictor):
         return self._network(tables).symbol_vectors(np.arange(self.unknown, dtype=np.int32))
 
     def working_set(self, ids: DistinctIds, noise: NoisePool | None = None) -> WorkingSet[Self]:
-        working, symbols = super().working_set(ids), self._symbols(ids.words)
+        working = super().working_set(ids)
+        symbols = self._symbols(ids.words)
         working.model.softmax, working.rows["context"] = self.softmax.restricted(symbols, noise)
         return working
 
     def working_rows(self, table: Table, fraction: float) -> float:
-        return self.words_in(fraction) * (1 + POOL_DRAWS_A_WORD * (table.name == "context"))
+        words = self.words_in(fraction)
+        return words * (1 + POOL_DRAWS_A_WORD) if table.name == "context" else words
 
     @property
     def _sizes(self) -> dict[str, tuple[int, int]]:
+        """The rows and the weights in a row of each table that this shape uses."""
         return {name: size for name, size in self.shape.sizes(self.unknown).items() if size[0]}
 
     def _network(self, tables: Tables) -> BiLm:
@@ -176,6 +227,7 @@ class Elmo(WordPredictor):
     def _learn(
         self, tables: Tables, segments: Segments, rate: float, random: np.random.Generator
     ) -> Loss:
+        """Take one step on a batch. PyTorch gives the gradients, and kernels apply them."""
         from wordkiln.models.language.elmo_loss import Batch, loss_and_gradients
 
         symbols = np.union1d(segments.inputs, self._symbols(NONE))
@@ -189,9 +241,14 @@ class Elmo(WordPredictor):
         if self.shape.spells:
             words = self.vocabulary.words.take(rows["word"])
             spellings = character_windows(words, len(self.shape.filters))
-        inputs, dropout = np.searchsorted(symbols, segments.inputs), self.settings.dropout
+        inputs = np.searchsorted(symbols, segments.inputs)
         batch = Batch(
-            inputs, segments.batch_sizes, spellings, candidates, dropout * bool(rate), random
+            inputs=inputs,
+            batch_sizes=segments.batch_sizes,
+            spellings=spellings,
+            candidates=candidates,
+            dropout=self.settings.dropout if rate else 0.0,
+            random=random,
         )
         with torch_threads(self.threads):
             loss, gradients = loss_and_gradients(self.shape, weights, batch, learns=bool(rate))

@@ -27,7 +27,7 @@ from wordkiln.models.losses.base import LossSettings, Output, Update
 from wordkiln.models.losses.predictive import PredictiveModel
 from wordkiln.models.losses.windows import Windows
 from wordkiln.text.token_ids import Sentences
-from wordkiln.training.model import Loss
+from wordkiln.training.model import Loss, Scheduling
 from wordkiln.training.tables import Table, Tables
 
 _BATCH = 128
@@ -53,19 +53,25 @@ class NplmSettings(LossSettings, FixedContextSettings):
 
 
 class Nplm(WordPredictor, PredictiveModel):
+    """Predicts a word from the `model.window` words before it, through one hidden layer."""
+
     settings: NplmSettings
     settings_class = NplmSettings
     layout = (*PredictiveModel.layout, "window", "hidden", "direct")
-    merge_frequency = 16  # the hidden layers of replicas drift apart quickly
+    # The hidden layers of replicas drift apart quickly.
+    scheduling = Scheduling(merge_frequency=16)
 
     @cached_property
     def output(self) -> Output:
-        model, counts = self.settings, self.vocabulary.symbol_counts
-        features = model.hidden + 1 + model.direct * self._inputs
-        return LOSSES[model.loss](model, counts, features, knows_frequencies=True)
+        settings = self.settings
+        counts = self.vocabulary.symbol_counts
+        features = settings.hidden + 1 + settings.direct * self._inputs
+        return LOSSES[settings.loss](settings, counts, features, knows_frequencies=True)
 
     def tables(self) -> list[Table]:
-        symbols, hidden, spread = self.edge + 1, self.settings.hidden, (3 / self._inputs) ** 0.5
+        symbols = self.edge + 1
+        hidden = self.settings.hidden
+        spread = (3 / self._inputs) ** 0.5
         inputs = tuple(range(0, self._inputs, self.dim))
         direct = tuple(hidden + 1 + first for first in inputs if self.settings.direct)
         return [
@@ -77,9 +83,11 @@ class Nplm(WordPredictor, PredictiveModel):
     def step(self, tables: Tables, chunk: SentenceChunk, rate: float, seed: int) -> Loss:
         histories, words = self.histories(chunk.all_words(self.unknown))
         random = np.random.default_rng(seed)
-        order, total = random.permutation(len(words)), 0.0
+        order = random.permutation(len(words))
+        total = 0.0
         for start in range(0, len(order), _BATCH):
-            batch, draw = order[start : start + _BATCH], int(random.integers(2**63))
+            batch = order[start : start + _BATCH]
+            draw = int(random.integers(2**63))
             total += self._learn(tables, histories[batch], words[batch], rate, draw)
         self._decay(tables, rate * len(words))
         return Loss(total, len(words))
@@ -95,7 +103,7 @@ class Nplm(WordPredictor, PredictiveModel):
         return histories.astype(np.int32), words
 
     def log_probabilities(self, tables: Tables, histories: Ids) -> Floats:
-        """ln P(symbol | history), of shape (histories, symbols)."""
+        """Return ln P(symbol | history), of shape (histories, symbols)."""
         return self.output.log_probabilities(self._forward(tables, histories)[1], tables["context"])
 
     def scorer(self, tables: Tables) -> Scorer:
@@ -111,22 +119,30 @@ class Nplm(WordPredictor, PredictiveModel):
 
     @property
     def _inputs(self) -> int:
+        """The number of inputs of the hidden layer."""
         return self.settings.radius * self.dim
 
     def _forward(self, tables: Tables, histories: Ids) -> tuple[Floats, Floats]:
         """Return x, and z in the padded layout that the output layer needs."""
-        units, inputs = self.settings.hidden, self._inputs
+        units = self.settings.hidden
+        inputs = self._inputs
         x = tables["word"][histories, : self.dim].reshape(len(histories), inputs)
-        z, hidden = allocate_rows(len(x), self.output.columns), tables["hidden"]
-        z[:, :units], z[:, units] = np.tanh(x @ hidden[:, :inputs].T + hidden[:, inputs]), 1
+        z = allocate_rows(len(x), self.output.columns)
+        hidden = tables["hidden"]
+        z[:, :units] = np.tanh(x @ hidden[:, :inputs].T + hidden[:, inputs])
+        z[:, units] = 1
         if self.settings.direct:
             z[:, units + 1 : self.output.columns] = x
         return x, z
 
     def _learn(self, tables: Tables, histories: Ids, words: Ids, rate: float, seed: int) -> float:
-        units, inputs, hidden = self.settings.hidden, self._inputs, tables["hidden"]
+        """Take one step on a batch, by the formulas above. Return its summed loss."""
+        units = self.settings.hidden
+        inputs = self._inputs
+        hidden = tables["hidden"]
         x, z = self._forward(tables, histories)
-        before, rows = z.copy(), np.arange(histories.size + 1, dtype=np.int32)
+        before = z.copy()
+        rows = np.arange(histories.size + 1, dtype=np.int32)
         windows = Windows(words, rows[: len(words) + 1], rows[: len(words)])
         loss = self.output.from_mean(Update(z, tables["context"], rate, seed), windows)
 
@@ -144,10 +160,10 @@ class Nplm(WordPredictor, PredictiveModel):
 
     def _decay(self, tables: Tables, summed_rates: float) -> None:
         """Apply weight decay once per chunk, because updating all weights per batch is slow."""
-        model = self.settings
-        if model.weight_decay and summed_rates:
-            kept = np.exp(-model.weight_decay * summed_rates)
-            bias_columns = {"word": self.dim, "hidden": self._inputs, "context": model.hidden}
+        settings = self.settings
+        if settings.weight_decay and summed_rates:
+            kept = np.exp(-settings.weight_decay * summed_rates)
+            bias_columns = {"word": self.dim, "hidden": self._inputs, "context": settings.hidden}
             for name, bias in bias_columns.items():
                 factors = np.full(tables[name].shape[1], kept, np.float32)
                 factors[bias : bias + 1] = 1

@@ -48,14 +48,16 @@ class Output(ABC):
     columns: int
     # For a language model, the scores may include the log frequencies of the words.
     knows_frequencies: bool = False
+    # Whether each row belongs to a word. Only then does it keep its meaning in another vocabulary.
     rows_are_words: ClassVar[bool] = True
+    # Whether a prediction scores every word, so that no replica can do with fewer rows.
     needs_all_words: ClassVar[bool] = False
 
     def check(self, words: int) -> None:  # noqa: B027 (most losses take any vocabulary)
         """Raise if this loss cannot work with a vocabulary of this size."""
 
     def restricted(self, words: Ids, noise: NoisePool | None) -> tuple[Self, Ids]:
-        """The layer for predicting only these words, numbered from 0, and the rows it needs."""
+        """Restrict the layer to these words, numbered from 0. Also return the rows it needs."""
         return replace(self, counts=self.counts[words]), words
 
     def working_rows(self, words: float) -> float:
@@ -64,7 +66,7 @@ class Output(ABC):
 
     @abstractmethod
     def untrained_loss(self) -> float:
-        """The largest loss of one prediction while the output rows are zero."""
+        """Return the largest loss of one prediction while the output rows are zero."""
 
     @abstractmethod
     def from_each(self, update: Update, windows: Windows, bags: Bags | None = None) -> float:
@@ -76,10 +78,10 @@ class Output(ABC):
 
     @abstractmethod
     def log_probabilities(self, inputs: Floats, outputs: Floats) -> Floats:
-        """ln P(word | input), of shape (inputs, words)."""
+        """Return ln P(word | input), of shape (inputs, words)."""
 
     def word_vectors(self, outputs: Floats) -> Floats:
-        """For each word, the direction in which an input makes it more likely."""
+        """Return, for each word, the direction in which an input makes it more likely."""
         return outputs
 
 

@@ -24,26 +24,40 @@ from wordkiln.training.model import POOL_DRAWS_A_WORD, NoisePool
 _NOISE_LAG = 128
 # Every path starts with the same few inner nodes, which all threads would contend for. In a large
 # tree they see more examples than they need, so only a fraction of the examples updates them.
-_WORDS_A_SKIP, _MOST_SKIPS = 2048, 16
+_WORDS_A_SKIP = 2048
+_MOST_SKIPS = 16
 _MOST_SLOTS = 128  # the subword cache is searched linearly
 
 
 class Logistic(Output):
+    """A loss that the window kernels compute, given the targets of each word."""
+
     @abstractmethod
     def targets(self, words: Ids, seed: int) -> Targets:
-        """The rows that predicting each word scores, with their signs."""
+        """Return the rows that predicting each word scores, with their signs."""
 
     def from_each(self, update: Update, windows: Windows, bags: Bags | None = None) -> float:
-        inputs, outputs, rate, seed, *_ = update
-        radius, targets = self.settings.radius, self.targets(windows.centres, seed)
+        radius = self.settings.radius
+        targets = self.targets(windows.centres, update.seed)
         slots = min(GROUP + 2 * radius, _MOST_SLOTS)
         cache = empty_slots(*bags, slots, self.columns) if bags else None
-        return train_each(inputs, outputs, self.columns, windows, radius, targets, rate, cache)
+        return train_each(
+            update.inputs,
+            update.outputs,
+            self.columns,
+            windows,
+            radius,
+            targets,
+            update.rate,
+            cache,
+        )
 
     def from_mean(self, update: Update, windows: Windows) -> float:
-        (inputs, outputs, rate, seed, documents, frozen), dim = update, self.columns
+        inputs, outputs, rate, seed, documents, frozen = update
+        dim = self.columns
         radius = self.settings.radius if len(windows.contexts) else 0
-        targets, scratch = self.targets(windows.centres, seed), allocate_rows(2, dim)
+        targets = self.targets(windows.centres, seed)
+        scratch = allocate_rows(2, dim)
         if frozen:
             targets.learns[:] = False
         return train_means(
@@ -79,7 +93,7 @@ class NegativeSampling(Logistic):
         return negative_targets(words, noise, _NOISE_LAG, uses)
 
     def log_probabilities(self, inputs: Floats, outputs: Floats) -> Floats:
-        """The optimal score is ln P(word | input) - ln P(word as noise), up to a constant."""
+        # The optimal score is ln P(word | input) - ln P(word as noise), up to a constant.
         log_noise = self.settings.noise_exponent * np.log(self.counts, dtype=np.float32)
         return log_softmax(inputs @ outputs.T + log_noise)
 
@@ -109,7 +123,7 @@ class HierarchicalSoftmax(Logistic):
         return local, inner_nodes
 
     def working_rows(self, words: float) -> float:
-        """The paths share the top of the tree, and part where it is as wide as their number."""
+        # The paths share the top of the tree, and part where it is as wide as their number.
         return words * (1 + math.log2(max(1, len(self.counts) / words)))
 
     def targets(self, words: Ids, seed: int) -> Targets:
@@ -122,7 +136,7 @@ class HierarchicalSoftmax(Logistic):
         return sum_paths(self._tree, right - scores, right).T
 
     def word_vectors(self, outputs: Floats) -> Floats:
-        """The gradient of ln P(word | x) at x = 0."""
+        """Return the gradient of ln P(word | x) at x = 0."""
         return sum_paths(self._tree, outputs * np.float32(-0.5), outputs * np.float32(0.5))
 
     @cached_property

@@ -8,8 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from wordkiln.arrays import Bits, Floats, Ids
-from wordkiln.config.sections import TrainSettings
-from wordkiln.config.settings import Settings
+from wordkiln.config.sections import InputSettings, TrainSettings
 from wordkiln.config.value_types import Number
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.corpus.examples.sentences import SentenceChunk
@@ -27,7 +26,10 @@ _CONTEXTS_AT_ONCE = 1 << 22
 
 
 class PredictiveModel(TrainedModel):
-    """The table `word` holds the input vectors, and `context` holds the output layer."""
+    """A model that predicts words through one of the losses.
+
+    The table `word` holds the input vectors, and `context` holds the output layer.
+    """
 
     settings: LossSettings
     layout: ClassVar[tuple[str, ...]] = (*TrainedModel.layout, "loss")
@@ -50,7 +52,8 @@ class PredictiveModel(TrainedModel):
     def working_set(self, ids: DistinctIds, noise: NoisePool | None = None) -> WorkingSet[Self]:
         if noise and self._needs_all_words:
             ids = DistinctIds(np.arange(len(self.vocabulary), dtype=np.int32))
-        working, symbols = super().working_set(ids), self._symbols(ids.words)
+        working = super().working_set(ids)
+        symbols = self._symbols(ids.words)
         working.model.output, working.rows["context"] = self.output.restricted(symbols, noise)
         if "word" in working.rows:
             working.rows["word"] = symbols
@@ -70,7 +73,7 @@ class PredictiveModel(TrainedModel):
         return self.output.needs_all_words
 
     def _symbols(self, words: Ids) -> Ids:
-        """What is predicted in text that has these words."""
+        """Return the symbols that are predicted in text that has these words."""
         return words
 
 
@@ -80,12 +83,13 @@ class WindowSettings(LossSettings):
 
 
 class WindowModel(PredictiveModel):
-    """The word2vec family."""
+    """A model that predicts the word at the centre of a window, after subsampling."""
 
     settings: WindowSettings
 
     def tables(self) -> list[Table]:
-        words, dim = len(self.vocabulary), self.dim
+        words = len(self.vocabulary)
+        dim = self.dim
         return [Table("word", words, dim, spread=1 / dim), Table("context", words, dim)]
 
     def context_vectors(self, tables: Tables) -> Floats:
@@ -103,18 +107,18 @@ class WindowModel(PredictiveModel):
         warning = f"subsampling keeps only {kept:.0%} of the tokens; {advice}"
         return [warning] if kept < _LEAST_USUAL_KEPT else []
 
-    def advice(self, settings: Settings) -> list[str]:
+    def advice(self, train: TrainSettings, corpus: InputSettings) -> list[str]:
         """Point to the preset for small corpora, if the user has changed nothing that it raises."""
         tokens = int(self.vocabulary.counts.sum()) + self.vocabulary.unknown_tokens
         usual = WindowSettings()
         is_untuned = (
             self.settings.window == usual.window
             and self.settings.subsample == usual.subsample
-            and settings.train.epochs == TrainSettings().epochs
+            and train.epochs == TrainSettings().epochs
         )
-        if tokens >= _SMALL_CORPUS or not is_untuned or settings.train.warm_start:
+        if tokens >= _SMALL_CORPUS or not is_untuned or train.warm_start:
             return []
-        preset = "events" if settings.input.group_by else "small"
+        preset = "events" if corpus.group_by else "small"
         return [
             f"the defaults suit a corpus far larger than these {tokens:,} tokens; start from the "
             f"preset that `wordkiln init {preset}` prints"

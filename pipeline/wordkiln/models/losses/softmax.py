@@ -23,6 +23,8 @@ _LOWEST_SCORE = -40.0  # relative to the highest; avoids denormal gradients, whi
 
 
 class Softmax(Output):
+    """Scores every word for every prediction, and so suits only a small vocabulary."""
+
     needs_all_words = True
 
     def check(self, words: int) -> None:
@@ -37,13 +39,15 @@ class Softmax(Output):
         return math.log(len(self.counts))
 
     def from_each(self, update: Update, windows: Windows, bags: Bags | None = None) -> float:
-        """The centre predicts its contexts. The pairs are the same, with one softmax per window."""
+        """Let each centre predict its contexts. The pairs are the same, with one softmax each."""
         assert bags is None
-        return self._train(update, Sentences.singly(windows.centres), Sentences(*windows[1:]))
+        contexts = Sentences(windows.offsets, windows.contexts)
+        return self._train(update, Sentences.singly(windows.centres), contexts)
 
     def from_mean(self, update: Update, windows: Windows) -> float:
         assert update.documents is None
-        return self._train(update, Sentences(*windows[1:]), Sentences.singly(windows.centres))
+        contexts = Sentences(windows.offsets, windows.contexts)
+        return self._train(update, contexts, Sentences.singly(windows.centres))
 
     def log_probabilities(self, inputs: Floats, outputs: Floats) -> Floats:
         return log_softmax(self._scores(inputs, outputs))
@@ -56,8 +60,10 @@ class Softmax(Output):
         return loss
 
     def _step(self, update: Update, bags: Sentences, targets: Sentences) -> float:
+        """Let the mean of each bag predict its targets. Return the batch's summed loss."""
         inputs = average_bags(update.inputs, *bags)[:, : self.columns]
-        outputs, sizes = update.outputs[:, : self.columns], targets.lengths.astype(np.float32)
+        outputs = update.outputs[:, : self.columns]
+        sizes = targets.lengths.astype(np.float32)
         expected = (np.repeat(np.arange(len(inputs)), targets.lengths), targets.words)
         scores = self._scores(inputs, outputs)
         scores -= scores.max(axis=1, keepdims=True)

@@ -16,7 +16,7 @@ SCHEMA = pa.schema([("center", pa.int32()), ("contexts", pa.list_(pa.int32()))])
 
 
 def subsample(sentences: Sentences, keep: Bits, seed: int) -> Sentences:
-    """As in word2vec, words are dropped before windows are drawn, so windows reach further."""
+    """Drop some of the frequent words. As in word2vec, windows then reach across the gaps."""
     return Sentences(*subsample_sentences(*sentences, keep, seed))
 
 
@@ -29,8 +29,9 @@ class Windows(NamedTuple):
 
     @staticmethod
     def draw(kept: Sentences, model: ContextSettings, seed: int, alone: bool = False) -> "Windows":
-        """With `alone`, a word without neighbours also gets a window."""
-        return Windows(*draw_windows(*kept, model.radius, model.window != "all", alone, seed))
+        """Draw a window for each word. With `alone`, a word without neighbours gets one too."""
+        shrinks = model.window != "all"
+        return Windows(*draw_windows(kept.offsets, kept.words, model.radius, shrinks, alone, seed))
 
     @staticmethod
     def without_contexts(centres: Ids) -> "Windows":

@@ -17,19 +17,20 @@ from numpy.typing import NDArray
 from wordkiln.arrays import Counts, Floats
 from wordkiln.kernels.bags import average_bags
 from wordkiln.kernels.text_means import descend_texts
-from wordkiln.models.text_tables.settings import (
+from wordkiln.models.text_tables.text_pairs_stage import TEXT_PAIRS, TextPairs, hash_texts
+from wordkiln.models.text_tables.text_table import (
     MOST_NEGATIVES,
     ContrastiveSettings,
+    TextTable,
 )
-from wordkiln.models.text_tables.text_pairs import TextPairs, hash_texts
-from wordkiln.models.text_tables.text_pairs_stage import TEXT_PAIRS
-from wordkiln.models.text_tables.text_table import TextTable
 from wordkiln.training.model import Loss
 from wordkiln.training.tables import Tables
 from wordkiln.vectors.neighbours import row_norms
 
 
 class Contrastive(TextTable):
+    """Learns from pairs of texts, with the rest of each batch as negatives."""
+
     settings: ContrastiveSettings
     settings_class = ContrastiveSettings
     stages = (TEXT_PAIRS,)
@@ -39,7 +40,8 @@ class Contrastive(TextTable):
         return 2 / self.settings.temperature + math.log(2 * self.settings.batch * MOST_NEGATIVES)
 
     def step(self, tables: Tables, chunk: TextPairs, rate: float, seed: int) -> Loss:
-        table, total = tables["word"], 0.0
+        table = tables["word"]
+        total = 0.0
         order = np.random.default_rng(seed).permutation(len(chunk.offsets) - 1)
         for pairs in np.array_split(order, max(1, round(len(order) / self.settings.batch))):
             texts = chunk.batch(pairs)
@@ -53,7 +55,7 @@ class Contrastive(TextTable):
 
 
 def false_negatives(hashes: Counts, pairs: int) -> NDArray[np.bool_]:
-    """For each anchor, the candidates that are itself, or a positive of any pair with that anchor.
+    """For each anchor, flag the candidates that are itself or a positive of any pair with it.
 
     A popular query or title occurs many times in a batch, and must not be its own negative.
     """
@@ -69,17 +71,19 @@ def false_negatives(hashes: Counts, pairs: int) -> NDArray[np.bool_]:
 def in_batch_loss(
     means: Floats, excluded: NDArray[np.bool_], temperature: float
 ) -> tuple[float, Floats]:
-    """The summed loss, and its gradient for each mean. The anchors' means come first."""
-    norms, own = row_norms(means)[:, None], np.arange(len(excluded))
+    """Return the summed loss, and its gradient for each mean. The anchors' means come first."""
+    norms = row_norms(means)[:, None]
+    pairs = np.arange(len(excluded))
     units = means / norms
-    anchors, candidates = units[: len(own)], units[len(own) :]
+    anchors = units[: len(pairs)]
+    candidates = units[len(pairs) :]
     scores = anchors @ candidates.T / np.float32(temperature)
     scores[excluded] = -np.inf
     scores -= scores.max(axis=1, keepdims=True)
     errors = np.exp(scores)
     sums = errors.sum(axis=1)
-    loss = float((np.log(sums) - scores[own, own]).sum(dtype=np.float64))
+    loss = float((np.log(sums) - scores[pairs, pairs]).sum(dtype=np.float64))
     errors /= sums[:, None]
-    errors[own, own] -= 1
+    errors[pairs, pairs] -= 1
     of_units = np.vstack([errors @ candidates, errors.T @ anchors]) / np.float32(temperature)
     return loss, (of_units - np.einsum("ij,ij->i", of_units, units)[:, None] * units) / norms

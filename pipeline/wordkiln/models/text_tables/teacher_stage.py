@@ -1,4 +1,4 @@
-"""Runs the teacher on a sample of the corpus, and on each of its own tokens alone.
+"""The stage `teacher`. It runs a transformer on a sample of the corpus, and on each token alone.
 
 This is slow, so a text is taken from an earlier result, or from an interrupted run, if it is there.
 """
@@ -8,20 +8,23 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from wordkiln import extras
 from wordkiln.arrays import Floats
+from wordkiln.config.model_settings import ModelSettings
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.files import input_settings
 from wordkiln.corpus.sample import sample_lines
-from wordkiln.corpus.stage import Job, Outcome, Stage
+from wordkiln.corpus.stage import Job, Outcome, Sizes, Stage
 from wordkiln.corpus.stages.wordpiece import WORDPIECE, pieces_folder
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
-from wordkiln.models.text_tables.settings import DistilledSettings
+from wordkiln.models.text_tables.text_table import DistilledSettings
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts, StageResult, newest_artifacts
 from wordkiln.storage.parquet import DamagedError, open_parquet
@@ -35,11 +38,14 @@ from wordkiln.vectors.formats.parquet import write_matrix
 
 log = logging.getLogger(__name__)
 
-_CHARACTERS_A_TASK, _TOKENS_A_TASK = 200_000, 4096  # a small teacher takes some seconds for these
+# A small teacher takes some seconds for a task of either size.
+_CHARACTERS_A_TASK = 200_000
+_TOKENS_A_TASK = 4096
 # ICU needs a capital letter after a full stop. Tokenized text has a space before it instead.
 _SENTENCE_END = re.compile(r"[\r\n]|(?<= [.!?]) ")
 _SHARE_FOR_LINES = 1 / 3  # below this, whole lines hardly improved search
-_ARTIFACTS_SEARCHED, _DISK_A_BYTE = 3, 12
+_ARTIFACTS_SEARCHED = 3
+_DISK_A_BYTE = 12
 _FOLDERS: dict[Use, str] = {"examples": "texts", "tokens": "tokens"}
 
 
@@ -67,11 +73,13 @@ def _run_teacher(job: Job) -> Outcome:
         "examples": pack(texts, [*map(len, texts)], _CHARACTERS_A_TASK),
         "tokens": pack(tokens, [1] * len(tokens), _TOKENS_A_TASK),
     }
-    tasks, reused = [], 0
-    for use, own in runs.items():
+    tasks = []
+    reused = 0
+    for use, runs_of_use in runs.items():
         stored = _stored_texts(job, use)
-        reused += sum(text in stored for text in texts) if use == "examples" else 0
-        for number, run in enumerate(own):
+        if use == "examples":
+            reused = sum(text in stored for text in texts)
+        for number, run in enumerate(runs_of_use):
             files = dict.fromkeys(stored[text] for text in run if text in stored)
             tasks.append(_Task(use, number, run, [*files]))
     log.info("teacher: %s reads %s texts", job.pretrained, f"{len(texts) - reused:,}")
@@ -86,8 +94,12 @@ def _run_teacher(job: Job) -> Outcome:
 
 
 def _sample(job: Job) -> list[str]:
-    """Whole lines teach the vectors of those very documents. Sentences teach more about others."""
-    model, markup = distilled_settings(job.settings), bool(job.settings.tokenize.markup)
+    """Choose the texts that the teacher reads.
+
+    Whole lines teach the vectors of those very documents. Sentences teach more about others.
+    """
+    model = distilled_settings(job.settings.model)
+    markup = bool(job.settings.tokenize.markup)
     size = round(model.sample_mb * 2**20)
     lines, share = sample_lines(job.settings.source, job.sources, size, markup, job.engine)
     unit = model.sample_unit or ("line" if share >= _SHARE_FOR_LINES else "sentence")
@@ -108,10 +120,11 @@ def _stored_texts(job: Job, use: Use) -> dict[str, Location]:
 
 
 def _earlier_files(job: Job, use: Use) -> Iterator[Location]:
+    """Yield this teacher's files of the latest finished runs, and of an interrupted one."""
     for artifact in newest_artifacts(job.folder.parent, _ARTIFACTS_SEARCHED):
-        same = {"revision": TEACHER.revision, "teacher": str(job.pretrained)}
-        found = {"revision": artifact.manifest.revision, **artifact.manifest.details}
-        if same.items() <= found.items():
+        wanted = {"revision": TEACHER.revision, "teacher": str(job.pretrained)}
+        recorded = {"revision": artifact.manifest.revision, **artifact.manifest.details}
+        if wanted.items() <= recorded.items():
             yield from artifact.files_for(use)
     interrupted = (job.folder / _FOLDERS[use]).children()
     yield from (file for file in interrupted if file.name.startswith("part-"))
@@ -127,6 +140,8 @@ def read_vectors(file: Location) -> tuple[pa.StringArray, Floats]:
 
 @dataclass(frozen=True)
 class _Teacher:
+    """The stage's task. It embeds the texts that no earlier file has, and writes them all."""
+
     source: Pretrained
     folder: Location
 
@@ -154,20 +169,27 @@ class _Teacher:
             return model.embed([task.texts[at] for at in places])
 
 
-def distilled_settings(settings: Settings) -> DistilledSettings:
-    if not isinstance(settings.model, DistilledSettings):
-        raise InputError(f"{settings.model.kind} has no teacher", "set model.kind to distilled")
-    return settings.model
+def distilled_settings(model: ModelSettings) -> DistilledSettings:
+    """Return the settings with their own type, and refuse any other model."""
+    if not isinstance(model, DistilledSettings):
+        raise InputError(f"{model.kind} has no teacher", "set model.kind to distilled")
+    return model
 
 
 def _reads_corpus(settings: Settings) -> bool:
-    distilled_settings(settings)  # refuses another model before any work
+    distilled_settings(settings.model)  # refuses another model before any work
     return True
 
 
 def _check(_: Settings, engine: Engine) -> None:
-    """Only the executors need PyTorch."""
-    engine.map(lambda _: transformer.require_extra(), [None])
+    """Require the transformer's library. Only the executors need it, so a task looks."""
+    engine.map(partial(extras.require, feature="distilled"), ["sentence_transformers"])
+
+
+def _disk(sizes: Sizes) -> float:
+    model = distilled_settings(sizes.settings.model)
+    sample_bytes = min(model.sample_mb * 2**20, 6 * sizes.tokens)
+    return _DISK_A_BYTE * sample_bytes + 2 * sizes.table_bytes
 
 
 TEACHER = Stage(
@@ -177,15 +199,15 @@ TEACHER = Stage(
     revision=1,
     settings=lambda settings: [
         *input_settings(settings),
-        *("model.teacher", "model.sample_mb", "model.sample_unit", "tokenize.markup"),
+        "model.teacher",
+        "model.sample_mb",
+        "model.sample_unit",
+        "tokenize.markup",
     ],
     reads=lambda _: [WORDPIECE],
     reads_corpus=_reads_corpus,
-    pretrained=lambda settings: Pretrained.find(distilled_settings(settings).teacher),
+    pretrained=lambda settings: Pretrained.find(distilled_settings(settings.model).teacher),
     check=_check,
     defaults={"model.kind": "distilled"},
-    disk=lambda sizes: (
-        _DISK_A_BYTE * min(distilled_settings(sizes.settings).sample_mb * 2**20, 6 * sizes.tokens)
-        + 2 * sizes.table_bytes
-    ),
+    disk=_disk,
 )

@@ -54,6 +54,8 @@ class FastTextSettings(WindowSettings):
 
 
 class FastText(SkipGram):
+    """Skip-gram in which a word's input is the mean of its own row and its n-grams' rows."""
+
     settings: FastTextSettings
     settings_class = FastTextSettings
     layout = (*SkipGram.layout, "min_n", "max_n", "buckets")
@@ -70,13 +72,17 @@ class FastText(SkipGram):
 
     @cached_property
     def estimated_tables(self) -> list[Table]:
-        """A sample's words share fewer n-grams than all words do, so this errs on the high side."""
-        words, step = self.vocabulary.words, len(self.vocabulary) // _WORDS_AT_ONCE + 1
+        """The tables, with the number of n-grams estimated from a sample of the words.
+
+        A sample's words share fewer n-grams than all words do, so this errs on the high side.
+        """
+        words = self.vocabulary.words
+        step = len(self.vocabulary) // _WORDS_AT_ONCE + 1
         _, buckets = self.settings.ngrams.hash(words[::step])
         return self._with_ngram_rows(min(self.settings.buckets, step * len(distinct(buckets))))
 
     def working_set(self, ids: DistinctIds, noise: NoisePool | None = None) -> WorkingSet[Self]:
-        """Only these words' n-grams are hashed."""
+        """Add the rows of these words' n-grams. Only those are hashed."""
         working = super().working_set(ids, noise)
         local = working.model
         offsets, buckets = self.settings.ngrams.hash(local.vocabulary.words)
@@ -87,11 +93,12 @@ class FastText(SkipGram):
         return working
 
     def working_rows(self, table: Table, fraction: float) -> float:
-        words, model = super().working_rows(table, fraction), self.settings
+        words = super().working_rows(table, fraction)
+        settings = self.settings
         if table.name != "word":
             return words
         letters = self.vocabulary.words.nbytes / len(self.vocabulary) - 2  # less an offset, plus <>
-        ngrams = sum(max(0, letters - n + 1) for n in range(model.min_n, model.max_n + 1))
+        ngrams = sum(max(0, letters - n + 1) for n in range(settings.min_n, settings.max_n + 1))
         return words + min(table.rows - len(self.vocabulary), words * ngrams)
 
     @cached_property
@@ -103,11 +110,12 @@ class FastText(SkipGram):
         return average_bags(tables["word"], *self.bags)[:, : self.dim]
 
     def base_rows(self, table: Table, base: Self, rows: slice) -> Ids:
-        words, first = super().base_rows(table, base, rows), len(self.vocabulary)
+        words = super().base_rows(table, base, rows)
+        first = len(self.vocabulary)
         buckets = self._buckets[max(0, rows.start - first) : max(0, rows.stop - first)]
-        found = len(base.vocabulary) + np.searchsorted(base._buckets, buckets)
-        found[~np.isin(buckets, base._buckets)] = -1
-        return np.concatenate([words, found], dtype=np.int32)
+        ngram_rows = len(base.vocabulary) + np.searchsorted(base._buckets, buckets)
+        ngram_rows[~np.isin(buckets, base._buckets)] = -1
+        return np.concatenate([words, ngram_rows], dtype=np.int32)
 
     def vector_rows(self, table: str, ids: DistinctIds) -> Ids:
         if table != "word":
@@ -121,7 +129,8 @@ class FastText(SkipGram):
         uses = np.zeros((len(inputs), 1), np.float32)
         for words, vectors in batches():
             rows, bags = self._bag_matrix(words)
-            before, uses[rows] = uses[rows], uses[rows] + bags.sum(axis=0)[:, None]
+            before = uses[rows]
+            uses[rows] = before + bags.sum(axis=0)[:, None]
             inputs[rows] = (before * inputs[rows] + bags.T @ vectors) / uses[rows]
         for words, vectors in batches():
             rows, bags = self._bag_matrix(words)
@@ -135,7 +144,7 @@ class FastText(SkipGram):
         return [replace(word, rows=word.rows + count), context]
 
     def _bag_matrix(self, words: Ids) -> tuple[Ids, Any]:
-        """The rows that these words use, and how often each word uses each."""
+        """Return the rows that these words use, and a matrix of how often each word uses each."""
         from scipy.sparse import csr_array  # slow to import, and most tasks do not need it
 
         working = self.working_set(DistinctIds(words))
@@ -143,6 +152,7 @@ class FastText(SkipGram):
         return working.rows["word"], csr_array((np.ones(len(rows), np.float32), rows, offsets))
 
     def _bags_of(self, offsets: Counts, buckets: Ids) -> tuple[Counts, Ids]:
+        """Turn each word's buckets into rows of `word`, and put its own row first."""
         words = np.arange(len(self.vocabulary) + 1)
         rows = positions(self._buckets)[buckets] + np.int32(len(self.vocabulary))
         return offsets + words, np.insert(rows, offsets[:-1], words[:-1])
@@ -150,7 +160,8 @@ class FastText(SkipGram):
     @cached_property
     def _buckets(self) -> Ids:
         """The buckets that some word uses, in order."""
-        words, used = self.vocabulary.words, np.zeros(self.settings.buckets, np.bool_)
+        words = self.vocabulary.words
+        used = np.zeros(self.settings.buckets, np.bool_)
         for start in range(0, len(words), _WORDS_AT_ONCE):
             used[self.settings.ngrams.hash(words[start : start + _WORDS_AT_ONCE])[1]] = True
         return np.flatnonzero(used).astype(np.int32)

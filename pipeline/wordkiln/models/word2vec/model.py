@@ -11,7 +11,7 @@ from wordkiln.models.losses.base import Bags
 from wordkiln.models.losses.predictive import WindowModel, WindowSettings
 from wordkiln.models.losses.windows import Windows
 from wordkiln.models.word2vec.pairs_stage import PAIRS
-from wordkiln.training.model import Loss
+from wordkiln.training.model import Loss, Scheduling
 from wordkiln.training.tables import Tables
 
 
@@ -40,7 +40,7 @@ class SkipGram(Word2Vec):
 
     @cached_property
     def bags(self) -> Bags | None:
-        """(offsets, rows), if a word's input is the mean of several rows."""
+        """The input rows of each word as (offsets, rows), or None if a word has only its own."""
         return None
 
     def step(self, tables: Tables, chunk: SentenceChunk | Windows, rate: float, seed: int) -> Loss:
@@ -59,8 +59,7 @@ class Cbow(Word2Vec):
 
     settings_class = CbowSettings
     # It takes only one step for each window, and so learns slowly.
-    merge_frequency = 8
-    rate_exponent = 0.28
+    scheduling = Scheduling(merge_frequency=8, rate_exponent=0.28)
 
     def step(self, tables: Tables, chunk: SentenceChunk | Windows, rate: float, seed: int) -> Loss:
         loss = Loss()

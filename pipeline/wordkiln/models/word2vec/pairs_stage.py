@@ -1,15 +1,15 @@
-"""Stores skip-gram windows as Parquet, a row a centre word with its contexts."""
+"""The stage `pairs`. It stores skip-gram windows as Parquet, one row for each centre word."""
 
 import logging
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from wordkiln.arrays import Bits
+from wordkiln.config.model_settings import ModelSettings
+from wordkiln.config.sections import PairsSettings
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.examples.example_files import write_examples
 from wordkiln.corpus.examples.sentences import no_contexts_left
@@ -34,7 +34,8 @@ def _store_pairs(job: Job) -> Outcome:
     if not job.settings.pairs.stored:
         log.warning("pairs: training will use these only if pairs.stored is true")
     encoded = job.inputs[VOCABULARY]
-    task = partial(_draw_part, job.settings, encoded.folder, job.folder)
+    model = _window_settings(job.settings.model)
+    task = partial(_draw_part, model, job.settings.pairs, encoded.folder, job.folder)
     parts: list[Part] = []
     counts = Counter(draws=job.settings.pairs.draws)
     sources = list(enumerate(encoded.parts_for("examples")))
@@ -48,55 +49,62 @@ def _store_pairs(job: Job) -> Outcome:
     return Outcome(summary, parts, encoded.manifest.account, StageResult(**counts))
 
 
-def _model(settings: Settings) -> WindowSettings:
-    if not isinstance(settings.model, WindowSettings):
-        cause = f"{settings.model.kind} is not trained on windows"
-        raise InputError(cause, "set model.kind to skipgram")
-    return settings.model
+def _window_settings(model: ModelSettings) -> WindowSettings:
+    if not isinstance(model, WindowSettings):
+        raise InputError(f"{model.kind} is not trained on windows", "set model.kind to skipgram")
+    return model
 
 
 def _settings(settings: Settings) -> list[str]:
-    _model(settings)  # refuses another model before any work
+    _window_settings(settings.model)  # refuses another model before any work
     return ["pairs.draws", "pairs.seed", "model.window", "model.subsample"]
 
 
-def _keep_thresholds(settings: Settings, vocabulary: Vocabulary) -> Bits:
-    return keep_thresholds(vocabulary.counts, _model(settings).subsample)
-
-
 def _draw_part(
-    settings: Settings, encoded: Location, folder: Location, task: tuple[int, Part]
+    model: WindowSettings,
+    pairs: PairsSettings,
+    encoded: Location,
+    folder: Location,
+    task: tuple[int, Part],
 ) -> tuple[list[Part], Counter[str]]:
+    """Draw the windows of one file of sentences, and write a file for each draw."""
     number, source = task
-    keep = _keep_thresholds(settings, Vocabulary.cached(encoded))
-    sentences = [
-        Sentences.from_arrow(each["words"]) for each in ChunkReader(encoded).read_all([source])
-    ]
+    keep = keep_thresholds(Vocabulary.cached(encoded).counts, model.subsample)
+    stored = ChunkReader(encoded).read_all([source])
+    sentences = [Sentences.from_arrow(chunk["words"]) for chunk in stored]
     counts: Counter[str] = Counter()
 
     def chunks(draw: int) -> Iterator[pa.Table]:
-        random = np.random.default_rng([settings.pairs.seed, draw, number])
+        random = np.random.default_rng([pairs.seed, draw, number])
         for chunk in sentences:
             seed = int(random.integers(2**63))
-            drawn = Windows.draw(windows.subsample(chunk, keep, seed), _model(settings), seed)
+            drawn = Windows.draw(windows.subsample(chunk, keep, seed), model, seed)
             counts.update(windows=len(drawn.centres), pairs=len(drawn.contexts))
             yield drawn.to_table()
 
     parts = []
-    alike: dict[str, Any] = {"use": "examples", "tokens": source.tokens, "files": source.files}
-    for draw in range(settings.pairs.draws):
+    for draw in range(pairs.draws):
         stem = f"examples/draw={draw:03d}/part-{number:06d}"
-        parts += write_examples(folder, stem, Windows, chunks(draw), draw=draw, **alike)
+        parts += write_examples(
+            folder,
+            stem,
+            Windows,
+            chunks(draw),
+            use="examples",
+            draw=draw,
+            tokens=source.tokens,
+            files=source.files,
+        )
     return parts, counts
 
 
 def _disk(sizes: Sizes) -> float:
-    """Neighbouring windows repeat their words, so a wider one adds little once compressed."""
-    settings, words = sizes.settings, sizes.vocabulary
-    kept = np.average(_keep_thresholds(settings, words) / 2.0**32, weights=words.counts)
-    return float(
-        settings.pairs.draws * kept * sizes.tokens * (6.5 + _model(settings).radius ** 0.5)
-    )
+    model = _window_settings(sizes.settings.model)
+    counts = sizes.vocabulary.counts
+    kept = np.average(keep_thresholds(counts, model.subsample) / 2.0**32, weights=counts)
+    # Neighbouring windows repeat their words, so a wider one adds little once compressed.
+    window_bytes = 6.5 + model.radius**0.5
+    return float(sizes.settings.pairs.draws * kept * sizes.tokens * window_bytes)
 
 
 PAIRS = Stage(
