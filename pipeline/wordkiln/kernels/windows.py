@@ -75,8 +75,8 @@ def _layout(outputs: Floats, dim: int, targets: Targets) -> tuple[int, ...]:
 def _find_gradients(
     group: Group, tile: int, layout: tuple[int, ...], rate: float, gradients: Address, loss: Address
 ) -> None:
-    (inputs, count) = group
-    (row_bytes, stride, table, row_ids, signs, _, _) = layout
+    inputs, count = group
+    row_bytes, stride, table, row_ids, signs, _, _ = layout
     assume(count > 0)
     assume(row_bytes > 0)
     tile_signs = load_weights(signs + tile * TILE_BYTES)
@@ -90,8 +90,8 @@ def _descend(
     group: Group, tile: int, layout: tuple[int, ...], gradients: Address, entering: Address
 ) -> None:
     """`entering` is an input row to prefetch."""
-    (inputs, count) = group
-    (row_bytes, stride, table, row_ids, _, learns, last) = layout
+    inputs, count = group
+    row_bytes, stride, table, row_ids, _, learns, last = layout
     tile_ids = row_ids + tile * TILE_BYTES
     later = min(tile + _TILES_AHEAD, last)
     # A write prefetch takes a row from other cores' caches, so read-only rows are skipped.

@@ -66,6 +66,7 @@ def initialise(
         base.adopt(model, tables)
         return write_shards(folder, 0, group, tables)
 
+    # The shared tables come first, and only those can be carried over from a base model.
     carried = [shard for shard in shards if warm and not shard.table.owned]
     results = []
     if warm and warm.inherits:

@@ -44,7 +44,7 @@ class MergeTask:
     base_rate: BaseRate | None = None
 
     def __call__(self, task: tuple[Sequence[Shard], Sequence[Piece]]) -> tuple[Written, Piece]:
-        (shards, pieces) = task
+        shards, pieces = task
         folder = self.before.folder
         written = Written()
         uploads = list(read_pieces(folder, pieces))

@@ -109,7 +109,9 @@ def round_size(model: TrainedModel, plan: Plan, size: Workload) -> RoundSize:
     """Estimate the rows, memory and traffic of one round of a plan."""
     # Chunks are not split, so a share may have one more than the average.
     fraction = math.ceil(size.chunks / (plan.replicas * plan.rounds_an_epoch)) / size.chunks
-    all_rows = merge = exchanged = 0.0
+    all_rows = 0.0
+    merge = 0.0
+    exchanged = 0.0
     held: float = model.step_bytes()
     for table in _shared(model):
         is_whole = plan.holds_whole_model or table.dense

@@ -154,9 +154,10 @@ class Replicas:
         written = Written()
         folder = self.before.folder
         is_local = self.examples.folder.is_local
-        rate = self.base_rate
-        (model, at_once) = model.on_threads(self.threads)
-        slowed = rate and SlowedRows(rate, model, tables, working.rows if working else None)
+        model, at_once = model.on_threads(self.threads)
+        slowed = None
+        if self.base_rate:
+            slowed = SlowedRows(self.base_rate, model, tables, working.rows if working else None)
 
         def read(step: Step) -> tuple[Step, Any, Tables]:
             chunk = self.examples.kind.from_table(reader.read(step.path, step.chunk))

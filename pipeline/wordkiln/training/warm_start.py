@@ -126,7 +126,8 @@ class WarmStart:
         cls, source: Pinned, model: TrainedModel, settings: Settings, lineage: Lineage
     ) -> Self:
         """Choose the number of epochs. The more the base model has done, the fewer are needed."""
-        full = needed = settings.train.epochs
+        full = settings.train.epochs
+        needed = full
         version = read_version(source.location)
         corpus = lineage.listing
         if version and version.analyser.settings.rules != settings.tokenize.rules:
