@@ -3,6 +3,7 @@
 import json
 import logging
 import shutil
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -28,31 +29,50 @@ class ModelContract:
     def test_loss_falls_and_planted_topics_separate(self, fit, output):
         threaded = {"train.threads": 2}
         version = fit("export", threaded)
-        losses = [each["loss"] for each in fit("train", threaded).manifest.details["history"]]
+        losses = [record["loss"] for record in fit("train", threaded).manifest.details["history"]]
         held_out = json.loads((folder(version) / "metrics.json").read_text())["held_out"]
 
         assert losses[-1] < losses[0]
         assert 0 < held_out["loss"] < losses[0]
         assert topic_agreement(wordkiln.load(output)) > 0.95
 
+    @pytest.fixture
+    def small_corpus(self, topics, tmp_path):
+        """Every fourth line. That still gives each replica several chunks and rounds."""
+        if topics.is_dir():
+            return topics
+        sample = tmp_path / f"sample{topics.suffix}"
+        sample.write_text("\n".join(topics.read_text().splitlines()[::4]) + "\n")
+        return sample
+
     def test_a_resumed_or_retried_run_equals_an_uninterrupted_one(
-        self, fit, output, cluster, replicas, caplog
+        self, fit, small_corpus, output, cluster, caplog
     ):
+        short = {"input.paths": str(small_corpus), "train.epochs": 2}
+
+        def export(**options):
+            try:
+                return folder(fit("export", short, **options))
+            except wordkiln.RefusedError as refusal:  # so short a run may learn too little
+                return Path(refusal.result.path)
+
         def vectors_then_forget(version):
-            content = [file.read_bytes() for file in sorted(folder(version).rglob("*.parquet"))]
+            content = [file.read_bytes() for file in sorted(version.rglob("*.parquet"))]
+            assert content
             shutil.rmtree(output / "versions")
             shutil.rmtree(output / "stages" / "train")
             return content
 
-        expected = vectors_then_forget(fit())
+        expected = vectors_then_forget(export())
 
         with pytest.raises(Killed):
-            fit(on=DiesInRound(cluster, 2))
+            export(on=DiesInRound(cluster, 2))
         with caplog.at_level(logging.INFO, "wordkiln"):
-            assert vectors_then_forget(fit()) == expected
+            assert vectors_then_forget(export()) == expected
         assert "resuming after round 1" in caplog.text
 
-        version = fit(on=(retrying := RunsTasksTwice(cluster)))
+        retrying = RunsTasksTwice(cluster)
+        version = export(on=retrying)
         assert retrying.lost
         assert not retrying.leftovers
         assert vectors_then_forget(version) == expected

@@ -6,6 +6,7 @@ from wordkiln.kernels.table_layout import allocate_rows
 
 
 def laid_out(values):
+    """Copy values into the padded layout that kernels need."""
     rows = allocate_rows(*values.shape)
     rows[:, : values.shape[1]] = values
     return rows
@@ -20,7 +21,9 @@ def random_tables(shapes, seed=0, scale=0.5):
 
 
 def gradient(loss, tables, name, nudge=1e-5):
-    values, slopes = tables[name], np.zeros(tables[name].shape)
+    """Estimate the gradient of loss(tables) for one table, by central differences."""
+    values = tables[name]
+    slopes = np.zeros(tables[name].shape)
     for place in np.ndindex(values.shape):
         before = values[place]
         values[place] = before + nudge

@@ -11,7 +11,8 @@ def huffman_paths(counts):
     heapq.heapify(heap)
     paths = [[] for _ in counts]
     for inner in range(len(counts) - 1):
-        left, right = heapq.heappop(heap), heapq.heappop(heap)
+        left = heapq.heappop(heap)
+        right = heapq.heappop(heap)
         for sign, side in ((-1, left), (1, right)):
             for word in side[3]:
                 paths[word].append((inner, sign))

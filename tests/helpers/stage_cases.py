@@ -27,7 +27,7 @@ REACHING = {
 
 
 def needs_of(kind, place):
-    """What a model needs besides a corpus of text, or in place of it."""
+    """Return what a model needs besides a corpus of text, or in place of it."""
     if kind == "contrastive":
         return {"input.paths": str(write_pairs(place / "pairs.csv", rows=200)), "model.batch": 16}
     if kind == "elmo":
@@ -37,20 +37,29 @@ def needs_of(kind, place):
 
 
 def small_settings(place, changes):
-    """The corpus has capitals, sentences, stop words and rare words, for settings to act on."""
+    """Write a corpus, and return values for any model. Each model takes the keys that it has.
+
+    The corpus has capitals, sentences, stop words and rare words, for settings to act on.
+    """
     corpus = write_topics(place / "corpus.txt", lines=200)
     corpus.write_text(corpus.read_text() + "The cat sat. It is T0w1's cat!\n" * 6 + "rare rare\n")
     return {
-        **{"input.paths": str(corpus), "vocabulary.held_out": 0.1, "model.dim": 16},
-        **{"model.window": 1, "model.subsample": 0, "model.buckets": 50, "model.hidden": 3},
-        **{"train.epochs": 2, "train.threads": 1},
+        "input.paths": str(corpus),
+        "vocabulary.held_out": 0.1,
+        "model.dim": 16,
+        "model.window": 1,
+        "model.subsample": 0,
+        "model.buckets": 50,
+        "model.hidden": 3,
+        "train.epochs": 2,
+        "train.threads": 1,
         **needs_of(changes.get("model.kind"), place),
         **changes,
     }
 
 
 def contents(artifact):
-    """Its counts and its data. A version's files that describe the run are left out."""
+    """Return an artifact's counts and data, without the files that describe the run."""
     parts = [part for part in artifact.manifest.parts if not part.path.endswith(_OF_THE_RUN)]
     assert parts
     return artifact.manifest.counts, [(folder(artifact) / part.path).read_bytes() for part in parts]

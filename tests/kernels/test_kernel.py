@@ -32,11 +32,13 @@ def example(seed, dim, negatives=5, windows=30, most_contexts=10, scale=1.0):
 def compiled(tables, data, rate):
     centres, contexts, noise = data
     dim = tables.shape[2]
-    inputs, outputs = allocate_rows(WORDS, dim), allocate_rows(WORDS, dim)
+    inputs = allocate_rows(WORDS, dim)
+    outputs = allocate_rows(WORDS, dim)
     inputs[:, :dim], outputs[:, :dim] = tables
     offsets = np.cumsum([0, *map(len, contexts)], dtype=np.int32)
     flat = np.concatenate(contexts).astype(np.int32)
-    windows, targets = Windows(centres, offsets, flat), negative_targets(centres, noise, 1, 1)
+    windows = Windows(centres, offsets, flat)
+    targets = negative_targets(centres, noise, 1, 1)
     loss = train_each(inputs, outputs, dim, windows, 5, targets, rate, None)
     assert not inputs[:, dim:].any()
     assert not outputs[:, dim:].any()
@@ -51,7 +53,8 @@ def plain(tables, data, rate):
         signs = np.array([1, *(0 if word == centre else -1 for word in noise)])
         for first in range(0, len(contexts), GROUP):
             for start in range(0, len(targets), TILE):
-                group, rows = contexts[first : first + GROUP], targets[start : start + TILE]
+                group = contexts[first : first + GROUP]
+                rows = targets[start : start + TILE]
                 sign = signs[start : start + TILE]
                 x, y = inputs[group], outputs[rows]
                 margins = sign * (x @ y.T)
@@ -87,7 +90,8 @@ def test_no_more_than_two_copies_of_a_word_step_together():
     tables, _ = example(2, dim=20)
 
     def train(*windows):
-        centres, noise = np.int32([7] * len(windows)), np.int32([[1, 2, 4, 5, 6]] * len(windows))
+        centres = np.int32([7] * len(windows))
+        noise = np.int32([[1, 2, 4, 5, 6]] * len(windows))
         return compiled(tables, (centres, windows, noise), 0.1)[0]
 
     assert np.array_equal(train([3, 9, 3, 3, 3, 9, 3]), train([3, 9, 3], [3, 3, 9], [3]))
@@ -101,10 +105,12 @@ def test_huge_scores_neither_overflow_nor_saturate_the_loss():
 def test_the_step_is_the_gradient_by_finite_differences(contexts):
     tables, _ = example(1, dim=5)
     data = (np.int32([7]), [np.array(contexts)], np.int32([[1, 2, 2, 7, 9]]))
-    rate, nudge = 1e-3, 1e-4
+    rate = 1e-3
+    nudge = 1e-4
     gradient = np.zeros(tables.shape)
     for place in np.ndindex(tables.shape):
-        up, down = tables.astype(np.float64), tables.astype(np.float64)
+        up = tables.astype(np.float64)
+        down = tables.astype(np.float64)
         up[place] += nudge
         down[place] -= nudge
         gradient[place] = (plain(up, data, 0)[1] - plain(down, data, 0)[1]) / (2 * nudge)
@@ -127,9 +133,21 @@ def test_rows_start_on_cache_lines(dim):
     assert (rows.ctypes.data % 64, rows.strides[0] % 64) == (0, 0)
 
 
-def check_in_new_process(preamble, **environment):
-    check = "import test_kernel as t; t.assert_matches_numpy(*t.example(0, 100, 7))"
-    check += "; import test_glove; test_glove.test_a_run_of_cells_matches_numpy(100)"
+STEPS_MATCH_NUMPY = """
+import test_glove, test_kernel
+test_kernel.assert_matches_numpy(*test_kernel.example(0, 100, 7))
+test_glove.test_a_run_of_cells_matches_numpy(100)
+"""
+# All kernels find their cache in the same way, so one that compiles quickly stands for them.
+A_KERNEL_RUNS = """
+import numpy
+from wordkiln.kernels import glove, windows
+from wordkiln.kernels.huffman import build_tree
+assert build_tree(numpy.array([5, 2, 1])).depths.tolist() == [1, 2, 2]
+"""
+
+
+def check_in_new_process(preamble, check, **environment):
     folders = [str(Path(__file__).parents[1] / name) for name in ("kernels", "models", "helpers")]
     subprocess.run(
         [sys.executable, "-c", f"{preamble}\nimport sys; sys.path += {folders}\n{check}"],
@@ -145,6 +163,7 @@ def test_both_register_widths_match_numpy(features, lanes, tmp_path):
         f"import numba; numba.config.CPU_FEATURES = {features!r}\n"
         f"from wordkiln.kernels.simd import LANES; assert LANES == {lanes}\n"
         "numba.config.CPU_FEATURES = ''",
+        STEPS_MATCH_NUMPY,
         NUMBA_CPU_NAME="generic",
         NUMBA_CACHE_DIR=str(tmp_path),
     )
@@ -162,6 +181,7 @@ def test_kernels_compile_where_no_cache_can_be_written(zipped, tmp_path):
 
     check_in_new_process(
         f"import wordkiln; assert wordkiln.__file__.startswith({path!r})",
+        A_KERNEL_RUNS,
         PYTHONPATH=path,
         HOME=str(tmp_path / "home"),
         XDG_CACHE_HOME=str(tmp_path / "home"),

@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from wordkiln.config.model_settings import ModelSettings
+from wordkiln.config.model_settings import ContextSettings
 from wordkiln.kernels.sampling import draw_noise, keep_thresholds, noise_table
 from wordkiln.models.losses.windows import Windows, subsample
 from wordkiln.text.token_ids import Sentences
@@ -15,7 +15,7 @@ ALL = np.full(100, 2**32 - 1, np.uint32)
 
 def draw(sentences, radius, keep=ALL, seed=1):
     kept = subsample(Sentences.from_arrow(pa.array(sentences, pa.list_(pa.int32()))), keep, seed)
-    rows = Windows.draw(kept, ModelSettings(window=radius), seed).to_table().to_pylist()
+    rows = Windows.draw(kept, ContextSettings(window=radius), seed).to_table().to_pylist()
     return [(row["center"], row["contexts"]) for row in rows]
 
 
@@ -59,7 +59,7 @@ def test_rare_words_and_subsample_zero_keep_everything():
     assert (keep_thresholds(np.array([10**6, 1]), 0) == ALL[0]).all()
 
 
-def test_draws_follow_the_seed():
+def test_drawn_windows_follow_the_seed():
     sentences = [list(range(50))]
     assert draw(sentences, 5, seed=3) == draw(sentences, 5, seed=3) != draw(sentences, 5, seed=4)
 

@@ -32,7 +32,8 @@ def test_tfidf_matches_a_hand_calculation(build):
     # Of the four words, b, c and d have a as context, and only a has b.
     changes = {"model.kind": "tfidf", "model.dim": 2, "vocabulary.min_count": 1}
     vectors = load(build("a b\n" * 99 + "a c\n" * 9 + "a d\n", changes, "export"))
-    idf_of_a, idf_of_b = np.log10(4 / 3), np.log10(4 / 1)
+    idf_of_a = np.log10(4 / 3)
+    idf_of_b = np.log10(4 / 1)
     expected = [[0, 2 * idf_of_b], [2 * idf_of_a, 0], [idf_of_a, 0], [np.log10(2) * idf_of_a, 0]]
     np.testing.assert_allclose(vectors.vectors, expected, rtol=1e-6)
 
@@ -60,7 +61,7 @@ def test_svd_matches_a_dense_numpy_version(run, smoothing, power, symmetric):
 
 
 @pytest.mark.parametrize(("kind", "dim"), [("count", 80), ("tfidf", 80), ("svd", 79)])
-def test_each_separates_topics_and_is_scored_with_the_dimensions_there_are(
+def test_a_baseline_separates_topics_and_is_scored_with_the_dimensions_that_it_has(
     run, tmp_path, caplog, kind, dim
 ):
     (tmp_path / "rated.txt").write_text("t0w0 t0w1 9\nt0w0 t1w0 1\n")
@@ -75,7 +76,7 @@ def test_each_separates_topics_and_is_scored_with_the_dimensions_there_are(
 
 
 @pytest.mark.parametrize("kind", ["svd", "count", "glove"])
-def test_what_cannot_fit_is_refused_before_it_starts(run, output, kind):
+def test_a_model_too_large_for_memory_is_refused_before_it_starts(run, output, kind):
     with pytest.raises(
         wordkiln.InputError, match=r"needs about .* MB .* lower vocabulary\.max_size"
     ):
@@ -102,7 +103,7 @@ def test_svd_gives_zeros_past_the_rank_of_the_matrix(build):
 
 
 @pytest.mark.spark
-def test_the_limit_is_otherwise_the_memory_of_the_machine(build):
+def test_without_a_memory_setting_the_limit_is_the_memory_of_the_machine(build):
     text = " ".join(map(str, range(1_000_000)))  # 800 GB of weights
     with pytest.raises(wordkiln.InputError, match="an executor's machine has"):
         build(text, {"vocabulary.min_count": 1, "model.dim": 65_536}, "train")

@@ -3,17 +3,17 @@ from typing import ClassVar
 from contract import ModelContract
 
 
-class TestNegative(ModelContract):
+class TestCbowWithNegativeSampling(ModelContract):
     settings: ClassVar = {"model.kind": "cbow"}
 
 
-class TestHierarchical(ModelContract):
+class TestCbowWithHierarchicalSoftmax(ModelContract):
     settings: ClassVar = {"model.kind": "cbow", "model.loss": "hierarchical"}
 
 
-class TestSoftmax(ModelContract):
+class TestCbowWithExactSoftmax(ModelContract):
     settings: ClassVar = {"model.kind": "cbow", "model.loss": "softmax"}
 
 
-class TestStoredPairs(ModelContract):
+class TestCbowOnStoredPairs(ModelContract):
     settings: ClassVar = {"model.kind": "cbow", "pairs.stored": True, "pairs.draws": 2}

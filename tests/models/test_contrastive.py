@@ -101,7 +101,7 @@ def test_rows_without_a_label_are_skipped_even_if_a_whole_batch_has_none(pairs_i
         pairs_in("b.jsonl", late)
 
 
-def test_other_labels_or_weights_are_no_mere_continuation(run, tmp_path):
+def test_a_warm_start_with_other_labels_or_weights_runs_every_epoch(run, tmp_path):
     rows = "".join(f"q{n % 9},t{n % 7},{n % 2},{1 - n % 2}\n" for n in range(99))
     (tmp_path / "a.csv").write_text("query,title,clicked,bought\n" + rows)
     values = EVERY_ROW | {"input.paths": str(tmp_path / "a.csv"), "train.epochs": 4}
@@ -139,7 +139,9 @@ def test_columns_may_be_named_and_nested_and_dated(pairs_in):
         ("a.jsonl", [{"query": ["a"], "title": "b"}], {}, "should be a text, not a list"),
     ],
 )
-def test_a_file_that_is_unclear_is_explained(pairs_in, name, content, changes, message):
+def test_a_file_of_pairs_with_unclear_columns_is_explained(
+    pairs_in, name, content, changes, message
+):
     with pytest.raises(wordkiln.InputError, match=message):
         pairs_in(name, content, changes)
 
@@ -170,7 +172,9 @@ def test_untrained_rows_have_the_loss_of_a_guess(run, tmp_path):
 
 
 @pytest.mark.parametrize("start", ["version", "vectors.txt", "model2vec"])
-def test_it_starts_from_the_weighted_base_and_keeps_its_words_and_tokenizer(run, tmp_path, start):
+def test_contrastive_starts_from_the_weighted_base_and_keeps_its_words_and_tokenizer(
+    run, tmp_path, start
+):
     tokenizer = (
         {"tokenize.kind": "wordpiece"} if start == "model2vec" else {"tokenize.kind": "exact"}
     )
@@ -180,7 +184,8 @@ def test_it_starts_from_the_weighted_base_and_keeps_its_words_and_tokenizer(run,
     values = {"input.paths": str(tmp_path / "a.csv"), "train.warm_start": str(path)}
 
     frozen = EVERY_ROW | values | {"model.dim": None, "train.base_rate": 0}
-    base, trained = wordkiln.load(path), wordkiln.load(folder(run("export", frozen)))
+    base = wordkiln.load(path)
+    trained = wordkiln.load(folder(run("export", frozen)))
 
     texts = ["t1w1 t2w2 t2w2", "t0w0 t3w3"]
     expected = base.embed(texts, "mean" if start == "model2vec" else "sif", normalize=True)

@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from corpora import folder, read_matrix, read_vocabulary
 from faults import RunsTasksTwice
 from wordkiln.corpus import splits
-from wordkiln.corpus.pair_counts import Sharding
-from wordkiln.models.counts import cooccurrence
-from wordkiln.models.counts.cooccurrence import Window
+from wordkiln.corpus.pair_counts import Sharding, add_up
+from wordkiln.models.counts.cooccurrence_stage import Window, join_lines, to_table
 
 
 def brute_force(lines, size, radius, symmetric=True, harmonic=True):
@@ -27,7 +26,7 @@ def brute_force(lines, size, radius, symmetric=True, harmonic=True):
 
 
 def joined(lines):
-    return cooccurrence.join_lines([pa.chunked_array([lines], pa.list_(pa.int32()))])
+    return join_lines([pa.chunked_array([lines], pa.list_(pa.int32()))])
 
 
 @settings(derandomize=True, deadline=None)
@@ -49,8 +48,8 @@ def test_any_partitioning_equals_a_brute_force_count(
                 window.count(joined(lines[group::groups]), 12, first, step)
             ):
                 buckets[shard].append(piece)
-    sums = [cooccurrence.add_up(bucket, most_waiting) for bucket in buckets if bucket]
-    rows = [row for each in sums for row in each.to_table().to_pylist()]
+    sums = [add_up(bucket, most_waiting) for bucket in buckets if bucket]
+    rows = [row for summed in sums for row in to_table(summed).to_pylist()]
 
     expected = brute_force(lines, 12, window.radius, window.symmetric, window.harmonic)
     assert len(rows) == np.count_nonzero(expected)
@@ -60,8 +59,8 @@ def test_any_partitioning_equals_a_brute_force_count(
 
 def test_a_count_of_a_hundred_billion_does_not_overflow():
     one = Window(1, symmetric=False, harmonic=False).count(joined([[0, 1]]), 2, 0, 1)
-    summed = cooccurrence.add_up([one._replace(sums=one.sums * 10**9)] * 100, most_waiting=7)
-    assert summed.to_table()["count"].to_pylist() == [pytest.approx(1e11)]
+    summed = add_up([one._replace(sums=one.sums * 10**9)] * 100, most_waiting=7)
+    assert to_table(summed)["count"].to_pylist() == [pytest.approx(1e11)]
 
 
 def test_a_very_frequent_word_is_spread_over_the_shards():
@@ -90,6 +89,7 @@ def test_spark_gives_the_brute_force_count_in_the_same_bytes_on_any_budget(
     changes = {
         "input.paths": str(tmp_path / "corpus.txt"),
         "vocabulary.max_size": 35,
+        "model.kind": "glove",
         "model.window": 4,
         "cooccurrence.symmetric": symmetric,
         "cooccurrence.weights": weights,

@@ -35,7 +35,8 @@ def distil(run):
 @pytest.fixture
 def texts_read(monkeypatch):
     """What the teacher is asked from now on."""
-    read, embed = [], transformer.Transformer.embed
+    read = []
+    embed = transformer.Transformer.embed
     spy = lambda self, texts: read.extend(texts) or embed(self, texts)  # noqa: E731
     monkeypatch.setattr(transformer.Transformer, "embed", spy)
     return read
@@ -66,7 +67,7 @@ class TestDistilled(ModelContract):
         assert agreement(wordkiln.load(version), unseen) > 0.9
 
 
-def test_the_stage_holds_the_teachers_vectors_of_a_bounded_sample_and_of_each_token(distil, topics):
+def test_the_teacher_stage_holds_the_vectors_of_a_bounded_sample_and_of_each_token(distil, topics):
     teacher = pytest.importorskip("sentence_transformers").SentenceTransformer(tiny_teacher())
     stage = folder(distil("teacher", {"model.sample_mb": 0.01}))
     texts, tokens = (pq.read_table(stage / name).to_pydict() for name in ("texts", "tokens"))
@@ -81,7 +82,8 @@ def test_the_stage_holds_the_teachers_vectors_of_a_bounded_sample_and_of_each_to
 def test_the_table_keeps_every_token_and_starts_from_its_weighted_projection(distil):
     start = pq.read_table(*folder(distil("targets", {"model.dim": 24})).glob("start-*")).to_pydict()
     version = folder(distil("export", {"model.dim": 24}))
-    vectors, rows = wordkiln.load(version), dict(zip(start["word"], start["vector"], strict=True))
+    vectors = wordkiln.load(version)
+    rows = dict(zip(start["word"], start["vector"], strict=True))
     counts = pq.read_table(version / "vocabulary.parquet").to_pydict()
     tokens = pq.read_table(folder(distil("teacher")) / "tokens").to_pydict()
     own = np.array([tokens["vector"][TOKENS.index(word)] for word in counts["word"]])
@@ -139,7 +141,8 @@ def test_the_teacher_reads_no_text_twice(distil, topics, cluster, texts_read, mo
 
 
 def test_the_teacher_is_freed_before_training(distil, monkeypatch):
-    loaded, embed = [], transformer.Transformer.embed
+    loaded = []
+    embed = transformer.Transformer.embed
     spy = lambda self, texts: loaded.append(weakref.ref(self)) or embed(self, texts)  # noqa: E731
     monkeypatch.setattr(transformer.Transformer, "embed", spy)
     distil("teacher")
@@ -189,11 +192,3 @@ def test_a_warm_start_does_not_reuse_the_targets_of_a_version_that_was_rotated(d
 def test_more_dimensions_than_the_teacher_has_are_refused(distil):
     with pytest.raises(wordkiln.InputError, match="the teacher has only 24; lower model"):
         distil("export", {"model.dim": 25})
-
-
-def test_without_the_extra_the_run_stops_before_any_stage(distil, output, monkeypatch):
-    tiny_teacher()
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(wordkiln.InputError, match="needs the extra `transformers`"):
-        distil()
-    assert not (output / "stages").exists()

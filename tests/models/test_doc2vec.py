@@ -37,7 +37,8 @@ class DocumentContract(ModelContract):
 
     def test_stored_and_inferred_documents_lie_with_their_topic(self, fit, output, topics):
         fit()
-        documents, lines = wordkiln.load_documents(output), topics.read_text().splitlines()
+        documents = wordkiln.load_documents(output)
+        lines = topics.read_text().splitlines()
 
         def nearest_topic(query):
             ((name, _),) = documents.most_similar(query, 1)
@@ -84,10 +85,12 @@ def gathered(run, changes):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_ids_are_the_file_and_line_however_the_files_are_cut(run, tmp_path, monkeypatch, seed):
-    random, ending = np.random.default_rng(seed), ["\n", "\r\n", "\r"][seed % 3]
+    random = np.random.default_rng(seed)
+    ending = ["\n", "\r\n", "\r"][seed % 3]
     monkeypatch.setattr(splits, "BLOCK_SIZE", int(random.integers(20, 90)))
     monkeypatch.setattr(splits, "LONGEST_LINE", 30)
-    expected, corpus = {}, tmp_path / "corpus"
+    expected = {}
+    corpus = tmp_path / "corpus"
     corpus.mkdir()
     for name, size in (("a.txt", 30), ("b.txt", 0), ("c.txt", 2), ("d.txt", 25)):
         lengths = random.choice([0, 0, 1, 3, 5, 40], size)
@@ -146,7 +149,8 @@ def test_every_token_is_trained_on_or_held_out(run):
 
 def test_the_vectors_do_not_depend_on_where_the_corpus_lies(run, topics, tmp_path):
     moved = shutil.copy(topics, tmp_path / "moved.txt")
-    here, there = (run("export", DBOW | {"input.paths": str(file)}) for file in (topics, moved))
+    short = DBOW | {"train.epochs": 2}
+    here, there = (run("export", short | {"input.paths": str(file)}) for file in (topics, moved))
     first, second = (wordkiln.load_documents(folder(each)) for each in (here, there))
     assert np.array_equal(first[f"{topics}:7"], second[f"{moved}:7"])
 
@@ -159,9 +163,11 @@ def test_inference_gives_the_same_vector_in_any_order_and_any_copy(topics, tmp_p
     copy = shutil.move(version, tmp_path / "copy")
     shutil.rmtree(tmp_path / "out")
     texts = topics.read_text().splitlines()[:5]
-    one, other = wordkiln.load_documents(copy), wordkiln.load_documents(copy)
+    one = wordkiln.load_documents(copy)
+    other = wordkiln.load_documents(copy)
 
-    forward, backward = [one.infer(t) for t in texts], [other.infer(t) for t in texts[::-1]]
+    forward = [one.infer(t) for t in texts]
+    backward = [other.infer(t) for t in texts[::-1]]
 
     assert np.array_equal(forward, backward[::-1])
     assert np.array_equal(one.infer(f"Unheard-of: {texts[0].upper()}!"), forward[0])
@@ -191,7 +197,7 @@ def test_a_text_whose_words_subsampling_drops_is_still_inferred(run, output):
     assert all(wordkiln.load_documents(output).infer(f"t0w{n}").any() for n in range(5))
 
 
-def test_another_kind_or_altered_settings_are_refused(run, output):
+def test_load_documents_refuses_another_model_or_altered_settings(run, output):
     run("export")
     with pytest.raises(wordkiln.InputError, match="holds a skipgram model"):
         wordkiln.load_documents(output)

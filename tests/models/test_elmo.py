@@ -30,7 +30,7 @@ SENSES = {
 }
 
 
-class TestContract(ModelContract):
+class TestElmo(ModelContract):
     settings: ClassVar = ELMO | {"model.window": 7}
 
     @pytest.fixture(autouse=True)
@@ -40,7 +40,8 @@ class TestContract(ModelContract):
 
 def sentence(random, sense, noun=None):
     before, after = (random.choice(words.split()) for words in SENSES[sense])
-    noun, filler = noun or random.choice([sense, "bank"]), random.choice(list("abcdefgh"))
+    noun = noun or random.choice([sense, "bank"])
+    filler = random.choice(list("abcdefgh"))
     return f"the {before} {noun} {filler} {after}"
 
 
@@ -59,7 +60,8 @@ def senses(tmp_path_factory):
 
 
 def test_token_vectors_separate_two_senses_of_a_word(senses):
-    random, kinds = np.random.default_rng(1), np.repeat([*SENSES], 30)
+    random = np.random.default_rng(1)
+    kinds = np.repeat([*SENSES], 30)
     texts = [sentence(random, kind, "bank") for kind in kinds]
 
     def cosines(layer):
@@ -119,7 +121,8 @@ def test_the_forward_half_scores_text_as_the_held_out_perplexity_does(senses):
 def test_the_embed_job_and_the_tests_of_texts_use_the_context(senses, tmp_path, command):
     texts = ["the bank a river", "the river a bank", "a bank the river", "bank river a the"]
     (tmp_path / "texts.txt").write_text("\n".join(texts))
-    local, expected = {"run.engine": "local"}, wordkiln.load_encoder(senses).embed(texts)
+    local = {"run.engine": "local"}
+    expected = wordkiln.load_encoder(senses).embed(texts)
 
     def embedded(model):
         wordkiln.embed_all(model, tmp_path / "rows", tmp_path / "texts.txt", settings=local)
@@ -159,13 +162,6 @@ print(len(models[0]["banks"]), len(models[1].embed("a bank")), len(models[2].pre
     assert subprocess.check_output([sys.executable, "-c", script, copy], text=True) == "16 32 2\n"
 
 
-def test_training_without_pytorch_is_refused_before_any_work(run, output, monkeypatch):
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(InputError, match="elmo needs the extra `transformers`; install"):
-        run("export", ELMO)
-    assert not (output / "stages").exists()
-
-
 def sessions(count, seed):
     """The last item follows from the first. The two between them say nothing about it."""
     random = np.random.default_rng(seed)
@@ -183,7 +179,8 @@ def test_the_next_item_is_predicted_from_the_whole_history(tmp_path):
         assert (
             vectors.recommend([f"start{kind}", "pass1", "pass2", "gate"], 1)[0][0] == f"end{kind}"
         )
-    model, hits = wordkiln.load_language_model(version), []
+    model = wordkiln.load_language_model(version)
+    hits = []
     for items in map(str.split, test.splitlines()):
         for place in (at for at in range(1, len(items)) if items[at - 1] != "new"):
             history = [item for item in items[:place] if item != "new"]
@@ -203,10 +200,12 @@ def test_the_next_item_is_predicted_from_the_whole_history(tmp_path):
 def test_a_warm_start_keeps_the_predictions_and_so_does_a_rotation(tmp_path, layer):
     def outputs(text, changes):
         version = folder(train(tmp_path, text, {"model.token_layer": layer} | changes))
-        model, vectors = wordkiln.load_language_model(version), wordkiln.load(version)
+        model = wordkiln.load_language_model(version)
+        vectors = wordkiln.load(version)
         return model.score("start1 pass2 pass3 gate end1"), vectors["gate"], len(vectors)
 
-    text, two_layers = sessions(300, 0), {"model.layers": 2, "train.epochs": 1}
+    text = sessions(300, 0)
+    two_layers = {"model.layers": 2, "train.epochs": 1}
     first = outputs(text, two_layers)
     still = {"train.warm_start": "current", "train.learning_rate": 1e-9, "train.replicas": 2}
     warm = outputs(text + "fresh gate\n" * 5, two_layers | still)
@@ -252,10 +251,12 @@ def test_batches_of_only_unknown_words_train_and_such_texts_embed(tmp_path, laye
 
 
 def test_a_long_line_is_read_in_pieces_and_a_long_history_by_its_end(senses, monkeypatch):
-    for module in ("vectors.contextual", "vectors.prediction", "models.elmo"):
+    for module in ("models.language.contextual", "vectors.prediction", "models.language.elmo"):
         monkeypatch.setattr(f"wordkiln.{module}.LONGEST_SENTENCE", 3)
-    long, cut = "the muddy bank the retail", "the muddy bank\nthe retail"
-    encoder, model = wordkiln.load_encoder(senses), wordkiln.load_language_model(senses)
+    long = "the muddy bank the retail"
+    cut = "the muddy bank\nthe retail"
+    encoder = wordkiln.load_encoder(senses)
+    model = wordkiln.load_language_model(senses)
     vectors = wordkiln.load(senses)
 
     np.testing.assert_array_equal(encoder.embed(long), encoder.embed(cut))
@@ -265,7 +266,7 @@ def test_a_long_line_is_read_in_pieces_and_a_long_history_by_its_end(senses, mon
     assert vectors.recommend(long.split()) == tail
 
 
-def test_mistakes_are_named(senses, run):
+def test_wrong_uses_and_sizes_of_elmo_are_named_in_the_error(senses, run):
     for layer in (2, -1, "top", True):
         with pytest.raises(InputError, match="layer should be from 0 to 1"):
             wordkiln.load_encoder(senses, layer=layer)

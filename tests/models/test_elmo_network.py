@@ -15,8 +15,8 @@ from wordkiln.kernels import optimisers
 from wordkiln.models.language import elmo
 from wordkiln.models.language.bilm import BiLm
 from wordkiln.models.language.contextual import Contextual
-from wordkiln.models.language.segments import segment_batches
-from wordkiln.models.losses.sampled_softmax import SampledSoftmax
+from wordkiln.models.language.elmo import segment_batches
+from wordkiln.models.losses.noise import SampledSoftmax
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.vocabulary import Vocabulary
@@ -24,10 +24,14 @@ from wordkiln.training.model import NoisePool, build_model
 from wordkiln.workflow.configuration import build_settings
 
 WORDS = ["a", "größe", "b c", "x" * 30 + "yz" * 20]
-COUNTS, UNKNOWN, EDGE = np.array([40, 30, 20, 10, 7, 5]), 4, 5
+COUNTS = np.array([40, 30, 20, 10, 7, 5])
+UNKNOWN = 4
+EDGE = 5
 VOCABULARY = Vocabulary(pa.array(WORDS), COUNTS[:4], 7, 5)
 LINES = [[2, UNKNOWN, 1, 1, 3], [0], [3, 0, 2]]
-DIM, CELLS, FILTERS = 3, 4, (1, 0, 2)
+DIM = 3
+CELLS = 4
+FILTERS = (1, 0, 2)
 SHAPES = {
     "characters": {"model.layers": 2, "model.highways": 2},
     "no highway": {"model.highways": 0},
@@ -37,12 +41,15 @@ SHAPES = {
 
 class Plain:
     def __init__(self, model, weights):
-        self.shape, self.weights = model.shape, weights
+        self.shape = model.shape
+        self.weights = weights
 
     def spelled(self, word):
-        weights, letters = self.weights, word.encode()
+        weights = self.weights
+        letters = word.encode()
         letters = [256, *(letters if len(letters) <= 48 else letters[:24] + letters[-24:]), 257]
-        rows, features = weights["characters"][letters + [258] * 2], []
+        rows = weights["characters"][letters + [258] * 2]
+        features = []
         for row, width in zip(weights["filters"], np.repeat([1, 2, 3], FILTERS), strict=True):
             windows = (rows[at : at + width].ravel() for at in range(len(letters)))
             features.append(max(row[: 16 * width] @ each for each in windows) + row[-1])
@@ -63,7 +70,9 @@ class Plain:
             number = direction * self.shape.layers + layer
             gates = self.weights["gates"][4 * CELLS * number :][: 4 * CELLS]
             projection = self.weights["lstm_projections"][CELLS * number :][:CELLS]
-            c, h, outputs = np.zeros(CELLS), np.zeros(DIM), []
+            c = np.zeros(CELLS)
+            h = np.zeros(DIM)
+            outputs = []
             for x in found[-1]:
                 i, f, g, o = np.split(gates @ [*x, *h, 1], 4)
                 c = expit(f + 1) * c + expit(i) * np.tanh(g)
@@ -101,7 +110,8 @@ def network(request):
 
 def test_a_step_has_the_loss_of_both_directions_and_goes_down_its_gradient(network):
     pytest.importorskip("torch")
-    (model, tables, plain), rate = network, 1e-3
+    model, tables, plain = network
+    rate = 1e-3
     known = [[-1 if word == UNKNOWN else word for word in line] for line in LINES]
 
     loss = model.step(tables, SentenceChunk(to_table(Sentences.of(known))), rate, seed=1)
@@ -117,7 +127,7 @@ def test_a_step_has_the_loss_of_both_directions_and_goes_down_its_gradient(netwo
         np.testing.assert_allclose(moved / rate, -steps, rtol=1e-3, atol=2e-3, err_msg=name)
 
 
-def test_scores_are_those_of_the_forward_half(network):
+def test_elmo_scores_text_with_its_forward_half(network):
     model, tables, plain = network
     expected = [score for line in LINES for score in plain.scores(0, line)]
     np.testing.assert_allclose(model.scorer(tables).score(Sentences.of(LINES)), expected, rtol=1e-4)
@@ -131,7 +141,8 @@ def test_a_token_has_the_state_of_each_direction_after_reading_it(network, monke
     expected = []
     for line in LINES:
         vectors = [unseen if each == UNKNOWN else plain.token(each) for each in line]
-        forward, backward = np.array(plain.layers(0, vectors)), plain.layers(1, vectors[::-1])
+        forward = np.array(plain.layers(0, vectors))
+        backward = plain.layers(1, vectors[::-1])
         expected.append(np.dstack([forward[:, 1:], np.array(backward)[:, :0:-1]]))
     layers = np.concatenate(expected, axis=1)
     block = TokenBlock(pa.array([*WORDS, "né"]), Sentences.of(LINES), None)
@@ -169,14 +180,14 @@ def test_segments_predict_every_word_and_line_end_once_in_each_direction(lines, 
 @pytest.mark.parametrize("draws", [None, 4, 60])
 def test_a_candidates_offset_matches_how_often_it_is_sampled(draws):
     """Then the sample's sum of exp(offset) is an unbiased estimate of the corpus's size."""
-    counts, random = 1000 // np.arange(1, 101), np.random.default_rng(0)
-    whole, own, estimates = (
-        SampledSoftmax(counts, 16),
-        np.arange(0, 100, 7, np.int32),
-        np.zeros(100),
-    )
+    counts = 1000 // np.arange(1, 101)
+    random = np.random.default_rng(0)
+    whole = SampledSoftmax(counts, 16)
+    own = np.arange(0, 100, 7, np.int32)
+    estimates = np.zeros(100)
     for _ in range(2000):
-        softmax, rows = whole, np.arange(100)
+        softmax = whole
+        rows = np.arange(100)
         if draws:
             softmax, rows = whole.restricted(own, NoisePool(draws, random.random()))
         found = softmax.candidates(np.int32([9, 0, 9]), random)
@@ -189,10 +200,11 @@ def test_a_candidates_offset_matches_how_often_it_is_sampled(draws):
 
 def test_the_lstm_has_the_outputs_and_gradients_of_pytorchs():
     torch = pytest.importorskip("torch")
-    from wordkiln.models.language.projected_lstm import ProjectedLstm
+    from wordkiln.models.language.elmo_loss import ProjectedLstm
 
     torch.manual_seed(0)
-    sizes, inputs = [4, 4, 3, 1, 1], torch.randn(2, 13, 3, requires_grad=True)
+    sizes = [4, 4, 3, 1, 1]
+    inputs = torch.randn(2, 13, 3, requires_grad=True)
     lstms = [torch.nn.LSTM(3, 5, proj_size=3, bias=False) for _ in range(2)]
     packed = (torch.nn.utils.rnn.PackedSequence(each, torch.tensor(sizes)) for each in inputs)
     theirs = torch.stack([lstm(each)[0].data for lstm, each in zip(lstms, packed, strict=True)])
@@ -200,7 +212,8 @@ def test_the_lstm_has_the_outputs_and_gradients_of_pytorchs():
     of_input, recurrent, projection = map(torch.stack, zip(*weights, strict=True))
     ours = ProjectedLstm.apply(inputs @ of_input.mT, recurrent, projection.mT, sizes)
 
-    leaves, slopes = [inputs, *weights[0], *weights[1]], torch.randn(2, 13, 3)
+    leaves = [inputs, *weights[0], *weights[1]]
+    slopes = torch.randn(2, 13, 3)
     found, expected = (
         [each, *torch.autograd.grad(each, leaves, slopes)] for each in (ours, theirs)
     )
@@ -208,8 +221,10 @@ def test_the_lstm_has_the_outputs_and_gradients_of_pytorchs():
 
 
 def test_adam_is_pytorchs_with_a_warm_up():
-    torch, random = pytest.importorskip("torch"), np.random.default_rng(0)
-    table, theirs = laid_out(np.zeros((3, 16))), torch.zeros(3, 5)
+    torch = pytest.importorskip("torch")
+    random = np.random.default_rng(0)
+    table = laid_out(np.zeros((3, 16)))
+    theirs = torch.zeros(3, 5)
     optimiser = torch.optim.Adam([theirs], betas=(optimisers.MOMENTUM, optimisers.MEMORY))
     for step in range(1, 20):
         slopes = random.normal(size=(3, 5)).astype(np.float32)

@@ -15,11 +15,11 @@ from subword_model import FASTTEXT, KNOWN, UNKNOWN, train_subwords
 from wordkiln.text.subwords import Ngrams
 
 
-class TestNegative(ModelContract):
+class TestFastTextWithNegativeSampling(ModelContract):
     settings: ClassVar = FASTTEXT
 
 
-class TestHierarchical(ModelContract):
+class TestFastTextWithHierarchicalSoftmax(ModelContract):
     settings: ClassVar = FASTTEXT | {"model.loss": "hierarchical"}
 
 
@@ -53,7 +53,8 @@ def test_the_hashes_of_any_words_equal_gensims(words, shortest, more):
 
 
 def test_gensim_reads_the_same_vectors_from_the_binary_and_the_text(version):
-    ours, theirs = wordkiln.load(version), load_facebook_model(version / "fasttext.bin").wv
+    ours = wordkiln.load(version)
+    theirs = load_facebook_model(version / "fasttext.bin").wv
     for word in KNOWN + UNKNOWN:
         np.testing.assert_allclose(theirs[word], ours[word], atol=1e-6, err_msg=word)
     np.testing.assert_allclose(theirs["nul_"], ours["nul\0"], atol=1e-6)
@@ -63,21 +64,23 @@ def test_gensim_reads_the_same_vectors_from_the_binary_and_the_text(version):
     assert np.array_equal(text.vectors, ours.vectors)
 
 
-def test_the_binary_loads_back(version):
-    ours, loaded = wordkiln.load(version), wordkiln.load(version / "fasttext.bin")
+def test_an_exported_fasttext_binary_loads_back(version):
+    ours = wordkiln.load(version)
+    loaded = wordkiln.load(version / "fasttext.bin")
     np.testing.assert_allclose(loaded.vectors, ours.vectors, atol=1e-6)
     assert all(np.array_equal(loaded[word], ours[word]) for word in UNKNOWN)
 
 
 def test_a_binary_that_fasttext_wrote_loads_as_in_gensim():
     file = datapath("crime-and-punishment.bin")
-    ours, theirs = wordkiln.load(file), load_facebook_model(file).wv
+    ours = wordkiln.load(file)
+    theirs = load_facebook_model(file).wv
     for word in (ours.words[5], ours.words[-1], "наказаниями"):
         np.testing.assert_allclose(ours[word], theirs[word], atol=1e-6)
 
 
 @pytest.mark.parametrize("size", [10, 200, 5000])
-def test_a_truncated_binary_is_named(version, tmp_path, size):
+def test_a_truncated_fasttext_binary_is_named_in_the_error(version, tmp_path, size):
     (tmp_path / "cut.bin").write_bytes((version / "fasttext.bin").read_bytes()[:size])
     with pytest.raises(
         wordkiln.InputError, match=r"cut\.bin is a fastText model that is cut short"
@@ -121,7 +124,8 @@ def test_levelling_moves_words_and_ngrams_alike_and_changes_no_prediction(run):
         version = folder(run("export", FASTTEXT | {"export.level": level}))
         return load_facebook_model(version / "fasttext.bin"), wordkiln.load(version)
 
-    (raw_model, raw), (model, ours) = exported(False), exported(True)
+    raw_model, raw = exported(False)
+    model, ours = exported(True)
     _, values, right = np.linalg.svd(raw.vectors, full_matrices=False)
     assert values[1] < 0.95 * values[0]
     shrink = right.T * np.r_[values[1] / values[0], np.ones(len(values) - 1)] @ right

@@ -8,12 +8,14 @@ import wordkiln
 from contract import ModelContract
 from corpora import folder
 from wordkiln.kernels.table_layout import allocate_rows
-from wordkiln.models.counts.cooccurrence import SCHEMA, Cooccurrences
+from wordkiln.models.counts.cooccurrence_stage import SCHEMA, Cooccurrences
 from wordkiln.models.counts.glove import GloVe
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.workflow.configuration import build_settings
 
-WORDS, X_MAX, ALPHA = 12, 20, 0.6
+WORDS = 12
+X_MAX = 20
+ALPHA = 0.6
 
 
 class TestGloVe(ModelContract):
@@ -40,7 +42,8 @@ def compiled(model, start, entries, rate):
 
 
 def plain(start, entries, rate):
-    tables, loss = start.astype(np.float64), 0.0
+    tables = start.astype(np.float64)
+    loss = 0.0
     for word, context, count in entries:
         rows = tables[0, word], tables[1, context]
         w, c = (row[:-3].copy() for row in rows)
@@ -66,18 +69,19 @@ def random_entries(count, seed=0):
 
 @pytest.mark.parametrize("dim", [1, 5, 8, 13, 16, 31, 100, 300])
 def test_a_run_of_cells_matches_numpy(dim):
-    (model, start), entries = glove(dim), random_entries(60)
-    (actual, loss), (expected, total) = (
-        compiled(model, start, entries, 0.1),
-        plain(start, entries, 0.1),
-    )
+    model, start = glove(dim)
+    entries = random_entries(60)
+    actual, loss = compiled(model, start, entries, 0.1)
+    expected, total = plain(start, entries, 0.1)
     np.testing.assert_allclose(actual, expected, atol=2e-4, rtol=2e-4)
     assert loss.mean == pytest.approx(total / 60, rel=1e-4)
 
 
 @pytest.mark.parametrize("count", [3.0, 500.0], ids=["below x_max", "above"])
 def test_the_first_step_is_the_gradient_by_finite_differences(count):
-    (model, start), entries, rate = glove(5), [(2, 7, count)], 0.01
+    model, start = glove(5)
+    entries = [(2, 7, count)]
+    rate = 0.01
     gradient = np.zeros(start.shape)
     for place in np.ndindex(start.shape):
         nudge = np.zeros(start.shape)
@@ -94,7 +98,8 @@ def test_the_first_step_is_the_gradient_by_finite_differences(count):
 
 
 def test_a_rate_of_zero_measures_without_learning():
-    (model, start), entries = glove(5), random_entries(30)
+    model, start = glove(5)
+    entries = random_entries(30)
     after, loss = compiled(model, start, entries, 0.0)
     assert np.array_equal(after, start)
     assert loss.total == pytest.approx(plain(start, entries, 0)[1], rel=1e-5)
@@ -113,7 +118,8 @@ def test_counts_of_a_billion_at_500_dimensions_stay_finite_and_are_fitted(rate):
 
 
 def test_a_nan_stops_the_run_at_its_round_and_publishes_nothing(run, output, monkeypatch):
-    changes, step = {"model.kind": "glove", "train.epochs": 3}, GloVe.step
+    changes = {"model.kind": "glove", "train.epochs": 3}
+    step = GloVe.step
 
     def spoiled_in_the_second_epoch(model, tables, chunk, rate, seed):
         if rate < 0.125 * 2 / 3:

@@ -15,8 +15,11 @@ from wordkiln.models.losses.windows import Windows
 
 # Doubling counts make a deep tree, whose longest paths take two tiles.
 COUNTS = np.array([2**power for power in range(9, 0, -1)] + [1] * 39)
-DIM, SEED, NEGATIVES = 5, 3, 7
-CENTRES, CONTEXTS = [30, 0, 8], [[1, 2, 30], [4, 4, 5], [0, 2, 7]]
+DIM = 5
+SEED = 3
+NEGATIVES = 7
+CENTRES = [30, 0, 8]
+CONTEXTS = [[1, 2, 30], [4, 4, 5], [0, 2, 7]]
 WINDOWS = Windows(np.int32(CENTRES), np.int32([0, 3, 6, 9]), np.int32(CONTEXTS).ravel())
 NOISE = draw_noise(noise_table(COUNTS, 0.75), 3, NEGATIVES, SEED)
 LOGISTIC = ["negative", "hierarchical"]
@@ -68,7 +71,8 @@ def test_each_context_of_a_mean_takes_the_whole_gradient_of_the_mean(kind):
 @pytest.mark.parametrize("kind", LOGISTIC)
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_document_joins_the_mean_and_may_be_all_that_learns(kind, frozen):
-    owners, tables = np.int32([1, 1, 0]), tables_of(documents=(2, DIM))
+    owners = np.int32([1, 1, 0])
+    tables = tables_of(documents=(2, DIM))
 
     def loss(tables):
         means = (tables["in"][CONTEXTS].sum(axis=1) + tables["documents"][owners]) / 4
@@ -104,10 +108,12 @@ def test_each_row_of_a_bag_takes_the_whole_gradient_of_its_word(kind):
     targets = layer(kind).targets(centres, SEED)
 
     def loss(tables):
-        total, vectors = 0.0, tables["in"][bags].mean(axis=1)
+        total = 0.0
+        vectors = tables["in"][bags].mean(axis=1)
         for window, pair in enumerate(contexts):
             tiles = slice(*targets.offsets[window : window + 2])
-            rows, signs = targets.rows[tiles].ravel(), targets.signs[tiles].ravel()
+            rows = targets.rows[tiles].ravel()
+            signs = targets.signs[tiles].ravel()
             margins = signs * (vectors[pair] @ tables["out"][rows].T)
             total += (np.logaddexp(0, -margins) * abs(signs)).sum()
         return total
@@ -161,7 +167,9 @@ def test_the_top_of_a_large_tree_teaches_every_input_but_learns_from_a_share():
     counts = np.ones(2**12, np.int64)  # one example in three
     tables = random_tables({"in": (3, DIM), "out": (len(counts), DIM)})
     stepped = {name: laid_out(values) for name, values in tables.items()}
-    words, paths, rate = [5, 2000, 4000], huffman_paths(counts), 1e-3
+    words = [5, 2000, 4000]
+    paths = huffman_paths(counts)
+    rate = 1e-3
     windows = Windows(np.int32(words), np.int32([0, 1, 2, 3]), np.int32([0, 1, 2]))
 
     layer("hierarchical", counts).from_each(update(stepped, rate), windows)
@@ -169,7 +177,8 @@ def test_the_top_of_a_large_tree_teaches_every_input_but_learns_from_a_share():
     expected = {name: values.copy() for name, values in tables.items()}
     for example, word in enumerate(words):
         for depth, (inner, sign) in enumerate(reversed(paths[word])):
-            x, y = tables["in"][example], tables["out"][inner]
+            x = tables["in"][example]
+            y = tables["out"][inner]
             step = rate * sign / (1 + np.exp(sign * x @ y))
             expected["in"][example] += step * y
             expected["out"][inner] += step * x * (example == 0 or depth >= 6)

@@ -23,18 +23,20 @@ from wordkiln.workflow.configuration import build_settings
 
 NPLM = {"model.kind": "nplm", "model.hidden": 15, "model.negatives": 5, "train.learning_rate": 0.05}
 VOCABULARY = Vocabulary(pa.array(list("abcd")), np.array([40, 30, 20, 10]), 7, 5)
-COUNTS, UNKNOWN, EDGE = np.array([40, 30, 20, 10, 7, 5]), 4, 5
+COUNTS = np.array([40, 30, 20, 10, 7, 5])
+UNKNOWN = 4
+EDGE = 5
 
 
-class TestNegative(ModelContract):
+class TestNplmWithNegativeSampling(ModelContract):
     settings: ClassVar = NPLM
 
 
-class TestHierarchical(ModelContract):
+class TestNplmWithHierarchicalSoftmax(ModelContract):
     settings: ClassVar = NPLM | {"model.loss": "hierarchical"}
 
 
-class TestSoftmaxWithDirectConnections(ModelContract):
+class TestNplmWithExactSoftmaxAndDirectConnections(ModelContract):
     settings: ClassVar = NPLM | {"model.loss": "softmax", "model.direct": True}
 
 
@@ -61,7 +63,9 @@ def test_the_step_is_the_gradient_of_bengios_formula(loss, direct):
     )
 
     def plain(tables):
-        total, h, d = 0.0, tables["hidden"][:, :6], tables["hidden"][:, 6]
+        total = 0.0
+        h = tables["hidden"][:, :6]
+        d = tables["hidden"][:, 6]
         for example, drawn in zip(order, noise, strict=True):
             x = tables["word"][list(histories[example])].ravel()
             z = np.concatenate([np.tanh(d + h @ x), [1], x if direct else []])
@@ -85,7 +89,8 @@ def test_weight_decay_shrinks_all_but_the_biases():
         model.step(tables, chunk_of([[0, 1, 2]]), 0.5, seed=1)
         return tables
 
-    plain, decayed = stepped(0), stepped(0.1)
+    plain = stepped(0)
+    decayed = stepped(0.1)
     for name, bias in (("word", []), ("hidden", [6]), ("context", [4])):
         expected = plain[name] * np.exp(-0.1 * 0.5 * 4)
         expected[:, bias] = plain[name][:, bias]
@@ -106,17 +111,19 @@ def grammar(lines):
     """The last word follows from the first, which is out of a trigram's sight."""
     random = np.random.default_rng(0)
     for _ in range(lines):
-        subject, filler = random.integers(4), random.choice(list("pqrstuvw"), 2)
+        subject = random.integers(4)
+        filler = random.choice(list("pqrstuvw"), 2)
         rare = f" rare{random.integers(10**9)}" if random.random() < 0.2 else ""
         ending = " ".join(random.choice(list("abcdefgh"), 3))
         yield f"Subject{subject} {' '.join(filler)} verb{subject}{rare} {ending}"
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_it_predicts_scores_and_reports_the_perplexity_of_held_out_text(build, output, loss):
+def test_nplm_predicts_scores_and_reports_the_perplexity_of_held_out_text(build, output, loss):
     values = NPLM | {"model.loss": loss, "train.epochs": 3}
     text = "\n".join(grammar(3000))
-    version, encoded = build(text, values, "export"), build(text, values)
+    version = build(text, values, "export")
+    encoded = build(text, values)
     model = wordkiln.load_language_model(output)
 
     ((word, probability),) = model.predict("SUBJECT2, p q", topn=1)

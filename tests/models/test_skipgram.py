@@ -21,19 +21,19 @@ SENTENCES = SentenceChunk(pa.table({"words": LINES}))
 
 
 @pytest.mark.spark
-class TestFreshWindows(ModelContract):
+class TestSkipGramOnFreshWindows(ModelContract):
     settings: ClassVar = {"model.kind": "skipgram"}
 
 
-class TestStoredPairs(ModelContract):
+class TestSkipGramOnStoredPairs(ModelContract):
     settings: ClassVar = {"model.kind": "skipgram", "pairs.stored": True, "pairs.draws": 2}
 
 
-class TestHierarchical(ModelContract):
+class TestSkipGramWithHierarchicalSoftmax(ModelContract):
     settings: ClassVar = {"model.kind": "skipgram", "model.loss": "hierarchical"}
 
 
-class TestSoftmax(ModelContract):
+class TestSkipGramWithExactSoftmax(ModelContract):
     settings: ClassVar = {"model.kind": "skipgram", "model.loss": "softmax"}
 
 
@@ -48,7 +48,8 @@ def skipgram(values):
 
 
 def test_stored_and_fresh_windows_of_one_seed_train_alike():
-    (model, fresh), (_, stored) = skipgram({}), skipgram({})
+    model, fresh = skipgram({})
+    _, stored = skipgram({})
     keep = keep_thresholds(VOCABULARY.counts, 0.05)
     kept = subsample(Sentences.from_arrow(LINES), keep, 7)
     pairs = Windows.from_table(Windows.draw(kept, model.settings, 7).to_table())

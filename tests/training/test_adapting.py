@@ -41,7 +41,8 @@ def moved(vectors, base, words):
 
 def test_absent_words_keep_their_vectors_and_their_topics(adapt, pretrained):
     assert len(wordkiln.load(adapt({}))) == 40
-    version, base = adapt(KEEP), wordkiln.load(pretrained)
+    version = adapt(KEEP)
+    base = wordkiln.load(pretrained)
     absent = [word for word in base if len(word) == 5]
     for vectors in (wordkiln.load(version, mmap=True), wordkiln.load(version / "vectors.bin")):
         assert (vectors.vectors.shape, vectors.words[40:]) == ((80, 12), absent)
@@ -71,7 +72,8 @@ def test_absent_words_keep_their_vectors_and_their_topics(adapt, pretrained):
 )
 def test_frozen_words_do_not_move_and_a_new_word_learns(adapt, pretrained, model, replicas):
     frozen = KEEP | model | {"train.base_rate": 0, "train.replicas": replicas}
-    version, base = adapt(frozen), wordkiln.load(pretrained)
+    version = adapt(frozen)
+    base = wordkiln.load(pretrained)
     vectors = wordkiln.load(version)
     is_composed = model["model.kind"] == "fasttext"
     assert moved(vectors, base, base).max() <= 1e-5 * is_composed
@@ -83,15 +85,16 @@ def test_frozen_words_do_not_move_and_a_new_word_learns(adapt, pretrained, model
         assert vectors.most_similar("t0w0", 1)[0][0].startswith("t0")
 
 
-def test_a_lower_rate_moves_the_words_less(adapt, pretrained):
-    base, plain = wordkiln.load(pretrained), KEEP | {"export.align": False}
+def test_a_lower_base_rate_moves_pretrained_words_less(adapt, pretrained):
+    base = wordkiln.load(pretrained)
+    plain = KEEP | {"export.align": False}
     runs = (wordkiln.load(adapt(plain | {"train.base_rate": rate})) for rate in (0.001, 0.002, 1))
     slowest, slow, free = (moved(each, base, base).sum() for each in runs)
     assert slow / slowest == pytest.approx(2, rel=0.1)
     assert slow < free / 10
 
 
-def test_a_resumed_run_stays_frozen(adapt, pretrained, cluster):
+def test_frozen_words_stay_frozen_in_a_resumed_run(adapt, pretrained, cluster):
     with pytest.raises(Killed):
         adapt({"train.base_rate": 0}, on=DiesInRound(cluster, 2))
     vectors = wordkiln.load(adapt({"train.base_rate": 0}))
@@ -111,7 +114,8 @@ def test_the_next_run_starts_from_the_kept_words_too(adapt, topics):
 
 
 def test_a_retraining_keeps_the_pretrained_words_unless_told_otherwise(adapt):
-    first, warm = wordkiln.load(adapt(KEEP)), {"train.warm_start": "current", "train.seed": 2}
+    first = wordkiln.load(adapt(KEEP))
+    warm = {"train.warm_start": "current", "train.seed": 2}
     assert set(wordkiln.load(adapt(warm))) == set(first)
     assert len(wordkiln.load(adapt(warm | {"train.keep_base_words": False}))) == len(first) - 40
 

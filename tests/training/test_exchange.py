@@ -19,7 +19,8 @@ ROWS = np.arange(50, dtype=np.int32)
 
 def downloaded(table, seed=0):
     stored = np.random.default_rng(seed).normal(size=(50, table.columns)).astype(np.float32)
-    sent, local = Download.take(table, stored, ROWS), allocate_rows(50, table.columns)
+    sent = Download.take(table, stored, ROWS)
+    local = allocate_rows(50, table.columns)
     sent.put(table, local, ROWS)
     return stored, sent, local
 
@@ -34,12 +35,14 @@ def test_a_delta_is_within_a_level_and_unchanged_rows_are_not_sent(seed, columns
     table = Table("word", 50, columns)
     stored, sent, local = downloaded(table, seed)
     assert (abs(stored).max(1) / 253 >= abs(local[:, :columns] - stored).T).all()
-    before, sizes = local[:, :columns].copy(), np.logspace(-3, 1, 25)[:, None]
+    before = local[:, :columns].copy()
+    sizes = np.logspace(-3, 1, 25)[:, None]
     local[::2, :columns] += np.random.default_rng(9).normal(size=(25, columns)) * sizes
 
     found = Deltas.find(table, sent, local, ROWS, ROWS)
 
-    moved, levels = (local[:, :columns] - before)[::2], unpack_levels(found.levels, columns)
+    moved = (local[:, :columns] - before)[::2]
+    levels = unpack_levels(found.levels, columns)
     assert found.rows.tolist() == list(range(0, 50, 2))
     assert (abs(moved).max(1) / 6.99 >= abs(levels * found.scales[:, None] - moved).T).all()
     assert sum(each.nbytes for each in sent) == 50 * row_bytes(table)[0]
@@ -54,7 +57,8 @@ def test_changes_of_less_than_a_level_are_kept_on_average():
 
 
 def test_state_and_dense_tables_keep_every_bit():
-    sparse, dense = Table("word", 50, 6, state=State(2)), Table("hidden", 50, 6, dense=True)
+    sparse = Table("word", 50, 6, state=State(2))
+    dense = Table("hidden", 50, 6, dense=True)
     stored, sent, local = downloaded(sparse)
     assert np.array_equal(local[:, 4:6], stored[:, 4:])
     local[7, :6] += np.float32([1e-3, 0, 0, 0, 1e6, 0])
@@ -105,7 +109,8 @@ def test_segments_are_read_back_in_part_and_every_byte_is_checked(tmp_path):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_row_blocks_index_like_an_array_and_read_only_what_they_need(seed):
-    random, read = np.random.default_rng(seed), []
+    random = np.random.default_rng(seed)
+    read = []
     matrix = random.normal(size=(40, 3)).astype(np.float32)
     edges = [0, *sorted(random.choice(range(1, 40), 5, replace=False)), 40]
     blocks = RowBlocks(edges, 3, lambda b: read.append(b) or matrix[edges[b] : edges[b + 1]])

@@ -11,7 +11,7 @@ from stage_cases import small_settings
 from wordkiln.engines.local import LocalEngine
 from wordkiln.families import MODELS
 from wordkiln.workflow import runner
-from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.configuration import build_settings, without_foreign_keys
 
 CASES = {kind: {"model.kind": kind} for kind in MODELS} | {
     "stored pairs": {"pairs.stored": True},
@@ -26,8 +26,8 @@ CASES = {kind: {"model.kind": kind} for kind in MODELS} | {
 
 def signatures():
     """All that this process has compiled, or has loaded from Numba's cache."""
-    kernels = [each for each in gc.get_objects() if type(each) in Dispatcher.__subclasses__()]
-    return {f"{each.__name__}{types}" for each in kernels for types in each.signatures}
+    kernels = [item for item in gc.get_objects() if type(item) in Dispatcher.__subclasses__()]
+    return {f"{kernel.__name__}{types}" for kernel in kernels for types in kernel.signatures}
 
 
 def compiled_in_a_run(values):
@@ -41,7 +41,7 @@ def compiled_in_a_run(values):
                 work()
             seen.append(signatures())
 
-    runner.run("train", build_settings(values), WarmsUp())
+    runner.run("train", build_settings(without_foreign_keys(values)), WarmsUp())
     return *seen, signatures()
 
 
@@ -49,7 +49,7 @@ def compiled_in_a_run(values):
 def fresh_process():
     """This one has the kernels of earlier tests. A fork server saves importing anew each time."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["wordkiln.workflow.runner", "pyspark", "pandas", "pytest"])
+    context.set_forkserver_preload(["wordkiln.workflow.runner", "pandas", "pytest"])
     with ProcessPoolExecutor(1, context) as pool:
         yield pool
 

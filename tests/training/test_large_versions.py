@@ -47,7 +47,8 @@ def contents(version):
 def test_small_blocks_change_no_warm_start_and_no_file(
     run, tmp_path, request, monkeypatch, kind, start
 ):
-    first, second = write_topics(tmp_path / "a.txt", lines=300), tmp_path / "b.txt"
+    first = write_topics(tmp_path / "a.txt", lines=300)
+    second = tmp_path / "b.txt"
     second.write_text("fresh t3w3 words t0w9 t0w9\n" * 9)  # it adds words, and reorders others
     settings = {"model.kind": kind, "input.paths": str(first)} | MODELS[kind]
 
@@ -76,7 +77,8 @@ def test_small_blocks_change_no_warm_start_and_no_file(
 def test_a_word_list_finds_the_first_of_equal_words_and_tells_equal_hashes_apart():
     assert zlib.crc32(b"plumless") == zlib.crc32(b"buckeroo")
     words = ["é", "plumless", "", "buckeroo", "é", "a b"]
-    listed, asked = WordList(pa.array(["skipped", *words])[1:]), [*words, "other"]
+    listed = WordList(pa.array(["skipped", *words])[1:])
+    asked = [*words, "other"]
     assert (
         listed.find(asked).tolist() == [listed.get(w, -1) for w in asked] == [0, 1, 2, 3, 0, 5, -1]
     )
@@ -103,7 +105,8 @@ def test_mapped_vectors_answer_as_loaded_ones_do(run, output, tmp_path, kind):
     def answers(vectors):
         vectors.save(tmp_path / "saved.txt", overwrite=True)
         texts = [vectors.embed("T0w1 t1w1 t2w2 t0w99", each).tolist() for each in ("sif", "tfidf")]
-        near, scores = vectors.most_similar("t0w1 + t2w2"), wordkiln.evaluate(vectors, **sets)
+        near = vectors.most_similar("t0w1 + t2w2")
+        scores = wordkiln.evaluate(vectors, **sets)
         return list(vectors), texts, near, scores, (tmp_path / "saved.txt").read_text()
 
     mapped = wordkiln.load(output, mmap=True)
@@ -112,7 +115,7 @@ def test_mapped_vectors_answer_as_loaded_ones_do(run, output, tmp_path, kind):
     assert ("t0w1" in mapped, "t1w1" in mapped, len(mapped)) == (True, False, 79)
 
 
-def test_a_copy_is_made_once_follows_its_source_and_can_be_deleted(tmp_path):
+def test_the_copy_for_mapping_is_made_once_follows_its_source_and_can_be_deleted(tmp_path):
     file = tmp_path / "v.txt"
     file.write_text("a 1 2\nb 3 4\n")
     first = wordkiln.load(file, mmap=True)
@@ -143,7 +146,8 @@ def test_a_cache_that_cannot_be_written_is_named(tmp_path, monkeypatch, cache):
 def test_the_export_does_not_read_the_ngrams_again_for_each_block_of_words(run, monkeypatch):
     settings = {"model.kind": "fasttext", "model.buckets": 300}
     run("train", settings)
-    reads, usual = [], StoredModel.read
+    reads = []
+    usual = StoredModel.read
     monkeypatch.setattr(StoredModel, "read", lambda *both: reads.append(both[1]) or usual(*both))
     counts = []
     for numbers, formats in ((320, "numpy"), (32, "word2vec_text")):
@@ -175,11 +179,10 @@ def test_approximate_neighbours_have_the_recall_that_is_reported(
         *map(Location.parse, (tmp_path / "v.npy", tmp_path / "knn")), 5, cluster, True, probes
     )
 
-    table, unit = pq.read_table(tmp_path / "knn"), matrix / np.linalg.norm(matrix, axis=1)[:, None]
-    found, cosines = (
-        table["neighbor"].cast("int64").to_numpy().reshape(-1, 5)[:2000],
-        unit[:2000] @ unit.T,
-    )
+    table = pq.read_table(tmp_path / "knn")
+    unit = matrix / np.linalg.norm(matrix, axis=1)[:, None]
+    found = table["neighbor"].cast("int64").to_numpy().reshape(-1, 5)[:2000]
+    cosines = unit[:2000] @ unit.T
     assert table["cosine"].to_numpy()[:10_000] == pytest.approx(
         np.take_along_axis(cosines, found, 1).ravel(), abs=1e-5
     )

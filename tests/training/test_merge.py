@@ -20,7 +20,8 @@ def step(changes, rule, **declared):
 
     No replica changes row 0, and all move the later rows along the first column.
     """
-    table, replicas = Table("word", ROWS, 5, **declared), []
+    table = Table("word", ROWS, 5, **declared)
+    replicas = []
     for change in changes:
         moves = [change] * bool(change) + [COMMON] * (ROWS - 2)
         replicas.append(deltas(table, range(1 if change else 2, ROWS), moves))
@@ -85,7 +86,8 @@ def test_sparse_merges_match_the_dense_formula(seed):
     touched = random.random((4, 60, 1)) < 0.5
     moves = random.normal(size=(4, 60, 6)) + 3 + random.normal(size=(60, 6))
     copies = (before + moves * touched).astype(np.float32)
-    moved, n = copies.astype(np.float64) - before, np.maximum(touched.sum(axis=0), 1)
+    moved = copies.astype(np.float64) - before
+    n = np.maximum(touched.sum(axis=0), 1)
     first = moved[touched[..., 0]]
     direction = np.linalg.svd(first / np.linalg.norm(first, axis=1, keepdims=True))[2][0]
     along = (moved @ direction)[..., None] * direction
@@ -93,7 +95,8 @@ def test_sparse_merges_match_the_dense_formula(seed):
     agreement = ((moved - along) ** 2).sum(axis=(0, 2)) / ((across**2).sum(axis=1) + 1e-30)
     expected = before + along.sum(axis=0) / n + np.minimum(n**-0.25, agreement[:, None]) * across
 
-    table, rows = Table("word", 60, 6), [np.flatnonzero(each) for each in touched]
+    table = Table("word", 60, 6)
+    rows = [np.flatnonzero(each) for each in touched]
     changes = [deltas(table, own, each[own]) for own, each in zip(rows, moved, strict=True)]
 
     adaptive, mean = (merge(table, before, changes, rule, 4) for rule in ("adaptive", "mean"))

@@ -61,7 +61,7 @@ def test_replicas_get_equal_shares_that_change_each_epoch():
 
 
 def test_replicas_can_keep_to_their_own_shards():
-    schedule = rounds(Plan(4, 3, 0.05), TrainSettings(epochs=2), [EVEN], pins_files=True)
+    schedule = rounds(Plan(4, 3, 0.05), TrainSettings(epochs=2), [EVEN], dealing="by_file")
     for each in schedule:
         paths = [sorted({step.path for step in share}) for share in steps(each)]
         assert paths == [[f"part{first}", f"part{first + 1}"] for first in (0, 2, 4, 6)]
@@ -79,7 +79,8 @@ def test_a_resumed_schedule_is_the_rest_of_the_whole():
 
 
 def test_merges_and_rate_follow_the_replicas_and_the_corpus():
-    wikipedia, books = [Part("", 0, 17_000_000, 1024)], [Part("", 0, 213_000_000, 6500)]
+    wikipedia = [Part("", 0, 17_000_000, 1024)]
+    books = [Part("", 0, 213_000_000, 6500)]
     assert plan_for(1, wikipedia, 75_000) == Plan(1, 1, 0.05, holds_whole_model=True)
     # 1.5 + 0.4 × 16 and 16^0.15. With 1,459 tokens a word, 4 × 1459 / 150 and × (250 / 1459)^0.2.
     assert plan_for(16, wikipedia, 75_000) == Plan(16, 8, pytest.approx(0.05 * 1.516, 1e-3))
@@ -88,7 +89,8 @@ def test_merges_and_rate_follow_the_replicas_and_the_corpus():
 
 
 def test_the_rounds_of_a_huge_corpus_are_bounded_and_those_of_a_tiny_one_are_few():
-    huge, tiny = [Part("", 0, 10**10, 10**5)], [Part("", 0, 36_000, 140)]
+    huge = [Part("", 0, 10**10, 10**5)]
+    tiny = [Part("", 0, 36_000, 140)]
     assert plan_for(1, huge).rounds_an_epoch == 200
     assert plan_for(10, huge).rounds_an_epoch == 160 / 5
     assert plan_for(4, tiny, 80, kind="nplm").rounds_an_epoch == 3
@@ -99,7 +101,8 @@ def test_the_estimate_for_a_merge_task_covers_its_busiest_shard(replicas):
     counts = 10**8 // np.arange(1, 500_001)
     vocabulary = Vocabulary(pa.array(np.arange(len(counts))).cast("string"), counts)
     model = build_model(build_settings({"model.dim": 300}).model, vocabulary)
-    size, plan = Workload(int(counts.sum()), 32_768), Plan(replicas, 32, 0.05)
+    size = Workload(int(counts.sum()), 32_768)
+    plan = Plan(replicas, 32, 0.05)
     present = 1 - np.exp(-counts / (replicas * 32))
     shards = cut_into_shards(model.tables(), replicas=replicas)
     busiest = max(present[shard.start : shard.stop].sum() for shard in shards)

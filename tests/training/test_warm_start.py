@@ -66,13 +66,14 @@ def turn_over_words(corpus):
 
 @pytest.mark.parametrize("source", ["current", "file"])
 @pytest.mark.parametrize("model", MODELS)
-def test_rows_follow_their_words(fit, corpus, model, source):
+def test_a_warm_start_gives_each_known_word_its_earlier_vector(fit, corpus, model, source):
     rows_as_trained = MODELS[model] | {"export.level": False}
     first = fit(rows_as_trained)
     turn_over_words(corpus)
     start = "current" if source == "current" else str(folder(first) / "vectors.parquet")
     settings = rows_as_trained | STILL | {"train.warm_start": start}
-    before, after = load(first), load(fit(settings))
+    before = load(first)
+    after = load(fit(settings))
 
     assert set(before) ^ set(after) == {"t0w0", "t0w99"}
     assert before.words != after.words
@@ -94,7 +95,8 @@ def test_a_retrained_model_keeps_its_space_and_learns_the_new_word(fit, corpus, 
 
 
 def test_a_language_model_goes_on_predicting_as_it_did(fit, corpus):
-    text, settings = "t1w1 t1w2 nonsense t1w3", MODELS["nplm"] | {"model.noise_exponent": 0}
+    text = "t1w1 t1w2 nonsense t1w3"
+    settings = MODELS["nplm"] | {"model.noise_exponent": 0}
     first = fit(settings)
     (corpus / "b.txt").write_text("t3w19 t3w18 t3w17\n" * 50)
     second = fit(settings | WARM | STILL)
@@ -106,31 +108,34 @@ def test_a_language_model_goes_on_predicting_as_it_did(fit, corpus):
 def test_alignment_turns_every_table_and_changes_no_product(fit, model):
     settings = MODELS.get(model, {"model.kind": "svd", "model.window": 3})
     other = settings | {"train.seed": 2, "vocabulary.min_count": 4}
-    plain, target = fit(other), fit(settings)
+    plain = fit(other)
+    target = fit(settings)
     aligned = fit(other | {"export.align": True})
-    own, turned, dim = load(plain), load(aligned), 16
+    own = load(plain)
+    turned = load(aligned)
+    dim = 16
     wanted = np.stack([load(target)[word] for word in own])
     pieces = (unit_rows(each).reshape(-1, dim) for each in (own.vectors, wanted))
     rotation, _ = orthogonal_procrustes(*pieces)
 
-    def lease(vectors):
+    def rotated(vectors):
         return pytest.approx((vectors.reshape(-1, dim) @ rotation).reshape(vectors.shape), abs=2e-3)
 
-    assert turned.vectors == lease(own.vectors)
+    assert turned.vectors == rotated(own.vectors)
     reported = json.loads((folder(aligned) / "metrics.json").read_text())["alignment"]
     assert reported["cosine"] == pytest.approx(cosines(turned, load(target)).mean(), abs=1e-5)
     if model == "fasttext":
-        assert turned["t1w100"] == lease(own["t1w100"])
+        assert turned["t1w100"] == rotated(own["t1w100"])
     elif model == "doc2vec":
         before, after = (wordkiln.load_documents(folder(each)) for each in (plain, aligned))
-        assert after.vectors == lease(before.vectors)
-        assert after.infer("t1w1 t1w2 t1w3") == lease(before.infer("t1w1 t1w2 t1w3"))
+        assert after.vectors == rotated(before.vectors)
+        assert after.infer("t1w1 t1w2 t1w3") == rotated(before.infer("t1w1 t1w2 t1w3"))
     elif model == "nplm":
         before, after = (wordkiln.load_language_model(folder(each)) for each in (plain, aligned))
         assert after.score("t1w1 t1w2 t2w3") == pytest.approx(before.score("t1w1 t1w2 t2w3"), 1e-4)
     elif model != "svd":
         before, after = (stored_table(each, "context")[:, :dim] for each in (plain, aligned))
-        assert after == lease(before)
+        assert after == rotated(before)
 
 
 def stored_table(version, name):
@@ -139,7 +144,8 @@ def stored_table(version, name):
 
 def test_a_rotated_copy_aligns_to_cosine_one_and_shows_no_drift():
     vectors = np.random.default_rng(0).standard_normal((200, 12)).astype(np.float32)
-    rotation, words = ortho_group.rvs(12, random_state=0), [f"w{n}" for n in range(200)]
+    rotation = ortho_group.rvs(12, random_state=0)
+    words = [f"w{n}" for n in range(200)]
     copy = wordkiln.Embeddings(words[::-1], (vectors @ rotation)[::-1])
 
     change = measure_change(as_record(copy), as_record(wordkiln.Embeddings(words, vectors)))
@@ -175,7 +181,7 @@ def test_another_objective_or_more_epochs_get_every_epoch(fit, change):
     assert fit(WARM | settings, "train").manifest.counts["epochs"] == settings["train.epochs"]
 
 
-def test_a_repeat_does_nothing_even_once_its_start_is_gone(fit, corpus, output):
+def test_a_repeated_warm_run_does_nothing_even_once_its_base_model_is_gone(fit, corpus, output):
     settings = WARM | {"output.keep_versions": 1}
     first = fit(settings)
     assert fit(settings, on=None).folder == first.folder
@@ -222,7 +228,7 @@ def test_a_checkpoint_is_not_resumed_once_its_start_has_changed(fit, cluster, tm
         ("t0w0" + " 5000" * 16, "too large to train from"),
     ],
 )
-def test_an_unfit_start_is_refused(fit, output, tmp_path, content, message):
+def test_an_unsuitable_base_model_is_refused(fit, output, tmp_path, content, message):
     if content:
         (tmp_path / "start.txt").write_text(content)
     with pytest.raises(wordkiln.InputError, match=message):
@@ -243,7 +249,8 @@ def test_a_short_run_takes_new_text_thrice_in_place_of_some_old(fit, corpus, mon
     settings = WARM | more | {"train.epochs": 5}
     fit(settings)
     write_topics(corpus / "b.txt", lines=200)
-    read, usual = [], ChunkReader.read
+    read = []
+    usual = ChunkReader.read
     fit(settings, "pairs" if "pairs.stored" in more else "vocabulary")
     monkeypatch.setattr(ChunkReader, "read", lambda *each: read.append(each[1:]) or usual(*each))
     fit(settings, "train")

@@ -16,8 +16,8 @@ from wordkiln.corpus.examples.sentences import SentenceChunk, to_table
 from wordkiln.engines.base import Capacity
 from wordkiln.families import MODELS
 from wordkiln.kernels.table_layout import padded
-from wordkiln.models.counts.cooccurrence import Cooccurrences
-from wordkiln.models.doc2vec.examples import DocumentLines
+from wordkiln.models.counts.cooccurrence_stage import Cooccurrences
+from wordkiln.models.doc2vec.documents_stage import DocumentLines
 from wordkiln.models.losses.base import LossSettings
 from wordkiln.storage.parts import Part
 from wordkiln.text.token_ids import Sentences
@@ -25,7 +25,7 @@ from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.model import Loss, NoisePool, TrainedModel, build_model
 from wordkiln.training.schedule import Plan, rounds
 from wordkiln.training.tables import State, Table
-from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.configuration import build_settings, without_foreign_keys
 
 COUNTS = 20_000 // np.arange(1, 401)
 VOCABULARY = Vocabulary(pa.array([f"w{n * 37}" for n in range(400)]), COUNTS, 9, 9)
@@ -47,18 +47,18 @@ CHUNKS = {
 
 
 def model_of(values, vocabulary=VOCABULARY):
-    return build_model(
-        build_settings({"model.dim": 8, "model.subsample": 0.01} | values).model, vocabulary
-    )
+    values = without_foreign_keys({"model.dim": 8, "model.subsample": 0.01} | values)
+    return build_model(build_settings(values).model, vocabulary)
 
 
 @pytest.mark.parametrize("kind", CASES)
 def test_a_step_on_a_working_set_is_the_step_on_the_whole_model(kind):
     """These losses draw no noise words, so the two steps can be compared exactly."""
-    model, random = model_of({"model.kind": kind} | CASES[kind]), np.random.default_rng(1)
+    model = model_of({"model.kind": kind} | CASES[kind])
+    random = np.random.default_rng(1)
     shapes = {table.name: (max(1, table.rows), table.columns) for table in model.tables()}
     whole = {name: padded(random.uniform(0, 0.2, shape)) for name, shape in shapes.items()}
-    chunk = CHUNKS[model.examples[0]]
+    chunk = CHUNKS[model.examples_stage().chunks]
     working = model.working_set(chunk.distinct_ids(), NoisePool(10, 0.5))
     rows = {"document": [0]} | working.rows
     compact = {name: padded(table[rows[name]]) for name, table in whole.items()}
@@ -81,7 +81,8 @@ def test_over_a_run_noise_words_follow_the_count_to_the_exponent(kind, exponent)
     counts = np.append(COUNTS[:-1], 0)
     vocabulary = Vocabulary(VOCABULARY.words, counts, 9, 9)
     model = model_of({"model.kind": kind, "model.noise_exponent": exponent}, vocabulary)
-    ids, drawn = DistinctIds(np.arange(0, 400, 10, dtype=np.int32)), np.zeros(402)
+    ids = DistinctIds(np.arange(0, 400, 10, dtype=np.int32))
+    drawn = np.zeros(402)
     for round_ in rounds(Plan(16, 8, 0.05), TrainSettings(), [[Part("", 0, 1280, 128)]]):
         for share in round_.shares.values():
             working = model.working_set(ids, NoisePool(40, share.noise_offset))
@@ -166,7 +167,6 @@ def test_a_round_writes_one_file_a_task_and_reads_each_in_one_range(run, store):
 class Counting(TrainedModel):
     """Each step adds 1 to the state of its words' rows, and then shows the state in a weight."""
 
-    examples = (SentenceChunk,)
     state: ClassVar[str]
 
     def tables(self):
@@ -187,7 +187,7 @@ class Counting(TrainedModel):
 def test_optimiser_state_follows_its_declaration_also_after_a_resume(
     run, cluster, monkeypatch, state
 ):
-    monkeypatch.setitem(MODELS, "counting", Counting)
+    monkeypatch.setitem(MODELS, "counting", f"{__name__}.Counting")
     monkeypatch.setattr(Counting, "state", state, raising=False)
     settings = {"model.kind": "counting", "train.replicas": 2}
     (part,) = run("vocabulary").parts_for("examples")
