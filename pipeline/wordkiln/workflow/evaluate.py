@@ -22,8 +22,7 @@ from wordkiln.evaluation.suite import KINDS, Suite, files_of, warn_of_low_covera
 from wordkiln.report.page import render
 from wordkiln.report.subject import Decision, Report, Subject
 from wordkiln.storage.stored_file import unchanged
-from wordkiln.training.fitters import fitter_for
-from wordkiln.training.model import model_class
+from wordkiln.training.held_out_loss import held_out_names
 from wordkiln.vectors.loading import load_from, open_plain, vocabulary_for
 from wordkiln.vectors.versions.version import METRICS, REPORT, Version, write_json
 
@@ -58,7 +57,7 @@ class Evaluation:
             "changed": [file.changed_ns for file in files],  # a build may keep size and time
         }
         # The names of the metrics that this run will have.
-        names = fitter_for(settings).held_out_names(model_class(settings.model.kind))
+        names = held_out_names(settings.model)
         held_out = (f"held_out.{name}" for name in names)
         sizes = ("words", "dimensions", "zero_vectors", "tokens", "coverage")
         self.metric_names = [*self.suite.metric_names(), *held_out, *sizes]

@@ -22,8 +22,8 @@ from wordkiln.training.base_words import stage_base_words
 from wordkiln.training.document_vectors import write_document_vectors
 from wordkiln.training.exported import exported_width
 from wordkiln.training.fitted import FittedModel
-from wordkiln.training.fitters import fitter_for
-from wordkiln.training.model import model_class
+from wordkiln.training.held_out_loss import measure_held_out
+from wordkiln.training.model import is_trained, model_class
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.stage import TRAIN
 from wordkiln.training.version_files import VersionFiles, stage_vectors
@@ -66,7 +66,7 @@ def _export(job: Job) -> Outcome:
             )
             metrics["words"] += base_words.size
         files = VersionFiles(fitted, vectors, staged, base_words)
-        attempts = files.write(job.engine, with_weights=fitter_for(job.settings).warm_starts)
+        attempts = files.write(job.engine, with_weights=is_trained(job.settings.model))
         attempts.append((staged, write_document_vectors(fitted, staged, job.engine)))
         job.lease.confirm()
         for folder, own in attempts:
@@ -106,7 +106,7 @@ def prepare_export(
     fitted: FittedModel, base_model: Pinned | None
 ) -> tuple[FittedModel, dict[str, Any]]:
     """Measure the held-out loss, and fit the rotation and the shrinkage. Few rows are needed."""
-    held_out, fitted = fitter_for(fitted.settings).measure_held_out(fitted), fitted.post_processed()
+    held_out, fitted = measure_held_out(fitted), fitted.post_processed()
     train, alignment = fitted.settings.train, None
     is_frozen = _adapts(fitted.settings) and not train.base_rate
     if base_model and fitted.settings.export.align is not False and not is_frozen:
@@ -141,7 +141,7 @@ def keeps_base_words(settings: Settings) -> bool:
 
 
 def _adapts(settings: Settings) -> bool:
-    return settings.train.adapts and fitter_for(settings).warm_starts
+    return settings.train.adapts and is_trained(settings.model)
 
 
 def _aligns_to(settings: Settings) -> list[str]:

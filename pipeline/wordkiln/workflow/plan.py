@@ -20,8 +20,7 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Manifest, newest_artifacts
 from wordkiln.storage.stored_file import Listing
 from wordkiln.text.vocabulary import Vocabulary
-from wordkiln.training.checkpoint import Checkpoint
-from wordkiln.training.fitters import FitResult
+from wordkiln.training.checkpoint import Checkpoint, FitResult
 from wordkiln.training.model import build_model
 from wordkiln.training.stage import TRAIN, examples_stage
 from wordkiln.vectors.versions.publications import read_pointer

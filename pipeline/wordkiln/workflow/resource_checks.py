@@ -14,9 +14,8 @@ from wordkiln.errors import InputError
 from wordkiln.storage.layout import WORK
 from wordkiln.storage.manifest import Artifact
 from wordkiln.training.checkpoint import Checkpoint
-from wordkiln.training.fitters import fitter_for
-from wordkiln.training.footprint import Footprint
-from wordkiln.training.model import Model
+from wordkiln.training.footprint import Footprint, estimate_footprint
+from wordkiln.training.model import Model, is_trained
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.planner import Workload
 from wordkiln.training.stage import TRAIN, examples_stage
@@ -33,26 +32,26 @@ def footprint_of(
     size = Workload(tokens, math.ceil(tokens / chunk_tokens(tokens)))
     if examples:
         size = Workload.of(examples_stage(settings).examples(examples).passes[0])
-    return fitter_for(settings).footprint(model, settings, replicas, size)
+    return estimate_footprint(model, settings.train, settings.export, replicas, size)
 
 
 def require_trainable(settings: Settings, artifacts: Artifacts, engine: Engine) -> None:
     replicas, train = 1, settings.train
-    if fitter_for(settings).uses_replicas:  # before any work, as the cluster's size may be unknown
+    if is_trained(settings.model):  # before any work, as the cluster's size may be unknown
         replicas = train.replicas or engine.capacity.replicas
         _ = train.threads or engine.capacity.threads(replicas)
     if encoded := artifacts.get(VOCABULARY):
         model = ModelSource.of(settings.model, encoded.folder).open()
         model.check()
-        if model.needs_contexts and settings.run.lone_words == "stop":
-            _require_contexts(settings, VocabularyResult.of(encoded.manifest))
+        if settings.run.lone_words == "stop":
+            _require_contexts(model, settings, VocabularyResult.of(encoded.manifest))
         needs = footprint_of(model, settings, replicas, artifacts.get(examples_stage(settings)))
         _require_memory(model, settings, needs, engine)
         _require_disk(settings, needs)
 
 
-def _require_contexts(settings: Settings, counted: VocabularyResult) -> None:
-    if 2 * (alone := counted.words_without_context) > counted.words:
+def _require_contexts(model: Model, settings: Settings, counted: VocabularyResult) -> None:
+    if 2 * (alone := model.unlearnable_words(counted)) > counted.words:
         raise InputError(
             f"{alone:,} of the {counted.words:,} words in {settings.input.name} never stand beside "
             f"another, so {settings.model.kind} would learn nothing about them. Most likely each "

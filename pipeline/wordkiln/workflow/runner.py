@@ -17,8 +17,7 @@ from wordkiln.storage.lease import Lease
 from wordkiln.storage.manifest import Artifact, Manifest
 from wordkiln.storage.parquet import DamagedError
 from wordkiln.storage.parts import discard, remove_all_but
-from wordkiln.training.checkpoint import Checkpoint
-from wordkiln.training.fitters import FitResult
+from wordkiln.training.checkpoint import Checkpoint, FitResult
 from wordkiln.training.stage import TRAIN
 from wordkiln.vectors.versions.version import Lineage, StageRecord, Version
 from wordkiln.workflow.configuration import build_settings, require_effect
