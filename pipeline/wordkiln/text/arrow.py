@@ -32,6 +32,8 @@ def as_numpy(values: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
         raise ValueError("an array with nulls has no NumPy form")
     if pa.types.is_boolean(values.type):
         return as_numpy(values.cast(pa.uint8())).astype(np.bool_)
+    if not pa.types.is_integer(values.type):
+        raise TypeError(f"{values.type} is no integer type")
     dtype = np.dtype(str(values.type))
     if not len(values):
         return np.zeros(0, dtype)
