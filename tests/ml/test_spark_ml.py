@@ -37,7 +37,7 @@ def vectors_of(model):
     return wordkiln.Embeddings(words, np.array(vectors))
 
 
-def test_it_has_the_params_defaults_and_accessors_of_sparks_class(session):
+def test_the_estimator_has_the_params_defaults_and_accessors_of_sparks_class(session):
     ours, theirs = Word2Vec(), feature.Word2Vec()
     accessors = {name for name in dir(theirs) if re.match("[gs]et[A-Z]", name)}
     assert accessors <= set(dir(ours))

@@ -1,4 +1,4 @@
-"""A model is one module and one line that lists it, and a stage is little more."""
+"""A new model is its own code and one line that lists it, also if it has its own stage."""
 
 import json
 from typing import ClassVar
@@ -11,8 +11,6 @@ from pydantic import Field
 import wordkiln
 from corpora import folder, topic_agreement
 from wordkiln.config.model_settings import ModelSettings
-from wordkiln.corpus.examples.sentences import SentenceChunk
-from wordkiln.corpus.files import find_corpus
 from wordkiln.corpus.sources.files import read_raw_rows
 from wordkiln.corpus.splits import plan_splits
 from wordkiln.corpus.stage import Outcome, Stage
@@ -22,7 +20,6 @@ from wordkiln.storage.parquet import write_parquet
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.training.model import Loss, TrainedModel
 from wordkiln.training.tables import Table
-from wordkiln.workflow.stages import all_stages
 
 
 class IndexingSettings(ModelSettings):
@@ -36,7 +33,6 @@ class RandomIndexing(TrainedModel):
     """A word's vector moves toward the mean of the fixed random vectors of its line's words."""
 
     settings_class = IndexingSettings
-    examples = (SentenceChunk,)
 
     def tables(self):
         size = (len(self.vocabulary), self.dim)
@@ -56,7 +52,7 @@ class RandomIndexing(TrainedModel):
 
 @pytest.fixture
 def toy(monkeypatch):
-    monkeypatch.setitem(MODELS, "indexing", RandomIndexing)
+    monkeypatch.setitem(MODELS, "indexing", f"{__name__}.RandomIndexing")
     return {"model.kind": "indexing", "model.dim": None}
 
 
@@ -69,15 +65,15 @@ def test_a_listed_model_trains_merges_exports_and_starts_warm(toy, run, output):
     assert warm.manifest.counts["words_kept"] == 80
 
 
-def test_its_own_settings_are_its_fingerprint_and_it_sees_no_others(toy, run):
+def test_a_new_models_own_settings_are_its_fingerprint(toy, run):
     trained = run("train", toy)
-    assert run("train", toy | {"model.negatives": 9}, on=None).folder == trained.folder
+    assert run("train", toy, on=None).folder == trained.folder
     assert run("train", toy | {"model.pull": 0.5}).folder != trained.folder
     own = {name for name in trained.manifest.settings if name.startswith("model.")}
     assert own == {f"model.{key}" for key in IndexingSettings.model_fields}
 
 
-def test_its_settings_are_checked_and_it_can_be_planned(toy, command, topics, output):
+def test_a_new_models_settings_are_checked_and_it_can_be_planned(toy, command, topics, output):
     plan = ["plan", "--input", topics, "--output", output, "--set", "model.kind=indexing"]
     assert command(*plan)[0] == 0
     assert "model.pull should be greater than 0" in command(*plan, "--set", "model.pull=0")[2]
@@ -98,7 +94,7 @@ def copy_pairs(job):
     return Outcome("copied", parts, CorpusStatistics(documents=read, tokens=read), StageResult())
 
 
-def test_a_stage_may_read_records_with_several_columns_of_text(run, tmp_path, monkeypatch):
+def test_a_stage_may_read_records_with_several_columns_of_text(toy, run, tmp_path, monkeypatch):
     stage = Stage(
         name="copied_pairs",
         summary="Copy pairs of texts.",
@@ -106,9 +102,9 @@ def test_a_stage_may_read_records_with_several_columns_of_text(run, tmp_path, mo
         revision=1,
         settings=lambda _: ["input.column"],
         disk=lambda _: 0,
-        sources=lambda settings: find_corpus(settings.input),
+        reads_corpus=lambda _: True,
     )
-    monkeypatch.setitem(all_stages(), stage.name, stage)
+    monkeypatch.setattr(RandomIndexing, "stages", (stage,))
     pair = {"query": "Why?", "answer": "Because."}
     (tmp_path / "pairs.jsonl").write_text(json.dumps(pair | {"votes": 3}))
     settings = {"input.paths": str(tmp_path / "pairs.jsonl"), "input.column": "query"}

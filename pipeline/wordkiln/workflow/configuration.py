@@ -64,7 +64,8 @@ def idle_stage_settings(settings: Settings) -> dict[str, Stage]:
 
     Such a stage, as `pairs` is, has a section of its own name.
     """
-    model, usual = model_class(settings.model.kind), Settings()
+    model = model_class(settings.model.kind)
+    usual = Settings()
     idle: dict[str, Stage] = {}
     of_families = {stage for kind in MODELS for stage in model_class(kind).stages}
     for stage in of_families.difference(model.stages):

@@ -61,7 +61,8 @@ class Evaluation:
         held_out = (f"held_out.{name}" for name in names)
         sizes = ("words", "dimensions", "zero_vectors", "tokens", "coverage")
         self.metric_names = [*self.suite.metric_names(), *held_out, *sizes]
-        self.settings, self.rules = settings, [*map(Rule.parse, settings.gates.require)]
+        self.settings = settings
+        self.rules = [*map(Rule.parse, settings.gates.require)]
         for rule in self.rules:
             _require_applicable(rule, self.metric_names)
 
@@ -102,7 +103,8 @@ class Evaluation:
 
 def require_metric(name: str, known: Sequence[str], setting: str) -> None:
     if name not in known:
-        near, listed = difflib.get_close_matches(name, known, 1, 0.8), known[:_MOST_NAMES_LISTED]
+        near = difflib.get_close_matches(name, known, 1, 0.8)
+        listed = known[:_MOST_NAMES_LISTED]
         hint = f"did you mean {near[0]}?" if near else f"it has {', '.join(listed)}"
         if name.startswith("bias.") and name.endswith(HIDDEN_MEASURES):
             hint = "it needs evaluation.bias_pairs and evaluation.bias_reference"

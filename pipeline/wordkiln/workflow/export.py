@@ -44,10 +44,8 @@ def fitted_model(settings: Settings, inputs: Artifacts) -> FittedModel:
     model = ModelSource.of(settings.model, inputs[VOCABULARY].folder)
     inputs[VOCABULARY].require_intact(wordpiece.FILE_NAME)
     phrases = inputs[PHRASES].folder if PHRASES in inputs else None
-    examples, held_out = (
-        stage.examples(inputs[stage]),
-        WithHeldOut.of(inputs[stage].manifest).held_out,
-    )
+    examples = stage.examples(inputs[stage])
+    held_out = WithHeldOut.of(inputs[stage].manifest).held_out
     files = {path: inputs[source] for source in inputs for path in source.version_files}
     return FittedModel(settings, inputs[TRAIN], model, phrases, examples, held_out, files)
 
@@ -111,8 +109,10 @@ def prepare_export(
     fitted: FittedModel, base_model: Pinned | None
 ) -> tuple[FittedModel, dict[str, Any]]:
     """Measure the held-out loss, and fit the rotation and the shrinkage. Few rows are needed."""
-    held_out, fitted = measure_held_out(fitted), fitted.post_processed()
-    train, alignment = fitted.settings.train, None
+    held_out = measure_held_out(fitted)
+    fitted = fitted.post_processed()
+    train = fitted.settings.train
+    alignment = None
     is_frozen = _adapts(fitted.settings) and not train.base_rate
     if base_model and fitted.settings.export.align is not False and not is_frozen:
         fitted, alignment = _align(fitted, base_model)
@@ -121,7 +121,8 @@ def prepare_export(
 
 def _align(fitted: FittedModel, base_model: Pinned) -> tuple[FittedModel, dict[str, Any] | None]:
     """Rotate the model onto the base model's vectors."""
-    model, base = fitted.model, base_model.open_plain()
+    model = fitted.model
+    base = base_model.open_plain()
     record = assemble(Lexicon(model.vocabulary.word_list), fitted.word_rows())
     rows, base_rows = shared_rows(record, base, ANCHORS)
     if not model.estimated_tables[0].vectors_at:
@@ -131,7 +132,8 @@ def _align(fitted: FittedModel, base_model: Pinned) -> tuple[FittedModel, dict[s
     elif not len(rows):
         reason = "it has no word in common"
     else:
-        anchors, targets = np.sort(rows).astype(np.int32), base.vectors[base_rows[np.argsort(rows)]]
+        anchors = np.sort(rows).astype(np.int32)
+        targets = base.vectors[base_rows[np.argsort(rows)]]
         aligned = fitted.post_processed(
             best_rotation(fitted.vectors_of(anchors), targets, model.dim)
         )
@@ -151,7 +153,8 @@ def _adapts(settings: Settings) -> bool:
 
 def _aligns_to(settings: Settings) -> list[str]:
     """Services read the current version, so that is the space to keep, unless the run adapts."""
-    start, align = settings.train.warm_start, settings.export.align
+    start = settings.train.warm_start
+    align = settings.export.align
     if start and _adapts(settings):
         return [start]
     return [CURRENT, start or CURRENT] if align or (start and align is None) else []

@@ -35,9 +35,14 @@ from wordkiln.workflow.resource_checks import footprint_of
 log = logging.getLogger(__name__)
 
 # Of English text. By Heaps' law, the words that occur m times in N tokens grow as about √(N / m).
-_BYTES_A_TOKEN, _HEAPS_FACTOR, _HEAPS_POWER = 6, 46, 0.49
-_LETTERS_A_WORD, _LETTERS = 7, 12  # so that synthetic words share n-grams about as real ones do
-_MOST_NAMED, _LONGEST_LIST, _BERT_TOKENS = 3, 10, 30_522
+_BYTES_A_TOKEN = 6
+_HEAPS_FACTOR = 46
+_HEAPS_POWER = 0.49
+_LETTERS_A_WORD = 7
+_LETTERS = 12  # so that synthetic words share n-grams about as real ones do
+_MOST_NAMED = 3
+_LONGEST_LIST = 10
+_BERT_TOKENS = 30_522
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,8 @@ class Forecast:
 
 def forecast(settings: Settings) -> Forecast:
     require_effect(settings, EXPORT)
-    evaluation, folder = Evaluation(settings), Registry.of(settings)
+    evaluation = Evaluation(settings)
+    folder = Registry.of(settings)
     folder.state()  # refuses what `run` would
     output = folder.location
     checksums = Checksums(output, reads_new_files=False)
@@ -158,10 +164,12 @@ def _vocabulary(settings: Settings, targets: Targets, output: Location) -> tuple
     """The real vocabulary if it exists, or else a synthetic one. The flag says which."""
     if artifact := targets[VOCABULARY].artifact:
         return Vocabulary.read(artifact.folder), True
-    tokenize, min_count = targets[TOKENIZE], settings.vocabulary.min_count
+    tokenize = targets[TOKENIZE]
+    min_count = settings.vocabulary.min_count
     tokens = sum(map(text_size, tokenize.sources)) / _BYTES_A_TOKEN
     if last := tokenize.artifact.manifest if tokenize.artifact else _last_result(tokenize, output):
-        stored, counted = sum(file.size for file in tokenize.sources), TokenizeResult.of(last)
+        stored = sum(file.size for file in tokenize.sources)
+        counted = TokenizeResult.of(last)
         tokens = counted.tokens * (stored / counted.bytes if stored and counted.bytes else 1)
     elif settings.input.table:
         unknown = (

@@ -36,7 +36,8 @@ def footprint_of(
 
 
 def require_trainable(settings: Settings, artifacts: Artifacts, engine: Engine) -> None:
-    replicas, train = 1, settings.train
+    replicas = 1
+    train = settings.train
     if is_trained(settings.model):  # before any work, as the cluster's size may be unknown
         replicas = train.replicas or engine.capacity.replicas
         _ = train.threads or engine.capacity.threads(replicas)
@@ -63,19 +64,24 @@ def _require_contexts(model: Model, settings: Settings, counted: VocabularyResul
 
 
 def _require_memory(model: Model, settings: Settings, needs: Footprint, engine: Engine) -> None:
-    train, capacity, needed = settings.train, engine.capacity, needs.task
+    train = settings.train
+    capacity = engine.capacity
+    needed = needs.task
     threads = train.threads or (capacity.threads(needs.replicas) if needs.replicas > 1 else 1)
     at_once = min(needs.replicas, max(1, capacity.replica_cores // threads))
     together = at_once * needs.replica
     if train.memory_mb:
-        limit, limited_by, together = train.memory_mb * 2**20, "train.memory_mb allows", 0
+        limit = train.memory_mb * 2**20
+        limited_by = "train.memory_mb allows"
+        together = 0
     elif max(needed, together) <= _ALWAYS_FITS:
         return
     elif capacity.python_memory:
         limit, setting = capacity.python_memory
         limited_by = f"{setting} allows"
     else:
-        limit, limited_by = engine.map(_machine_memory, [None])[0], "an executor's machine has"
+        limit = engine.map(_machine_memory, [None])[0]
+        limited_by = "an executor's machine has"
     subject = f"{settings.model.kind} on {len(model.vocabulary):,} words in {model.dim:,}"
     allowance = f"{limited_by} {limit / 2**20:,g} MB"
     if max(needed, together) <= limit:

@@ -67,7 +67,8 @@ def sweep(
         require_metric(metric, Evaluation(settings).metric_names, "--metric")
 
     results: list[dict[str, Any]] = []
-    last_error, held_out_tasks = None, []
+    last_error = None
+    held_out_tasks = []
     for number, (point, settings) in enumerate(zip(points, trials, strict=True), 1):
         shown = ", ".join(f"{name}={value}" for name, value in point.items())
         log.info("sweep: trial %d/%d: %s", number, size, shown)
@@ -75,8 +76,10 @@ def sweep(
         trial |= dict.fromkeys(("score", "coverage", "overall", "seconds", "metrics"))
         try:
             trial["seconds"], trial["metrics"] = _train_and_measure(settings, engine)
-            flat, test = flatten(trial["metrics"]), metric.rpartition(".")[0]
-            trial["score"], trial["coverage"] = flat[metric], flat.get(f"{test}.coverage")
+            flat = flatten(trial["metrics"])
+            test = metric.rpartition(".")[0]
+            trial["score"] = flat[metric]
+            trial["coverage"] = flat.get(f"{test}.coverage")
             trial["overall"] = overall_score(metric, trial["score"], trial["coverage"])
         except (DivergenceError, InputError) as error:  # such as a min_count that no word has
             log.warning("sweep: %s", error)
@@ -116,7 +119,8 @@ def _idle_keys(values: Mapping[str, Any]) -> set[str]:
 
 def _train_and_measure(settings: Settings, engine: Engine) -> tuple[float, dict[str, Any]]:
     runner.run(TRAIN.name, settings, engine)
-    targets, inputs = survey(TRAIN, settings), {}
+    targets = survey(TRAIN, settings)
+    inputs = {}
     for stage in EXPORT.reads(settings):
         built = targets[stage].artifact if stage in targets else None  # only export may read it
         inputs[stage] = built or runner.run(stage.name, settings, engine)

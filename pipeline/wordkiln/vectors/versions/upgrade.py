@@ -7,6 +7,8 @@ release would have written, so that no other module needs to know an earlier lay
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from wordkiln.config.sections import InputSettings
+
 # What a version did before a setting existed, where that is not today's default or the setting is
 # read without its section's class.
 _BEFORE_THE_SETTING: dict[str, dict[str, Any]] = {
@@ -40,6 +42,18 @@ def upgrade_metrics(
     if sequences := metrics.get("sequences"):
         metrics["sequences"] = {name: _upgrade_sequences(test) for name, test in sequences.items()}
     return metrics
+
+
+def upgrade_export_metrics(
+    stored: dict[str, Any], read_metrics: Callable[[], dict[str, Any]]
+) -> dict[str, Any]:
+    """Complete a version's manifest. Format 1 has the export's metrics only in `metrics.json`."""
+    return stored or read_metrics()
+
+
+def upgrade_input(stored: list[str], read_input: Callable[[], InputSettings]) -> list[str]:
+    """Complete a version's manifest. Releases 1 and 2 have the input only in the settings."""
+    return stored or read_input().addresses
 
 
 def _upgrade_sequences(score: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,7 +23,12 @@ from wordkiln.text.analyser import Analyser
 from wordkiln.text.wordpiece import WordPiece
 from wordkiln.vectors.formats.model2vec import is_transformer
 from wordkiln.vectors.versions.publications import CHOOSE_VERSION, read_pointer
-from wordkiln.vectors.versions.upgrade import upgrade_metrics, upgrade_settings
+from wordkiln.vectors.versions.upgrade import (
+    upgrade_export_metrics,
+    upgrade_input,
+    upgrade_metrics,
+    upgrade_settings,
+)
 
 SETTINGS = "settings.json"
 METRICS = "metrics.json"
@@ -123,13 +128,13 @@ class Version(Artifact):
 
     @property
     def input(self) -> list[str]:
-        """The run's table or paths. Older manifests lack them, and the settings stand in."""
-        return self.manifest.input or self.section("input", InputSettings).addresses
+        """The run's table or paths."""
+        return upgrade_input(self.manifest.input, lambda: self.section("input", InputSettings))
 
     @property
     def export_metrics(self) -> dict[str, Any]:
-        """The export's metrics from the manifest, which is never replaced. Empty in format 1."""
-        return ExportResult.of(self.manifest).metrics
+        """The export's metrics from the manifest, which is never replaced."""
+        return upgrade_export_metrics(ExportResult.of(self.manifest).metrics, lambda: self.metrics)
 
     def holds(self, path: str) -> bool:
         return any(part.path == path for part in self.manifest.parts)

@@ -17,7 +17,8 @@ _PLAINLY_WORSE = 1.05
 _LEAST_GAIN_OVER_UNTRAINED = 1e-3
 _LEAST_GAIN_OVER_SHUFFLED = 0.02
 # Training learns frequencies first. On intact text, it has learned more after this many tokens.
-_ENOUGH_TOKENS, _ENOUGH_TOKENS_A_WORD = 2_500_000, 500
+_ENOUGH_TOKENS = 2_500_000
+_ENOUGH_TOKENS_A_WORD = 500
 _COUNT_UNANSWERED = (".coverage", ".recall_overall")  # these count the unanswered items too
 
 
@@ -26,7 +27,8 @@ def check_rule(rule: Rule, new: Metrics, old: Metrics, shared: Sequence[Metrics]
 
     `shared` has the old and the new scores on the items that both versions can answer.
     """
-    value, current = new.get(rule.metric), old.get(rule.metric)
+    value = new.get(rule.metric)
+    current = old.get(rule.metric)
     if value is None:
         return Check(rule=rule.text, passed=False, finding="it could not be measured")
     if rule.bound(current) is None:
@@ -42,18 +44,18 @@ def check_rule(rule: Rule, new: Metrics, old: Metrics, shared: Sequence[Metrics]
         details = f", with {show_number(current)} in the current version"
         details += "" if (current, value) == on_all_items else ", on the items that both can answer"
     limit = cast(float, rule.bound(current))
-    passed, finding = rule.allows(value, limit), f"found {show_number(value)}{details}"
+    passed = rule.allows(value, limit)
+    finding = f"found {show_number(value)}{details}"
     return Check(rule=rule.text, passed=passed, finding=finding, value=value, limit=limit)
 
 
 def tokens_trained(version: Version) -> int:
-    metrics = version.export_metrics or version.metrics
-    return int(metrics["tokens"] * version.setting("train", "epochs"))
+    return int(version.export_metrics["tokens"] * version.setting("train", "epochs"))
 
 
 def has_trained_enough(version: Version) -> bool:
     """Whether the run was long enough to tell intact text from shuffled text."""
-    metrics = version.export_metrics or version.metrics
+    metrics = version.export_metrics
     if metrics["held_out"] is None:  # the model is computed directly
         return True
     enough = min(_ENOUGH_TOKENS, _ENOUGH_TOKENS_A_WORD * metrics["words"])
@@ -80,7 +82,8 @@ def check_learned(version: Version, metrics: Metrics) -> list[Check]:
         rule = "held_out.loss < the untrained loss"
         return [Check(rule=rule, passed=False, finding=finding, value=loss, limit=limit)]
 
-    gain, limit = metrics.get("held_out.gain"), _LEAST_GAIN_OVER_SHUFFLED
+    gain = metrics.get("held_out.gain")
+    limit = _LEAST_GAIN_OVER_SHUFFLED
     if gain is None or gain >= limit or not has_trained_enough(version):
         return []
     finding = (
@@ -95,7 +98,8 @@ def check_learned(version: Version, metrics: Metrics) -> list[Check]:
 def check_withdrawn(version: Version, defaults: Mapping[str, Any], pointer: Current) -> list[Check]:
     """`defaults` has the default of each setting that the trained model depends on."""
     versions = version.folder.parent
-    recipe, recipes = Recipe.of_version(version.folder), withdrawn_recipes(versions.parent, pointer)
+    recipe = Recipe.of_version(version.folder)
+    recipes = withdrawn_recipes(versions.parent, pointer)
     current = Recipe.of_version(versions / pointer.version)
     if recipe and current and recipe.matches(current, defaults):
         # The model is still in use, so a rollback withdrew only a way to export it.

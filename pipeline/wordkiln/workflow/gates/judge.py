@@ -56,7 +56,8 @@ class Judge:
         return result
 
     def _apply_rules(self, scored: Scored, pointer: Current | None) -> GateResult:
-        rules, new = self.evaluation.rules, flatten(scored.metrics)
+        rules = self.evaluation.rules
+        new = flatten(scored.metrics)
         relative = [rule.metric for rule in rules if rule.is_relative]
         current, why_not = self._comparable(pointer) if relative else (None, "")
         old = flatten(current.metrics | current.export_metrics) if current else {}
@@ -82,9 +83,9 @@ class Judge:
         """A damaged version does not block its replacement. Its manifest still counts."""
         rules: Sequence[Rule] = [retraining.SIZE_RULE]
         change = result.change if result.against == earlier.folder.name else {}
-        old = flatten(earlier.export_metrics)
+        old = {}
         try:
-            old = old or flatten(earlier.metrics)  # format 1 has them only there
+            old = flatten(earlier.export_metrics)
             change = change or self._change_from(earlier)
             rules = [*rules, *retraining.change_rules(self.version, earlier)]
         except InputError as error:
@@ -130,7 +131,8 @@ class Judge:
 
 def _change(new: Version, current: Version, wants_drift: bool) -> dict[str, float | None]:
     try:
-        before, vocabulary = open_plain(current.folder), Vocabulary.read(current.folder)
+        before = open_plain(current.folder)
+        vocabulary = Vocabulary.read(current.folder)
     except InputError as error:
         raise InputError(error.cause, _NEEDS_CURRENT) from None
     after = open_plain(new.folder)

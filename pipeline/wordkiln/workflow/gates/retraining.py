@@ -55,7 +55,8 @@ def version_retrained(
     recipe = Recipe.of_version(new.folder)
     for name in [pointer.version, *pointer.earlier][:_VERSIONS_SEARCHED]:
         folder = new.folder.parent / name
-        published, earlier = read_version(folder), Recipe.of_version(folder)
+        published = read_version(folder)
+        earlier = Recipe.of_version(folder)
         if not (recipe and published and earlier):
             continue
         if recipe.has_settings_of(earlier, defining) and _continues(new.input, published.input):
@@ -115,7 +116,8 @@ def _gain(version: Version) -> tuple[float, float]:
 def check_gain(new: Metrics, old: Metrics) -> Check:
     """Text that lost its order leaves a model less to learn. Noise counts in its favour."""
     metric = "held_out.gain"
-    gain, current = new.get(metric), old.get(metric)
+    gain = new.get(metric)
+    current = old.get(metric)
     if gain is None or current is None:
         reason = "a version has no value"
     elif min(new["held_out.total"], old["held_out.total"]) < _FEWEST_HELD_OUT_TOKENS:
@@ -139,7 +141,8 @@ def check_scores(differences: Mapping[str, Any]) -> dict[str, Check]:
     for kind, tests in differences.items():
         for name, measures in tests.items():
             for measure, difference in measures.items():
-                current, noise = difference["old"], difference["noise"]
+                current = difference["old"]
+                noise = difference["noise"]
                 if noise is not None and current > 0:  # bias has no noise, and lower is better
                     limit = _SHARE_OF_SCORE * current - noise
                     metric = f"{kind}.{name}.{measure}"

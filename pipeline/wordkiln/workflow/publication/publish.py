@@ -39,7 +39,9 @@ class Publisher:
 
         The gates run without the publication lease. If a rollback intervenes, they run again.
         """
-        version, evaluation, pointer = self.version, self.evaluation, self.output.state()
+        version = self.version
+        evaluation = self.evaluation
+        pointer = self.output.state()
         if damaged := version.damaged_file(verify=not self._is_current(pointer)):
             raise DamagedError(damaged)
         while True:
@@ -73,7 +75,8 @@ class Publisher:
 
     def _evaluate(self, pointer: Current | None) -> GateResult:
         """Score and judge the version, and write its metrics and its report."""
-        version, earlier = self.version, self._predecessor(pointer)
+        version = self.version
+        earlier = self._predecessor(pointer)
         before = read_version(earlier) if earlier else None
         scored = self.evaluation.score(version, before, self.engine)
         predecessor = earlier.name if earlier else None

@@ -78,7 +78,8 @@ class Registry:
 
     def new_version(self, fingerprint: str) -> Location:
         """Name a new folder that sorts last, and delete the unfinished ones of killed runs."""
-        folders, current = version_folders(self.location), self.state()
+        folders = version_folders(self.location)
+        current = self.state()
         if not current and not publications.has_log(self.location):
             publications.start_log(self.location)
         moment = datetime.now(UTC).replace(tzinfo=None)
@@ -117,7 +118,8 @@ class Registry:
 
     def roll_back(self, name: str | None) -> Location:
         """Make the version before the current one current again, or any that is named."""
-        output, kept = self.location, self.versions()
+        output = self.location
+        kept = self.versions()
         with self._lease() as lease:
             try:
                 before = self.state()
@@ -131,7 +133,8 @@ class Registry:
                 place = before.earlier.index(name)
                 names = (before.version, *before.earlier[:place])
                 undone = {later: recipe_digest(output / VERSIONS / later) for later in names}
-                earlier, withdrawn = before.earlier[place + 1 :], before.withdrawn | undone
+                earlier = before.earlier[place + 1 :]
+                withdrawn = before.withdrawn | undone
                 after = Current(version=name, earlier=earlier, withdrawn=withdrawn)
             else:
                 after = _followed_by(before, name)
