@@ -5,6 +5,7 @@ from pyspark.sql import SparkSession
 
 from corpora import SMALL, write_topics
 from s3_stand_in import serving
+from size_limits import shrink
 from wordkiln.cli import main
 from wordkiln.engines.base import Engine
 from wordkiln.engines.local import LocalEngine
@@ -123,11 +124,14 @@ def small_run(command, tmp_path):
 @pytest.fixture
 def small_shards(monkeypatch):
     """The planted topics then have six shards a table, and several blocks in each later step."""
-    monkeypatch.setattr("wordkiln.training.stored_model.SHARD_BYTES", 1000)
-    monkeypatch.setattr("wordkiln.training.warm_start.LARGEST_IN_MEMORY", 2000)
-    monkeypatch.setattr("wordkiln.training.fitted._NUMBERS_A_BLOCK", 400)
-    monkeypatch.setattr("wordkiln.vectors.formats.parquet._GROUP_NUMBERS", 300)
-    monkeypatch.setattr("wordkiln.storage.row_blocks.LARGEST_IN_MEMORY", 1000)
+    shrink(
+        monkeypatch,
+        shard_bytes=1000,
+        base_bytes_in_memory=2000,
+        exported_numbers_a_block=400,
+        numbers_a_row_group=300,
+        row_bytes_in_memory=1000,
+    )
 
 
 @pytest.fixture(autouse=True)

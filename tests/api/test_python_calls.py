@@ -9,7 +9,7 @@ import pytest
 
 import wordkiln
 from corpora import write_topics
-from wordkiln.vectors import neighbours
+from size_limits import shrink
 
 LOCAL = {"run.engine": "local"}
 SMALL = LOCAL | {"model.dim": 8, "model.subsample": 0, "train.epochs": 1, "train.threads": 1}
@@ -104,8 +104,7 @@ def test_lists_of_words_need_no_escaping():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_many_queries_equal_single_ones_under_any_filter(monkeypatch, seed):
-    monkeypatch.setattr(neighbours, "_CANDIDATES_AT_ONCE", 2)
-    monkeypatch.setattr(neighbours, "_QUERIES_AT_ONCE", 9)
+    shrink(monkeypatch, candidates_at_once=2, queries_at_once=9)
     random = np.random.default_rng(seed)
     exclude, candidates = (random.choice(WORDS, random.integers(25)).tolist() for _ in range(2))
     options = {"exclude": [*exclude, "new"], "candidates": candidates if seed % 2 else None}

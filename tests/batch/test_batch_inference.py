@@ -9,12 +9,11 @@ import pytest
 
 import wordkiln
 from corpora import topic_agreement
+from size_limits import shrink
 from wordkiln.batch import knn as knn_job
 from wordkiln.batch.embed import embed
 from wordkiln.config.sections import InputSettings
-from wordkiln.corpus import splits
 from wordkiln.storage.location import Location
-from wordkiln.vectors import neighbours
 from wordkiln.vectors.text_vectors import Pooling
 
 TEXTS = ["T0w1, t0w2!", None, "unknown", "t1w1\nt2w2 t2w2", ""]
@@ -65,7 +64,7 @@ def test_an_embedded_table_keeps_every_row_and_column(embed_files, vectors, weig
 
 
 def test_files_of_different_columns_give_one_schema(embed_files, vectors, monkeypatch, tmp_path):
-    monkeypatch.setattr(splits, "BLOCK_SIZE", 60)
+    shrink(monkeypatch, block_size=60)
     rows = [{"text": "t0w1", "n": None}, {"text": None, "n": 1, "late": {}}] * 3
     rows.append({"text": "t1w1", "n": 2.5, "late": {"a": 1}})
     lines = "".join(json.dumps(row) + "\n" for row in rows)
@@ -85,8 +84,7 @@ def test_files_of_different_columns_give_one_schema(embed_files, vectors, monkey
 def test_text_keeps_whole_documents_and_their_line_numbers(
     embed_files, vectors, monkeypatch, document
 ):
-    monkeypatch.setattr(splits, "BLOCK_SIZE", 50)
-    monkeypatch.setattr(splits, "LONGEST_LINE", 20)
+    shrink(monkeypatch, block_size=50, longest_line=20)
     lines = ["t0w1 t1w2 " * (n % 4) * (30 if n == 7 else 1) for n in range(40)]
     result = embed_files({"a.txt": "\n".join(lines)}, document=document)
 
@@ -116,9 +114,7 @@ def test_a_result_is_replaced_only_by_a_whole_one_and_nothing_else_ever(embed_fi
 
 @pytest.mark.parametrize("count", [1, 7, 500])
 def test_knn_equals_a_full_sort(cluster, tmp_path, monkeypatch, count):
-    monkeypatch.setattr(neighbours, "_CANDIDATES_AT_ONCE", 32)
-    monkeypatch.setattr(knn_job, "_QUERIES_AT_ONCE", 16)
-    monkeypatch.setattr(knn_job, "TASK_PRODUCTS", 150 * 40)
+    shrink(monkeypatch, candidates_at_once=32, knn_queries_at_once=16, knn_products_a_task=150 * 40)
     matrix = np.random.default_rng(0).standard_normal((150, 5)).astype(np.float32)
     matrix[9] = 0
     np.save(tmp_path / "v.npy", matrix)

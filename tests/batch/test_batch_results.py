@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import wordkiln
+from size_limits import shrink
 from stored import RELEASED
-from wordkiln.corpus import splits
 from wordkiln.storage.location import Location
 
 LOCAL = {"run.engine": "local"}
@@ -22,7 +22,7 @@ CHANGES = ("_rename", "_delete", "transfer")
 @pytest.fixture
 def embed(tmp_path, output, monkeypatch):
     """Each text is in a file of its own, and so gets a part of its own."""
-    monkeypatch.setattr(splits, "BLOCK_SIZE", 6)
+    shrink(monkeypatch, block_size=6)
     (tmp_path / "vectors.txt").write_text("a 1 0\nb 0 1\n")
 
     def embed_texts(texts, folder=output, **options):

@@ -11,7 +11,7 @@ import pytest
 
 import wordkiln
 from corpora import EVENTS, folder, write_events
-from wordkiln.batch import recommend as job
+from size_limits import shrink
 from wordkiln.training.loaded_model import load_model
 from wordkiln.training.model import model_class
 
@@ -186,7 +186,7 @@ def test_the_recommend_command_gives_what_the_python_call_gives(
 def test_the_recommend_job_without_input_writes_a_list_for_each_item(
     trained, vectors, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(job, "_FEWEST_ITEMS", 7)
+    shrink(monkeypatch, fewest_items_a_task=7)
     options = {"topn": 3, "exclude": ["i1"]}
     counts = wordkiln.recommend_all(trained, tmp_path / "all", settings=LOCAL, **options)
     rows = pq.read_table(tmp_path / "all").to_pylist()
@@ -219,7 +219,7 @@ def test_the_job_refuses_input_without_any_known_item(trained, tmp_path):
 
 
 def test_a_divided_group_gets_one_row_from_its_end(trained, vectors, tmp_path, monkeypatch):
-    monkeypatch.setattr("wordkiln.corpus.sources.events.EVENTS_A_TASK", 300)
+    shrink(monkeypatch, events_a_task=300)
     rows = "".join(f"a,{time},i{3 if time < 995 else 9}\n" for time in range(1000))
     (file := tmp_path / "bot.csv").write_text("session,time,item\n" + rows)
     wordkiln.recommend_all(trained, tmp_path / "result", file, topn=1, decay=0, settings=LOCAL)

@@ -16,7 +16,7 @@ import pytest
 
 import wordkiln
 from corpora import folder, read_vocabulary
-from limits import shrink
+from size_limits import shrink
 
 TEXTS = ["un café noir\nun thé", 'le "thé" vert', "привет мир мир", "हिन्दी café"]
 WORDS = {"café": 2, "thé": 2, "un": 2, "мир": 2}

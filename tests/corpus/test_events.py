@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import wordkiln
 from corpora import EVENTS, folder, write_events
-from limits import shrink
+from size_limits import shrink
 from wordkiln.config.durations import seconds_in
 from wordkiln.corpus.events.order_values import order_values
 from wordkiln.corpus.events.sequences import sort_order

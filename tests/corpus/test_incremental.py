@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from corpora import folder
-from limits import shrink
+from size_limits import shrink
 from wordkiln.storage.location import Location
 
 
@@ -63,7 +63,7 @@ def test_any_history_gives_the_tokens_of_a_fresh_run(
 
 
 def test_a_reused_file_is_not_opened(tokenize, corpus, monkeypatch):
-    monkeypatch.setattr("wordkiln.storage.checksums._CLOCK_TICK_NS", -(10**9))
+    shrink(monkeypatch, clock_tick_ns=-(10**9))
     before, opened = tokenize().manifest.counts["tokens"], []
     for method in ("open", "open_stream"):
         monkeypatch.setattr(Location, method, recording(getattr(Location, method), opened))

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import wordkiln
-from limits import shrink
+from size_limits import shrink
 from wordkiln.errors import InputError
 
 FORMATS = ["jsonl", "csv", "parquet"]

@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from limits import shrink
+from size_limits import shrink
 from wordkiln import InputError
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.formats.dialect import choose_separator

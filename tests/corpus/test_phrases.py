@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import wordkiln
 from corpora import folder, read_vocabulary
-from limits import shrink
+from size_limits import shrink
 from wordkiln.config.sections import TokenizeSettings
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.phrases import Pass

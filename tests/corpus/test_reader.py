@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from limits import shrink
+from size_limits import shrink
 from wordkiln import InputError
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus import reader, splits

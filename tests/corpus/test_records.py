@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from limits import shrink
+from size_limits import shrink
 from wordkiln import InputError
 from wordkiln.config.sections import InputSettings, TokenizeSettings
 from wordkiln.corpus.files import find_files

@@ -6,7 +6,7 @@ import pytest
 
 import wordkiln
 from corpora import folder
-from limits import shrink
+from size_limits import shrink
 from wordkiln import InputError
 from wordkiln.engines.local import LocalEngine
 from wordkiln.workflow.configuration import build_settings

@@ -8,7 +8,7 @@ import pytest
 
 from corpora import folder, read_sentences, read_vocabulary
 from faults import RunsTasksTwice
-from limits import shrink
+from size_limits import shrink
 from wordkiln.corpus.examples.held_out import choose_held_out
 from wordkiln.corpus.stages.vocabulary import LONGEST_SENTENCE
 from wordkiln.storage.location import Location

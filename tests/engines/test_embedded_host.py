@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from size_limits import shrink
 from wordkiln.engines.local import LocalEngine
 from wordkiln.watchdog import heartbeat, watched
 
@@ -119,7 +120,7 @@ def test_blas_has_one_thread_until_the_last_of_two_overlapping_runs_ends():
 
 
 def test_one_run_does_not_hide_the_progress_of_slow_storage_from_another(monkeypatch):
-    monkeypatch.setattr("wordkiln.watchdog._LEAST_CPU_SECONDS", 1000)
+    shrink(monkeypatch, least_cpu_seconds=1000)
     done = threading.Event()
 
     def waits_for_storage():

@@ -7,6 +7,7 @@ import psutil
 import pytest
 from pyspark import SparkFiles, TaskContext
 
+from size_limits import shrink
 from wordkiln import InputError, WordkilnError
 from wordkiln.engines.progress import Progress
 from wordkiln.engines.spark.classic import ClassicEngine
@@ -87,7 +88,7 @@ def test_a_crash_in_a_task_is_one_line(cluster):
 
 
 def test_more_items_than_tasks_share_tasks_and_keep_their_order(cluster, monkeypatch):
-    monkeypatch.setattr("wordkiln.engines.spark.classic.MOST_TASKS", 2)
+    shrink(monkeypatch, most_spark_tasks=2)
     results = cluster.map(lambda item: (item, TaskContext.get().partitionId()), range(4))
     assert results == [(0, 0), (1, 0), (2, 1), (3, 1)]
 

@@ -9,6 +9,7 @@ from scipy import stats
 
 import wordkiln
 from corpora import EVENTS, folder, write_events
+from size_limits import shrink
 from wordkiln.config.gate_rules import Rule
 from wordkiln.errors import RefusedError
 from wordkiln.evaluation.comparison import direction_of
@@ -103,7 +104,7 @@ def test_the_noise_of_right_and_wrong_answers_is_mcnemars(tmp_path, gained, lost
 
 
 def test_equally_good_models_are_within_the_noise_and_a_worse_one_is_not(tmp_path, monkeypatch):
-    monkeypatch.setattr("wordkiln.evaluation.similarity._RESAMPLES", 2)
+    shrink(monkeypatch, resamples=2)
     random = np.random.default_rng(2)
     truth, pairs = vectors_of(range(60)), random.choice(WORDS, (300, 2))
     rated = [[*pair, truth.similarity(*pair)] for pair in pairs if pair[0] != pair[1]]

@@ -11,6 +11,7 @@ import pytest
 import wordkiln
 from contract import ModelContract
 from corpora import folder, read_vocabulary, write_pairs
+from size_limits import shrink
 
 KIND = {"model.kind": "contrastive", "model.batch": 32}
 EVERY_ROW = KIND | {"vocabulary.min_count": 1, "vocabulary.held_out": 0}
@@ -81,8 +82,8 @@ def test_each_positive_makes_a_pair_with_its_rows_negatives(pairs_in, name):
 def test_labelled_mismatches_become_the_hard_negatives_of_their_anchor(
     pairs_in, labels, changes, caplog, monkeypatch
 ):
-    monkeypatch.setattr("wordkiln.models.text_tables.text_pairs_stage._TOKENS_A_BUCKET", 3)
-    monkeypatch.setattr("wordkiln.corpus.splits.BLOCK_SIZE", 12)  # a file of tokens for each row
+    shrink(monkeypatch, pair_tokens_a_bucket=3)
+    shrink(monkeypatch, block_size=12)  # a file of tokens for each row
     yes, neither, no = labels
     rows = [f"a,no,{no}", f"b,so,{yes}", f"a,maybe,{neither}", f"c,lone,{no}", f"A,yes,{yes}"]
     content = "\n".join(["premise,hypothesis,label", *rows])
@@ -91,7 +92,7 @@ def test_labelled_mismatches_become_the_hard_negatives_of_their_anchor(
 
 
 def test_rows_without_a_label_are_skipped_even_if_a_whole_batch_has_none(pairs_in, monkeypatch):
-    monkeypatch.setattr("wordkiln.corpus.formats.json_lines.BATCH_SIZE", 2)
+    shrink(monkeypatch, json_records_a_batch=2)
     rows = [{"query": "a", "title": each, "label": 1} for each in "bc"]
     assert pairs_in("a.jsonl", [*rows, {"query": "a", "title": "d"}]) == [["a", "b"], ["a", "c"]]
     late = [{"query": "a", "title": "d"}] * 2 + rows

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from corpora import folder, read_matrix, read_vocabulary
 from faults import RunsTasksTwice
-from wordkiln.corpus import splits
+from size_limits import shrink
 from wordkiln.corpus.pair_counts import Sharding, add_up
 from wordkiln.models.counts.cooccurrence_stage import Window, join_lines, to_table
 
@@ -82,7 +82,7 @@ def test_the_matrix_follows_stanfords_conventions(build):
 def test_spark_gives_the_brute_force_count_in_the_same_bytes_on_any_budget(
     run, cluster, tmp_path, monkeypatch, seed, symmetric, weights
 ):
-    monkeypatch.setattr(splits, "BLOCK_SIZE", 9000)
+    shrink(monkeypatch, block_size=9000)
     random = np.random.default_rng(seed)
     lines = [[f"w{n % 40}" for n in random.zipf(1.3, random.integers(1, 15))] for _ in range(900)]
     (tmp_path / "corpus.txt").write_text("\n".join(map(" ".join, lines)))

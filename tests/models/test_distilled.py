@@ -13,6 +13,7 @@ import wordkiln
 from contract import ModelContract
 from corpora import folder, write_topics
 from faults import DiesAfter, Killed, flip_a_bit
+from size_limits import shrink
 from teachers import PLANTED, TOKENS, tiny_teacher, write_plain
 from wordkiln.vectors.encoders import transformer
 
@@ -119,7 +120,7 @@ def test_markup_is_stripped_before_the_teacher_reads(distil, topics):
 
 
 def test_the_teacher_reads_no_text_twice(distil, topics, cluster, texts_read, monkeypatch):
-    monkeypatch.setattr("wordkiln.models.text_tables.teacher_stage._CHARACTERS_A_TASK", 5000)
+    shrink(monkeypatch, teacher_characters_a_task=5000)
     with pytest.raises(
         Killed
     ):  # after the check for the extra, the sample's two jobs, and this one

@@ -11,7 +11,7 @@ import pytest
 import wordkiln
 from contract import ModelContract
 from corpora import folder, read_vocabulary
-from wordkiln.corpus import splits
+from size_limits import shrink
 from wordkiln.engines.local import LocalEngine
 from wordkiln.workflow import runner
 from wordkiln.workflow.configuration import build_settings
@@ -87,8 +87,7 @@ def gathered(run, changes):
 def test_ids_are_the_file_and_line_however_the_files_are_cut(run, tmp_path, monkeypatch, seed):
     random = np.random.default_rng(seed)
     ending = ["\n", "\r\n", "\r"][seed % 3]
-    monkeypatch.setattr(splits, "BLOCK_SIZE", int(random.integers(20, 90)))
-    monkeypatch.setattr(splits, "LONGEST_LINE", 30)
+    shrink(monkeypatch, block_size=int(random.integers(20, 90)), longest_line=30)
     expected = {}
     corpus = tmp_path / "corpus"
     corpus.mkdir()

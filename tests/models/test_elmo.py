@@ -12,6 +12,7 @@ import pytest
 import wordkiln
 from contract import ModelContract
 from corpora import folder
+from size_limits import shrink
 from stage_cases import SMALL_ELMO
 from wordkiln import InputError
 from wordkiln.corpus.examples.sentences import SentenceChunk
@@ -35,7 +36,7 @@ class TestElmo(ModelContract):
 
     @pytest.fixture(autouse=True)
     def fewer_rounds(self, monkeypatch):
-        monkeypatch.setattr("wordkiln.corpus.examples.sentences._SMALLEST_CHUNK", 1024)
+        shrink(monkeypatch, smallest_chunk=1024)
 
 
 def sentence(random, sense, noun=None):

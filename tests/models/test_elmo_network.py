@@ -8,14 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, log_softmax
-from wordkiln.models.language.contextual import Contextual
 
 from gradients import gradient, laid_out, random_tables
+from size_limits import shrink
 from wordkiln.corpus.examples.sentences import SentenceChunk, to_table
 from wordkiln.kernels import optimisers
 from wordkiln.models.language import elmo
 from wordkiln.models.language.bilm import BiLm
 from wordkiln.models.language.elmo import segment_batches
+from wordkiln.models.language.serve import Contextual
 from wordkiln.models.losses.noise import SampledSoftmax
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.token_ids import Sentences
@@ -135,7 +136,7 @@ def test_elmo_scores_text_with_its_forward_half(network):
 
 
 def test_a_token_has_the_state_of_each_direction_after_reading_it(network, monkeypatch):
-    monkeypatch.setattr("wordkiln.models.language.contextual.TOKENS_AT_ONCE", 4)
+    shrink(monkeypatch, contextual_tokens_at_once=4)
     model, tables, plain = network
     unseen = plain.spelled("né") if model.shape.spells else plain.token(UNKNOWN)
     expected = []

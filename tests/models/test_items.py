@@ -11,7 +11,7 @@ import pytest
 import wordkiln
 from contract import ModelContract
 from corpora import folder, read_vocabulary
-from wordkiln.models.losses import predictive
+from size_limits import shrink
 
 WHOLE = {"model.window": "all"}
 
@@ -51,7 +51,7 @@ def test_integer_baskets_find_their_planted_groups(run, tmp_path, output, kind, 
     ("kind", "examples"), [("skipgram", 3000 * 12 * 11), ("doc2vec", 3000 * 12)]
 )
 def test_a_chunk_that_is_trained_in_runs_loses_no_example(run, monkeypatch, kind, examples):
-    monkeypatch.setattr(predictive, "_CONTEXTS_AT_ONCE", 50_000)
+    shrink(monkeypatch, contexts_at_once=50_000)
     values = {"model.kind": kind, "train.epochs": 1, "vocabulary.held_out": 0}
     assert run("train", WHOLE | values).manifest.counts["examples"] == examples
 

@@ -5,11 +5,12 @@ from hypothesis import strategies as st
 
 from gradients import assert_steps_down_the_gradient, gradient, laid_out, random_tables
 from oracles import huffman_paths, prediction_loss
+from size_limits import shrink
 from wordkiln import InputError
 from wordkiln.kernels.huffman import build_tree
 from wordkiln.kernels.sampling import draw_noise, noise_table
 from wordkiln.kernels.targets import path_targets
-from wordkiln.models.losses import LOSSES, softmax
+from wordkiln.models.losses import LOSSES
 from wordkiln.models.losses.base import LossSettings, Update
 from wordkiln.models.losses.windows import Windows
 
@@ -226,7 +227,7 @@ def test_the_softmax_stays_bounded_on_a_word_that_makes_up_most_of_a_batch():
 
 
 def test_the_softmax_is_refused_on_a_large_vocabulary_before_training(run, output, monkeypatch):
-    monkeypatch.setattr(softmax, "MOST_WORDS", 79)
+    shrink(monkeypatch, most_softmax_words=79)
     with pytest.raises(InputError, match=r"scores every word.* at most 79 words, not 80.*max_size"):
         run("export", {"model.loss": "softmax"})
     assert not (output / "stages" / "train").exists()

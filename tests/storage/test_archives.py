@@ -14,7 +14,7 @@ import pytest
 
 import wordkiln
 from corpora import read_vocabulary
-from limits import shrink
+from size_limits import shrink
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus import splits
 from wordkiln.corpus.files import find_files

@@ -14,6 +14,7 @@ import pytest
 from pyarrow import fs
 
 from hdfs_stand_in import Hdfs
+from size_limits import shrink
 from wordkiln import InputError, WordkilnError
 from wordkiln.corpus.files import find_files
 from wordkiln.engines.spark.failures import TRANSIENT
@@ -26,7 +27,7 @@ CORPUS = ("2024/a.txt", "2024/b.txt", "2025/01/c.txt", "2025/d.txt", "e.txt", "f
 
 @pytest.fixture
 def hdfs(monkeypatch):
-    monkeypatch.setattr("wordkiln.storage.location._PAUSES_BEFORE_RETRY", (0, 0))
+    shrink(monkeypatch, pauses_before_retry=(0, 0))
     return Hdfs(monkeypatch)
 
 

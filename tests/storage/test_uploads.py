@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import wordkiln
-from limits import shrink
 from peak_memory import needs_linux, printed_numbers
+from size_limits import shrink
 from wordkiln.storage.location import Location
 
 

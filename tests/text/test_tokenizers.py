@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from limits import shrink
+from size_limits import shrink
 from wordkiln import InputError
 from wordkiln.config.loading import read_assignments
 from wordkiln.config.sections import TokenizeSettings

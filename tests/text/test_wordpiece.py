@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 import wordkiln
 from corpora import folder, topic_agreement, write_topics
-from limits import shrink
+from size_limits import shrink
 from teachers import TOKENS, bert_tokenizer
 from wordkiln.config.sections import InputSettings, TokenizeSettings
 from wordkiln.corpus.files import find_corpus

@@ -13,6 +13,7 @@ import pytest
 
 import wordkiln
 from corpora import folder, write_topics
+from size_limits import shrink
 from wordkiln.batch.approximate import Index
 from wordkiln.batch.knn import knn
 from wordkiln.storage.location import Location
@@ -59,7 +60,7 @@ def test_small_blocks_change_no_warm_start_and_no_file(
         return contents(run("export", own | warm))
 
     # The shards seed the initial values, so both runs have the same ones.
-    monkeypatch.setattr("wordkiln.training.stored_model.SHARD_BYTES", 1000)
+    shrink(monkeypatch, shard_bytes=1000)
     expected = twice("whole")
     request.getfixturevalue("small_shards")
     found = twice("blocks")
@@ -151,7 +152,7 @@ def test_the_export_does_not_read_the_ngrams_again_for_each_block_of_words(run, 
     monkeypatch.setattr(StoredModel, "read", lambda *both: reads.append(both[1]) or usual(*both))
     counts = []
     for numbers, formats in ((320, "numpy"), (32, "word2vec_text")):
-        monkeypatch.setattr("wordkiln.training.fitted._NUMBERS_A_BLOCK", numbers)
+        shrink(monkeypatch, exported_numbers_a_block=numbers)
         run("export", settings | {"export.formats": formats})
         counts.append(sum(shard.table.name == "word" and shard.start >= 80 for shard in reads))
         reads.clear()
@@ -162,7 +163,7 @@ def test_commands_map_only_large_versions(run, output, command, monkeypatch):
     run("export")
     expected = command("neighbors", output, "t0w1")[:2]
     assert not copies()
-    monkeypatch.setattr("wordkiln.vectors.versions.saved_version.LARGE_BYTES", 1000)
+    shrink(monkeypatch, large_version_bytes=1000)
     assert command("neighbors", output, "t0w1")[:2] == expected
     assert len(copies()) == 1
     assert isinstance(wordkiln.load(output).words, list)  # mapped words are not

@@ -13,7 +13,7 @@ from scipy.stats import ortho_group
 import wordkiln
 from corpora import folder, topic_agreement, write_topics
 from faults import DiesAfter, DiesInRound, Killed
-from wordkiln.corpus import splits
+from size_limits import shrink
 from wordkiln.evaluation.change import measure_change
 from wordkiln.storage.chunks import ChunkReader
 from wordkiln.vectors.alignment import best_rotation, unit_rows
@@ -244,7 +244,7 @@ def test_a_damaged_current_version_is_named(fit, corpus):
 
 @pytest.mark.parametrize("more", [{}, {"pairs.stored": True}, {"phrases.enabled": True}])
 def test_a_short_run_takes_new_text_thrice_in_place_of_some_old(fit, corpus, monkeypatch, more):
-    monkeypatch.setattr(splits, "BLOCK_SIZE", 70_000)  # a part a file
+    shrink(monkeypatch, block_size=70_000)  # a part a file
     settings = WARM | more | {"train.epochs": 5}
     fit(settings)
     write_topics(corpus / "b.txt", lines=200)

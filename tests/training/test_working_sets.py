@@ -10,6 +10,7 @@ import pytest
 import wordkiln
 from corpora import folder, topic_agreement
 from faults import DiesInRound, FaultyCluster, Killed
+from size_limits import shrink
 from wordkiln.config.sections import TrainSettings
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.corpus.examples.sentences import SentenceChunk, to_table
@@ -229,8 +230,7 @@ def test_a_memory_limit_shortens_the_rounds_and_is_in_the_fingerprint(run, build
 
 
 def test_detected_memory_refuses_and_names_a_limit_that_works(cluster, build, monkeypatch):
-    monkeypatch.setattr("wordkiln.workflow.resource_checks._ALWAYS_FITS", 0)
-    monkeypatch.setattr("wordkiln.workflow.resource_checks._FIXED_BYTES", 1 << 20)
+    shrink(monkeypatch, bytes_that_always_fit=0, fixed_bytes_of_worker=1 << 20)
     text = "".join(f"w{n} w{n + 1} w{n + 2} w{n + 3} w{n + 4}\n" for n in range(4000))
     (small := FaultyCluster(cluster)).capacity = Capacity(2, 2, True, (3 << 20, "the overhead"))
     with pytest.raises(

@@ -9,6 +9,7 @@ from gensim.models import KeyedVectors
 from gensim.test.utils import datapath
 
 import wordkiln
+from size_limits import shrink
 
 ROWS = np.arange(1, 13, dtype=np.float32).reshape(4, 3) / 7
 
@@ -187,7 +188,7 @@ def test_nothing_takes_sparks_order_for_frequency(saved_by_spark, tmp_path, monk
     np.testing.assert_allclose(vectors.embed([ends], "sif")[0], without_common, atol=1e-6)
 
     # Only the other side's four first words are a rotation of Spark's.
-    monkeypatch.setattr("wordkiln.evaluation.transforms.ANCHORS", 4)
+    shrink(monkeypatch, anchors=4)
     rows = np.vstack([vectors.vectors[:-5:-1, ::-1], np.random.default_rng(0).normal(size=(8, 3))])
     aligned = wordkiln.align(wordkiln.Embeddings(vectors.words[::-1], rows), vectors)
     np.testing.assert_allclose(aligned.vectors[:4], vectors.vectors[:-5:-1], atol=1e-5)

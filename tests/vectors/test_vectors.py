@@ -10,6 +10,7 @@ from gensim.models import KeyedVectors
 from gensim.test.utils import datapath
 
 import wordkiln
+from size_limits import shrink
 from wordkiln import Embeddings, InputError
 from wordkiln.storage.location import Location
 from wordkiln.vectors.formats import parquet
@@ -140,7 +141,7 @@ def test_a_vector_can_be_the_query_for_neighbours():
 
 
 def test_a_parquet_file_is_read_across_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "_ROWS_AT_ONCE", 3)
+    shrink(monkeypatch, parquet_rows_at_once=3)
     file, matrix = Location.parse(tmp_path / "v.parquet"), np.arange(16, dtype="f").reshape(8, 2)
     parquet.write_matrix(file, "word", list("abcdefgh"), matrix)
     words, read = parquet.read_matrix(file, "word")

@@ -9,6 +9,7 @@ import pytest
 import wordkiln
 from corpora import folder, read_vocabulary, write_ring
 from faults import FaultyCluster
+from size_limits import shrink
 
 BEFORE, AFTER = "red cat\n" * 5, "big dog\n" * 5
 
@@ -27,7 +28,7 @@ def write_at_fixed_time(file, text):
 def _cache_state(request, monkeypatch):
     """The checksum of a file that was just written is not cached."""
     if request.param == "settled":
-        monkeypatch.setattr("wordkiln.storage.checksums._CLOCK_TICK_NS", -(10**9))
+        shrink(monkeypatch, clock_tick_ns=-(10**9))
 
 
 @pytest.mark.usefixtures("_cache_state")

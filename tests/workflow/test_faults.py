@@ -18,6 +18,7 @@ import pytest
 import wordkiln
 from corpora import folder
 from faults import DiesInRound, FaultyCluster, Killed
+from size_limits import shrink
 from wordkiln.engines.base import Capacity
 from wordkiln.storage import lease
 from wordkiln.storage.location import Location
@@ -121,7 +122,7 @@ def test_damage_is_mended_from_either_side_of_a_shuffle(run, caplog):
 
 @pytest.fixture
 def quick_leases(monkeypatch):
-    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.02)
+    shrink(monkeypatch, lease_renewal_seconds=0.02)
 
 
 @pytest.mark.usefixtures("quick_leases")

@@ -11,6 +11,7 @@ import pytest
 import wordkiln
 from corpora import folder, write_pairs, write_ring
 from faults import flip_a_bit
+from size_limits import shrink
 from wordkiln.errors import RefusedError
 
 WARM = {"train.warm_start": "current"}
@@ -77,7 +78,7 @@ def test_words_that_changed_their_spelling_or_their_meaning_are_refused(retrain,
 
 
 def test_a_large_warm_model_must_keep_more_neighbours(retrain, corpus, monkeypatch):
-    monkeypatch.setattr("wordkiln.workflow.gates.retraining._LARGE_CORPUS", 40_000)
+    shrink(monkeypatch, large_corpus=40_000)
     retrain(WARM)
     rename_words(corpus, lambda number: (number + 100) % 200 if number % 2 else number)
     with pytest.raises(RefusedError, match=r"change.overlap >= 0.55 \(found 0\.[345]"):

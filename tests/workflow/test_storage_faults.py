@@ -12,8 +12,8 @@ import pytest
 
 import wordkiln
 from corpora import write_topics
+from size_limits import shrink
 from wordkiln.engines.local import LocalEngine
-from wordkiln.storage import location
 from wordkiln.storage.location import Location
 
 # Every call that Location makes to a disk goes through one of these.
@@ -103,9 +103,9 @@ class Bucket:
     params=["disk", pytest.param("bucket", marks=[pytest.mark.integration, pytest.mark.full])]
 )
 def place(request, output, monkeypatch):
-    monkeypatch.setattr(location, "_PAUSES_BEFORE_RETRY", (0, 0))
+    shrink(monkeypatch, pauses_before_retry=(0, 0))
     # Otherwise the number of operations would depend on how long ago the corpus was written.
-    monkeypatch.setattr("wordkiln.storage.checksums._CLOCK_TICK_NS", -(10**9))
+    shrink(monkeypatch, clock_tick_ns=-(10**9))
     if request.param == "bucket":
         return Bucket(request.getfixturevalue("store"))
     # Flushes and new threads are slow, and there are hundreds of trials. Other tests cover them.

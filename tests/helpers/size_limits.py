@@ -1,0 +1,55 @@
+"""The size limits that tests shrink, so that a small input takes the paths of a large one."""
+
+LIMITS = {
+    # Reading and tokenizing a corpus
+    "block_size": "wordkiln.corpus.splits.BLOCK_SIZE",
+    "longest_line": "wordkiln.corpus.splits.LONGEST_LINE",
+    "largest_record": "wordkiln.corpus.splits.LARGEST_RECORD",
+    "json_records_a_batch": "wordkiln.corpus.formats.json_lines.BATCH_SIZE",
+    "events_a_task": "wordkiln.corpus.sources.events.EVENTS_A_TASK",
+    "bytes_split_at_once": "wordkiln.text.block_tokenizer._BYTES_AT_ONCE",
+    "fields_taken_at_once": "wordkiln.text.block_tokenizer._FIELDS_TAKEN_AT_ONCE",
+    "pattern_seconds": "wordkiln.text.tokenizers._PATTERN_SECONDS",
+    # Storage
+    "archive_bytes_always_allowed": "wordkiln.storage.archives.ALWAYS_ALLOWED",
+    "upload_bytes_at_once": "wordkiln.storage.uploads._BYTES_AT_ONCE",
+    "largest_copy": "wordkiln.storage.location._LARGEST_COPY",
+    "row_bytes_in_memory": "wordkiln.storage.row_blocks.LARGEST_IN_MEMORY",
+    "clock_tick_ns": "wordkiln.storage.checksums._CLOCK_TICK_NS",
+    "pauses_before_retry": "wordkiln.storage.location._PAUSES_BEFORE_RETRY",
+    "lease_renewal_seconds": "wordkiln.storage.lease.RENEWAL_SECONDS",
+    # Engines
+    "least_cpu_seconds": "wordkiln.watchdog._LEAST_CPU_SECONDS",
+    "most_spark_tasks": "wordkiln.engines.spark.classic.MOST_TASKS",
+    # Training
+    "smallest_chunk": "wordkiln.corpus.examples.sentences._SMALLEST_CHUNK",
+    "shard_bytes": "wordkiln.training.stored_model.SHARD_BYTES",
+    "base_bytes_in_memory": "wordkiln.training.warm_start.LARGEST_IN_MEMORY",
+    "exported_numbers_a_block": "wordkiln.training.fitted._NUMBERS_A_BLOCK",
+    "bytes_that_always_fit": "wordkiln.workflow.resource_checks._ALWAYS_FITS",
+    "fixed_bytes_of_worker": "wordkiln.workflow.resource_checks._FIXED_BYTES",
+    "large_corpus": "wordkiln.workflow.gates.retraining._LARGE_CORPUS",
+    # Families
+    "pair_tokens_a_bucket": "wordkiln.models.text_tables.text_pairs_stage._TOKENS_A_BUCKET",
+    "teacher_characters_a_task": "wordkiln.models.text_tables.teacher_stage._CHARACTERS_A_TASK",
+    "contextual_tokens_at_once": "wordkiln.models.language.serve._TOKENS_AT_ONCE",
+    "contexts_at_once": "wordkiln.models.losses.predictive._CONTEXTS_AT_ONCE",
+    "most_softmax_words": "wordkiln.models.losses.softmax.MOST_WORDS",
+    # Vectors, tests and batch jobs
+    "numbers_a_row_group": "wordkiln.vectors.formats.parquet._GROUP_NUMBERS",
+    "parquet_rows_at_once": "wordkiln.vectors.formats.parquet._ROWS_AT_ONCE",
+    "large_version_bytes": "wordkiln.vectors.versions.saved_version.LARGE_BYTES",
+    "candidates_at_once": "wordkiln.vectors.neighbours._CANDIDATES_AT_ONCE",
+    "queries_at_once": "wordkiln.vectors.neighbours._QUERIES_AT_ONCE",
+    "resamples": "wordkiln.evaluation.similarity._RESAMPLES",
+    "anchors": "wordkiln.evaluation.transforms.ANCHORS",
+    "knn_queries_at_once": "wordkiln.batch.knn._QUERIES_AT_ONCE",
+    "knn_products_a_task": "wordkiln.batch.knn.TASK_PRODUCTS",
+    "fewest_items_a_task": "wordkiln.batch.recommend._FEWEST_ITEMS",
+}
+
+
+def shrink(monkeypatch, **values):
+    """Set limits until the test ends. Other processes, such as Spark's, keep the usual ones."""
+    for name, value in values.items():
+        monkeypatch.setattr(LIMITS[name], value)
