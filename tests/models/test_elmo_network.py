@@ -150,7 +150,7 @@ def test_a_token_has_the_state_of_each_direction_after_reading_it(network, monke
 
     for layer, wanted in [*enumerate(layers), (None, layers.mean(axis=0))]:
         contextual = Contextual(BiLm(model.shape, lambda: VOCABULARY, tables.get), layer)
-        found = np.concatenate([vectors for _, vectors in contextual.of_tokens(block)])
+        found = contextual.token_vectors(block)
         np.testing.assert_allclose(found, wanted, atol=1e-4)
 
 

@@ -4,6 +4,7 @@ import json
 from typing import ClassVar
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pydantic import Field
@@ -11,6 +12,7 @@ from pydantic import Field
 import wordkiln
 from corpora import folder, topic_agreement
 from wordkiln.config.model_settings import ModelSettings
+from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.corpus.sources.files import read_raw_rows
 from wordkiln.corpus.splits import plan_splits
 from wordkiln.corpus.stage import Outcome, Stage
@@ -18,8 +20,10 @@ from wordkiln.families import MODELS
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts, StageResult
 from wordkiln.storage.parquet import write_parquet
 from wordkiln.storage.parts import Part, attempt_path
+from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.model import Loss, TrainedModel
 from wordkiln.training.tables import Table
+from wordkiln.workflow.stages import command_defaults
 
 
 class IndexingSettings(ModelSettings):
@@ -78,6 +82,43 @@ def test_a_new_models_settings_are_checked_and_it_can_be_planned(toy, command, t
     assert command(*plan)[0] == 0
     assert "model.pull should be greater than 0" in command(*plan, "--set", "model.pull=0")[2]
     assert "did you mean model.pull?" in command(*plan, "--set", "model.pul=1")[2]
+
+
+def test_a_new_revision_of_a_model_trains_it_again_and_no_other(toy, run, monkeypatch):
+    trained, other = run("train", toy), run("train")
+    monkeypatch.setattr(RandomIndexing, "revision", 1)
+    assert run("train", toy).folder != trained.folder
+    assert run("train", on=None).folder == other.folder
+
+
+def test_contexts_with_ids_of_their_own_select_the_rows_of_their_table():
+    vocabulary = Vocabulary(pa.array(list("abcde")), np.arange(5, 0, -1))
+    ids = DistinctIds.of(np.int32([0, 2]), np.int32([1, 3, 4]))
+    rows = RandomIndexing(IndexingSettings(), vocabulary).working_set(ids).rows
+    assert (rows["word"].tolist(), rows["context"].tolist()) == ([0, 2], [1, 3, 4])
+
+
+def stage_that_needs_pull(name):
+    def run_stage(job):
+        nothing = DropCounts(read=0)
+        statistics = CorpusStatistics(documents=nothing, tokens=nothing)
+        return Outcome(f"pull {job.settings.model.pull}", [], statistics, StageResult())
+
+    return Stage(name, "Show the pull.", run_stage, 1, lambda _: ["model.pull"], lambda _: 0)
+
+
+def test_a_familys_stage_refuses_a_model_without_its_keys(toy, run, monkeypatch):
+    stage = stage_that_needs_pull("pulls")
+    monkeypatch.setattr(RandomIndexing, "stages", (stage,))
+    assert run("pulls", command_defaults(stage)).manifest.settings == {"model.pull": 1}
+    with pytest.raises(wordkiln.InputError, match=r"pulls is no stage of cbow; .* indexing"):
+        run("pulls", {"model.kind": "cbow"})
+
+
+def test_a_stage_cannot_take_the_name_of_another(toy, run, monkeypatch):
+    monkeypatch.setattr(RandomIndexing, "stages", (stage_that_needs_pull("pairs"),))
+    with pytest.raises(ValueError, match="two stages have the name pairs"):
+        run("pairs")
 
 
 def copy_pairs(job):

@@ -22,6 +22,7 @@ FOREIGN_KEYS = {
     "distilled": ("model.temperature", 1, "contrastive"),
     "contrastive": ("model.sample_mb", 1, "distilled"),
 }
+TRAINED = "skipgram, cbow, fasttext, glove, doc2vec, nplm, elmo, distilled, contrastive"
 SMALL = {"run.engine": "local", "model.dim": 8, "train.epochs": 1, "train.threads": 1}
 
 
@@ -48,6 +49,7 @@ def test_a_key_of_other_models_is_an_error_that_names_them(output, topics, kind)
         ("glove", "pairs.stored", True, "skipgram, cbow, fasttext"),
         ("skipgram", "cooccurrence.symmetric", False, "glove, count, tfidf, svd"),
         ("fasttext", "export.vector", "sum", "skipgram, cbow, glove, svd"),
+        ("svd", "train.epochs", 3, TRAINED),
         ("cbow", "input.positive_column", "answer", "contrastive"),
     ],
 )

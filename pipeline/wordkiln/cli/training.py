@@ -28,7 +28,7 @@ from wordkiln.vectors.versions.version import METRICS
 from wordkiln.workflow.configuration import build_settings
 from wordkiln.workflow.export import EXPORT
 from wordkiln.workflow.plan import Forecast, forecast
-from wordkiln.workflow.stages import all_stages
+from wordkiln.workflow.stages import all_stages, command_defaults
 
 _list_option = partial(click.option, multiple=True, required=True)
 
@@ -44,7 +44,7 @@ def _stage_command(name: str, stage: Stage, summary: str) -> click.Command:
     @settings_options
     @verbose_option
     def command(verbose: bool, **options: Any) -> None:
-        values = {**stage.defaults, **read_options(**options)}
+        values = command_defaults(stage) | read_options(**options)
         with shown_job(verbose):
             artifact = runs.run_stage(stage.name, values)
         if stage.makes_version:

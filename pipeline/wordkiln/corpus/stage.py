@@ -22,10 +22,12 @@ Artifacts = Mapping["Stage", Artifact]
 
 @dataclass(frozen=True)
 class Job:
+    """All that one run of a stage is given."""
+
     settings: Settings
     folder: Location  # where this stage writes
-    inputs: Artifacts
-    sources: Sequence[StoredFile]
+    inputs: Artifacts  # the results of the stages that it reads
+    sources: Sequence[StoredFile]  # the corpus's files, if it reads them itself
     base_model: Pinned | None
     lineage: Lineage  # of the whole run
     engine: Engine
@@ -34,10 +36,12 @@ class Job:
 
 
 class Outcome(NamedTuple):
-    summary: str
+    """What a stage returns. The runner records it in the stage's manifest."""
+
+    summary: str  # for the log
     parts: list[Part]  # every file to keep; the others in the folder are deleted
-    statistics: CorpusStatistics
-    result: StageResult
+    statistics: CorpusStatistics  # if it drops no text, its input's `manifest.account`
+    result: StageResult  # the values that later stages need
 
 
 class Sizes(NamedTuple):
@@ -53,7 +57,10 @@ class Sizes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """It runs again only when its revision, settings, sources, inputs or base model change."""
+    """A step of a run that stores its result in a folder.
+
+    It runs again only when its revision, settings, sources, inputs or base model change.
+    """
 
     name: str
     summary: str
@@ -61,6 +68,8 @@ class Stage:
     revision: int  # raise it when the same inputs would give a different result
     settings: Callable[[Settings], Sequence[str]]  # the sections and keys that affect the result
     disk: Callable[[Sizes], float]  # about how many bytes its folder holds at most
+    # Is added to `revision`, for a stage that runs a model's own code.
+    model_revision: Callable[[Settings], int] = lambda _: 0
     reads: Callable[[Settings], Sequence["Stage"]] = lambda _: ()
     # Whether it reads the corpus itself. This is called before any work, and may refuse the run.
     reads_corpus: Callable[[Settings], bool] = lambda _: False

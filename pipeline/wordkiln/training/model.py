@@ -55,6 +55,8 @@ class Model(ABC):
     stages: ClassVar[tuple[Stage, ...]] = ()
     # The optional modules that fitting imports. A run without one stops before any work.
     optional_modules: ClassVar[tuple[str, ...]] = ()
+    # Raise it when the same examples and settings would give other weights. Runs then train again.
+    revision: ClassVar[int] = 0
 
     def __init__(self, settings: ModelSettings, vocabulary: Vocabulary) -> None:
         self.settings = settings
@@ -95,7 +97,8 @@ class Model(ABC):
     def working_set(self, ids: DistinctIds, noise: "NoisePool | None" = None) -> "WorkingSet[Self]":
         """Restrict the model to some words, and select the rows of each table that they need.
 
-        By default, those are the words' rows of a sparse table, and all rows of a dense one.
+        By default, those are the words' rows of a sparse table, and all rows of a dense one. If
+        the contexts have ids of their own, those select the rows of `context`.
         """
         restricted = copy(self)
         restricted.vocabulary = self.vocabulary.subset(ids.words)
@@ -104,6 +107,8 @@ class Model(ABC):
             table.name: np.arange(table.rows, dtype=np.int32) if table.dense else ids.words
             for table in self.shared_tables()
         }
+        if len(ids.contexts) and "context" in rows:
+            rows["context"] = ids.contexts
         return WorkingSet(restricted, ids, rows)
 
     # Checks before fitting
@@ -192,6 +197,9 @@ class TrainedModel(Model):
         The chunk has the type that the stage of the examples declares. Rows are padded with zeros,
         which must stay zero. All random draws must follow from `seed`, and a rate of 0 must change
         nothing. Threads call this concurrently, without locks (Hogwild).
+
+        The built-in gate compares the loss with that of all-zero tables. So zeros must be a poor
+        solution, as they are for a loss with negative examples.
         """
 
     @abstractmethod

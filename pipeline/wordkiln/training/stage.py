@@ -186,6 +186,7 @@ TRAIN = Stage(
     summary="Train the model, or resume from its last round.",
     run=_fit,
     revision=5,
+    model_revision=lambda settings: model_class(settings.model.kind).revision,
     settings=_settings,
     reads=lambda settings: [VOCABULARY, examples_stage(settings)],
     builds_on=_builds_on,

@@ -19,6 +19,16 @@ from wordkiln.families import MODELS
 from wordkiln.training.model import Model, TrainedModel, model_class
 from wordkiln.workflow.base_models import base_defaults
 
+# A model that is computed directly has no use for these.
+_OF_TRAINING = (
+    "train.epochs",
+    "train.learning_rate",
+    "train.merge",
+    "train.warm_epochs",
+    "train.keep_base_words",
+    "train.base_rate",
+)
+
 
 def build_settings(values: Mapping[str, Any]) -> Settings:
     """Validate settings given by dotted name. The `model` section gets its model's own class.
@@ -41,20 +51,20 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
 
 
 def foreign_keys(values: Mapping[str, Any]) -> list[str]:
-    """List the keys in `model` that belong to other models than the one that the values name."""
-    own = setting_names(model_class(_kind_of(values)).settings_class)
-    others = [name for name in values if name not in own and str(name).startswith("model.")]
+    """List the keys that belong to other models than the one that the values name."""
+    taken = _keys_of(model_class(_kind_of(values)))
+    of_models = (name for name in values if str(name).startswith("model.") or name in _OF_TRAINING)
+    others = [name for name in of_models if name not in taken]
     if not others:
         return []
-    names = (name for kind in MODELS for name in setting_names(model_class(kind).settings_class))
-    known = list(dict.fromkeys(names))
+    known = list(dict.fromkeys(name for kind in MODELS for name in _keys_of(model_class(kind))))
     if unknown := [name for name in others if name not in known]:
         raise unknown_setting(unknown[0], known)
     return others
 
 
 def without_foreign_keys(values: Mapping[str, Any]) -> dict[str, Any]:
-    """For values that are meant for several models, such as those of a sweep."""
+    """Drop the keys of other models, from values that are meant for several, as a sweep's are."""
     foreign = foreign_keys(values)
     return {name: value for name, value in values.items() if name not in foreign}
 
@@ -76,7 +86,12 @@ def idle_stage_settings(settings: Settings) -> dict[str, Stage]:
 
 
 def require_effect(settings: Settings, requested: Stage) -> None:
-    """Refuse the settings of a stage that neither the model nor the command will run."""
+    """Refuse a stage whose keys the model lacks, and the settings of a stage that will not run."""
+    needed = {name for name in requested.settings(settings) if name.startswith("model.")}
+    if needed.difference(setting_names(type(settings.model))):
+        takers = ", ".join(kind for kind in MODELS if requested in model_class(kind).stages)
+        cause = f"{requested.name} is no stage of {settings.model.kind}"
+        raise InputError(cause, f"set model.kind to one of {takers}")
     for name, stage in sorted(idle_stage_settings(settings).items()):
         if stage is not requested:
             raise _no_effect(name, settings.model.kind, _has_stage(stage))
@@ -114,8 +129,15 @@ def _require_taken(settings: Settings) -> None:
             raise _no_effect(subject, settings.model.kind, _takes(name))
 
 
+def _keys_of(model: type[Model]) -> list[str]:
+    names = setting_names(model.settings_class)
+    if issubclass(model, TrainedModel):
+        return names
+    return [name for name in names if name not in _OF_TRAINING]
+
+
 def _has_key(name: str) -> Callable[[type[Model]], bool]:
-    return lambda model: name in setting_names(model.settings_class)
+    return lambda model: name in _keys_of(model)
 
 
 def _takes(name: str) -> Callable[[type[Model]], bool]:

@@ -121,7 +121,7 @@ def _identify(
         values["pretrained.revision"] = pretrained.revision
     identity = {
         "stage": stage.name,
-        "revision": stage.revision,
+        "revision": stage.revision + stage.model_revision(settings),
         "settings": values,
         "inputs": {read.name: earlier[read].fingerprint for read in inputs},
         "sources": [file.identity for file in sources],

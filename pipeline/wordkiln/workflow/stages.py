@@ -1,5 +1,7 @@
 """Lists the stages, for the command line and for retention."""
 
+from typing import Any
+
 from wordkiln.corpus.stage import Stage
 from wordkiln.corpus.stages.phrases import PHRASES
 from wordkiln.corpus.stages.substitution import SUBSTITUTION
@@ -16,4 +18,14 @@ def all_stages() -> dict[str, Stage]:
     """Return every stage by its name. Each comes after the stages that it reads."""
     shared = (WORDPIECE, TOKENIZE, SUBSTITUTION, PHRASES, VOCABULARY)
     of_families = (stage for kind in MODELS for stage in model_class(kind).stages)
-    return {stage.name: stage for stage in (*shared, *of_families, TRAIN, EXPORT)}
+    stages: dict[str, Stage] = {}
+    for stage in (*shared, *of_families, TRAIN, EXPORT):
+        if stages.setdefault(stage.name, stage) is not stage:
+            raise ValueError(f"two stages have the name {stage.name}")
+    return stages
+
+
+def command_defaults(stage: Stage) -> dict[str, Any]:
+    """Return the settings that a stage's own command starts from, such as its family's model."""
+    kind = next((kind for kind in MODELS if stage in model_class(kind).stages), None)
+    return {"model.kind": kind, **stage.defaults} if kind else dict(stage.defaults)

@@ -62,7 +62,7 @@ class Examples:
     def passes(self) -> list[list[Part]]:
         """The files to train on, as one list for each stored pass over the corpus."""
         parts = (part for part in self.parts if part.use == "examples")
-        return [list(own) for _, own in groupby(parts, lambda part: part.draw)]
+        return [list(of_pass) for _, of_pass in groupby(parts, lambda part: part.draw)]
 
     @property
     def held_out(self) -> list[Part]:
@@ -91,9 +91,25 @@ class Examples:
 
 
 def write_examples(
-    folder: Location, stem: str, kind: ChunkType, chunks: Iterable[pa.Table], use: str, **more: Any
+    folder: Location,
+    stem: str,
+    kind: ChunkType,
+    chunks: Iterable[pa.Table],
+    use: str,
+    *,
+    tokens: int,
+    **more: Any,
 ) -> list[Part]:
-    (schema, encoding) = kind.storage()
+    """Write one file of examples, and return the parts for the stage's `Outcome`.
+
+    Args:
+        stem: The file's path in the folder, without its ending, such as `examples/part-000001`.
+        chunks: Tables in the schema of `kind`. A step trains on one at a time.
+        use: `examples`, or `held_out` for those that the model is scored on.
+        tokens: How many tokens of the corpus the file stands for. Rounds are planned by this.
+        more: Other fields of its `Part`.
+    """
+    schema, encoding = kind.storage()
     ids = []
 
     def noting_ids() -> Iterator[pa.Table]:
@@ -102,7 +118,9 @@ def write_examples(
                 ids.append(kind.from_table(chunk).distinct_ids().to_table())
             yield chunk
 
-    parts = write_chunks(folder, stem, schema, noting_ids(), encoding, use=use, **more)
+    parts = write_chunks(
+        folder, stem, schema, noting_ids(), encoding, use=use, tokens=tokens, **more
+    )
     if ids:
         path = f"{_IDS}/{parts[0].path}"
         write_row_groups(folder / path, distinct_ids.SCHEMA, ids, distinct_ids.ENCODING)

@@ -270,7 +270,8 @@ class _Counter:
             table = to_table(summed.take(chosen))
             chunks = (table.slice(start, size) for start in range(0, len(table), size))
             stem = f"matrix/use={use}/shard-{shard:06d}"
-            parts += write_examples(self.folder, stem, Cooccurrences, chunks, use)
+            # The driver shares out the tokens, once it knows the size of every shard.
+            parts += write_examples(self.folder, stem, Cooccurrences, chunks, use, tokens=0)
         return parts
 
 
@@ -284,5 +285,4 @@ COOCCURRENCE = Stage(
     chunks=Cooccurrences,
     disk=_disk,
     warm_up=lambda settings: _window(settings).count(join_lines([]), 1, 0, 1),
-    defaults={"model.kind": "glove"},  # for the window of the models that read the matrix
 )

@@ -1,7 +1,6 @@
 """GloVe (Pennington et al. 2014): vectors whose products fit the logarithms of co-occurrences."""
 
 import math
-from typing import Self
 
 import numpy as np
 from pydantic import Field
@@ -9,10 +8,9 @@ from pydantic import Field
 from wordkiln.config.model_settings import FixedContextSettings
 from wordkiln.config.sections import ExportSettings
 from wordkiln.config.value_types import Number
-from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.kernels.glove import train_entries
 from wordkiln.models.counts.cooccurrence_stage import COOCCURRENCE, Cooccurrences
-from wordkiln.training.model import Loss, NoisePool, Scheduling, TrainedModel, WorkingSet
+from wordkiln.training.model import Loss, Scheduling, TrainedModel
 from wordkiln.training.tables import State, Table, Tables
 
 
@@ -54,12 +52,6 @@ class GloVe(TrainedModel):
             )
             for name in ("word", "context")
         ]
-
-    def working_set(self, ids: DistinctIds, noise: NoisePool | None = None) -> WorkingSet[Self]:
-        working = super().working_set(ids)
-        if len(ids.contexts):
-            working.rows["context"] = ids.contexts
-        return working
 
     def working_rows(self, table: Table, fraction: float) -> float:
         return self.words_in(fraction, copies=2 * self.settings.radius)  # a token's entries

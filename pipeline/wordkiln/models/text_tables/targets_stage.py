@@ -269,6 +269,5 @@ TARGETS = Stage(
     builds_on=_builds_on,
     shares_base=True,
     chunks=TextTargets,
-    defaults=TEACHER.defaults,
     disk=TEACHER.disk,
 )

@@ -208,6 +208,5 @@ TEACHER = Stage(
     reads_corpus=_reads_corpus,
     pretrained=lambda settings: Pretrained.find(distilled_settings(settings.model).teacher),
     check=_check,
-    defaults={"model.kind": "distilled"},
     disk=_disk,
 )

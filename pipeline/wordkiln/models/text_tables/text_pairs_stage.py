@@ -257,6 +257,5 @@ TEXT_PAIRS = Stage(
     settings=lambda _: ("model.batch", "vocabulary.held_out"),
     reads=_reads,
     chunks=TextPairs,
-    defaults={"model.kind": "contrastive"},
     disk=lambda sizes: 3 * sizes.tokens,
 )
