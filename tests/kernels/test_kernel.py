@@ -157,6 +157,7 @@ def check_in_new_process(preamble, check, **environment):
 
 
 @pytest.mark.parametrize(("features", "lanes"), [("+avx512f", 16), ("", 8)])
+@pytest.mark.integration
 def test_both_register_widths_match_numpy(features, lanes, tmp_path):
     """The width is chosen for one processor, then LLVM lowers it for the plainest there is."""
     check_in_new_process(

@@ -121,6 +121,7 @@ def test_params_and_settings_reach_the_run_and_embed_can_equal_sparks_model(
     np.testing.assert_allclose(rows[:, 0], rows[:, 1], atol=1e-6)
 
 
+@pytest.mark.integration
 def test_a_pipeline_is_tuned_in_parallel_saved_and_loaded(session, topics, tmp_path):
     lines = topics.read_text().splitlines()[:300]
     rows = [(line, float(line.count("t0") > 6)) for line in lines]

@@ -235,7 +235,7 @@ STAND_INS = {
         (vectors, ["french.vec", "english.vec", "glove.txt", "french_in_english.parquet"]),
         (archive_of("glove.6B.100d.txt", vectors), ["glove.6B.zip"]),
         (word_model, ["out/mine", "out/models", "out/tutorial", "out/search", "out/wiki"]),
-        (word_model, ["out/older", "out/quality", "out/fasttext", "out/phrases"]),
+        (word_model, ["out/older", "out/quality", "out/fasttext", "out/phrases", "out/reviews"]),
         (event_model, ["out/events", "out/films"]),
         (trained(baskets, "baskets.txt", preset="items.toml"), ["out/items"]),
         (

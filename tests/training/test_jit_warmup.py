@@ -55,6 +55,7 @@ def fresh_process():
 
 
 @pytest.mark.parametrize("changes", CASES.values(), ids=CASES)
+@pytest.mark.integration
 def test_after_the_warm_up_training_compiles_nothing(fresh_process, run, tmp_path, output, changes):
     values = small_settings(tmp_path, changes | {"output.folder": str(output)})
     if changes.get("model.kind") == "distilled":  # this process has PyTorch loaded already

@@ -28,6 +28,7 @@ def scores(version):
     return spearman.statistic, len(total["correct"])
 
 
+@pytest.mark.integration
 def test_with_many_replicas_the_adaptive_merge_learns_more_than_the_mean(run):
     similarity, analogies = scores(run("export", SPEECHES | {"train.merge": "adaptive"}).folder)
     with pytest.raises(RefusedError, match="only how frequent each word is") as refusal:

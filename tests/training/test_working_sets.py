@@ -241,6 +241,7 @@ def test_detected_memory_refuses_and_names_a_limit_that_works(cluster, build, mo
 
 
 @pytest.mark.parametrize("replicas", [1, 4])
+@pytest.mark.integration
 def test_topics_separate_when_each_share_has_few_of_the_words(build, output, replicas):
     random = np.random.default_rng(0)
     lines = (

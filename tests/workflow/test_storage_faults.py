@@ -139,7 +139,11 @@ def outcome(place):
 
 @pytest.mark.parametrize(
     "scenario",
-    ["run", pytest.param("warm retrain and retention", marks=pytest.mark.integration), "rollback"],
+    [
+        pytest.param("run", marks=pytest.mark.integration),
+        pytest.param("warm retrain and retention", marks=pytest.mark.integration),
+        "rollback",
+    ],
 )
 def test_no_failed_operation_goes_unnoticed_or_does_harm(
     place, small_run, command, tmp_path, scenario
