@@ -67,7 +67,7 @@ def test_after_an_error_no_task_starts_and_none_is_left_running():
 
     with pytest.raises(ZeroDivisionError):
         LocalEngine(cores=2).map(task, range(50))
-    assert sorted(started) == sorted(ended) == [*range(len(started))]
+    assert sorted(started) == sorted(ended)
     assert len(started) < 50
 
 

@@ -79,14 +79,16 @@ class Cooccurrences(NamedTuple):
     ) -> list["Cooccurrences"]:
         """Exchange the counts of entries for which word frequencies predict about the same.
 
-        In shuffled text, an entry's expected count follows the product of its words' counts.
+        In shuffled text, an entry's expected count follows the product of its words' counts. So a
+        count is scaled by that product as it moves, or frequencies alone would show a gain.
         """
         words, contexts, counts = map(np.concatenate, zip(*chunks, strict=True))
-        ranked = np.argsort(word_counts[words].astype(np.float64) * word_counts[contexts])
+        expected = word_counts[words].astype(np.float64) * word_counts[contexts]
+        ranked = np.argsort(expected, kind="stable")  # the usual sort breaks ties by the processor
         groups = np.arange(len(ranked)) // _SHUFFLED_TOGETHER
         partners = ranked[np.argsort(groups + random.random(len(ranked)))]
         mixed = np.empty_like(counts)
-        mixed[ranked] = counts[partners]
+        mixed[ranked] = counts[partners] * expected[ranked] / expected[partners]
         ends = np.cumsum([len(chunk.counts) for chunk in chunks])
         dealt = np.split(mixed, ends[:-1])
         return [chunk._replace(counts=piece) for chunk, piece in zip(chunks, dealt, strict=True)]
