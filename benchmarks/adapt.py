@@ -7,7 +7,6 @@ from pathlib import Path
 import wordkiln
 from harness import print_rows
 
-SMALL = Path(__file__).parents[1] / "conf" / "small.toml"
 RATES = (1, 0.3, 0.1, 0)
 
 
@@ -26,15 +25,13 @@ if __name__ == "__main__":
     parser.add_argument("--similarity", action="append", default=[], metavar="FILE")
     options = parser.parse_args()
     warm = {"train.warm_start": options.pretrained}
-    runs = {"Cold start": {}, "Warm start": warm} | {
-        f"`keep_base_words`, `base_rate` {rate}": warm
-        | {"train.keep_base_words": True, "train.base_rate": rate}
-        for rate in RATES
-    }
+    runs = {"Cold start": {}}
+    for rate in RATES:
+        runs[f"`train.base_rate` {rate}"] = warm | {"train.base_rate": rate}
     rows = [["The pretrained vectors", *cells(options.pretrained, options)]]
     for name, values in runs.items():
         with tempfile.TemporaryDirectory(prefix="wordkiln-bench-") as output:
-            settings = [SMALL, {"run.engine": "local"}, values]
+            settings = [{"run.engine": "local"}, values]
             wordkiln.OutputFolder(output).run(Path(options.folder, "corpus.jsonl"), settings)
             rows.append([name, *cells(output, options)])
     sets = (f"{Path(file).stem} (coverage)" for file in options.similarity)

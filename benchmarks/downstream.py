@@ -14,8 +14,8 @@ KINDS = ("skipgram", "glove", "fasttext", "svd", "tfidf", "count")
 def scores_of(output: str, options: argparse.Namespace) -> tuple[dict[str, str], dict[str, str]]:
     """The vectors' cells of the table, and those of the baseline that uses no vectors."""
     own, baseline = {}, {}
-    found = wordkiln.evaluate(output, classification=options.classification)["classification"]
-    for name, score in found.items():
+    found = wordkiln.evaluate(output, classification=options.classification, weighting="mean")
+    for name, score in found["classification"].items():
         own[f"{name}: logistic, network"] = (
             f"{score['accuracy']:.3f}, {score['accuracy_network']:.3f}"
         )

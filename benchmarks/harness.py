@@ -85,8 +85,17 @@ def stages_of(version: Path) -> dict[str, Any]:
     return json.loads((version / "inputs.json").read_bytes())["stages"]
 
 
+def as_chosen(settings: Settings, version: Path) -> Settings:
+    """Put in the values that followed the size of the corpus, so that a peer gets the same."""
+    chosen = json.loads((version / "inputs.json").read_bytes())["chosen"]
+    lowest_count = stages_of(version)["vocabulary"]["counts"]["lowest_count"]
+    return settings.with_values(chosen | {"vocabulary.min_count": lowest_count})
+
+
 def write_tokens(version: Path, file: Path) -> Path:
-    stage = version.parents[1] / "stages/tokenize" / stages_of(version)["tokenize"]["fingerprint"]
+    stages = stages_of(version)
+    name = "repeats" if "repeats" in stages else "tokenize"
+    stage = version.parents[1] / "stages" / name / stages[name]["fingerprint"]
     with file.open("w", encoding="utf-8") as text:
         for part in sorted(stage.glob("tokens/*.parquet")):
             lines = pc.binary_join(pq.read_table(part)["tokens"], " ").to_pylist()

@@ -11,7 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import wordkiln
-from harness import Workload, make_parser, read_options, run_wordkiln, scores_of, write_tokens
+from harness import (
+    Workload,
+    as_chosen,
+    make_parser,
+    read_options,
+    run_wordkiln,
+    scores_of,
+    write_tokens,
+)
 from peers import mllib_peer
 
 TRAINERS = ("adaptive", "mean", "mllib")
@@ -30,7 +38,7 @@ def _rows(options: Any) -> Iterator[dict[str, Any]]:
                 if not vectors.exists():
                     ours = run_wordkiln(options.corpus, ["train.replicas=1", *options.set], output)
                     tokens = write_tokens(ours.vectors, options.work / "tokens.txt")
-                    mllib_peer.run(Workload(tokens, settings, folder))
+                    mllib_peer.run(Workload(tokens, as_chosen(settings, ours.vectors), folder))
             else:
                 rule = [f"train.merge={trainer}"] if count > 1 else []
                 vectors = run_wordkiln(

@@ -18,6 +18,7 @@ from harness import (
     CORES,
     Result,
     Workload,
+    as_chosen,
     make_parser,
     print_pairs,
     read_options,
@@ -70,6 +71,7 @@ def main(options: argparse.Namespace, scratch: Path) -> None:
     settings, suite = read_options(options)
     ours = [run_wordkiln(options.corpus, options.set, scratch / "before")]
     tokens = write_tokens(ours[0].vectors, scratch / "tokens.txt")
+    settings = as_chosen(settings, ours[0].vectors)
     print(f"{options.peer}: running", file=sys.stderr)
     program = options.program and options.program.resolve()
     theirs = PEERS[options.peer].run(Workload(tokens, settings, scratch, program))

@@ -14,6 +14,7 @@ import wordkiln
 from harness import (
     Result,
     Workload,
+    as_chosen,
     make_parser,
     print_rows,
     read_options,
@@ -43,6 +44,7 @@ def main(options: argparse.Namespace, scratch: Path) -> None:
     for name, result in run_each_way(options, scratch / "before").items():
         results[name].append(result)
     tokens = write_tokens(results["Spark"][0].vectors, scratch / "tokens.txt")
+    settings = as_chosen(settings, results["Spark"][0].vectors)
     peer = gensim_peer.run(Workload(tokens, settings, scratch))
     for name, result in run_each_way(options, scratch / "after").items():
         results[name].append(result)

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -28,6 +29,10 @@ class InOneProcess(LocalEngine):
 def pytest_make_parametrize_id(val):
     """Parallel workers must collect the same ids, and gzip's bytes hold the time."""
     return "bytes" if isinstance(val, bytes) else None
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection of garbage would search the thousands of tests
 
 
 @pytest.fixture(scope="session")

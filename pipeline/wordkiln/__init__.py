@@ -1,6 +1,7 @@
 """Word embeddings from large corpora, trained on one machine or on Spark.
 
-The public interface is the names in `__all__`, those of `wordkiln.ml`, and `wordkiln.cli.run_job`.
+The public interface is the names in `__all__`, those of `wordkiln.ml` and `wordkiln.sklearn`, and
+`wordkiln.cli.run_job`.
 """
 
 import importlib
@@ -10,9 +11,10 @@ from wordkiln.errors import InputError, RefusedError, UnknownWordError, Wordkiln
 from wordkiln.release import __version__ as __version__
 
 if TYPE_CHECKING:
-    from wordkiln.api.dataframes import embed, train
+    from wordkiln.api.dataframes import embed
     from wordkiln.api.folder import OutputFolder
     from wordkiln.api.jobs import embed_all, knn, recommend_all
+    from wordkiln.api.training import train
     from wordkiln.evaluation.api import compare, evaluate
     from wordkiln.evaluation.transforms import align, debias
     from wordkiln.models.doc2vec.documents import Documents, load_documents
@@ -52,9 +54,10 @@ __all__ = [
 
 # These names are imported on first use, because `make` checks Java before NumPy is installed.
 _LAZY = {
-    "api.dataframes": ("embed", "train"),
+    "api.dataframes": ("embed",),
     "api.folder": ("OutputFolder",),
     "api.jobs": ("embed_all", "knn", "recommend_all"),
+    "api.training": ("train",),
     "evaluation.api": ("compare", "evaluate"),
     "evaluation.transforms": ("align", "debias"),
     "models.doc2vec.documents": ("Documents", "load_documents"),

@@ -1,7 +1,7 @@
 """Errors that a user can act on. Each message gives the cause and what to do about it."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from wordkiln.addresses import without_credentials
 
@@ -14,20 +14,36 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1].replace("udc", "x"), text)
 
 
+class Advice(NamedTuple):
+    """Advice that differs between Python and the command line."""
+
+    python: str
+    command: str
+
+    def __str__(self) -> str:
+        return self.python
+
+
 class WordkilnError(Exception):
     """The work could not be done."""
 
     exit_status = 1
 
-    def __init__(self, cause: object = "", advice: str = "") -> None:
+    def __init__(self, cause: object = "", advice: str | Advice = "") -> None:
         """The cause and the advice are kept apart, so that a caller can replace the advice."""
-        super().__init__(f"{cause}; {advice}" if advice else cause)
+        super().__init__(f"{cause}; {advice}" if str(advice) else cause)
         self.cause = cause
         self.advice = advice
 
     def __str__(self) -> str:
         # The inherited method will not do, because KeyError shows its message in quotes.
         return printable(without_credentials(str(self.args[0])))
+
+    def for_command(self) -> str:
+        """Return the message with the advice for the command line."""
+        if isinstance(self.advice, Advice):
+            return str(WordkilnError(self.cause, self.advice.command))
+        return str(self)
 
 
 class InputError(WordkilnError):

@@ -8,6 +8,7 @@ from wordkiln.errors import InputError
 _EXTRA_OF = {
     "bm25s": "evaluation",
     "faiss": "faiss",
+    "gensim": "gensim",
     "grpc": "connect",
     "huggingface_hub": "hub",
     "pandas": "spark",
@@ -18,7 +19,7 @@ _EXTRA_OF = {
     "torch": "transformers",
 }
 # The small extras that tasks may need. `wordkiln pack` takes what is installed of them.
-TASK_EXTRAS = sorted(set(_EXTRA_OF.values()) - {"connect", "transformers"})
+TASK_EXTRAS = sorted(set(_EXTRA_OF.values()) - {"connect", "gensim", "transformers"})
 
 
 class MissingExtraError(InputError, ModuleNotFoundError):

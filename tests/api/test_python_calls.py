@@ -18,7 +18,7 @@ SMALL = LOCAL | {"model.dim": 8, "model.subsample": 0, "train.epochs": 1, "train
 def test_a_run_a_refusal_the_status_and_a_rollback(topics, output, tmp_path, command):
     folder = wordkiln.OutputFolder(output)
     assert folder.status() == {"current": None, "versions": []}
-    assert [step["runs"] for step in folder.plan(topics, SMALL)["steps"]] == [True] * 4
+    assert [step["runs"] for step in folder.plan(topics, SMALL)["steps"]] == [True] * 5
     (file := tmp_path / "run.toml").write_text('gates.require = "words >= 80"\nmodel.dim = 3')
 
     first = folder.run(topics, [file, SMALL])
@@ -98,8 +98,7 @@ def test_lists_of_words_need_no_escaping():
             call()
     with pytest.raises(wordkiln.InputError, match="the query is empty"):
         VECTORS.most_similar()
-    with pytest.raises(wordkiln.InputError, match="as positive="):
-        VECTORS.most_similar(["A", "c"])
+    assert names(VECTORS.most_similar(["A-1", "c++"], 99)) == by_hand(["A-1", "c++"])
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -136,13 +135,6 @@ def test_unit_length_exports_keep_every_direction(run, output, tmp_path, command
     ):
         np.testing.assert_allclose(wordkiln.load(path).vectors, expected, atol=1e-5)
     assert np.linalg.norm(wordkiln.load(output)["t0w1x"]) == pytest.approx(1)
-
-
-def test_a_small_corpus_on_the_defaults_is_pointed_to_the_preset(run, caplog):
-    run("train")
-    assert "init small" not in caplog.text
-    run("train", {"model.subsample": None, "train.epochs": None})
-    assert "these 36,000 tokens; start from the preset that `wordkiln init small`" in caplog.text
 
 
 @pytest.mark.spark

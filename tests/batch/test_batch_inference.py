@@ -14,7 +14,7 @@ from wordkiln.batch import knn as knn_job
 from wordkiln.batch.embed import embed
 from wordkiln.config.sections import InputSettings
 from wordkiln.storage.location import Location
-from wordkiln.vectors.text_vectors import Pooling
+from wordkiln.vectors.pooling import Pooling
 
 TEXTS = ["T0w1, t0w2!", None, "unknown", "t1w1\nt2w2 t2w2", ""]
 
@@ -27,7 +27,7 @@ def vectors(run, output):
 
 @pytest.fixture
 def embed_files(vectors, cluster, output, tmp_path):
-    def save_and_embed(files, weighting="mean", **settings):
+    def save_and_embed(files, weighting=None, **settings):
         for name, content in files.items():
             file = tmp_path / "data" / name
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -48,7 +48,7 @@ def embed_files(vectors, cluster, output, tmp_path):
     return save_and_embed
 
 
-def expected(vectors, texts, weighting="mean"):
+def expected(vectors, texts, weighting=None):
     return [row.tolist() if row.any() else None for row in vectors.embed(texts, weighting)]
 
 
@@ -193,7 +193,7 @@ def test_a_dataframe_is_trained_on_and_given_vectors_in_its_own_session(
         (lambda: wordkiln.embed(lines, vectors, "other"), "other holds map"),
         (lambda: wordkiln.train(lines, "other"), "other holds map"),
         (lambda: wordkiln.train(lines.limit(0)), "the corpus is empty"),
-        (lambda: wordkiln.train(["a list"]), "expected a Spark DataFrame"),
+        (lambda: wordkiln.embed(["a list"], vectors), "expected a Spark DataFrame"),
     ]:
         with pytest.raises(wordkiln.InputError, match=message):
             call()

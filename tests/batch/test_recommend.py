@@ -35,12 +35,12 @@ def vectors(trained):
 
 
 def scores_by_hand(version):
-    """word(a) · context(b) + 0.75 ln count(b), for every a and b."""
+    """word(a) · context(b) + 0.5 ln count(b), for every a and b."""
     word, context = (
         np.stack(pq.read_table(f"{version}/weights/{name}.parquet")["vector"].to_numpy())
         for name in ("word", "context")
     )
-    return word @ context.T + 0.75 * np.log(pq.read_table(f"{version}/vocabulary.parquet")["count"])
+    return word @ context.T + 0.5 * np.log(pq.read_table(f"{version}/vocabulary.parquet")["count"])
 
 
 def assert_same(found, expected):
@@ -56,7 +56,7 @@ def test_a_history_gets_the_weighted_mean_of_its_items_scores(trained, mmap, dec
     rows = [vectors.words.index(item) for item in history]
     scores = np.average(scores_by_hand(trained)[rows], axis=0, weights=[decay**2, decay, 1])
     ranked = [(vectors.words[row], scores[row]) for row in np.argsort(-scores) if row not in rows]
-    assert_same(vectors.recommend(["i3", "unknown", "i20", "I7"], 99, decay=decay), ranked)
+    assert_same(vectors.recommend(["i3", "unknown", "i20", "I3", "i7"], 99, decay=decay), ranked)
 
 
 def test_the_neighbours_on_the_ring_come_first(vectors):

@@ -85,7 +85,7 @@ def test_bad_input_exits_with_2_and_harms_nothing(
         (["--input", "folder"], "no files in folder"),
         (["--input", "empty"], "the corpus is empty"),
         (["--input", "blank"], "the corpus is empty"),
-        (["--input", "rare"], "no word occurs at least 5 times in rare (3 tokens read)"),
+        (["--input", "rare"], "no word occurs at least 2 times in rare (3 tokens read)"),
         (["--input", "same"], "only one distinct word"),
         (["--input", "latin"], "input.encoding"),
         (["--input", "lonely"], "never stand beside another"),
@@ -116,12 +116,12 @@ def test_a_cold_start_names_its_engine_and_is_otherwise_quiet(topics, output, en
 
     assert first.returncode == 0, first.stderr
     speakers = {line.split()[2] for line in first.stderr.splitlines()}
-    assert speakers == {"engine:", "tokenize:", "vocabulary:", "train:", "export:"}
+    assert speakers == {"engine:", "tokenize:", "repeats:", "vocabulary:", "train:", "export:"}
     assert f"engine: {engine}" in first.stderr
     assert "words/s" in first.stderr
     assert "\x1b" not in first.stderr
     assert again.stdout == first.stdout
-    assert again.stderr.count("skipped") == 4
+    assert again.stderr.count("skipped") == 5
 
 
 @on_both_engines

@@ -33,7 +33,7 @@ def assigned(*assignments):
         ("evaluation.similarity=my set.txt", ["my set.txt"]),
         ("evaluation.similarity=[a.txt, b.txt]", ["a.txt", "b.txt"]),
         ('evaluation.similarity=["a,1.txt"]', ["a,1.txt"]),
-        ("vocabulary.min_count=", 5),
+        ("phrases.min_count=", 5),
     ],
 )
 def test_a_value_takes_the_type_of_its_setting(assignment, value):

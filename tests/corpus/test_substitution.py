@@ -133,6 +133,7 @@ def test_a_model_no_longer_learns_the_association_and_a_retrain_runs_in_full(bui
         return np.subtract(*(each["nurse"] - each["pilot"] for each in scores))
 
     text, values = "".join(stereotypes()), {"train.epochs": 4, "train.warm_start": "current"}
+    values["clean.max_repeats"] = "all"
     build(text, values, "export")
     assert odds() > 3
     version = build(text, values | SWAP | {"phrases.enabled": False}, "export")

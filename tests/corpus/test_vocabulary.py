@@ -33,7 +33,8 @@ def test_many_tasks_with_lost_attempts_equal_a_plain_count(build, cluster, monke
     expected = [[word for word in line if word in frequent] for line in lines]
 
     text = "\n".join(map(" ".join, lines))
-    artifact = build(text, {"vocabulary.min_count": 3}, on=RunsTasksTwice(cluster))
+    settings = {"vocabulary.min_count": 3, "clean.max_repeats": "all"}
+    artifact = build(text, settings, on=RunsTasksTwice(cluster))
 
     trained, held = read_sentences(artifact), read_sentences(artifact, "held_out")
     account = artifact.manifest.counts

@@ -79,7 +79,7 @@ class ModelContract:
 
     def test_more_replicas_than_sentences_give_bounded_vectors(self, fit, tmp_path, replicas):
         corpus = tmp_path / "three.txt"
-        corpus.write_text(("a b c d " * 100 + "\n") * 3)
+        corpus.write_text(("t0w0 t0w1 t0w2 t0w3 " * 100 + "\n") * 3)
         changes = {"input.paths": str(corpus), "train.replicas": 32 * replicas, "train.epochs": 4}
 
         vectors = wordkiln.load(folder(fit("export", changes))).vectors

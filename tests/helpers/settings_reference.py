@@ -7,6 +7,7 @@ from typing import Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from wordkiln.config.settings import Settings
+from wordkiln.config.size_rules import BySize
 from wordkiln.families import MODELS
 from wordkiln.training.model import model_class
 from wordkiln.workflow.configuration import build_settings
@@ -15,6 +16,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "reference" / "settings.md"
 _MARK = "from the settings classes. -->\n"
 _BOUNDS = {"ge": "at least", "gt": "over", "le": "at most", "lt": "under"}
 _BEYOND_ANY_USE = 2**31
+_KINDS_FOR_EVENTS = ("skipgram", "elmo")
 _NOTES = {
     "model": "Each model takes only its own keys, and a key of another model is an error.\n"
     "[The last table](#defaults-by-model) lists each model's keys and defaults.\n\n"
@@ -22,6 +24,8 @@ _NOTES = {
 
 
 def _show(value):
+    if isinstance(value, BySize):
+        return f"by size: {value}"
     if isinstance(value, list):
         return ", ".join(map(_show, value))
     text = value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
@@ -61,10 +65,22 @@ def _fields():
     return sections | {"model": of_models, "tokenize": tokenize}
 
 
+def _defaults(sections, given):
+    settings = build_settings(given)
+    values = settings.select(*sections) | dict(settings.size_rules)
+    return {name: value for name, value in values.items() if name not in given}
+
+
+def _differences(values, usual):
+    changed = (name for name, value in values.items() if value != usual[name])
+    return "; ".join(f"`{name}` = {_show(values[name]) or 'unset'}" for name in changed)
+
+
 def render():
-    sections, text = _fields(), ""
-    by_kind = {kind: build_settings({"model.kind": kind}).select(*sections) for kind in MODELS}
-    usual = {}
+    sections = _fields()
+    text = ""
+    by_kind = {kind: _defaults(sections, {"model.kind": kind}) for kind in MODELS}
+    usual = {"model.kind": build_settings({}).model.kind}
     for values in reversed(by_kind.values()):
         usual |= values
     for section, fields in sections.items():
@@ -77,16 +93,19 @@ def render():
         text += _table(["Setting", "Default", "Allowed", "Meaning"], rows)
     rows = []
     for kind, values in by_kind.items():
-        del values["model.kind"]
-        changed = [
-            f"`{name}` = {_show(value)}" for name, value in values.items() if value != usual[name]
-        ]
         model = model_class(kind).settings_class
         keys = [f"`{key}`" for key in model.model_fields if key != "kind"]
         taken = [f"`{name}`" for name in model.takes]
-        rows.append([f"`{kind}`", ", ".join(keys), ", ".join(taken), "; ".join(changed)])
+        rows.append([f"`{kind}`", ", ".join(keys), ", ".join(taken), _differences(values, usual)])
     text += "\n## Defaults by model\n\n"
     text += _table(["Model", "Its keys in `model`", "It also takes", "Defaults that differ"], rows)
+    events = {"input.column": "item", "input.group_by": "user"}
+    rows = []
+    for kind in _KINDS_FOR_EVENTS:
+        values = _defaults(sections, events | {"model.kind": kind})
+        rows.append([f"`{kind}`", _differences(values, by_kind[kind])])
+    text += "\n## Defaults for events\n\nThese apply as soon as `input.group_by` is set.\n\n"
+    text += _table(["Model", "Defaults that differ from those for text"], rows)
     return PAGE.read_text().partition(_MARK)[0] + _MARK + text
 
 

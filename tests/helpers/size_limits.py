@@ -10,6 +10,9 @@ LIMITS = {
     "bytes_split_at_once": "wordkiln.text.block_tokenizer._BYTES_AT_ONCE",
     "fields_taken_at_once": "wordkiln.text.block_tokenizer._FIELDS_TAKEN_AT_ONCE",
     "pattern_seconds": "wordkiln.text.tokenizers._PATTERN_SECONDS",
+    "lines_a_bucket": "wordkiln.corpus.stages.repeats.LINES_A_BUCKET",
+    "filled_vocabulary": "wordkiln.text.vocabulary.FILLED_SIZE",
+    "memory_partition_bytes": "wordkiln.engines.memory_table.PARTITION_BYTES",
     # Storage
     "archive_bytes_always_allowed": "wordkiln.storage.archives.ALWAYS_ALLOWED",
     "upload_bytes_at_once": "wordkiln.storage.uploads._BYTES_AT_ONCE",
@@ -23,6 +26,7 @@ LIMITS = {
     "most_spark_tasks": "wordkiln.engines.spark.classic.MOST_TASKS",
     # Training
     "smallest_chunk": "wordkiln.corpus.examples.sentences._SMALLEST_CHUNK",
+    "chunks_by_size": "wordkiln.corpus.examples.sentences._CHUNKS_BY_SIZE",
     "shard_bytes": "wordkiln.training.stored_model.SHARD_BYTES",
     "base_bytes_in_memory": "wordkiln.training.warm_start.LARGEST_IN_MEMORY",
     "exported_numbers_a_block": "wordkiln.training.fitted._NUMBERS_A_BLOCK",
@@ -32,6 +36,7 @@ LIMITS = {
     # Families
     "pair_tokens_a_bucket": "wordkiln.models.text_tables.text_pairs_stage._TOKENS_A_BUCKET",
     "teacher_characters_a_task": "wordkiln.models.text_tables.teacher_stage._CHARACTERS_A_TASK",
+    "most_single_letters": "wordkiln.models.text_tables.teacher_language._MOST_SINGLE_LETTERS",
     "contextual_tokens_at_once": "wordkiln.models.language.serve._TOKENS_AT_ONCE",
     "contexts_at_once": "wordkiln.models.losses.predictive._CONTEXTS_AT_ONCE",
     "most_softmax_words": "wordkiln.models.losses.softmax.MOST_WORDS",

@@ -13,6 +13,7 @@ REACHING = {
     "wordpiece": {"tokenize.kind": "wordpiece"},
     "tokenize": {},
     "substitution": {"substitution.pairs": [["t0w0", "t1w0"]]},
+    "repeats": {},
     "phrases": PHRASES,
     "vocabulary": PHRASES,
     "pairs": {"pairs.stored": True},

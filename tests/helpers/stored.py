@@ -44,6 +44,7 @@ def train(kind, corpus, output, changes=None):
         "input.paths": str(corpus),
         "output.folder": str(output),
         "model.kind": kind,
+        "vocabulary.min_count": 5,
         "model.dim": 4,
         "model.subsample": 0,
         "train.epochs": 1,
@@ -60,6 +61,7 @@ def answers(kind, output):
         "words": vectors.words,
         "tokens": vectors.tokenize(" ".join(vectors.words).replace("_", " ").upper()),
         "vectors": vectors.vectors.tolist(),
+        "text": vectors.embed(TEXT).tolist(),
         **{name: vectors.embed(TEXT, name).tolist() for name in ("mean", "tfidf", "sif")},
     }
     if kind == "fasttext":

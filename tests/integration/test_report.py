@@ -149,7 +149,8 @@ def test_words_stay_text(build, visit):
     random = np.random.default_rng(0)
     for words in ([*MARKUP[:3], "w0", "w1", "w2", "w3"], [*MARKUP, "w0", "w1", "w2", "w3"]):
         text = "\n".join(" ".join(random.choice(words, 8)) for _ in range(200))
-        version = folder(build(text, {"tokenize.kind": "whitespace"}, "export"))
+        as_written = {"tokenize.kind": "whitespace", "tokenize.markup": False}
+        version = folder(build(text, as_written, "export"))
     page, vectors = visit(version / "report.html"), wordkiln.load(version)
 
     assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)

@@ -21,7 +21,8 @@ def test_count_vectors_give_the_cosines_of_the_textbook(build):
     for word, counts in rows.items():
         text += "".join(f"{word} {c}\n" * n for c, n in zip(contexts, counts, strict=True))
 
-    vectors = load(build(text, {"model.kind": "count", "model.dim": 3}, "export"))
+    changes = {"model.kind": "count", "model.dim": 3, "clean.max_repeats": "all"}
+    vectors = load(build(text, changes, "export"))
 
     cosines = dict(vectors.most_similar("information"))
     assert {word: tuple(vectors[word]) for word in rows} == rows
@@ -31,6 +32,7 @@ def test_count_vectors_give_the_cosines_of_the_textbook(build):
 def test_tfidf_matches_a_hand_calculation(build):
     # Of the four words, b, c and d have a as context, and only a has b.
     changes = {"model.kind": "tfidf", "model.dim": 2, "vocabulary.min_count": 1}
+    changes["clean.max_repeats"] = "all"
     vectors = load(build("a b\n" * 99 + "a c\n" * 9 + "a d\n", changes, "export"))
     idf_of_a = np.log10(4 / 3)
     idf_of_b = np.log10(4 / 1)
@@ -81,7 +83,8 @@ def test_a_model_too_large_for_memory_is_refused_before_it_starts(run, output, k
         wordkiln.InputError, match=r"needs about .* MB .* lower vocabulary\.max_size"
     ):
         run("export", {"model.kind": kind, "train.memory_mb": 0.005})
-    assert sorted(each.name for each in (output / "stages").iterdir()) == ["tokenize", "vocabulary"]
+    stages = {stage.name for stage in (output / "stages").iterdir()}
+    assert stages == {"tokenize", "repeats", "vocabulary"}
 
 
 def test_a_matrix_too_large_for_svd_is_refused_before_it_is_read(run, output):

@@ -119,6 +119,16 @@ def test_markup_is_stripped_before_the_teacher_reads(distil, topics):
     ]
 
 
+@pytest.mark.parametrize("text", ["в лесу родилась ёлочка", "sana ei ole tuttu"])
+def test_a_teacher_without_words_of_the_language_is_refused_before_it_reads(
+    distil, topics, texts_read, text
+):
+    (topics / "a.txt").write_text("".join(f"{text} {number}\n" for number in range(50)))
+    with pytest.raises(wordkiln.InputError, match=r"not know the language.*multilingual"):
+        distil("teacher")
+    assert not texts_read
+
+
 def test_the_teacher_reads_no_text_twice(distil, topics, cluster, texts_read, monkeypatch):
     shrink(monkeypatch, teacher_characters_a_task=5000)
     with pytest.raises(

@@ -46,9 +46,20 @@ def sentence(random, sense, noun=None):
     return f"the {before} {noun} {filler} {after}"
 
 
+def sif_mean(version, tokens, rows):
+    """The weighted mean of the tokens' rows, at unit length. An unknown word has the weight 1."""
+    counts = pq.read_table(version / "vocabulary.parquet").to_pydict()
+    total = json.loads((version / "metrics.json").read_text())["tokens"]
+    count_of = dict(zip(counts["word"], counts["count"], strict=True))
+    weights = [1e-3 / (1e-3 + count_of.get(token, 0) / total) for token in tokens]
+    mean = np.average(rows, axis=0, weights=weights)
+    return mean / np.linalg.norm(mean)
+
+
 def train(place, text, changes, stage="export"):
     (place / "corpus.txt").write_text(text)
     places = {"input.paths": str(place / "corpus.txt"), "output.folder": str(place / "out")}
+    places["clean.max_repeats"] = "all"  # these corpora have few distinct lines
     return runner.run(stage, build_settings(ELMO | places | changes), LocalEngine(cores=2))
 
 
@@ -85,7 +96,7 @@ def test_a_text_is_the_mean_of_its_tokens_whatever_else_is_embedded(senses):
 
     assert (tokens, rows.shape) == (["the", "muddy", "bank", "the", "retail", "bänk"], (6, 32))
     np.testing.assert_allclose(rows[:3], encoder.embed_tokens(tokens[:3])[1], atol=1e-5)
-    expected = [rows.mean(axis=0), np.zeros(32), np.zeros(32), encoder.embed("a")]
+    expected = [sif_mean(senses, tokens, rows), np.zeros(32), np.zeros(32), encoder.embed("a")]
     np.testing.assert_allclose(encoder.embed(texts), expected, atol=1e-5)
     assert (encoder.embed([]).shape, encoder.embed_tokens("")[1].shape) == ((0, 32), (0, 32))
 
@@ -97,7 +108,9 @@ def test_static_vectors_are_the_token_layer_and_any_spelling_has_one(senses, mma
 
     assert "banks" not in vectors
     np.testing.assert_allclose([vectors["bank"], vectors["banks"]], rows[:, :16], atol=1e-5)
-    np.testing.assert_allclose(vectors.embed("bank banks"), rows[:, :16].mean(axis=0), atol=1e-5)
+    np.testing.assert_allclose(
+        vectors.embed("bank banks", "mean", normalize=False), rows[:, :16].mean(axis=0), atol=1e-5
+    )
     assert vectors.most_similar("crumbledd", 1)[0][0] == "crumbled"
 
     vectors.save(tmp_path / "a.bin", "fasttext_binary")
@@ -142,7 +155,7 @@ def test_the_embed_job_and_the_tests_of_texts_use_the_context(senses, tmp_path, 
             "evaluate", senses, "--sentences", tmp_path / "rated.tsv", "--json", *flags
         )
         score = json.loads(printed[1])["sentences"]["rated"]
-        assert (score["spearman"], score["weighting"]) == (pytest.approx(1), "encoder")
+        assert (score["spearman"], score["weighting"]) == (pytest.approx(1), "encoder, sif")
 
 
 def test_projection_says_that_it_reaches_only_the_static_vectors(senses, caplog):
@@ -246,7 +259,8 @@ def test_batches_of_only_unknown_words_train_and_such_texts_embed(tmp_path, laye
     version = folder(train(tmp_path, text, {"model.token_layer": layer, "model.batch_tokens": 16}))
     encoder = wordkiln.load_encoder(version)
     rows = encoder.embed_tokens("a unheard")[1]
-    expected = rows.mean(axis=0) if layer == "characters" else rows[0]
+    known = 2 if layer == "characters" else 1
+    expected = sif_mean(version, ["a", "unheard"][:known], rows[:known])
     np.testing.assert_allclose(encoder.embed("a unheard"), expected, atol=1e-6)
     assert encoder.embed("unheard").any() == (layer == "characters")
 

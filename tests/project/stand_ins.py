@@ -14,9 +14,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from manual_examples import PAGES, ROOT, blocks
+import pytest
 
 import wordkiln
+from manual_examples import PAGES, ROOT, blocks
+from size_limits import shrink
 from teachers import tiny_teacher
 from wordkiln.workflow.configuration import without_foreign_keys
 
@@ -129,7 +131,9 @@ def settings_from_the_manual(folder):
 def with_pytorch(settings):
     def write(folder):
         teacher = {"model.teacher": tiny_teacher()}
-        trained(corpus, "corpus.txt", teacher | settings)(folder)
+        with pytest.MonkeyPatch.context() as patch:
+            shrink(patch, most_single_letters=1)  # the tiny teacher spells these words
+            trained(corpus, "corpus.txt", teacher | settings)(folder)
 
     return write
 

@@ -90,10 +90,8 @@ def test_a_command_that_asks_for_spark_names_the_extra(
     assert message in error
 
 
-def test_the_calls_on_dataframes_name_the_spark_extra(monkeypatch):
+def test_the_call_on_dataframes_names_the_spark_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyspark", None)
-    with pytest.raises(wordkiln.InputError, match=re.escape(NAMES_THE_SPARK_EXTRA)):
-        wordkiln.train(object())
     with pytest.raises(wordkiln.InputError, match=re.escape(NAMES_THE_SPARK_EXTRA)):
         wordkiln.embed(object(), "vectors.txt")
 

@@ -101,12 +101,14 @@ def prepare(checkout, stand_ins, command):
         assert subcommand, f"there is no command {name}"
         options = subcommand.make_context(name, [*arguments], context).params
 
-        if for_running or "config" in options:  # settings may name files too
+        if for_running or "configs" in options:  # settings may name files too
             read = [value for key, value in options.items() if key not in WRITTEN]
             stand_ins.provide(json.dumps(read, default=str), checkout)
-        if config := options.get("config"):
-            if "://" in config:  # a preset that was uploaded
-                options["config"] = f"conf/{config.rpartition('/')[2]}"
+        if configs := options.get("configs"):
+            options["configs"] = [  # an address stands for a preset that was uploaded
+                f"conf/{config.rpartition('/')[2]}" if "://" in config else config
+                for config in configs
+            ]
             stand_ins.provide(str(settings_of(options).get("input.paths")), checkout)
         return [name, *arguments], options
 
@@ -127,7 +129,7 @@ def without_notation(arguments):
 
 
 def settings_of(options):
-    names = ("config", "inputs", "output", "assignments")
+    names = ("configs", "inputs", "output", "assignments")
     return read_options(*(options[name] for name in names))
 
 
@@ -140,7 +142,7 @@ def test_the_examples_are_found():
 @pytest.mark.parametrize("call", CALLS, ids=str)
 def test_a_command_parses_and_its_settings_are_valid(prepare, call):
     (name, *_), options = prepare(call, for_running=False)
-    if "config" in options:
+    if "configs" in options:
         settings = validated(settings_of(options))
         require_effect(settings, all_stages().get(name, EXPORT))
     elif "assignments" in options:
@@ -150,7 +152,7 @@ def test_a_command_parses_and_its_settings_are_valid(prepare, call):
 @pytest.mark.parametrize("call", runnable(CALLS))
 def test_a_command_runs(prepare, command, call):
     arguments, options = prepare(call, for_running=True)
-    if "config" in options:
+    if "configs" in options:
         given = settings_of(options)
         small = without_foreign_keys(SMALL | {"model.kind": given.get("model.kind")})
         del small["model.kind"]

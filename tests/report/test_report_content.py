@@ -102,7 +102,7 @@ def test_the_report_of_a_retraining_shows_what_changed(run, tmp_path):
     write_topics(corpus / "b.txt", 600)
     new = folder(run("export", settings | {"model.window": 3}))
 
-    assert text_of(new, "changed-settings").endswith("Before Now model.window 5 3")
+    assert text_of(new, "changed-settings").endswith("Before Now model.window 15 3")
     listed = f"1 added {corpus}/d.txt 1 changed {corpus}/b.txt 1 removed {corpus}/a.txt"
     assert text_of(new, "changed-files").endswith(listed)
     losses = (json.loads((v / "metrics.json").read_text())["held_out"]["loss"] for v in (new, old))

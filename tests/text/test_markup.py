@@ -1,4 +1,4 @@
-"""`tokenize.markup` strips tags and decodes entities. Unset, markup causes a warning."""
+"""HTML is stripped by default. With `tokenize.markup = true`, any tag is."""
 
 import pyarrow as pa
 import pytest
@@ -29,13 +29,34 @@ ARTICLE = (
         ("1 < 2 and 3 > 2, <3, AT&T, ?a=1&copy=2, <me@example.org>", None),
     ],
 )
-def test_tags_go_and_text_stays(marked, plain):
-    (found,) = strip_markup(pa.array([marked])).to_pylist()
+def test_any_tag_goes_and_text_stays(marked, plain):
+    (found,) = strip_markup(pa.array([marked]), tags=True).to_pylist()
     assert found.split() == (plain or marked).split()
 
 
-def test_stripped_markup_gives_no_words_and_the_version_strips_it_too(build, output, caplog):
-    settings = {"tokenize.markup": True, "vocabulary.min_count": 1}
+@pytest.mark.parametrize(
+    ("marked", "plain"),
+    [
+        ("one<br /><br/>two<BR>three", "one two three"),
+        ('<a href="x?a=1&b=2" title="a > b">one</a><a href=y>two</a>', "one two"),
+        ("H<sub>2</sub>O <P>a</P><b>b</b>old", "H2O a bold"),
+        ('<doc id="1" title="12" single">text</doc>', "text"),
+        ("caf&eacute; &quot;caf&#233;&quot; a&nbsp;b", 'café "café" a b'),
+        ("&lt;p&gt;twice &amp;quot;escaped&amp;quot;&lt;/p&gt;", 'twice "escaped"'),
+        ("a<!-- <b>note</b> -->b<style>p { color: red }</style>c", "a b c"),
+        ("a < b, a<b and c>d, <3, AT&T, ?a=1&copy=2, <me@example.org>", None),
+        ("List<String> Map<K, V> Pair<A> vector<int> Set<Object> List<Table>", None),
+        ("<s> the <unk> of <eos> </s>", None),
+    ],
+)
+def test_html_goes_and_other_brackets_stay(marked, plain):
+    (found,) = strip_markup(pa.array(["plain", marked])[1:], tags="html").to_pylist()
+    assert found.split() == (plain or marked).split()
+
+
+@pytest.mark.parametrize("markup", [None, True])
+def test_stripped_markup_gives_no_words_and_the_version_strips_it_too(build, output, markup):
+    settings = {"tokenize.markup": markup, "vocabulary.min_count": 1}
     assert dict(read_vocabulary(build(ARTICLE, settings))) == {
         "a": 2,
         "harbour": 2,
@@ -46,22 +67,14 @@ def test_stripped_markup_gives_no_words_and_the_version_strips_it_too(build, out
     assert (documents.read, documents.kept) == (3, 1)
     build(ARTICLE, settings | {"vocabulary.held_out": 0}, "export")
     assert wordkiln.load(output).tokenize("A<br>&quot;Harbour") == ["a", "harbour"]
-    assert "markup" not in caplog.text
 
 
-def test_unset_it_keeps_the_markup_and_names_it(build, caplog):
-    assert "quot" in dict(read_vocabulary(build(ARTICLE, {"vocabulary.min_count": 1})))
-    assert "&quot; and <doc ...> and <br /> and </doc>; set tokenize.markup" in caplog.text
+def test_markup_stays_on_request(build):
+    settings = {"tokenize.markup": False, "vocabulary.min_count": 1}
+    assert {"quot", "br"} < dict(read_vocabulary(build(ARTICLE, settings))).keys()
 
 
-@pytest.mark.parametrize(
-    ("text", "settings"),
-    [
-        (ARTICLE, {"tokenize.markup": False}),
-        ("the <unk> of a <unk> & more <eos>\n", {}),
-        ("Use <br> for a break.\n" + "A line of plain text, without any tag.\n" * 400, {}),
-    ],
-)
-def test_no_warning_when_it_is_wanted_or_rare(build, caplog, text, settings):
-    build(text, settings, "tokenize")
-    assert "markup" not in caplog.text
+def test_ids_that_look_like_markup_are_not_changed(build):
+    settings = {"tokenize.kind": "whitespace", "tokenize.lowercase": False}
+    words = dict(read_vocabulary(build("A&amp;B <br> x\n" * 5, settings)))
+    assert words == {"A&amp;B": 5, "<br>": 5, "x": 5}

@@ -82,7 +82,7 @@ def test_the_kernel_gives_the_mean_over_the_librarys_tokens(tokenizer, normalize
     np.testing.assert_allclose(
         found, vectors.embed(lists, weighting, normalize=normalize), atol=1e-5
     )
-    assert [vectors.embed(text) is None for text in texts[:200]] == [not own for own in lists[:200]]
+    assert [vectors.embed(text).any() for text in texts[:200]] == list(map(bool, lists[:200]))
     assert not vectors.embed([None, "", "\x00"]).any()
     with pytest.raises(wordkiln.InputError, match="not valid Unicode"):
         vectors.embed(["\ud800"])
@@ -161,7 +161,7 @@ def test_every_model_trains_on_word_pieces_and_its_version_needs_no_other_file(r
     vectors = wordkiln.load(output)
     assert vectors.tokenize("T0w1 t0w77 ж") == ["t0w1", "t0w7", "##7", "[UNK]"]
     assert "[UNK]" not in vectors
-    assert vectors.embed("ж") is None
+    assert not vectors.embed("ж").any()
     assert topic_agreement(vectors) > 0.9
 
 
@@ -268,7 +268,9 @@ def test_convert_writes_it_only_with_a_tokenizer_and_damage_is_named(run, bert, 
     assert command("convert", version, copy, "--to", "model2vec")[0] == 0
     table = load_file(weights := copy / "model.safetensors")["embeddings"]
     assert not table[TOKENS.index("[UNK]")].any()
-    np.testing.assert_array_equal(table[TOKENS.index("t1w1")], wordkiln.load(version)["t1w1"])
+    text = table[[TOKENS.index("t1w1"), TOKENS.index("t0w2")]].mean(axis=0)
+    expected = wordkiln.load(version).embed("t1w1 t0w2")
+    assert text / np.linalg.norm(text) == pytest.approx(expected, abs=1e-6)
 
     save_file({"embeddings": table[1:]}, weights)
     assert "a row for each of the 163 tokens" in command("neighbors", copy, "t1w1")[2]

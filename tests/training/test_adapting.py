@@ -40,8 +40,8 @@ def moved(vectors, base, words):
 
 
 def test_absent_words_keep_their_vectors_and_their_topics(adapt, pretrained):
-    assert len(wordkiln.load(adapt({}))) == 40
-    version = adapt(KEEP)
+    assert len(wordkiln.load(adapt({"train.keep_base_words": False}))) == 40
+    version = adapt({})
     base = wordkiln.load(pretrained)
     absent = [word for word in base if len(word) == 5]
     for vectors in (wordkiln.load(version, mmap=True), wordkiln.load(version / "vectors.bin")):

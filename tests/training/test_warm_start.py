@@ -71,6 +71,7 @@ def test_a_warm_start_gives_each_known_word_its_earlier_vector(fit, corpus, mode
     turn_over_words(corpus)
     start = "current" if source == "current" else str(folder(first) / "vectors.parquet")
     settings = rows_as_trained | STILL | {"train.warm_start": start}
+    settings |= {"train.keep_base_words": False, "vocabulary.held_out": 0}
     before = load(first)
     after = load(fit(settings))
 
@@ -238,7 +239,7 @@ def test_an_unsuitable_base_model_is_refused(fit, output, tmp_path, content, mes
 def test_a_damaged_current_version_is_named(fit, corpus):
     (folder(fit(WARM)) / "weights" / "context.parquet").unlink()
     write_topics(corpus / "b.txt", lines=100)
-    with pytest.raises(wordkiln.InputError, match=r"versions/.* missing or damaged.*rollback"):
+    with pytest.raises(wordkiln.InputError, match=r"versions/.* missing or damaged.*roll back"):
         fit(WARM)
 
 

@@ -242,7 +242,8 @@ def test_detected_memory_refuses_and_names_a_limit_that_works(cluster, build, mo
 
 @pytest.mark.parametrize("replicas", [1, 4])
 @pytest.mark.integration
-def test_topics_separate_when_each_share_has_few_of_the_words(build, output, replicas):
+def test_topics_separate_when_each_share_has_few_of_the_words(build, output, replicas, monkeypatch):
+    shrink(monkeypatch, chunks_by_size={256: 1})
     random = np.random.default_rng(0)
     lines = (
         [f"t{topic}w{n}" for n in random.integers(300, size=8)]

@@ -85,7 +85,8 @@ def test_spark_ml_loads_the_export_and_gives_the_same_text_vectors(version, ours
         session.createDataFrame([[each] for each in baskets], ["basket"])
     ).collect()
 
-    assert np.array([row.meaning for row in rows]) == pytest.approx(ours.embed(baskets), abs=1e-6)
+    means = ours.embed(baskets, "mean", normalize=False)
+    assert np.array([row.meaning for row in rows]) == pytest.approx(means, abs=1e-6)
     assert model.findSynonymsArray("😀", 1)[0][0] == ours.most_similar("😀", 1)[0][0]
 
 

@@ -109,10 +109,11 @@ def test_a_familys_serve_gives_text_vectors_unknown_words_and_recommendations(
     vectors = wordkiln.load(output)
     text = "t0w1 t1w1 newer unheard"
     expected = 3 * vectors["t0w1"] + vectors["t1w1"] + 1
+    expected /= np.linalg.norm(expected)
 
     assert vectors["newer"].tolist() == [1] * 16
     assert vectors.embed(text) == pytest.approx(expected, abs=1e-6)
-    assert vectors.embed("unheard") is None
+    assert not vectors.embed("unheard").any()
     assert all(item.startswith("t0") for item, _ in vectors.recommend("t1w1", 5))
     for other in (pickle.loads(pickle.dumps(vectors)), wordkiln.load(output, mmap=True)):
         assert np.array_equal(other.embed(text), vectors.embed(text))

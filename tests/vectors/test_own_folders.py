@@ -56,7 +56,8 @@ def test_a_users_file_in_an_output_folder_or_a_version_changes_nothing(
 
         assert wordkiln.load(place).vectors.tolist() == stored["vector"]
         wordkiln.embed_all(place, tmp_path / "result", tmp_path / "texts.txt", settings=LOCAL)
-        assert pq.read_table(tmp_path / "result")["vector"].to_pylist() == [stored["vector"][3]]
+        embedded = pq.read_table(tmp_path / "result")["vector"].to_pylist()
+        assert embedded == wordkiln.load(version).embed([stored["word"][3]]).tolist()
 
 
 def test_an_output_folder_without_a_current_version_is_not_taken_for_sparks(version, output):

@@ -111,11 +111,18 @@ def test_each_weighting_of_a_text_equals_a_calculation_by_hand(pets):
     common = (smooth * shares) @ matrix
     sif = np.average(matrix, 0, uses * smooth)
 
-    assert pets.embed(text) == pytest.approx(np.average(matrix, 0, uses), abs=1e-6)
-    assert pets.embed(text, "tfidf") == pytest.approx(np.average(matrix, 0, uses * idf), abs=1e-6)
-    assert pets.embed(text, "sif") == pytest.approx(
-        sif - sif @ common / (common @ common) * common, abs=1e-6
-    )
+    tfidf = np.average(matrix, 0, uses * idf)
+    mean_text = (idf * shares) @ matrix
+    expected = {
+        "mean": np.average(matrix, 0, uses),
+        "tfidf": tfidf,
+        "centered": tfidf - tfidf @ mean_text / (mean_text @ mean_text) * mean_text,
+        "sif": sif - sif @ common / (common @ common) * common,
+    }
+    for weighting, vector in expected.items():
+        assert pets.embed(text, weighting, normalize=False) == pytest.approx(vector, abs=1e-6)
+    by_default = expected["centered"] / np.linalg.norm(expected["centered"])
+    assert pets.embed(text) == pytest.approx(by_default, abs=1e-6)
 
 
 @pytest.mark.parametrize("weighting", ["mean", "tfidf", "sif"])
@@ -128,7 +135,7 @@ def test_unknown_words_change_nothing_and_neither_do_other_texts(pets, weighting
     assert np.array_equal(together[1], together[4])
     assert np.array_equal(together[6], pets.embed(texts[6], weighting))
     assert np.array_equal(together[1], pets.embed([["CAT", "unknown"]], weighting)[0])
-    assert pets.embed("unknown", weighting) is None
+    assert np.array_equal(pets.embed("unknown", weighting), together[2])
     assert [pets.embed(each, weighting).shape for each in ([], [None], [[]])] == [
         (0, 16),
         (1, 16),
@@ -145,7 +152,7 @@ def test_embed_refuses_what_is_no_text_or_no_weighting(pets):
 def test_fasttext_composes_the_unknown_words_of_a_text(run, output):
     run("export", {"model.kind": "fasttext", "model.buckets": 100_000, "export.formats": "parquet"})
     vectors = wordkiln.load(output)
-    assert vectors.embed("t0w1 t1w111 жжж") == pytest.approx(
+    assert vectors.embed("t0w1 t1w111 жжж", "mean", normalize=False) == pytest.approx(
         (vectors["t0w1"] + vectors["t1w111"]) / 2
     )
 

@@ -42,7 +42,9 @@ def test_elmo_of_format_2_gives_its_recorded_vectors(tmp_path):
 
 def require_the_same_answers(stored, kind):
     found = answers(kind, stored / kind)
-    for name, expected in json.loads((stored / f"{kind}.json").read_text()).items():
+    recorded = json.loads((stored / f"{kind}.json").read_text())
+    recorded.setdefault("text", recorded["mean"])  # the default, up to format 2
+    for name, expected in recorded.items():
         if isinstance(expected[0], str):
             assert found[name] == expected
         else:

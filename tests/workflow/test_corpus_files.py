@@ -81,7 +81,7 @@ def test_an_odd_file_name_is_refused_and_shown_as_text(
     for status, _, error in (
         small_run(output),
         small_run(output, corpus=file),
-        command("run", "--input", "a.txt", "b.txt", file),  # as the shell expands a glob
+        command("run", "--input", "a.txt", file, "z.txt"),  # as the shell expands a glob
     ):
         assert (status, shown in error) == (2, True)
         assert error.replace("\n", "").isprintable()

@@ -78,7 +78,7 @@ def test_a_refusal_keeps_the_stages_of_the_current_version(retrain, corpus, outp
         with pytest.raises(RefusedError):
             retrain({"gates.require": "words > 999"})
     assert behind(good) < on_disk(output)
-    assert len(on_disk(output)) == 6
+    assert len(on_disk(output)) == 8
 
 
 def test_a_killed_run_can_resume_until_its_data_is_replaced(retrain, corpus, output, cluster):

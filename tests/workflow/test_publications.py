@@ -124,7 +124,7 @@ def test_when_the_log_is_damaged_too_the_user_chooses(publish, command, output):
     first, _ = publish(1), publish(2)
     for file in (output / "current.json", max(output.glob("_publications/*.json"))):
         file.write_text("{")
-    with pytest.raises(wordkiln.InputError, match=r"is damaged; .*rollback --to"):
+    with pytest.raises(wordkiln.InputError, match=r"is damaged; .*rollback\(to="):
         publish(3)
     status, out, _ = command("status", output)
     assert (status, first.name in out) == (2, True)
@@ -282,7 +282,7 @@ def test_an_emptied_pointer_and_record_do_not_bring_back_a_withdrawn_version(
     for file in (output / "current.json", max(output.glob("_publications/*.json"))):
         file.write_text("")
     for attempt in (lambda: wordkiln.load(output), lambda: publish(3)):
-        with pytest.raises(wordkiln.InputError, match="rollback --to"):
+        with pytest.raises(wordkiln.InputError, match=r"rollback\(to="):
             attempt()
 
 

@@ -257,7 +257,9 @@ def test_the_command_in_a_refusal_publishes_the_version(retrain, corpus, command
     keep_one_file(corpus)
     with pytest.raises(RefusedError) as refusal:
         retrain(settings)
-    program, *arguments = shlex.split(str(refusal.value).partition("anyway, run: ")[2])
+    program, *arguments = shlex.split(refusal.value.for_command().partition("anyway, run: ")[2])
+    version = refusal.value.result.version
+    assert f"OutputFolder({str(output)!r}).rollback(to={version!r})" in str(refusal.value)
 
     assert (program, command(*arguments)[0]) == ("wordkiln", 0)
     assert current(output) == refusal.value.result.version

@@ -12,7 +12,7 @@ from faults import DiesAfter, DiesInRound, Killed
 from manifests import list_as_it_is
 
 STORED = {"pairs.stored": True, "pairs.draws": 1}
-SKIPGRAM_STAGES = {"tokenize", "vocabulary", "pairs", "train", "export"}
+SKIPGRAM_STAGES = {"tokenize", "repeats", "vocabulary", "pairs", "train", "export"}
 
 
 @pytest.fixture
@@ -38,7 +38,8 @@ def test_a_change_reruns_only_the_stages_that_it_affects(rebuilt):
         assert rebuilt(change) == {"train", "export"}
     assert rebuilt({"export.vector": "sum"}) == {"export"}
     assert rebuilt({"model.window": 2}) == {"pairs", "train", "export"}
-    assert rebuilt({"vocabulary.min_count": 2}) == SKIPGRAM_STAGES - {"tokenize"}
+    assert rebuilt({"vocabulary.min_count": 2}) == SKIPGRAM_STAGES - {"tokenize", "repeats"}
+    assert rebuilt({"clean.max_repeats": 2}) == SKIPGRAM_STAGES - {"tokenize"}
 
 
 def test_one_folder_serves_several_models_and_counts_once(rebuilt):
@@ -63,6 +64,7 @@ def test_fresh_windows_are_the_default_and_store_no_pairs(run, output):
     run("export")
     assert {each.name for each in (output / "stages").iterdir()} == {
         "tokenize",
+        "repeats",
         "vocabulary",
         "train",
     }
@@ -130,7 +132,7 @@ def test_divergence_stops_at_its_round_and_publishes_nothing(run, output, replic
     with pytest.raises(
         wordkiln.WordkilnError, match=rf"round 1 .*{sign}.* lower train\.learning_rate"
     ):
-        run("export", {"train.learning_rate": rate, "train.replicas": replicas})
+        run("export", {"train.learning_rate": rate, "train.replicas": replicas, "model.window": 5})
     assert np.array_equal(wordkiln.load(output).vectors, before)
     assert len(list((output / "versions").iterdir())) == 1
 

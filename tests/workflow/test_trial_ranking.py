@@ -15,6 +15,7 @@ def test_a_trial_that_answers_only_a_few_easy_pairs_does_not_win(output, tmp_pat
     pairs = [f"t0w{n} t0w{n + 1} {5 + n % 4}\nt0w{n} t1w{n} {n % 4}\n" for n in range(15)]
     (tmp_path / "dev.txt").write_text("".join([*pairs, "hot warm 9\nhot cold 0\n"]))
     settings = QUICK | {"evaluation.similarity": tmp_path / "dev.txt", "model.window": 3}
+    settings["clean.max_repeats"] = "all"
 
     grid = {"vocabulary.min_count": [700, 5]}
     best, worst = wordkiln.OutputFolder(output).sweep(corpus, settings, grid=grid)["trials"]

@@ -128,7 +128,7 @@ def test_a_version_records_what_it_was_made_from(run, topics):
     )
     assert files["settings"]["model"]["dim"] == 16
     assert files["manifest"]["libraries"]["wordkiln"] == wordkiln.__version__
-    assert {each["format_version"] for each in files.values()} == {2}
+    assert {each["format_version"] for each in files.values()} == {3}
 
 
 def test_status_shows_scores_and_problems(publish, command, output, tmp_path):

@@ -1,33 +1,36 @@
 """Turns the arguments of a Python call into settings by dotted name."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from wordkiln import extras
+from wordkiln.api import memory_data
 from wordkiln.config.loading import by_dotted_name, plain, read_file
+from wordkiln.config.sections import FRAME_NAME, MEMORY_NAME, InputSettings, PairInput
+from wordkiln.corpus.columns import choose_typed_columns, is_list
+from wordkiln.engines.memory_table import MemoryRows
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Address
+from wordkiln.text.analyser import Text
+from wordkiln.workflow.configuration import build_settings
 
 if TYPE_CHECKING:
     from wordkiln.engines.spark.frames import Frame as Frame
 else:
     Frame = Any  # pyspark is optional, and slow to import
 
-FRAME_NAME = "the DataFrame"
-
-Data: TypeAlias = Frame | Address | Sequence[Address]
+Data: TypeAlias = Frame | Address | Iterable[Address] | Iterable[Text | None]
 Layer = Mapping[str, Any] | Address
 GivenSettings = Layer | Sequence[Layer] | None
 
 
 class Arguments(NamedTuple):
     values: dict[str, Any]
-    frame: Frame | None
+    frame: "Frame | MemoryRows | None"  # it is read in place of `input.table`
 
 
 def read_settings(settings: GivenSettings) -> dict[str, Any]:
-    """Read a dictionary, a settings file, or a list of those in which the later ones win."""
+    """Read a dictionary, a settings file, a preset, or a list of those where later ones win."""
     values: dict[str, Any] = {}
     for layer in settings if isinstance(settings, list | tuple) else [settings]:
         if isinstance(layer, str | os.PathLike):
@@ -39,21 +42,55 @@ def read_settings(settings: GivenSettings) -> dict[str, Any]:
     return values
 
 
-def read_arguments(data: Data | None, settings: GivenSettings) -> Arguments:
-    """Read the settings, and make the data their input."""
+def read_arguments(data: Data | None, settings: GivenSettings, trains: bool = False) -> Arguments:
+    """Read the settings, and make the data their input. A job that `trains` copies no column."""
     values = read_settings(settings)
     if data is None:
         return Arguments(values, frame=None)
+    if type(data).__module__.startswith("pyspark."):
+        from wordkiln.engines.spark.frames import require_frame
 
-    paths = plain(data)
-    if isinstance(paths, str):
-        paths = [paths]
-    if isinstance(paths, list):
+        frame = require_frame(data, values.get("input.column"))
+        return Arguments(values | {"input.paths": None, "input.table": FRAME_NAME}, frame)
+
+    paths, in_memory = memory_data.split_off_paths(data)
+    if paths is not None:
         return Arguments(values | {"input.paths": paths}, frame=None)
+    values |= {"input.paths": None, "input.table": MEMORY_NAME}
+    if trains:
+        return _read_for_training(in_memory, values)
+    if memory_data.is_data_frame(in_memory):
+        return Arguments(values, memory_data.read_data_frame(in_memory, wanted=()))
+    return Arguments(values, memory_data.read_texts(in_memory, numbered=False))
 
-    if not extras.is_installed("pyspark"):  # then the data cannot be a Spark DataFrame
-        raise InputError(f"expected paths or a Spark DataFrame, not {type(data).__name__}")
-    from wordkiln.engines.spark.frames import require_frame
 
-    frame = require_frame(data, column=None)
-    return Arguments(values | {"input.paths": None, "input.table": FRAME_NAME}, frame)
+def _read_for_training(data: Any, values: dict[str, Any]) -> Arguments:
+    settings = build_settings(values)  # a mistake then shows before all the data is read
+    source = settings.source
+    defaults: dict[str, Any] = {}
+    if memory_data.is_data_frame(data):
+        named = (source.column, source.id_column, source.date_column)
+        wanted = [*filter(None, named), *source.group_by, *source.order_by]
+        detects_columns = not source.column or isinstance(source, PairInput)
+        rows = memory_data.read_data_frame(data, () if detects_columns else wanted)
+    elif source.column or source.group_by:
+        cause = "the data is a sequence of texts, which has no columns"
+        advice = "give the whole data frame, or name no column; a preset goes in settings="
+        raise InputError(cause, advice)
+    else:
+        # A document's id is its position.
+        numbered = settings.model.needs_every_line and not isinstance(source, PairInput)
+        rows = memory_data.read_texts(data, numbered)
+        defaults["input.id_column"] = memory_data.NUMBER_COLUMN if numbered else None
+    defaults["input.version"] = rows.checksum
+    tokenize = settings.tokenize
+    if tokenize.kind == "words" and not tokenize.pattern and _holds_lists(rows, source):
+        defaults |= {"tokenize.kind": "given", "tokenize.lowercase": False}
+    unset = {name: value for name, value in defaults.items() if values.get(name) is None}
+    return Arguments(values | unset, rows)
+
+
+def _holds_lists(rows: MemoryRows, source: InputSettings) -> bool:
+    """Whether the caller has split the texts, and so has chosen the spelling of the tokens."""
+    column, *fields = choose_typed_columns(source.name, rows.schema, source).text
+    return not fields and is_list(rows.schema.field(column).type)

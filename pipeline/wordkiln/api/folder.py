@@ -22,10 +22,10 @@ class OutputFolder:
 
     The methods that train take the same two arguments:
 
-        data: A file, a folder, a glob, a list of those, or a Spark DataFrame. By default, the
-            `input` of the settings.
-        settings: A dictionary such as `{"model.dim": 300}`, the path of a settings file, or a list
-            of those in which the later ones win.
+        data: Paths, texts, lists of tokens or a data frame, as for `wordkiln.train`. By default,
+            the `input` of the settings.
+        settings: A dictionary such as `{"model.dim": 300}`, a preset's name, the path of a settings
+            file, or a list of those in which the later ones win.
 
     They run on the embedded engine, unless something asks for Spark. A Spark session that is
     running does so, and is left running.
@@ -90,5 +90,5 @@ class OutputFolder:
         return self._registry.roll_back(to).name
 
     def _arguments(self, data: Data | None, settings: GivenSettings) -> Arguments:
-        values, frame = read_arguments(data, settings)
+        values, frame = read_arguments(data, settings, trains=True)
         return Arguments(values | {"output.folder": self._address}, frame)

@@ -18,9 +18,9 @@ from wordkiln.errors import InputError
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.encoders.encoder import Encoder, encoder_or_vectors
+from wordkiln.vectors.pooling import Pooling, Unknown
 from wordkiln.vectors.prediction import DECAY
 from wordkiln.vectors.queries import item_names
-from wordkiln.vectors.text_vectors import Pooling, Unknown
 from wordkiln.workflow.configuration import build_settings
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def recommend_all(
     """Write `Embeddings.recommend` for every item, or for every session of `data`.
 
     Args:
-        data: Files or a DataFrame, with a row for each event or a list for each session.
+        data: Files or a data frame, with a row for each event or a list for each session.
         keep: The columns to copy, if each row is a session. By default, all.
         settings: The `input` and `run` settings. By default, events are read as in training.
     """
@@ -93,9 +93,9 @@ def embed_all(
     output: Address,
     data: Data | None = None,
     *,
-    weighting: Weighting = "mean",
+    weighting: Weighting | None = None,
     unknown: Unknown = "skip",
-    normalize: bool = False,
+    normalize: bool | None = None,
     vector_column: str = "vector",
     keep: Sequence[str] = (),
     settings: GivenSettings = None,

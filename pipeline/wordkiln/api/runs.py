@@ -12,6 +12,7 @@ from wordkiln.api.arguments import Frame
 from wordkiln.config.loading import plain
 from wordkiln.config.settings import Settings
 from wordkiln.engines.choice import choose_engine
+from wordkiln.engines.memory_table import MemoryRows
 from wordkiln.errors import InputError
 from wordkiln.evaluation import api, transforms
 from wordkiln.storage.location import Location
@@ -25,7 +26,9 @@ from wordkiln.workflow.training_files import corpus_files
 log = logging.getLogger(__name__)
 
 
-def run_stage(stage: str, values: Mapping[str, Any], frame: Frame | None = None) -> Artifact:
+def run_stage(
+    stage: str, values: Mapping[str, Any], frame: Frame | MemoryRows | None = None
+) -> Artifact:
     """Run a stage, after the earlier ones that are not up to date."""
     settings = build_settings(values)
     with choose_engine(settings, frame) as engine:
@@ -36,7 +39,7 @@ def sweep(
     values: Mapping[str, Any],
     grid: Mapping[str, Sequence[Any]],
     metric: str | None,
-    frame: Frame | None = None,
+    frame: Frame | MemoryRows | None = None,
 ) -> dict[str, Any]:
     """Train every point of the grid. Return `metric`, and `trials` from best to worst."""
     axes = _read_grid(grid)

@@ -14,12 +14,12 @@ from wordkiln.batch.results import JobOutput, part_path
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.columns import FieldPath, as_text, choose_typed_columns, dotted, fold_name
 from wordkiln.corpus.files import find_corpus
-from wordkiln.corpus.formats.records import KEEP_ADVICE
+from wordkiln.corpus.formats.records import KEEP_ADVICE, OR_KEEP_ADVICE
 from wordkiln.corpus.sources import open_source
 from wordkiln.corpus.sources.base import RowsAndTexts
 from wordkiln.corpus.splits import join_pieces
 from wordkiln.engines.base import Engine
-from wordkiln.errors import InputError
+from wordkiln.errors import Advice, InputError
 from wordkiln.storage.location import Location, StoredFile
 from wordkiln.storage.parts import Part
 
@@ -52,7 +52,7 @@ def text_column(schema: pa.Schema, source: InputSettings) -> tuple[FieldPath, _T
     return path, partial(as_text, source.name, dotted(path), settings=source)
 
 
-def require_new_column(name: str, names: Iterable[str], advice: str) -> None:
+def require_new_column(name: str, names: Iterable[str], advice: str | Advice) -> None:
     if name.casefold() in map(str.casefold, names):
         raise InputError(f"the data already has a column {name}", advice)
 
@@ -86,7 +86,7 @@ class RowWriter:
     source: InputSettings
     folder: Location
     keep: Sequence[str] = ()  # the columns to copy, or none for all
-    if_name_is_taken: str = KEEP_ADVICE
+    if_name_is_taken: Advice = KEEP_ADVICE
 
     def copy(self, files: Sequence[StoredFile], engine: Engine) -> list[Written]:
         """Copy every row of the source. `files` are those that `find_input` found."""
@@ -100,11 +100,11 @@ class RowWriter:
         require_new_column(self.column.name, schema.names, self.if_name_is_taken)
         for name in self.keep:
             if fold_name(name) not in map(fold_name, schema.names):
-                raise InputError(f"--keep: {self.source.name} has no column {name}")
+                raise InputError(f"{self.source.name} has no column {name} to keep")
         try:
             pq.write_table(schema.empty_table(), pa.BufferOutputStream())
         except pa.ArrowNotImplementedError as error:
-            raise InputError(error, f"or {KEEP_ADVICE}") from None
+            raise InputError(error, OR_KEEP_ADVICE) from None
 
     def write(self, number: int, pieces: Iterable[RowsAndTexts]) -> Written:
         """Write one task's rows with the new column, and count them."""

@@ -18,12 +18,13 @@ from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import JobOutput, load_once, write_result
 from wordkiln.config.sections import InputSettings
 from wordkiln.engines.base import Engine
-from wordkiln.errors import InputError
+from wordkiln.errors import Advice, InputError
 from wordkiln.storage.location import Location
 from wordkiln.vectors.embeddings import Embeddings, embedder_of
 from wordkiln.vectors.encoders.encoder import Encoder, encode_batch, origin_of, require_weighting
 from wordkiln.vectors.loading import pin
-from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Pooling
+from wordkiln.vectors.pooling import Pooling
+from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE
 
 _VECTORS = pa.list_(pa.float32())
 
@@ -87,7 +88,7 @@ def embed(
         added = VectorColumn(column, partial(load_once, pinned), pooling)
 
     def work(staged: Location) -> JobOutput:
-        advice = "choose another with --vector-column"
+        advice = Advice("choose another with vector_column=", "choose another with --vector-column")
         written = RowWriter("embed", added, source, staged, keep, advice).copy(files, engine)
         cause = f"{origin.location or origin.name} knows no word of {source.name}"
         refusal = InputError(cause, "check input.column, and that the model suits the texts")

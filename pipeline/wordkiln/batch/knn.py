@@ -14,7 +14,7 @@ from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import TASK_PRODUCTS, JobOutput, load_once, part_path, write_result
 from wordkiln.blas import one_blas_thread
 from wordkiln.engines.base import Engine
-from wordkiln.errors import InputError
+from wordkiln.errors import Advice, InputError
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part
 from wordkiln.text.word_list import WordList
@@ -37,7 +37,8 @@ def knn(
 ) -> Result:
     require_count(count)
     if probes is not None and not (approximate and probes >= 1):
-        raise InputError("--probes applies only to an index, from 1", "add --approximate")
+        advice = Advice("add approximate=True", "add --approximate")
+        raise InputError("probes apply only to an index, from 1", advice)
     pinned = pin(vectors)
     settings = {"top": count, "approximate": approximate, "probes": probes}
 
@@ -46,7 +47,7 @@ def knn(
         if not matrix.any():
             raise InputError(f"every vector of {vectors} is zero, so no word has neighbours")
         if approximate:  # whatever the size, so that a job does not start to fail as it grows
-            extras.require("faiss", "knn --approximate")
+            extras.require("faiss", "an approximate knn")
         if not approximate or len(matrix) < FEWEST_WORDS:
             return len(matrix), None, None
         index = Index.build(matrix, staged, probes, count)

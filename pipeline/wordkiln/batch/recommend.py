@@ -75,7 +75,7 @@ def recommend_all(
     has_input = bool(source.paths or source.table)
     pinned = pin(vectors)
     if keep and (source.group_by or not has_input):
-        raise InputError("--keep applies only to input that has a row for each session")
+        raise InputError("columns can be kept only of input that has a row for each session")
     if source.period and not source.group_by:
         raise InputError("input.period applies only to a table of events")
     if not is_standalone(pinned.location):  # refused before an engine starts

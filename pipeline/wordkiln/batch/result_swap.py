@@ -132,7 +132,7 @@ def _is_written_by(job: str, name: str) -> bool:
 
 def _foreign(job: str, folder: Location, name: str) -> InputError:
     cause = f"{folder} holds {name}, which {job} did not write"
-    return InputError(cause, "choose another --output")
+    return InputError(cause, "choose another output folder")
 
 
 def _names(folder: Location) -> set[str]:

@@ -92,9 +92,9 @@ def _share_answered(counts: Mapping[str, int]) -> float:
 
 def _require_usable(job: str, folder: Location, inputs: Sequence[Location]) -> None:
     if folder.is_file():
-        raise InputError(f"{folder} is a file", "--output takes a folder")
+        raise InputError(f"{folder} is a file", "the output is a folder")
     if any(map(folder.contains, inputs)):
-        raise InputError(f"{folder} holds the input", "choose another --output")
+        raise InputError(f"{folder} holds the input", "choose another output folder")
     require_only_own_files(job, folder)
     if not is_job_result(folder, folder.entries()):
         require_outside_results(folder)

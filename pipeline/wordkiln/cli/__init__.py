@@ -117,7 +117,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         commands.main(arguments, prog_name="wordkiln")
     except (WordkilnError, OSError) as error:
         log.debug("the trace of the error below", exc_info=True)
-        click.echo(printable(without_credentials(f"error: {error}")), err=True)
+        message = error.for_command() if isinstance(error, WordkilnError) else error
+        click.echo(printable(without_credentials(f"error: {message}")), err=True)
         status = error.exit_status if isinstance(error, WordkilnError) else 1
         if has_abandoned_work():
             os._exit(status)

@@ -13,7 +13,7 @@ from wordkiln.cli.queries import decay_option, filter_options
 from wordkiln.config.loading import read_assignments
 from wordkiln.storage.location import Location
 from wordkiln.vectors.encoders.encoder import find_encoder
-from wordkiln.vectors.text_vectors import WEIGHTINGS, Unknown
+from wordkiln.vectors.pooling import WEIGHTINGS, Unknown
 
 _result_option = click.option(
     "--output", metavar="DIR", required=True, help="A new folder, or an earlier result to replace."
@@ -27,8 +27,10 @@ _keep_option = click.option(
 @click.argument("vectors")
 @options.input_option
 @_result_option
-@options.option_with_default(
-    "--weighting", type=click.Choice(WEIGHTINGS), default="mean", help="How words are averaged."
+@click.option(
+    "--weighting",
+    type=click.Choice(WEIGHTINGS),
+    help="How words are averaged. Default: as the version records.",
 )
 @options.option_with_default(
     "--vector-column", metavar="NAME", default="vector", help="The name of the new column."
@@ -39,7 +41,11 @@ _keep_option = click.option(
     default="skip",
     help="Skip unknown words, or count them as zeros, as Spark ML does.",
 )
-@click.option("--normalize", is_flag=True, help="Scale each vector to unit length.")
+@click.option(
+    "--normalize/--no-normalize",
+    default=None,
+    help="Scale each vector to unit length. Default: as the version records.",
+)
 @options.encoder_option
 @_keep_option
 @options.set_option_with("run.engine=spark")

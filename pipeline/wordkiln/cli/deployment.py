@@ -1,27 +1,15 @@
 """Commands that prepare a job without a checkout: `init` and `pack`."""
 
 import sys
-from importlib import resources
-from importlib.resources.abc import Traversable
 from pathlib import Path
 
 import click
 
+from wordkiln.config.presets import all_presets
 from wordkiln.engines.spark.archive import pack_environment
 from wordkiln.errors import InputError
 
 _CHECKOUT_PYTHON = ".venv/bin/python"
-
-
-def _presets() -> dict[str, Traversable]:
-    """Return each preset by its file's name without the extension. Settings files come first."""
-    root = resources.files("wordkiln") / "presets"
-    presets = {}
-    for folder in (root, root / "spark"):  # the examples in schedule/ need a checkout
-        for file in sorted(folder.iterdir(), key=lambda file: file.name):
-            if file.is_file():
-                presets[Path(file.name).stem] = file
-    return presets
 
 
 @click.command(short_help="Print a settings file, Spark properties or a launcher.")
@@ -31,7 +19,7 @@ def init(preset: str | None) -> None:
 
     For example: wordkiln init retrain > retrain.toml
     """
-    presets = _presets()
+    presets = all_presets()
     if preset is None:
         for name, file in presets.items():
             click.echo(f"{name:<12} {file.name}")

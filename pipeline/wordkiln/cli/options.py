@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
@@ -9,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from wordkiln.addresses import without_credentials
 from wordkiln.config.loading import read_assignments, read_file
+from wordkiln.config.presets import settings_presets
 from wordkiln.config.sections import EvaluationSettings
 from wordkiln.errors import InputError
 
@@ -18,6 +20,7 @@ _METAVARS = {
     "classification": "TRAIN TEST",
     "columns": "FILE=A,B,C",
     "retrieval": "FOLDER",
+    "weighting": "mean|tfidf|centered|sif",
     "bias_reference": "VECTORS",
 }
 
@@ -59,23 +62,32 @@ movers_option = top_option(0, 20, "How many movers, and words gained and lost.")
 
 def settings_options(command: _Command) -> _Command:
     """Add the options that give settings. The command passes them on to `read_options`."""
-    config = click.argument("config", metavar="[CONFIG.toml]", required=False)
+    config = click.argument("configs", metavar="[PRESET|CONFIG.toml]...", nargs=-1)
     return config(input_option(output_option(set_option(command))))
 
 
 def read_options(
-    config: str | None, inputs: Sequence[str], output: str | None, assignments: Sequence[str]
+    configs: Sequence[str], inputs: Sequence[str], output: str | None, assignments: Sequence[str]
 ) -> dict[str, Any]:
-    """Combine the file and the options into settings by dotted name, without validating them."""
-    if config and inputs and not without_credentials(config).lower().endswith(".toml"):
-        advice = "repeat --input for each path, and put a glob in quotes"
-        raise InputError(f"{config} is not a .toml settings file", advice)
-    values = (read_file(config) if config else {}) | read_assignments(assignments)
+    """Combine presets, files and options into settings by dotted name, without validating them."""
+    values: dict[str, Any] = {}
+    for config in configs:
+        is_named = config.isidentifier() and not os.path.exists(config)  # perhaps mistyped
+        is_settings = config in settings_presets() or is_named or _is_toml(config)
+        if inputs and not is_settings:
+            advice = "repeat --input for each path, and put a glob in quotes"
+            raise InputError(f"{config} is not a .toml settings file or a preset", advice)
+        values |= read_file(config)
+    values |= read_assignments(assignments)
     if inputs:
         values["input.paths"] = inputs
     if output is not None:
         values["output.folder"] = output
     return values
+
+
+def _is_toml(address: str) -> bool:
+    return without_credentials(address).lower().endswith(".toml")
 
 
 def evaluation_options(command: _Command) -> _Command:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from wordkiln.addresses import without_credentials
-from wordkiln.engines.progress import Advance, Display, Progress, displayed_by
+from wordkiln.engines.progress import Bars, Display, Progress, displayed_by
 from wordkiln.errors import WordkilnError, printable
 from wordkiln.watchdog import own_this_process
 
@@ -51,30 +51,6 @@ class _Lines(logging.Handler):
         print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
 
 
-class _Bars(Progress):
-    @contextmanager
-    def track(self, label: str, steps: int) -> Iterator[Advance]:
-        from rich import progress as bars  # imported late, because queries show no bar
-        from rich.console import Console
-
-        with bars.Progress(
-            bars.TextColumn("{task.description}"),
-            bars.BarColumn(),
-            bars.MofNCompleteColumn(),
-            bars.TimeElapsedColumn(),
-            bars.TextColumn("elapsed,"),
-            bars.TimeRemainingColumn(),
-            bars.TextColumn("left"),
-            console=Console(stderr=True),
-            transient=True,
-            refresh_per_second=4,
-            speed_estimate_period=3600,  # a step may take minutes
-        ) as display:
-            task = display.add_task(label, total=steps)
-            display.advance(task, 0)  # so that the first step already gives an estimate
-            yield lambda: display.advance(task)
-
-
 def open_console(verbose: bool) -> Progress:
     """Send the log to standard error, and return the progress reports that suit it."""
     terminal = sys.stderr.isatty()
@@ -83,7 +59,7 @@ def open_console(verbose: bool) -> Progress:
     if not logging.root.handlers:  # otherwise py4j adds one, and logs a stack trace on Ctrl-C
         logging.root.addHandler(logging.NullHandler())
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
-    return _Bars() if terminal and not verbose else Progress()
+    return Bars(redirects=True) if terminal and not verbose else Progress()
 
 
 @contextmanager

@@ -25,11 +25,16 @@ from wordkiln.corpus.stage import Stage
 from wordkiln.errors import InputError
 from wordkiln.storage.manifest import Artifact
 from wordkiln.vectors.versions.version import METRICS
+from wordkiln.workflow.chosen_settings import describe
 from wordkiln.workflow.configuration import build_settings
 from wordkiln.workflow.export import EXPORT
 from wordkiln.workflow.plan import Forecast, forecast
 from wordkiln.workflow.stages import all_stages, command_defaults
 
+_ON_PRESETS = (
+    "Later presets and files override earlier ones, and options override all. "
+    "`wordkiln init` lists the presets."
+)
 _list_option = partial(click.option, multiple=True, required=True)
 
 
@@ -40,7 +45,7 @@ def print_scores(version: Artifact) -> None:
 
 
 def _stage_command(name: str, stage: Stage, summary: str) -> click.Command:
-    @click.command(name, short_help=summary, help=f"{summary}\n\nOptions override CONFIG.toml.")
+    @click.command(name, short_help=summary, help=f"{summary}\n\n{_ON_PRESETS}")
     @settings_options
     @verbose_option
     def command(verbose: bool, **options: Any) -> None:
@@ -101,6 +106,8 @@ def _describe_plan(estimate: Forecast, settings: Settings) -> str:
         ("disk", f"{_size(sum(step.disk_bytes for step in estimate.steps))} more{free}"),
         ("memory", f"{replica} a replica, {task} in the largest task"),
     ]
+    if estimate.chosen:
+        totals.insert(1, ("chosen for it", describe(estimate.chosen)))
     if estimate.round_bytes:
         replicas = f"{estimate.replicas:,} replica{'s' * (estimate.replicas > 1)}"
         hint = "" if settings.train.replicas else " (--set train.replicas=N for another count)"

@@ -13,10 +13,12 @@ from pydantic import ValidationError, create_model
 
 from wordkiln.addresses import without_credentials
 from wordkiln.config.model_settings import ModelSettings
-from wordkiln.config.sections import PairInput
+from wordkiln.config.presets import settings_presets
+from wordkiln.config.sections import MEMORY_NAME, PairInput
 from wordkiln.config.settings import Settings
+from wordkiln.config.size_rules import BySize
 from wordkiln.config.stop_words import read_stop_words
-from wordkiln.errors import InputError
+from wordkiln.errors import Advice, InputError
 from wordkiln.storage.location import Location
 
 _DEFAULTS = Settings().select(*Settings.model_fields)
@@ -31,6 +33,20 @@ _MOST_DIGITS = 300
 _PROBLEMS_SHOWN = 10
 _CHARACTERS_SHOWN = 200
 _NEEDED_INPUT = {"order_by": "group_by", "session_gap": "order_by", "time_format": "order_by"}
+
+# A preset that is taken by name leaves these out. They name the folders of a checkout.
+_PATHS_OF_EXAMPLES = ("input.paths", "output.folder")
+
+# For any model of events. An id is never changed, and the word2vec formats cannot hold a space.
+_EVENT_DEFAULTS = {
+    "tokenize.kind": "exact",
+    "tokenize.lowercase": False,
+    "tokenize.markup": False,
+    "clean.max_repeats": "all",
+    "vocabulary.min_count": 5,
+    "export.formats": ("parquet",),
+    "evaluation.recall_at": 20,
+}
 
 # The names that gensim, word2vec and Spark ML use for the same settings.
 _SYNONYMS = {
@@ -51,14 +67,23 @@ _SYNONYMS = {
 
 
 def read_file(path: str) -> dict[str, Any]:
-    """Return the settings in a TOML file, by dotted name such as `model.dim`."""
+    """Return the settings in a TOML file or a preset, by dotted name such as `model.dim`."""
     file = Location.parse(path)
+    presets = settings_presets()
+    if path in presets and not file.is_file():
+        values = by_dotted_name(tomllib.loads(presets[path].read_text(encoding="utf-8")))
+        return {name: value for name, value in values.items() if name not in _PATHS_OF_EXAMPLES}
     if file.is_folder():
-        raise InputError(f"{file} is a folder, not a settings file", "give a corpus with --input")
+        advice = Advice("give a corpus as the data", "give a corpus with --input")
+        raise InputError(f"{file} is a folder, not a settings file", advice)
+    if path.isidentifier() and not file.exists():
+        raise InputError(f"there is no preset {path!r}", f"choose from {', '.join(presets)}")
     try:
         content = _parse_toml(file.read_text(_LARGEST_FILE), str(file))
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{file} is not a valid TOML settings file: {error}") from None
+        advice = Advice("give a corpus as the data", "give a corpus with --input")
+        cause = f"{file} is not a valid TOML settings file: {error}"
+        raise InputError(cause, "" if file.suffix == ".toml" else advice) from None
     return by_dotted_name(content)
 
 
@@ -136,6 +161,8 @@ def validate_settings(
     if isinstance(stop_words := given.get("tokenize.stop_words"), str):
         given["tokenize.stop_words"] = read_stop_words(stop_words)
     defaults = {"export.level": "export.level" in model.takes, **model.defaults}
+    if given.get("input.group_by"):
+        defaults |= _EVENT_DEFAULTS | model.defaults_for_events
     if given.get("phrases.scoring") == "npmi":
         defaults["phrases.threshold"] = _NPMI_THRESHOLD
     if "tokenize.model" in given:
@@ -166,7 +193,15 @@ def _schema(model: type[ModelSettings]) -> type[Settings]:
 
 
 def _implied_defaults(settings: Settings) -> dict[str, Any]:
-    implied: dict[str, Any] = {}
+    implied = settings.model.implied_defaults()
+    tokenize = settings.tokenize
+    holds_ids = tokenize.kind in ("whitespace", "exact") and not tokenize.lowercase
+    if holds_ids or tokenize.kind == "exact":  # such tokens are to stay as they are written
+        implied["tokenize.markup"] = False
+    if holds_ids and not settings.vocabulary.min_count:  # an item seen twice gets a poor vector
+        implied["vocabulary.min_count"] = 5
+    if holds_ids or settings.model.needs_every_line:
+        implied["clean.max_repeats"] = "all"
     if settings.train.adapts:  # shrinking would move the pretrained vectors
         implied["export.level"] = False
     if settings.tokenize.kind == "wordpiece" and not settings.phrases.enabled:
@@ -175,12 +210,13 @@ def _implied_defaults(settings: Settings) -> dict[str, Any]:
 
 
 def _parse(model: type[ModelSettings], values: Mapping[str, Any]) -> Settings:
+    rules = {name: value for name, value in values.items() if isinstance(value, BySize)}
     sections: dict[str, dict[str, Any]] = {}
     for name, value in values.items():
         section, key = name.split(".")
-        sections.setdefault(section, {})[key] = value
+        sections.setdefault(section, {})[key] = value.of_large_corpus if name in rules else value
     try:
-        return Settings(**dict(_schema(model).model_validate(sections)))
+        return Settings(**dict(_schema(model).model_validate(sections))).with_size_rules(rules)
     except ValidationError as error:
         raise InputError("; ".join(map(_explain, error.errors()[:_PROBLEMS_SHOWN]))) from None
 
@@ -189,9 +225,12 @@ def _check_combination(settings: Settings) -> None:
     source = settings.input
     phrases = settings.phrases
     if source.table and source.paths:
-        advice = "leave out --input and input.paths"
+        advice = Advice("leave out the data and input.paths", "leave out --input and input.paths")
         raise InputError("input.table is read instead of files", advice)
-    if source.table and settings.run.engine == "local":
+    if source.table == MEMORY_NAME and settings.run.engine == "spark":
+        cause = f"only the embedded engine can read {source.table}"
+        raise InputError(cause, "unset run.engine, or give files or a Spark DataFrame")
+    if source.table not in (None, MEMORY_NAME) and settings.run.engine == "local":
         raise InputError(f"only Spark can read {source.table}", "unset run.engine")
     if source.table and source.period and not source.date_column:
         raise InputError("input.period needs input.date_column for a table")
@@ -203,6 +242,9 @@ def _check_combination(settings: Settings) -> None:
     if settings.substitution.pairs and settings.model.tokenizer_model:
         cause = f"{settings.model.kind} copies its teacher, which substitution does not change"
         raise InputError(cause, "unset substitution.pairs")
+    if settings.model.needs_every_line and settings.clean.max_repeats != "all":
+        cause = f"{settings.model.kind} needs every row of its input"
+        raise InputError(cause, "unset clean.max_repeats")
     if phrases.scoring == "npmi" and phrases.threshold >= 1:
         threshold = f"phrases.threshold = {phrases.threshold:g}"
         raise InputError(f"npmi is at most 1, so no pair can pass {threshold}")

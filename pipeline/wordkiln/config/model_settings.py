@@ -1,13 +1,12 @@
 """The section `model`. Each model has a subclass, with its own keys, defaults and limits."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
-import pydantic
 from pydantic import Field
 
-from wordkiln.config.sections import ExportSettings, InputSettings, Section
-from wordkiln.config.value_types import LARGEST_WINDOW, Integer, WindowSize, number_or_all
+from wordkiln.config.sections import ExportSettings, InputSettings, Section, TextVectors
+from wordkiln.config.value_types import LARGEST_WINDOW, Integer, Weighting, WindowSize
 from wordkiln.errors import InputError
 
 # The settings outside `model` that only some models take, each with the value that asks nothing.
@@ -34,7 +33,11 @@ class VocabularyNeeds(NamedTuple):
 class ModelSettings(Section):
     """The keys that every model has."""
 
-    defaults: ClassVar[Mapping[str, Any]] = {}  # this model's own defaults, by dotted name
+    # This model's own defaults, by dotted name. A `BySize` follows the size of the corpus.
+    defaults: ClassVar[dict[str, Any]] = {}
+    defaults_for_events: ClassVar[dict[str, Any]] = {}  # these win if `input.group_by` is set
+    needs_every_line: ClassVar[bool] = False  # if so, repeated lines are never dropped
+    text_weighting: ClassVar[Weighting] = "centered"  # the best way to average a text's words
     takes: ClassVar[tuple[str, ...]] = ()  # of the optional settings and formats
     follows_base: ClassVar[tuple[str, ...]] = ()  # keys that a base model of this kind sets
     vocabulary_needs: ClassVar[VocabularyNeeds] = VocabularyNeeds()
@@ -47,6 +50,15 @@ class ModelSettings(Section):
     def source(self, given: InputSettings) -> InputSettings:
         """Return the input as this model needs it to be read."""
         return given
+
+    def implied_defaults(self) -> dict[str, Any]:
+        """Return the defaults that depend on this section's other keys, by dotted name."""
+        return {}
+
+    @property
+    def text_vectors(self) -> TextVectors:
+        """How this model's versions embed a text, unless the caller asks for another way."""
+        return TextVectors(weighting=self.text_weighting, normalize=True)
 
     @property
     def adopts_vectors(self) -> bool:
@@ -70,7 +82,7 @@ class ModelSettings(Section):
 class ContextSettings(ModelSettings):
     """The keys of a model that learns from the words around each word."""
 
-    window: Annotated[WindowSize, pydantic.WrapValidator(number_or_all)] = 5
+    window: WindowSize = 5
     """The largest distance between a word and its context. `all` is the whole line or list."""
 
     @property

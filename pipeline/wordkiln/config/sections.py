@@ -8,11 +8,13 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from wordkiln.config.durations import check_duration
 from wordkiln.config.value_types import (
     ColumnNames,
+    Copies,
     Declaration,
     Formats,
     InputFormat,
     Integer,
     Labels,
+    Markup,
     Number,
     Path,
     Paths,
@@ -25,11 +27,14 @@ from wordkiln.config.value_types import (
     canonical_encoding,
     check_pattern,
 )
-from wordkiln.errors import InputError
+from wordkiln.errors import Advice, InputError
+from wordkiln.storage.inputs import absolute_address
 from wordkiln.storage.location import Location
-from wordkiln.storage.manifest import absolute_address
 
 CURRENT = "current"  # in place of a path: the output folder's current version
+# The `input.table` of a run that is given a Spark DataFrame, or data of its own process.
+FRAME_NAME = "the DataFrame"
+MEMORY_NAME = "the data in memory"
 
 
 class Section(pydantic.BaseModel):
@@ -112,12 +117,13 @@ class OutputSettings(Section):
     @property
     def location(self) -> Location:
         if self.folder is None:
-            raise InputError("no output folder", "give --output, or set output.folder")
+            advice = Advice("set output.folder", "give --output, or set output.folder")
+            raise InputError("no output folder", advice)
         return Location.parse(self.folder)
 
 
 class TokenizeSettings(Section):
-    kind: Literal["words", "whitespace", "exact", "wordpiece"] = "words"
+    kind: Literal["words", "whitespace", "exact", "given", "wordpiece"] = "words"
     """Find `words` or their pieces, or only split. Unlike `exact`, the others compose accents."""
     model: Path | None = None
     """With `wordpiece`, the tokenizer of `hf://OWNER/MODEL`, a folder or a `tokenizer.json`."""
@@ -131,8 +137,8 @@ class TokenizeSettings(Section):
     """Split lines into sentences, so that no window or phrase crosses a sentence boundary."""
     stop_words: tuple[str, ...] = ()
     """The words to drop: a list, the path of a file, or `english`."""
-    markup: bool | None = None
-    """Strip HTML and XML tags, and decode entities. By default they stay, and cause a warning."""
+    markup: Markup = "html"
+    """`html` strips the tags of HTML and decodes entities. `true` strips any tag, as of XML."""
     rules: Integer = Field(default=2, ge=1, le=2)
     """The edition of the tokenizer's rules. A version records it, and it cannot be set."""
 
@@ -142,6 +148,11 @@ class SubstitutionSettings(Section):
     """Words to swap in half of the documents: files of pairs, or a list as `[["she", "he"]]`."""
     seed: Integer = Field(default=1, ge=0, lt=2**63)
     """The random seed that chooses those documents."""
+
+
+class CleanSettings(Section):
+    max_repeats: Copies | None = None
+    """The copies of a line to keep. Default: 1, more of a short line, and all of a list or ids."""
 
 
 class PhraseSettings(Section):
@@ -158,8 +169,8 @@ class PhraseSettings(Section):
 
 
 class VocabularySettings(Section):
-    min_count: Integer = Field(default=5, ge=1, lt=2**63)
-    """Drop the words that occur fewer times than this."""
+    min_count: Integer | None = Field(default=None, ge=1, lt=2**63)
+    """Drop rarer words. Default: 5, but words seen twice fill a vocabulary up to 5,000."""
     max_size: Integer | None = Field(default=None, ge=2, lt=2**31)
     """Keep at most this many of the most frequent words."""
     held_out: Number = Field(default=0.01, ge=0, le=0.5)
@@ -204,7 +215,7 @@ class TrainSettings(Section):
     warm_epochs: Integer | None = Field(default=None, ge=1, le=10_000)
     """Epochs after a warm start. The default is `train.epochs` times the fraction that changed."""
     keep_base_words: bool = False
-    """Also export the base model's words that the corpus lacks. On if the base model did so."""
+    """Also export the base model's words that the corpus lacks. On if that had another input."""
     base_rate: Number = Field(default=1, ge=0, le=1)
     """In a warm start, a factor on the learning rate of the pretrained words. 0 freezes them."""
 
@@ -227,6 +238,13 @@ class ExportSettings(Section):
     """Scale the exported word vectors to unit length, so that an inner product is a cosine."""
     align: bool | None = None
     """Rotate the vectors to match the current version. By default only a warm start does so."""
+
+
+class TextVectors(Section):
+    """How a model best embeds a text. A version records this, and it cannot be set."""
+
+    weighting: Weighting = "mean"
+    normalize: bool = False
 
 
 class EvaluationSettings(Section):
@@ -252,8 +270,8 @@ class EvaluationSettings(Section):
     """Pairs of a training file and a test file, with a label and a text on each line."""
     activation: Literal["relu", "tanh", "sigmoid"] = "relu"
     """The activation function of the feedforward classifier."""
-    weighting: Weighting = "mean"
-    """How word vectors are averaged for sentence similarity, retrieval and classification."""
+    weighting: Weighting | None = None
+    """How words are averaged in the tests on texts. By default, as `embed` averages them."""
     weat: Paths = ()
     """JSON files of word-embedding association tests."""
     bias_pairs: Paths = ()

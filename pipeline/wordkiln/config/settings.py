@@ -1,12 +1,14 @@
 """All the settings of a run."""
 
 import uuid
+from collections.abc import Mapping
 from typing import Any
 
 import pydantic
 
 from wordkiln.config.model_settings import ModelSettings
 from wordkiln.config.sections import (
+    CleanSettings,
     CooccurrenceSettings,
     EvaluationSettings,
     ExportSettings,
@@ -22,6 +24,7 @@ from wordkiln.config.sections import (
     TrainSettings,
     VocabularySettings,
 )
+from wordkiln.config.size_rules import BySize
 
 
 class Settings(Section):
@@ -29,6 +32,7 @@ class Settings(Section):
     output: OutputSettings = OutputSettings()
     tokenize: TokenizeSettings = TokenizeSettings()
     substitution: SubstitutionSettings = SubstitutionSettings()
+    clean: CleanSettings = CleanSettings()
     phrases: PhraseSettings = PhraseSettings()
     vocabulary: VocabularySettings = VocabularySettings()
     pairs: PairsSettings = PairsSettings()
@@ -41,6 +45,7 @@ class Settings(Section):
     run: RunSettings = RunSettings()
 
     _word_files: tuple[str, ...] = ()
+    _size_rules: Mapping[str, BySize] = pydantic.PrivateAttr(default_factory=dict)
 
     @property
     def source(self) -> InputSettings:
@@ -61,12 +66,33 @@ class Settings(Section):
         settings._word_files = paths
         return settings
 
+    @property
+    def size_rules(self) -> Mapping[str, BySize]:
+        """The settings that follow the size of the corpus, because the user did not give them.
+
+        Each has the value for a large corpus, until `with_values` puts in the chosen one.
+        """
+        return self._size_rules
+
+    def with_size_rules(self, rules: Mapping[str, BySize]) -> "Settings":
+        settings = self.model_copy()
+        settings._size_rules = rules
+        return settings
+
+    def with_values(self, values: Mapping[str, Any]) -> "Settings":
+        """Replace some values, by dotted name. They are not validated."""
+        settings = self
+        for name, value in values.items():
+            section, key = name.split(".")
+            changed = getattr(settings, section).model_copy(update={key: value})
+            settings = settings.model_copy(update={section: changed})
+        return settings
+
     def with_table_version(self) -> "Settings":
         """A table counts as changed in every run, unless the user gives it a version."""
         if not self.input.table or self.input.version:
             return self
-        source = self.input.model_copy(update={"version": f"unnamed-{uuid.uuid4().hex[:12]}"})
-        return self.model_copy(update={"input": source})
+        return self.with_values({"input.version": f"unnamed-{uuid.uuid4().hex[:12]}"})
 
     def sections(self) -> dict[str, dict[str, Any]]:
         """Return every section as JSON values, without credentials."""
@@ -79,4 +105,11 @@ class Settings(Section):
             for section, values in self.sections().items()
             for key, value in values.items()
             if section in names or f"{section}.{key}" in names
+        }
+
+    def select_as_given(self, *names: str) -> dict[str, Any]:
+        """Like `select`, but a setting that follows the size has its rule in place of a value."""
+        values = self.select(*names)
+        return values | {
+            name: str(rule) for name, rule in self.size_rules.items() if name in values
         }

@@ -64,14 +64,19 @@ def check_pattern(pattern: str) -> str:
     return pattern
 
 
-def number_or_all(value: Any, validate: pydantic.ValidatorFunctionWrapHandler) -> Any:
-    try:
-        return validate(value)
-    except pydantic.ValidationError:
-        raise ValueError(f"should be a whole number from 1 to {LARGEST_WINDOW}, or all") from None
+def one_error(rule: str) -> pydantic.WrapValidator:
+    """Give a union of types one message, in place of one for each of its types."""
+
+    def check(value: Any, validate: pydantic.ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(value)
+        except pydantic.ValidationError:
+            raise ValueError(rule) from None
+
+    return pydantic.WrapValidator(check)
 
 
-Weighting = Literal["mean", "tfidf", "sif"]
+Weighting = Literal["mean", "tfidf", "centered", "sif"]
 Integer = Annotated[int, BeforeValidator(_not_a_flag)]
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Text = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
@@ -105,4 +110,12 @@ Declaration = Annotated[
     pydantic.PlainSerializer(declaration_to_store, when_used="json"),
 ]
 PeriodText = Annotated[Text, AfterValidator(lambda text: str(Period.parse(text)))]
-WindowSize = Annotated[Integer, Field(ge=1, le=LARGEST_WINDOW)] | Literal["all"]
+WindowSize = Annotated[
+    Annotated[Integer, Field(ge=1, le=LARGEST_WINDOW)] | Literal["all"],
+    one_error(f"should be a whole number from 1 to {LARGEST_WINDOW}, or all"),
+]
+Copies = Annotated[
+    Annotated[Integer, Field(ge=1, lt=2**31)] | Literal["all"],
+    one_error("should be the number of copies to keep, such as 1, or all"),
+]
+Markup = Annotated[bool | Literal["html"], one_error("should be html, true or false")]

@@ -13,7 +13,7 @@ from wordkiln.config.periods import Period, date_in_path
 from wordkiln.config.sections import InputSettings, PairInput
 from wordkiln.config.settings import Settings
 from wordkiln.config.value_types import InputFormat
-from wordkiln.errors import InputError
+from wordkiln.errors import Advice, InputError
 from wordkiln.storage import layout
 from wordkiln.storage.archives import Member, as_folder, is_archive, locate
 from wordkiln.storage.location import Entry, Location, StoredFile
@@ -84,7 +84,8 @@ def _is_of_period(file: Location, period: str) -> bool:
 def find_files(paths: Sequence[str], excluded: Sequence[Location] = ()) -> list[StoredFile]:
     """List each file once, sorted by path. wordkiln's own results count only when named."""
     if not paths:
-        raise InputError("no input", "give --input, or input.paths in a settings file")
+        advice = Advice("give the data", "give --input, or input.paths in a settings file")
+        raise InputError("no input", advice)
     prefixes = tuple(f"{location.real_path}/" for location in excluded)
     by_real_path: dict[str, StoredFile] = {}
     for path in paths:

@@ -25,13 +25,14 @@ from wordkiln.config.periods import Period, date_at_start
 from wordkiln.config.sections import InputSettings, PairInput
 from wordkiln.corpus import splits
 from wordkiln.corpus.columns import filters_by_date, has_content
-from wordkiln.corpus.formats.records import KEEP_ADVICE, ColumnFilter, Records
+from wordkiln.corpus.formats.records import KEEP_ADVICE, OR_KEEP_ADVICE, ColumnFilter, Records
 from wordkiln.corpus.gaps import GapsBySplit, Origin, SplitGaps
 from wordkiln.corpus.splits import join_pieces
 from wordkiln.corpus.text_pairs import PairColumns
 from wordkiln.errors import InputError
 from wordkiln.storage.parts import pack
 from wordkiln.text.arrow import as_cell, bytes_of, contiguous, split_lines, with_texts
+from wordkiln.text.markup import strip_across_lines
 from wordkiln.text.token_block import Counters
 
 _LINE = re.compile(rb"[^\r\n]*")
@@ -64,13 +65,13 @@ class SplitReader(ABC):
     def records(self, counts: Counters, keeps: ColumnFilter | None = None) -> Iterator[Records]:
         """Yield every record, with the other columns that `keeps` accepts."""
 
-    def lines(self, counts: Counters, gaps: SplitGaps) -> Iterator[pa.Table]:
+    def lines(self, counts: Counters, gaps: SplitGaps, is_html: bool = False) -> Iterator[pa.Table]:
         """Yield the lines of the usable records, as blocks without the column `span`."""
         rows = UsableRows(self.number, self.describe_line, self.settings, counts, gaps)
         if isinstance(self.settings, PairInput):
             yield from self._lines_of_pairs(PairColumns(self.origin.name, self.settings), rows)
         else:
-            yield from lines_of_records(self.records(counts), rows)
+            yield from lines_of_records(self.records(counts), rows, is_html)
         gaps.lines = counts[self.number, "lines_ended"]
 
     def _lines_of_pairs(self, pairs: PairColumns, rows: "UsableRows") -> Iterator[pa.Table]:
@@ -85,17 +86,21 @@ class SplitReader(ABC):
 
 
 def read_blocks(
-    readers: Iterable[SplitReader], counts: Counters, gaps: GapsBySplit | None = None
+    readers: Iterable[SplitReader],
+    counts: Counters,
+    gaps: GapsBySplit | None = None,
+    is_html: bool = False,
 ) -> Iterator[pa.Table]:
     """Read splits as blocks of about BLOCK_SIZE, which may join several small ones.
 
     Blank lines are kept. Empty rows are added to `counts`, and their stretches to `gaps`.
+    With `is_html`, a cell loses the markup that spans its lines.
     """
     gaps = defaultdict(SplitGaps) if gaps is None else gaps
     numbered = (
         lines.append_column("span", [np.full(len(lines), reader.number, np.int32)])
         for reader in readers
-        for lines in reader.lines(counts, gaps[reader.number])
+        for lines in reader.lines(counts, gaps[reader.number], is_html)
     )
     batches = join_pieces(
         numbered, lambda lines: lines.schema, lambda lines: lines["text"].nbytes / splits.BLOCK_SIZE
@@ -174,12 +179,14 @@ def _without_keep_advice(batches: Iterable[Records]) -> Iterator[Records]:
     try:
         yield from batches
     except InputError as error:
-        if KEEP_ADVICE not in error.advice:
+        if error.advice not in (KEEP_ADVICE, OR_KEEP_ADVICE):
             raise
         raise InputError(error.cause) from None
 
 
-def lines_of_records(batches: Iterable[Records], rows: UsableRows) -> Iterator[pa.Table]:
+def lines_of_records(
+    batches: Iterable[Records], rows: UsableRows, is_html: bool = False
+) -> Iterator[pa.Table]:
     """Drop the records that are empty or of another period, and split texts into lines."""
     for batch in batches:
         texts = batch.table["text"]
@@ -188,8 +195,12 @@ def lines_of_records(batches: Iterable[Records], rows: UsableRows) -> Iterator[p
             # The texts are taken apart from the other columns, so that they are not copied.
             names = [name for name in batch.table.schema.names if name not in ("text", "date")]
             others = batch.table.select(names)
-            records = others.take(usable).add_column(0, "text", _take(texts, usable))
-            yield from _bounded_lines(records) if pa.types.is_string(texts.type) else [records]
+            cells = _take(texts, usable)
+            is_text = pa.types.is_string(texts.type)
+            if is_text and is_html:
+                cells = pa.chunked_array(map(strip_across_lines, cells.chunks))
+            records = others.take(usable).add_column(0, "text", cells)
+            yield from _bounded_lines(records) if is_text else [records]
 
 
 def _take(texts: pa.ChunkedArray, rows: Counts) -> pa.ChunkedArray:

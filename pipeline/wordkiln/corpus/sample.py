@@ -16,6 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from wordkiln.arrays import Doubles
 from wordkiln.config.sections import InputSettings
+from wordkiln.config.value_types import Markup
 from wordkiln.corpus.reader import read_blocks
 from wordkiln.corpus.sources import open_rows
 from wordkiln.corpus.sources.base import Portion
@@ -37,7 +38,7 @@ class Sample(NamedTuple):
 
 
 def sample_lines(
-    settings: InputSettings, files: Sequence[StoredFile], size: int, markup: bool, engine: Engine
+    settings: InputSettings, files: Sequence[StoredFile], size: int, markup: Markup, engine: Engine
 ) -> Sample:
     """Return at most `size` bytes of lines, by rising hash. The corpus is read at least twice."""
     source = open_rows(settings, files, engine)
@@ -57,7 +58,7 @@ def sample_lines(
     return Sample(lines[:kept], _hash(lines[kept]) / 2.0**64 if kept < len(lines) else limit)
 
 
-def _bytes_by_hash(markup: bool, portion: Portion) -> Doubles:
+def _bytes_by_hash(markup: Markup, portion: Portion) -> Doubles:
     """Add up the sizes of the lines whose hashes lie between each two limits."""
     sizes = np.zeros(len(_LIMITS))
     for lines, hashes in _hashed_lines(portion, markup):
@@ -66,19 +67,19 @@ def _bytes_by_hash(markup: bool, portion: Portion) -> Doubles:
     return sizes
 
 
-def _lines_below(limit: float, markup: bool, portion: Portion) -> set[str]:
+def _lines_below(limit: float, markup: Markup, portion: Portion) -> set[str]:
     kept = (lines.filter(hashes <= limit) for lines, hashes in _hashed_lines(portion, markup))
     return {line for lines in kept for line in lines.to_pylist()}
 
 
-def _hashed_lines(portion: Portion, markup: bool) -> Iterator[tuple[pa.StringArray, Doubles]]:
+def _hashed_lines(portion: Portion, markup: Markup) -> Iterator[tuple[pa.StringArray, Doubles]]:
     """Yield the distinct lines of each block, with their hashes as fractions of the range."""
-    for block in read_blocks(portion.splits, Counters()):
+    for block in read_blocks(portion.splits, Counters(), is_html=markup == "html"):
         texts = contiguous(block["text"])
         if pa.types.is_list(texts.type):
             texts = pc.binary_join(texts, " ")
         elif markup:
-            texts = strip_markup(texts)
+            texts = strip_markup(texts, markup)
         texts = pc.utf8_trim_whitespace(texts).drop_null()
         lines = list(dict.fromkeys(_bounded(texts.to_pylist())))
         yield pa.array(lines, pa.string()), np.array([*map(_hash, lines)], np.float64) / 2.0**64

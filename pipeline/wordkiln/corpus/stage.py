@@ -89,7 +89,7 @@ class Stage:
     makes_version: bool = False
 
     def select(self, settings: Settings) -> dict[str, Any]:
-        return settings.select(*self.settings(settings))
+        return settings.select_as_given(*self.settings(settings))
 
     def examples(self, artifact: Artifact) -> Examples:
         assert self.chunks

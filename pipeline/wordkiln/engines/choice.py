@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 from wordkiln import extras
+from wordkiln.config.sections import MEMORY_NAME
 from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Engine, is_connect
 from wordkiln.engines.progress import current_display
@@ -32,14 +33,14 @@ SPARK_VARIABLES = {
 def choose_engine(settings: Settings, frame: Any = None) -> Engine:
     """Return the engine for these settings, not yet started, and name it in the log.
 
-    `frame` is the caller's DataFrame, which is read in place of `input.table`.
+    `frame` is the caller's DataFrame or `MemoryRows`, which is read in place of `input.table`.
     """
     display = current_display()
     reason = _reason_for_spark(settings, frame)
     if reason is None:
         from wordkiln.engines.local import LocalEngine
 
-        engine = LocalEngine(display.progress, settings)
+        engine = LocalEngine(display.progress, settings, rows=frame)
         log.info("engine: embedded, cores %d", engine.capacity.cores)
         return engine
 
@@ -61,7 +62,7 @@ def choose_engine(settings: Settings, frame: Any = None) -> Engine:
 
 def _reason_for_spark(settings: Settings, frame: Any) -> str | None:
     """Say what asks for Spark. Return None if the embedded engine is to run."""
-    if settings.run.engine == "local":
+    if settings.run.engine == "local" or settings.input.table == MEMORY_NAME:
         return None
     if settings.run.engine == "spark":
         return "run.engine is spark"

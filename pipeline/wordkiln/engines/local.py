@@ -21,6 +21,7 @@ from joblib import cpu_count
 from wordkiln.blas import one_blas_thread
 from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Capacity, Engine, Item, Piece, Result, SourceTable
+from wordkiln.engines.memory_table import MemoryRows, MemoryTable
 from wordkiln.engines.progress import Advance, Progress
 from wordkiln.engines.workers import WorkerProcess
 from wordkiln.errors import InputError, WordkilnError
@@ -39,8 +40,11 @@ class LocalEngine(Engine):
         progress: Progress | None = None,
         settings: Settings | None = None,
         cores: int | None = None,
+        rows: MemoryRows | None = None,
     ) -> None:
+        """`rows` are the caller's data, which is read in place of `input.table`."""
         super().__init__(progress, settings)
+        self._rows = rows
         self._cores = cores or cpu_count()  # it follows the CPU affinity and a container's quota
         self._meanwhile: list[Callable[[], object]] = []
 
@@ -107,6 +111,8 @@ class LocalEngine(Engine):
             return self.map(lambda bucket: gather(bucket, pieces(bucket)), range(buckets), label)
 
     def open_table(self, name: str) -> SourceTable:
+        if self._rows:
+            return MemoryTable(self._rows, self)
         raise InputError(f"only Spark can read the table {name}", "unset run.engine")
 
     @contextmanager

@@ -1,18 +1,22 @@
-"""Progress reports for long-running work. On a terminal, the command line draws bars instead."""
+"""Progress reports for long-running work: in the log, on a terminal or in a notebook."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import Any
 
 log = logging.getLogger(__name__)
 
 Advance = Callable[[], None]
 
 _SECONDS_BETWEEN_LINES = 30
+_SECONDS_BETWEEN_UPDATES = 0.25
+_BAR_WIDTH = 30
 
 
 class Progress:
@@ -41,6 +45,83 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Bars(Progress):
+    """Draws a bar on the terminal."""
+
+    redirects: bool = False  # this replaces the standard streams, which only a command may do
+
+    @contextmanager
+    def track(self, label: str, steps: int) -> Iterator[Advance]:
+        from rich import progress as bars  # imported late, because queries show no bar
+        from rich.console import Console
+
+        with bars.Progress(
+            bars.TextColumn("{task.description}"),
+            bars.BarColumn(),
+            bars.MofNCompleteColumn(),
+            bars.TimeElapsedColumn(),
+            bars.TextColumn("elapsed,"),
+            bars.TimeRemainingColumn(),
+            bars.TextColumn("left"),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=self.redirects,
+            redirect_stderr=self.redirects,
+            refresh_per_second=4,
+            speed_estimate_period=3600,  # a step may take minutes
+        ) as display:
+            task = display.add_task(label, total=steps)
+            display.advance(task, 0)  # so that the first step already gives an estimate
+            yield lambda: display.advance(task)
+
+
+class NotebookLine(Progress):
+    """Shows one line below a notebook's cell, and keeps it up to date. It needs no widgets."""
+
+    def __init__(self) -> None:
+        self._handle: Any = None
+
+    @contextmanager
+    def track(self, label: str, steps: int) -> Iterator[Advance]:
+        started = time.monotonic()
+        shown = started
+        done = 0
+
+        def show() -> None:
+            filled = _BAR_WIDTH * done // max(1, steps)
+            bar = "█" * filled + "░" * (_BAR_WIDTH - filled)
+            elapsed = timedelta(seconds=round(time.monotonic() - started))
+            self._show(f"{label} {bar} {done}/{steps} {elapsed}")
+
+        def advance() -> None:
+            nonlocal done, shown
+            done += 1
+            if time.monotonic() - shown >= _SECONDS_BETWEEN_UPDATES:
+                shown = time.monotonic()
+                show()
+
+        show()
+        yield advance
+        self._show("")
+
+    def _show(self, line: str) -> None:
+        from IPython.display import display
+
+        if self._handle:
+            self._handle.update({"text/plain": line}, raw=True)
+        else:
+            self._handle = display({"text/plain": line}, raw=True, display_id=True)
+
+
+def _progress_for_caller() -> Progress:
+    """Choose what suits a Python program: a notebook, a terminal, or else its log."""
+    shell = sys.modules["IPython"].get_ipython() if sys.modules.get("IPython") else None
+    if hasattr(shell, "kernel"):
+        return NotebookLine()
+    return Bars() if sys.stderr and sys.stderr.isatty() else Progress()
+
+
+@dataclass(frozen=True)
 class Display:
     """How an engine shows its work."""
 
@@ -52,7 +133,7 @@ _display: ContextVar[Display] = ContextVar("display")
 
 
 def current_display() -> Display:
-    return _display.get(Display())
+    return _display.get(None) or Display(_progress_for_caller())
 
 
 @contextmanager

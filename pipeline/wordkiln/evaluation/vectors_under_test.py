@@ -24,10 +24,10 @@ from wordkiln.vectors.embeddings import (
     embedder_of,
     lexicon_of,
 )
-from wordkiln.vectors.encoders.encoder import Encoder, encode_batch
+from wordkiln.vectors.encoders.encoder import Encoder, encode_batch, weighting_of
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.neighbours import unit_rows
-from wordkiln.vectors.text_vectors import Pooling
+from wordkiln.vectors.pooling import Pooling
 
 
 def fold(word: str) -> str:
@@ -76,9 +76,9 @@ def coverage(answered: int, total: int) -> dict[str, int | float]:
     return {"coverage": answered / total if total else 0.0, "answered": answered, "total": total}
 
 
-def in_context(weighting: str) -> str:
+def in_context(weighting: str | None) -> str:
     """What a score calls the weighting of contextual vectors."""
-    return "encoder" if weighting == "mean" else f"encoder, {weighting}"
+    return "encoder" if weighting in (None, "mean") else f"encoder, {weighting}"
 
 
 class VectorsUnderTest:
@@ -89,8 +89,9 @@ class VectorsUnderTest:
         self.lexicon = lexicon_of(vectors)
         self.matrix = vectors.vectors
         self.settings = settings
-        has_context = embedder_of(vectors).context is not None
-        self.weighting = in_context(settings.weighting) if has_context else settings.weighting
+        embedder = embedder_of(vectors)
+        weighting = embedder.completed(Pooling(settings.weighting)).weighting
+        self.weighting = in_context(weighting) if embedder.context else str(weighting)
         self.texts = 0
         self.seconds = 0.0
 
@@ -126,7 +127,7 @@ class EncoderUnderTest(VectorsUnderTest):
         vectors = encoder.embed([word.replace("_", " ") for word in listed])
         super().__init__(assemble(Lexicon(listed), vectors), settings)
         self._encoder = encoder
-        self.weighting = in_context(settings.weighting)
+        self.weighting = in_context(settings.weighting or weighting_of(encoder))
 
     def _embed(self, texts: Sequence[str]) -> Floats:
         return encode_batch(self._encoder, to_arrow(texts), Pooling(self.settings.weighting))[0]

@@ -46,7 +46,7 @@ class Word2Vec(
     vectorSize = _integer("vectorSize", "the number of dimensions of a vector")
     minCount = _integer("minCount", "words that occur fewer times get no vector")
     numPartitions = _integer("numPartitions", "the number of replicas; if unset, one an executor")
-    maxIter = _integer("maxIter", "the number of epochs; if unset, wordkiln trains for 5")
+    maxIter = _integer("maxIter", "the number of epochs; if unset, it follows the size of the data")
     stepSize: Param[float] = Param(
         Params._dummy(), "stepSize", "the learning rate; if unset, 0.05", TypeConverters.toFloat
     )

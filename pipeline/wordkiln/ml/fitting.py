@@ -10,10 +10,10 @@ from pyspark.ml.feature import Word2VecModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
-from wordkiln.api.arguments import FRAME_NAME, read_settings
+from wordkiln.api.arguments import read_settings
+from wordkiln.config.sections import FRAME_NAME
 from wordkiln.config.settings import Settings
 from wordkiln.config.value_types import LARGEST_WINDOW
-from wordkiln.corpus.stages.token_cache import TokensResult
 from wordkiln.engines.base import Engine
 from wordkiln.engines.choice import choose_engine
 from wordkiln.errors import InputError, NothingToLearnError
@@ -23,7 +23,7 @@ from wordkiln.vectors.embeddings import Embeddings, assemble
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.loading import open_plain
 from wordkiln.workflow import runner
-from wordkiln.workflow.configuration import build_settings, without_foreign_keys
+from wordkiln.workflow.configuration import build_settings
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +41,8 @@ _LIKE_SPARK = {
     "vocabulary.held_out": 0,
     "export.formats": "parquet",
 }
-# By the corpus's tokens. Subsampling would leave a small corpus with too few examples.
-_SUBSAMPLE_BELOW = ((100_000, 0.0), (3_000_000, 1e-3))
+# The params show these values, so they do not follow the size of the data.
+_DEFAULTS_OF_PARAMS = {"vocabulary.min_count": 5, "model.window": 5}
 
 
 def fit_model(
@@ -52,6 +52,7 @@ def fit_model(
     tokens = _token_lists(data, given)
     values = _settings_of(given)
     try:
+        values = _with_sparks_defaults(values)
         settings = build_settings(values)
         with (
             choose_engine(settings, frame=tokens) as engine,
@@ -70,15 +71,12 @@ def fit_model(
 
 
 def _train(values: Mapping[str, Any], engine: Engine) -> Embeddings:
-    if values.get("model.subsample") is None:
-        suited = {**values, "model.subsample": _subsample_for(values, engine)}
-        values = without_foreign_keys(suited)
     return open_plain(runner.run("export", build_settings(values), engine).folder)
 
 
 def _untrained(tokens: DataFrame, settings: Settings) -> Embeddings:
     """Return random vectors, as MLlib does when it has nothing to learn from."""
-    min_count = settings.vocabulary.min_count
+    min_count = settings.vocabulary.min_count or _DEFAULTS_OF_PARAMS["vocabulary.min_count"]
     dim = settings.model.dim
     counts = tokens.select(sql.explode("tokens").alias("word")).groupBy("word").count()
     frequent = counts.filter((sql.col("word") != "") & (sql.col("count") >= min_count))
@@ -145,10 +143,10 @@ def _read_settings_param(param: Any) -> dict[str, Any]:
     return {name: value for name, value in chosen.items() if not name.startswith("input.")}
 
 
-def _subsample_for(values: Mapping[str, Any], engine: Engine) -> float | None:
-    tokenized = runner.run("tokenize", build_settings(values), engine)
-    tokens = TokensResult.of(tokenized.manifest).tokens
-    return next((threshold for most, threshold in _SUBSAMPLE_BELOW if tokens < most), None)
+def _with_sparks_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
+    following = build_settings(values).size_rules
+    fixed = {name: value for name, value in _DEFAULTS_OF_PARAMS.items() if name in following}
+    return {**values, **fixed}
 
 
 def _of_sparks_model(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,15 +1,13 @@
 """The manifest marks a folder as a finished artifact. It is written last."""
 
 import json
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
-from wordkiln.addresses import checked_path, parse_remote
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import DamagedError
@@ -17,7 +15,7 @@ from wordkiln.storage.parts import Part, Use
 from wordkiln.storage.stored_file import Identity
 
 RESULT_FILE = "_manifest.json"  # of a batch job; Parquet readers skip names that start with _
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Record(BaseModel):
@@ -112,6 +110,8 @@ class Manifest(Record):
     seconds: float
     libraries: dict[str, str]
     settings: dict[str, Any]
+    # The values of the settings that follow the corpus's size, up to and including this stage.
+    chosen: dict[str, Any] = Field(default={})
     inputs: dict[str, str]  # stage name: its fingerprint
     sources: list[Identity]  # the user's files
     checksums: dict[str, str] = Field(default={})  # of those files, by path
@@ -142,24 +142,6 @@ class Artifact:
 
     def files_for(self, use: Use) -> list[Location]:
         return [self.folder / part.path for part in self.parts_for(use)]
-
-
-def absolute_address(address: str) -> str:
-    """The address without credentials or options. Unlike `Location.parse`, it opens no store."""
-    if remote := parse_remote(path := checked_path(address)):
-        return f"{remote.shown}/{remote.path}"
-    return os.path.abspath(os.path.expanduser(path))
-
-
-def is_same_input(one: Sequence[str], other: Sequence[str]) -> bool:
-    """Whether two runs named the same input, whatever it held at the time."""
-
-    def resolved(addresses: Sequence[str]) -> set[str]:
-        return {
-            address if parse_remote(address) else os.path.realpath(address) for address in addresses
-        }
-
-    return resolved(one) == resolved(other)
 
 
 def newest_artifacts(stage_folder: Location, most: int) -> Iterator[Artifact]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from wordkiln.text.arrow import (
     with_texts,
 )
 from wordkiln.text.block_tokenizer import tokenize_block
+from wordkiln.text.markup import strip_across_lines
 from wordkiln.text.phrases import Pass
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.tokenizers import Tokenizer
@@ -44,7 +46,9 @@ class Analyser:
         splits = as_arrow(np.zeros(len(texts), np.int32))
         table = pa.table({"text": texts, "line": rows, "span": splits}).filter(texts.is_valid())
         if pa.types.is_string(texts.type):
-            lines = split_lines(contiguous(table["text"]))
+            cells = contiguous(table["text"])
+            is_html = self.settings.markup == "html"
+            lines = split_lines(strip_across_lines(cells) if is_html else cells)
             if self.joins_lines:
                 table = table.set_column(0, "text", pc.binary_join(lines, as_strings([" "])[0]))
             else:
@@ -69,6 +73,8 @@ class Analyser:
 def require_texts(texts: Iterable[Text | None]) -> Iterable[Text | None]:
     if isinstance(texts, list):
         return texts
+    if isinstance(texts, pa.Array | pa.ChunkedArray):
+        return list(texts.to_pylist())
     is_table = isinstance(texts, Mapping) or hasattr(texts, "columns")
     if is_table or isinstance(texts, bytes) or not isinstance(texts, Iterable):
         kind = type(texts).__name__
@@ -77,24 +83,46 @@ def require_texts(texts: Iterable[Text | None]) -> Iterable[Text | None]:
 
 
 def to_arrow(texts: Iterable[Text | None]) -> pa.Array:
-    """Convert strings, or lists of tokens. The NaN and NA of pandas count as None."""
+    """Convert strings, or lists of tokens. The NaN, NA and NaT of pandas count as None.
+
+    A number among strings is a text too, as in a column that came from a spreadsheet.
+    """
+    cells = [text if isinstance(text, str) or not _is_missing(text) else None for text in texts]
     try:
-        cells = [None if _is_missing(text) else text for text in texts]
-        strings = [text for text in cells if text is None or isinstance(text, str)]
-        if len(strings) == len(cells):
-            return as_strings(strings)
-        return as_token_lists(None if tokens is None else _strings(tokens) for tokens in cells)
-    except UnicodeError as error:
-        raise InputError(f"the text is not valid Unicode: {error}") from None
+        if any(isinstance(cell, str) for cell in cells) or all(cell is None for cell in cells):
+            return as_strings([_as_text(cell) for cell in cells])
+        return as_token_lists(None if tokens is None else _as_tokens(tokens) for tokens in cells)
+    except UnicodeEncodeError as error:
+        around = error.object[max(0, error.start - 30) : error.end + 30]
+        raise InputError(f"the text is not valid Unicode, at {around!a}") from None
 
 
-def _is_missing(text: object) -> bool:
-    return type(text).__name__ == "NAType" or (isinstance(text, float) and text != text)
+def _is_missing(cell: object) -> bool:
+    is_nan = isinstance(cell, Real) and cell != cell
+    return cell is None or is_nan or type(cell).__name__ in ("NAType", "NaTType")
 
 
-def _strings(tokens: Text) -> list[str]:
-    if isinstance(tokens, str):
-        raise InputError("strings and lists of tokens are mixed", "give only one kind")
-    if isinstance(tokens, bytes) or not hasattr(tokens, "__iter__"):
+def _as_text(cell: object) -> str | None:
+    if cell is None or isinstance(cell, str):
+        return cell
+    if isinstance(cell, Real):
+        return _as_token(cell)
+    _as_tokens(cell)  # names a cell that is no list either
+    raise InputError("strings and lists of tokens are mixed", "give only one kind")
+
+
+def _as_tokens(tokens: object) -> list[str]:
+    if isinstance(tokens, bytes | Mapping) or not isinstance(tokens, Iterable):
         raise InputError(f"expected a string or a list of tokens, not {type(tokens).__name__}")
-    return ["" if token is None else str(token) for token in tokens]
+    return [token if type(token) is str else _as_token(token) for token in tokens]
+
+
+def _as_token(token: object) -> str:
+    """Spell a token. An empty one is dropped later."""
+    if _is_missing(token):
+        return ""
+    if isinstance(token, float | np.floating) and float(token).is_integer():
+        return str(int(token))  # in pandas, one gap makes ids floats
+    if isinstance(token, Iterable) and not isinstance(token, str):
+        raise InputError(f"a token should be a string or a number, not {token!r:.40}")
+    return str(token)

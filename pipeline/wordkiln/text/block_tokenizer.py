@@ -83,6 +83,7 @@ def tokenize_block(
     if counts is not None:
         by_name = {
             "lines": has_tokens,
+            "lines_of_lists": has_tokens & is_list,
             "tokens": kept.lengths,
             "tokens_too_long": tokens.lengths - short.lengths,
             "tokens_stop_words": short.lengths - kept.lengths,
@@ -105,15 +106,16 @@ def _fields_of_texts(
     block: pa.Table, settings: TokenizeSettings, pieces: WordPiece | None
 ) -> _Fields:
     original = block
-    if settings.markup:
-        block = block.set_column(0, "text", strip_markup(contiguous(block["text"])))
+    texts = contiguous(block["text"])
+    stripped = strip_markup(texts, settings.markup) if settings.markup else texts
+    block = block.set_column(0, "text", stripped)
     if pieces and pieces.bert_rules:  # BERT deletes these, where Arrow would split
         block = block.set_column(0, "text", pc.replace_substring_regex(block["text"], "[\v\f]", ""))
     if settings.sentences and len(block):
         block = _split_sentences(block)
     edges, fields, has_text = _split_fields(contiguous(block["text"]), bool(settings.pattern))
     positions = block.drop_columns("text")
-    if settings.markup:  # a line of nothing but tags is a document without tokens
+    if stripped is not texts:  # a line of nothing but tags is a document without tokens
         has_text = _is_filled(pc.ascii_trim_whitespace(original["text"]))
         return _Fields(edges, fields, positions, original.drop_columns("text").filter(has_text))
     return _Fields(edges, fields, positions, positions.filter(has_text))

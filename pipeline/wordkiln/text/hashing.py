@@ -1,21 +1,30 @@
 """Hashes that are the same in every process, unlike Python's own."""
 
 import zlib
+from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from wordkiln.arrays import Bits
 from wordkiln.text.token_ids import Sentences
 
 WORDS_AT_ONCE = 1 << 16
+_TOKENS_AT_ONCE = 1 << 16  # so that the arrays stay in the cache
+_BASE = 0x9E3779B97F4A7C15  # odd, so that it has an inverse modulo 2^64
 
 
 def hash_words(words: pa.StringArray) -> Bits:
+    return np.fromiter(map(zlib.crc32, _as_bytes(words)), np.uint32, len(words))
+
+
+def _as_bytes(words: pa.StringArray) -> Iterator[bytes]:
     starts = range(0, len(words), WORDS_AT_ONCE)
     batches = (words[at : at + WORDS_AT_ONCE].cast(pa.binary()).to_pylist() for at in starts)
-    return np.fromiter(map(zlib.crc32, chain.from_iterable(batches)), np.uint32, len(words))
+    return chain.from_iterable(batches)
 
 
 def hash_sentences(sentences: Sentences, word_hashes: Bits) -> Bits:
@@ -24,6 +33,24 @@ def hash_sentences(sentences: Sentences, word_hashes: Bits) -> Bits:
     places = np.arange(len(sentences.words), dtype=np.int32) - np.repeat(starts, sentences.lengths)
     mixed = mix(word_hashes[sentences.words] + places.astype(np.uint32))
     return mix(np.add.reduceat(mixed, starts, dtype=np.uint32))
+
+
+def identify_sentences(sentences: Sentences, spellings: pa.StringArray) -> NDArray[np.uint64]:
+    """Hash each sentence to 64 bits, which tell billions of them apart. None may be empty.
+
+    The hash is Σ hash(word i) · base^i modulo 2^64. Here i counts through a run of sentences, and
+    each sum is then divided by the power at which its sentence starts.
+    """
+    of_words = np.fromiter(map(xxh3_64_intdigest, _as_bytes(spellings)), np.uint64, len(spellings))
+    runs = sentences.chunks(_TOKENS_AT_ONCE)
+    longest = max(len(run.words) for run in runs)
+    powers = np.full(longest, _BASE, np.uint64).cumprod()
+    inverses = np.full(longest, pow(_BASE, -1, 2**64), np.uint64).cumprod()
+    hashes = []
+    for offsets, words in runs:
+        sums = np.add.reduceat(of_words[words] * powers[: len(words)], offsets[:-1])
+        hashes.append(sums * inverses[offsets[:-1]])
+    return np.concatenate(hashes)
 
 
 def mix(bits: Bits) -> Bits:

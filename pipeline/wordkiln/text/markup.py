@@ -1,41 +1,119 @@
-"""Strips HTML and XML markup from lines of text, and notices it where it is not stripped."""
+"""Strips HTML and XML markup from lines of text.
+
+Stored versions split new text with these rules, so a changed rule needs a new value of the setting.
+"""
 
 import html
 import re
-from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from wordkiln.text.arrow import as_strings, bytes_of
+from wordkiln.text.arrow import as_arrow, as_strings
 
-# Without `name=`, as in `a<b and c>d`, it is no tag. An attribute may hold `>` in quotes, and
-# WikiExtractor leaves stray quotes in titles.
-_TAG_END = r"""(?:\s+(?:\w+\s+)?[\w:-]+=(?:(?:"[^"<]*"|'[^'<]*'|[^<>"'])*|[^<>]*))?\s*/?>"""
-_INLINE = "b|em|i|mark|strong|sub|u|wbr"
-# Arrow's regular expressions take linear time, whatever the text.
-_REPLACEMENTS = (
+_Replacements = Sequence[tuple[str, str]]  # Arrow's patterns take linear time, whatever the text
+
+_NO_TEXT = (
     (r"(?i)<!--.*?-->|<script\b.*?</script>|<style\b.*?</style>", " "),
     (r"(?i)<!\[CDATA\[|\]\]>|<!doctype\s[^<>]*>|<\?xml[^<>]*>", " "),
-    (rf"(?i)</?(?:{_INLINE}){_TAG_END}", ""),  # as in <b>H</b>ello
-    (rf"</?[A-Za-z][\w:-]*{_TAG_END}", " "),
 )
-_ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});")
-# Corpora use a bare word in angle brackets, such as <unk>, as a token.
-_SURELY_MARKUP = re.compile(
-    rb"</[A-Za-z][\w:-]{0,20}>|<(?:br|p|li|hr) ?/?>|<[A-Za-z][\w:-]{0,20}(?= [\w:-]{1,20}=[\"'])"
-    rb"|&(?:amp|apos|gt|lt|nbsp|quot|#[0-9]{2,6}|#x[0-9a-fA-F]{2,5});"
+_INLINE = "b|em|i|mark|strong|sub|u|wbr"  # these may stand inside a word, as in <b>H</b>ello
+_NAME = r"[A-Za-z][\w:-]*"
+# An attribute may hold `>` in quotes, and WikiExtractor leaves stray quotes in titles.
+_ATTRIBUTES = r"""(?:(?:"[^"<]*"|'[^'<]*'|[^<>"'])*|[^<>]*)"""
+# Without `name=`, as in `a<b and c>d`, it is no tag.
+_TAG_END = rf"(?:\s+(?:\w+\s+)?[\w:-]+={_ATTRIBUTES})?\s*/?>"
+_ANY_TAG: _Replacements = (
+    *_NO_TEXT,
+    (rf"(?i)</?(?:{_INLINE}){_TAG_END}", ""),
+    (rf"</?{_NAME}{_TAG_END}", " "),
 )
-_LINES_SAMPLED = 500
-_BYTES_SAMPLED = 2000  # of each line
-_BYTES_A_FINDING = 5000
+
+# A bare name in brackets may be a type, as in List<Object>, or a token, as <unk> and <s> are. So it
+# counts as a tag only if it is one of these, in one case.
+_ELEMENTS = (
+    "a|abbr|article|aside|big|blockquote|body|br|button|caption|center|cite|code|dd|del|details|div"
+    "|dl|dt|figcaption|figure|font|footer|form|h[1-6]|head|header|hr|html|iframe|img|input|ins|kbd"
+    "|label|li|link|main|meta|nav|noscript|ol|option|p|pre|section|select|small|span|strike|summary"
+    "|sup|table|tbody|td|tfoot|th|thead|title|tr|tt|ul"
+)
+_LONG_IN_CAPITALS = "|".join(
+    name.upper() for name in f"{_INLINE}|{_ELEMENTS}".split("|") if name[1:]
+)
+_QUOTED_FIRST = r"""(?:\w+\s+)?[\w:-]+=(?:"[^"<]*"|'[^'<]*')"""
+_HTML_TAG: _Replacements = (
+    *_NO_TEXT,
+    (rf"</?(?:{_INLINE})(?:\s+[\w:-]+={_ATTRIBUTES})?/?>|</[BIU]>", ""),
+    (rf"<(?:{_ELEMENTS}|{_LONG_IN_CAPITALS})>", " "),
+    (r"\B<[ABIPU]>", " "),  # but not Pair<A>
+    (rf"<(?i:{_INLINE}|{_ELEMENTS})\s+[\w:-]+={_ATTRIBUTES}>", " "),
+    # Any name, where the form leaves no doubt. </s> ends a sentence in many corpora.
+    (rf"<{_NAME}\s+{_QUOTED_FIRST}{_ATTRIBUTES}>|<{_NAME}\s*/>", " "),
+    (r"</(?:[A-Za-z][\w:-]+|[A-Za-rt-z])\s*>", " "),
+)
+
+_ACROSS_LINES = (
+    rf"(?s){_NO_TEXT[0][0]}"
+    rf"|<{_NAME}\s+{_QUOTED_FIRST}[^<>\n]*\n[^<>]*>|<{_NAME}\s*\n\s*{_QUOTED_FIRST}[^<>]*>"
+)
+
+_ENTITY_PATTERN = r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});"
+_ENTITY = re.compile(_ENTITY_PATTERN)
+_MARKUP_PATTERN = rf"<[A-Za-z/!?]|\]\]>|{_ENTITY_PATTERN}"
+_MARKUP = re.compile(_MARKUP_PATTERN)
+_BYTES_AT_ONCE = 1 << 20
 
 
-def strip_markup(lines: pa.StringArray) -> pa.StringArray:
-    """Remove tags and decode entities. Those come last, so `&lt;b&gt;` is text and not a tag."""
-    for pattern, replacement in _REPLACEMENTS:
-        lines = pc.replace_substring_regex(lines, pattern, replacement)
+def strip_markup(lines: pa.StringArray, tags: Literal["html", True]) -> pa.StringArray:
+    """Remove the tags of HTML, or any tags, and decode entities. Clean lines are not copied."""
+    is_marked = _holds_any(lines, b"<&]")
+    if is_marked.any():
+        found = pc.match_substring_regex(lines.filter(as_arrow(is_marked)), _MARKUP_PATTERN)
+        is_marked[is_marked] = found.to_pylist()
+    if not is_marked.any():
+        return lines
+    marked = lines.filter(as_arrow(is_marked))
+    # Feeds and scrapers often escape HTML once more, so a second round strips what is decoded.
+    for replacements in (_HTML_TAG, _HTML_TAG) if tags == "html" else (_ANY_TAG,):
+        for pattern, replacement in replacements:
+            marked = pc.replace_substring_regex(marked, pattern, replacement)
+        marked = _decode_entities(marked)
+    return pc.replace_with_mask(lines, as_arrow(is_marked), marked)
+
+
+def strip_across_lines(cells: pa.StringArray) -> pa.StringArray:
+    """Remove the comments, scripts, styles and tags that span lines, before a text is split."""
+    if not _holds_any(cells, b"<").any():
+        return cells
+    return pc.replace_substring_regex(cells, _ACROSS_LINES, " ")
+
+
+def find_marked(texts: Sequence[str]) -> list[int]:
+    """List the places of the texts that `strip_markup` may change."""
+    likely = (at for at, text in enumerate(texts) if "<" in text or "&" in text or "]" in text)
+    return [at for at in likely if _MARKUP.search(texts[at])]
+
+
+def _holds_any(lines: pa.StringArray, characters: bytes) -> NDArray[np.bool_]:
+    """Flag the lines that hold one of these bytes. This is far faster than a search of each."""
+    flags = np.zeros(len(lines), np.bool_)
+    _, offset_buffer, data = lines.buffers()
+    if not len(lines) or data is None:
+        return flags
+    offsets = np.frombuffer(offset_buffer, np.int32, len(lines) + 1, 4 * lines.offset)
+    utf8 = np.frombuffer(data, np.uint8, offsets[-1])
+    for start in range(offsets[0], len(utf8), _BYTES_AT_ONCE):
+        for character in characters:
+            places = start + np.flatnonzero(utf8[start : start + _BYTES_AT_ONCE] == character)
+            flags[np.searchsorted(offsets, places.astype(np.int32), "right") - 1] = True
+    return flags
+
+
+def _decode_entities(lines: pa.StringArray) -> pa.StringArray:
     has_entities = pc.match_substring(lines, "&")
     decoded = [_ENTITY.sub(_character, line) for line in lines.filter(has_entities).to_pylist()]
     return pc.replace_with_mask(lines, has_entities, as_strings(decoded))
@@ -44,13 +122,3 @@ def strip_markup(lines: pa.StringArray) -> pa.StringArray:
 def _character(entity: re.Match[str]) -> str:
     character = html.unescape(entity[0])
     return " " if character.isspace() else character
-
-
-def sample_markup(lines: pa.ChunkedArray) -> Counter[str]:
-    """Count the markup in a sample of the lines, unless it is so rare that it does no harm."""
-    rows = np.linspace(0, len(lines) - 1, min(len(lines), _LINES_SAMPLED)).astype(int)
-    cells = (next(chunk for chunk in lines.slice(row, 1).chunks if len(chunk)) for row in rows)
-    sample = b"\n".join(bytes_of(cell)[:_BYTES_SAMPLED] for cell in cells)
-    tags = (tag.decode() for tag in _SURELY_MARKUP.findall(sample))
-    counts = Counter(tag if tag[-1] in ">;" else f"{tag} ...>" for tag in tags)
-    return counts if counts.total() * _BYTES_A_FINDING >= len(sample) else Counter()

@@ -26,7 +26,9 @@ def as_tokens(pairs: Sequence[Pair], analyser: Analyser) -> tuple[list[Pair], li
     A pair of words in lower case also stands for its form with a capital. An id stands for itself,
     and may hold spaces.
     """
-    as_items = analyser.settings.kind in ("whitespace", "exact") and not analyser.settings.pattern
+    as_items = (
+        analyser.settings.kind in ("whitespace", "exact", "given") and not analyser.settings.pattern
+    )
     lower = [pair for pair in pairs if all(map(str.islower, pair)) and not as_items]
     cased = [(one.capitalize(), other.capitalize()) for one, other in lower]
     words = pa.array([word for pair in (*pairs, *cased) for word in pair], pa.string())

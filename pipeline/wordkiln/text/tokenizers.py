@@ -89,14 +89,14 @@ def make_tokenizer(settings: TokenizeSettings) -> Tokenizer:
 
     if settings.kind == "exact" and not settings.pattern:
         return lambda field: [change_case(field)] if field else []
-    if settings.pattern or settings.kind == "whitespace":
+    if settings.pattern or settings.kind in ("whitespace", "given"):
         return matches if settings.pattern else as_given
     return words if is_first_edition else words_and_emoji
 
 
 @dataclass(frozen=True)
 class ByVocabulary:
-    """For vectors with no recorded tokenizer: prefers the spellings that they contain."""
+    """For vectors whose tokenizer is not known: prefers the spellings that they contain."""
 
     known: Container[str]
 

@@ -13,8 +13,21 @@ from wordkiln.storage.parquet import open_parquet, write_parquet
 from wordkiln.text.arrow import as_numpy
 from wordkiln.text.word_list import WordList
 
+USUAL_MIN_COUNT = 5
+LOWEST_MIN_COUNT = 2
+FILLED_SIZE = 5000
+
 FILE_NAME = "vocabulary.parquet"
 _TOTALS = ("unknown_tokens", "lines", "documents")  # kept in the file's metadata
+
+
+def default_size(counts: Counts) -> int:
+    """How many words to keep, given the counts of those seen at least twice, in falling order.
+
+    A small corpus says most with its rare words. Filling up to a size, in place of lowering the
+    count, means that the vocabulary never shrinks as the corpus grows.
+    """
+    return max(int((counts >= USUAL_MIN_COUNT).sum()), min(len(counts), FILLED_SIZE))
 
 
 def select_words(

@@ -141,6 +141,7 @@ class FittedModel:
             vocabulary=vocabulary,
             trained_analyser=self.analyser(),
             provenance=Provenance(self.settings.input, self.source.folder),
+            text_vectors=self.settings.model.text_vectors,
         )
         serving = open_serving(_BeforeExport(self), self.subwords())
         context = serving.context_model(None) if serving.context_model else None

@@ -22,7 +22,6 @@ import numpy as np
 
 from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.config.model_settings import ModelSettings
-from wordkiln.config.sections import InputSettings, TrainSettings
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.examples.distinct_ids import DistinctIds, positions
 from wordkiln.corpus.examples.example_files import Chunk
@@ -115,10 +114,6 @@ class Model(ABC):
 
     def check(self) -> list[str]:
         """Raise if these settings cannot work with the vocabulary. Return any warnings."""
-        return []
-
-    def advice(self, train: TrainSettings, corpus: InputSettings) -> list[str]:
-        """Return warnings about how the settings suit the corpus."""
         return []
 
     def unlearnable_words(self, counted: VocabularyResult) -> int:

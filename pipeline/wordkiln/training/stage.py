@@ -45,12 +45,7 @@ def _fit(job: Job) -> Outcome:
     encoded = job.inputs[VOCABULARY]
     source = ModelSource.of(settings.model, encoded.folder)
     model = source.open()
-    warnings = [
-        *model.check(),
-        *_warnings_on_long_lines(settings.model, encoded),
-        *model.advice(settings.train, settings.input),
-    ]
-    for warning in warnings:
+    for warning in [*model.check(), *_warnings_on_long_lines(settings.model, encoded)]:
         log.warning("train: %s", warning)
 
     stage = examples_stage(settings)

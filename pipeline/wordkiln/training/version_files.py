@@ -116,7 +116,8 @@ class VersionFiles:
         recorded = values["model"] | values["train"] | values["vocabulary"]
         if recorded.get("window") == "all":
             recorded["window"] = LARGEST_WINDOW
-        header = Arguments(**{key: recorded[key] for key in Arguments._fields if key in recorded})
+        known = (key for key in Arguments._fields if recorded.get(key) is not None)
+        header = Arguments(**{key: recorded[key] for key in known})
         catalog = writers(export.spark_columns, header)
         # The text formats take longest, so they start first.
         names = sorted({"parquet", *export.formats}, key=lambda name: ("text" not in name, name))
@@ -143,7 +144,12 @@ class VersionFiles:
         if name == "fasttext_binary":
             unshrink = fitted.shrinkage.inverse
             outputs = fitted.weights("context").transformed(unshrink, fitted.model.dim)
-        lexicon = Lexicon(words.word_list, vocabulary=words, trained_analyser=analyser)
+        lexicon = Lexicon(
+            words.word_list,
+            vocabulary=words,
+            trained_analyser=analyser,
+            text_vectors=fitted.settings.model.text_vectors,
+        )
         target = folder / chosen.name_in_version
         chosen.write(FileContent(lexicon, vectors.matrix("vectors"), subwords, outputs), target)
         return [file.path.removeprefix(f"{folder.path}/") for file in chosen.files(target)]

@@ -32,8 +32,9 @@ from wordkiln.vectors.versions.version import ExportResult, Lineage, Version, re
 
 log = logging.getLogger(__name__)
 
-_COLD = "`--set train.warm_start=` starts cold"
+_COLD = "unset train.warm_start to start cold"
 _LARGEST_NUMBER = 100  # trained vectors stay near 1, and counts do not
+_LEAST_SHARE_FOR_EVENTS = 0.5  # of the epochs; fewer would leave new items undertrained
 # These say whether the base vectors are word vectors, sums or concatenations.
 ADOPTION_SETTINGS = ("export.vector",)
 _SEQUENCE_SETTINGS = ("input.group_by", "input.order_by", "input.session_gap")
@@ -78,13 +79,23 @@ def _has_same_objective(settings: Settings, model: TrainedModel, base: Version) 
         *_SEQUENCE_SETTINGS,
         *model.objective,
         "tokenize",
+        "clean",
         "substitution" if settings.substitution.pairs else "substitution.pairs",
         "phrases" if settings.phrases.enabled else "phrases.enabled",
     ]
-    sections = ("input", "tokenize", "substitution", "phrases", "cooccurrence")
+    sections = ("input", "tokenize", "substitution", "clean", "phrases", "cooccurrence")
     stored = {name: base.section(name, type(getattr(settings, name))) for name in sections}
-    is_same_model = base.section("model", type(settings.model)) == settings.model
-    return is_same_model and Settings(**stored).select(*names) == settings.select(*names)
+    earlier = Settings(**stored, model=base.section("model", type(settings.model)))
+    # Values that follow the size move a little whenever the corpus does.
+    followed = base.lineage.chosen.keys() & settings.size_rules.keys()
+    earlier = earlier.with_values(settings.select(*followed))
+    return earlier.select("model", *names) == settings.select("model", *names)
+
+
+def _has_trained_in_full(settings: Settings, base: Version) -> bool:
+    if "train.epochs" in settings.size_rules and "train.epochs" in base.lineage.chosen:
+        return True  # for the size that the corpus had
+    return base.section("train", TrainSettings).epochs >= settings.train.epochs
 
 
 def _changed_share(
@@ -141,11 +152,13 @@ class WarmStart:
             version
             and inherits
             and model.inherits_everything
-            and version.section("train", TrainSettings).epochs >= full
+            and _has_trained_in_full(settings, version)
             and version.lineage.pretrained == lineage.pretrained
             and _has_same_objective(settings, model, version)
         ):
             changed = _changed_share(settings.input, model.vocabulary, corpus, version)
+            if settings.input.group_by:
+                changed = max(changed, _LEAST_SHARE_FOR_EVENTS)
             needed = min(full, max(1, round(full * changed)))
         epochs = settings.train.warm_epochs or needed
         base_weight = 1 - math.sqrt(min(1, max(needed, epochs) / full))

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any, cast, overload
+from typing import Any, cast
 
 import numpy as np
 
+from wordkiln import extras
 from wordkiln.arrays import Floats
 from wordkiln.config.value_types import Weighting
 from wordkiln.errors import InputError, UnknownWordError
@@ -24,6 +25,7 @@ from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.formats.writing import open_destination
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.neighbours import Filter, rank, row_norms
+from wordkiln.vectors.pooling import Pooling, Unknown
 from wordkiln.vectors.prediction import DECAY, Predictor, require_decay
 from wordkiln.vectors.queries import (
     Query,
@@ -36,9 +38,11 @@ from wordkiln.vectors.queries import (
     signed,
 )
 from wordkiln.vectors.serving import ContextModel, Serving
-from wordkiln.vectors.text_vectors import Pooling, TextEmbedder, Unknown
+from wordkiln.vectors.text_vectors import TextEmbedder
 
 Ranked = list[tuple[str, float]]
+
+_PLAIN_MEAN = Pooling("mean", normalize=False)
 
 
 class Embeddings:
@@ -83,17 +87,24 @@ class Embeddings:
     def __contains__(self, word: object) -> bool:
         return word in self._lexicon
 
-    def __getitem__(self, word: str | int) -> Floats:
+    def __getitem__(self, word: Words) -> Floats:
         """A copy of the word's vector. Models of characters or pieces also compose new ones.
 
-        An integer is an item's id, never a position. Raises `UnknownWordError`, a `KeyError`.
+        A list of words gives a matrix, with a row for each. An integer is an item's id, never a
+        position. Raises `UnknownWordError`, a `KeyError`.
         """
+        if isinstance(word, Iterable) and not isinstance(word, str | bytes):
+            rows = [self._vector_of(each) for each in word]
+            return np.array(rows, np.float32).reshape(len(rows), self.dim)
+        return self._vector_of(word)
+
+    def _vector_of(self, word: object) -> Floats:
         if (row := self._lexicon.row(word)) is not None:
             return np.array(self._matrix[row])
         if isinstance(word, str):
             spelling = word.encode(errors="replace").decode()
             if self._lexicon.analyser.pieces:
-                vectors, known = self._embedder.embed_tokenized(to_arrow([spelling]), Pooling())
+                vectors, known = self._embedder.embed_tokenized(to_arrow([spelling]), _PLAIN_MEAN)
                 if known[0]:
                     return np.asarray(vectors[0])
             elif composer := self._serving.composer:
@@ -102,6 +113,10 @@ class Embeddings:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return assemble, (self._lexicon, self._matrix, self._serving, self._embedder.context)
+
+    def __deepcopy__(self, _: object) -> "Embeddings":
+        """They never change. scikit-learn would otherwise copy them for each fold."""
+        return self
 
     def __repr__(self) -> str:
         return f"<Embeddings of {len(self):,} words in {self.dim} dimensions>"
@@ -113,7 +128,7 @@ class Embeddings:
 
     def most_similar(
         self,
-        query: str | int | Floats | None = None,
+        query: Terms | None = None,
         topn: int = 10,
         *,
         positive: Terms = (),
@@ -124,8 +139,9 @@ class Embeddings:
         """The `topn` other words with the highest cosine, best first.
 
         Args:
-            query: A word, a vector, or a sum of unit vectors such as `"king - man + woman"`.
-                A word that is unknown as it is spelled is first normalised as the corpus was.
+            query: A word, a vector, a list of those to add, or a sum of unit vectors such as
+                `"king - man + woman"`. A word that is unknown as it is spelled is first
+                normalised as the corpus was.
             positive: Words or vectors whose unit vectors are added. A sign is part of the word.
             negative: Those that are subtracted.
             exclude: Words to leave out of the result.
@@ -218,51 +234,45 @@ class Embeddings:
         """
         return self._lexicon.analyser.tokens(text)
 
-    @overload
-    def embed(  # type: ignore[overload-overlap]
-        self,
-        texts: str,
-        weighting: Weighting = "mean",
-        *,
-        unknown: Unknown = "skip",
-        normalize: bool = False,
-    ) -> Floats | None: ...
-
-    @overload
-    def embed(
-        self,
-        texts: Iterable[Text | None],
-        weighting: Weighting = "mean",
-        *,
-        unknown: Unknown = "skip",
-        normalize: bool = False,
-    ) -> Floats: ...
-
     def embed(
         self,
         texts: str | Iterable[Text | None],
-        weighting: Weighting = "mean",
+        weighting: Weighting | None = None,
         *,
         unknown: Unknown = "skip",
-        normalize: bool = False,
-    ) -> Floats | None:
+        normalize: bool | None = None,
+    ) -> Floats:
         """A vector for each text: a weighted mean of its known words' vectors.
+
+        A version records the best `weighting` and `normalize` for its model, and those are the
+        defaults. For other vectors, the default is the plain mean.
 
         Args:
             texts: Strings, which are split as `tokenize` does, or lists of tokens.
-            weighting: `mean`, `tfidf` or `sif`.
-            unknown: With `zero`, an unknown word counts as a vector of zeros, as in Spark ML.
+            weighting: `mean`, `tfidf`, `centered` or `sif`.
+            unknown: With `zero`, an unknown word counts as a vector of zeros, and the default is
+                the plain mean, as in Spark ML.
             normalize: Scale each vector to unit length.
 
         Returns:
-            A float32 matrix with a row a text, and zeros for a text with no known word. For a
-            single string, its vector, or None in place of those zeros if unknown words are skipped.
+            A float32 matrix with a row for each text, or the vector of a single string. A text with
+            no known word gets zeros.
         """
         pooling = Pooling(weighting, unknown, normalize)
         if isinstance(texts, str):
-            vectors, known = self._embedder.embed_list([texts], pooling)
-            return np.asarray(vectors[0]) if known[0] else None
+            return np.asarray(self._embedder.embed_list([texts], pooling)[0][0])
         return self._embedder.embed(require_texts(texts), pooling)
+
+    def to_gensim(self) -> Any:
+        """A copy as gensim's `KeyedVectors`, with the words' counts if they are known."""
+        extras.require("gensim", "to_gensim")
+        from gensim.models import KeyedVectors
+
+        keyed = KeyedVectors(self.dim)
+        keyed.add_vectors(list(self), np.array(self._matrix))
+        if vocabulary := self._lexicon.vocabulary:
+            keyed.expandos["count"] = vocabulary.counts.copy()
+        return keyed
 
     def save(
         self,
@@ -289,7 +299,7 @@ class Embeddings:
 
     @property
     def _parser(self) -> QueryParser:
-        return QueryParser(self._lexicon, self.__getitem__, self.dim, bool(self._serving.composer))
+        return QueryParser(self._lexicon, self._vector_of, self.dim, bool(self._serving.composer))
 
     @cached_property
     def _predictor(self) -> Predictor:

@@ -11,7 +11,7 @@ import numpy as np
 import regex
 
 from wordkiln.arrays import Counts
-from wordkiln.config.sections import InputSettings, TokenizeSettings
+from wordkiln.config.sections import InputSettings, TextVectors, TokenizeSettings
 from wordkiln.errors import UnknownWordError
 from wordkiln.storage.location import Location
 from wordkiln.text.analyser import Analyser, to_arrow
@@ -20,6 +20,7 @@ from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.word_list import WordDict, WordList, index_of
 
 _SPELLINGS_SEARCHED = 100_000
+_PLAIN_MEAN = TextVectors()
 _SIGNS = regex.compile(r"[\p{P}\p{S}]")
 
 
@@ -54,6 +55,7 @@ class Lexicon:
     vocabulary: Vocabulary | None = None  # the count of each word
     trained_analyser: Analyser | None = None
     provenance: Provenance | None = None
+    text_vectors: TextVectors = _PLAIN_MEAN
 
     def __len__(self) -> int:
         return len(self.words)
@@ -69,10 +71,11 @@ class Lexicon:
 
     @cached_property
     def analyser(self) -> Analyser:
-        """The corpus's analyser. If it is not recorded, text is split by the known words."""
-        if self.trained_analyser:
-            return self.trained_analyser
-        return Analyser(TokenizeSettings(lowercase=False), tokenizer=ByVocabulary(self._index))
+        """The corpus's analyser. If another program split the corpus, known words split a text."""
+        analyser = self.trained_analyser or Analyser(TokenizeSettings(lowercase=False))
+        if self.trained_analyser and analyser.settings.kind != "given":
+            return analyser
+        return replace(analyser, tokenizer=ByVocabulary(self._index))
 
     def with_corpus(self, **known: Any) -> "Lexicon":
         """Set other fields than the words. The index of those is kept, as it is slow to build."""

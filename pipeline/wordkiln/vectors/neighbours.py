@@ -99,7 +99,8 @@ def highest(scores: Floats, topn: int) -> Counts:
 
 def _require_topn(topn: object) -> None:
     if isinstance(topn, bool) or not isinstance(topn, int | np.integer) or topn < 0:
-        raise InputError(f"topn should be 0 or more, not {topn!r:.40}")
+        advice = "give words to subtract as negative=" if isinstance(topn, list | str) else ""
+        raise InputError(f"topn should be 0 or more, not {topn!r:.40}", advice)
 
 
 def _pairs_to_skip(

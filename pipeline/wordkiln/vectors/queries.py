@@ -45,13 +45,23 @@ class QueryParser:
     composes: bool  # whether any spelling has a vector
 
     def parse(self, query: object) -> Query:
-        """Read a word, an id or a vector. A string that is not a word may be a sum of words."""
+        """Read a word, an id, a vector or a list of those. A string may be a sum of words."""
         if isinstance(query, str):
             is_word = query in self.lexicon or lower(query) in self.lexicon
             return self.add_up([(1, query)] if is_word else parse_terms(query))
         if isinstance(query, int | np.integer):
             return self.add_up([(1, int(query))])
+        if isinstance(query, Iterable) and not isinstance(query, bytes | Mapping):
+            items = list(query)
+            if not self._is_vector(items):
+                return self.add_up([(1, item) for item in items])
         return Query(self._as_vector(query), [])
+
+    def _is_vector(self, items: list[Any]) -> bool:
+        """Whole numbers are the ids of items, unless they can only be a vector."""
+        if all(isinstance(item, int | np.integer) for item in items):
+            return len(items) == self.dim and not all(item in self.lexicon for item in items)
+        return all(isinstance(item, int | float | np.number) for item in items)
 
     def literal(self, query: object) -> Query:
         """Read one of many queries. A string is always one word."""
@@ -87,7 +97,6 @@ class QueryParser:
             raise InputError(
                 f"expected a word, a sum such as 'king - man', or a vector of {self.dim} numbers, "
                 f"not {query!r:.40}",
-                "give a list of words as positive=" if vector.dtype.kind in "Ui" else "",
             )
         if not np.isfinite(vector).all():
             raise InputError("the query's vector holds NaN or an infinity")

@@ -1,69 +1,33 @@
-"""A text's vector, as a weighted mean of its words' vectors.
-
-    mean    every token counts alike
-    tfidf   a token counts ln((1 + documents) / (1 + documents that hold it)) + 1
-    sif     a token counts a / (a + its share of the corpus), and the common direction is removed
-            (Arora, Liang and Ma 2017); contextual vectors keep that direction
-
-All weights come from the training corpus, so a text's vector does not depend on the other texts.
-"""
+"""A text's vector, as a weighted mean of its words' vectors. `pooling.py` has the weights."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wordkiln.arrays import Counts, Doubles, Floats
+from wordkiln.arrays import Counts, Floats
 from wordkiln.config.value_types import Weighting
 from wordkiln.errors import InputError
 from wordkiln.text.analyser import Text, to_arrow
+from wordkiln.text.markup import find_marked
 from wordkiln.text.token_ids import Sentences
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.neighbours import unit_rows
+from wordkiln.vectors.pooling import Pooling, Weights, compute_weights
 from wordkiln.vectors.serving import ContextModel, KnownTokens, Serving
 
 if TYPE_CHECKING:
     from wordkiln.vectors.compiled_embedder import CompiledEmbedder
 
-Unknown = Literal["skip", "zero"]
 Embedded = tuple[Floats, NDArray[np.bool_]]  # a row for each text, and which texts have a vector
 
-WEIGHTINGS: tuple[Weighting, ...] = get_args(Weighting)
 TEXTS_AT_ONCE = 20_000
-_CHOICES = (("weighting", WEIGHTINGS), ("unknown", get_args(Unknown)))
-_SIF_A = 1e-3
 _FEW_TOKENS = 256  # NumPy adds these up about as fast as SciPy, which is slow to import
-
-
-@dataclass(frozen=True)
-class Pooling:
-    """How the vectors of a text's words become one."""
-
-    weighting: str = "mean"
-    unknown: str = "skip"  # with `zero`, an unknown word is a vector of zeros, as in Spark ML
-    normalize: bool = False
-
-    def __post_init__(self) -> None:
-        for name, allowed in _CHOICES:
-            if (value := getattr(self, name)) not in allowed:
-                raise InputError(f"{name} should be one of {', '.join(allowed)}, not {value!r}")
-
-
-class Weights(NamedTuple):
-    of_rows: Floats
-    of_unseen: float = 1.0  # for a word that has no row
-    common_direction: Floats | None = None
-
-    def without_common(self, vectors: Floats) -> Floats:
-        if (common := self.common_direction) is None:
-            return vectors
-        return np.asarray(vectors - np.einsum("ij,j->i", vectors, common)[:, None] * common)
 
 
 class TextEmbedder:
@@ -76,15 +40,19 @@ class TextEmbedder:
         self._lexicon = lexicon
         self._matrix = matrix
         self._serving = serving
-        self._weights: dict[str, Weights] = {}
+        self._weights: dict[Weighting | None, Weights] = {}
 
     @property
     def dim(self) -> int:
         return self.context.dim if self.context else int(self._matrix.shape[1])
 
-    def weights(self, weighting: str) -> Weights:
+    def completed(self, pooling: Pooling) -> Pooling:
+        """Fill in what the caller left open, from what the model records."""
+        return pooling.completed(self._lexicon.text_vectors)
+
+    def weights(self, weighting: Weighting | None) -> Weights:
         if weighting not in self._weights:
-            self._weights[weighting] = _compute_weights(self._lexicon, self._matrix, weighting)
+            self._weights[weighting] = compute_weights(self._lexicon, self._matrix, weighting)
         return self._weights[weighting]
 
     def embed(self, texts: Iterable[Text | None], pooling: Pooling) -> Floats:
@@ -114,6 +82,7 @@ class TextEmbedder:
 
     def embed_tokenized(self, texts: pa.Array, pooling: Pooling) -> Embedded:
         """Embed texts in the general way, through the analyser's tokens."""
+        pooling = self.completed(pooling)
         analyser = self._lexicon.analyser
         block = analyser.block(texts)
         spellings = block.spellings.to_pylist()
@@ -177,7 +146,7 @@ class TextEmbedder:
     def _compiled(self) -> "CompiledEmbedder | None":
         """The kernel, for plain means over a WordPiece tokenizer of BERT's kind."""
         analyser = self._lexicon.analyser
-        if analyser.passes or analyser.settings.markup:
+        if analyser.passes:
             return None
         if self.context or self._serving.composer or self._serving.text_vector:
             return None
@@ -191,18 +160,21 @@ class TextEmbedder:
         """Return None if the kernel does not serve these vectors, or a text is no valid string."""
         if pooling.unknown != "skip" or not (embedder := self._compiled):
             return None
+        pooling = self.completed(pooling)
         weights = self.weights(pooling.weighting)
         if len(self._matrix) != len(weights.of_rows):  # the kernel does not check bounds
             words = len(weights.of_rows)
             raise InputError(f"{words} words need as many vectors, not {len(self._matrix)}")
         removes_common = weights.common_direction is not None
-        normalize = pooling.normalize and not removes_common
+        normalize = bool(pooling.normalize) and not removes_common
         try:
             means, known, left_out = embedder.embed(
                 texts, self._matrix, weights.of_rows, normalize, threads
             )
         except (TypeError, UnicodeError):
             return None
+        if self._lexicon.analyser.settings.markup:  # the kernel does not strip it
+            left_out = sorted({*left_out, *find_marked(texts)})
         if removes_common:
             means[left_out] = 0
             means = weights.without_common(means)
@@ -227,29 +199,3 @@ def _add_up(texts: Sentences, weights: Floats, values: Floats) -> Floats:
         # `cumsum` adds in the order of the tokens, as SciPy does, so both ways round alike.
         sums[text] = terms[offsets[text] : offsets[text + 1]].cumsum(axis=0)[-1]
     return sums
-
-
-def sif_weights(shares: Doubles, a: float = _SIF_A) -> Floats:
-    return np.asarray(a / (a + shares), np.float32)
-
-
-def _compute_weights(lexicon: Lexicon, matrix: Floats, weighting: str) -> Weights:
-    if weighting == "mean":
-        return Weights(np.ones(len(lexicon), np.float32))
-    # Other tools' files keep the order of the words but no counts. Zipf's law estimates them.
-    corpus = lexicon.vocabulary
-    ranks = np.arange(1, len(lexicon) + 1) if lexicon.is_by_frequency else np.ones(len(lexicon))
-    counts = corpus.counts if corpus else 1 / ranks
-    shares = counts / (counts.sum() + (corpus.unknown_tokens if corpus else 0))
-    if weighting == "sif":
-        weights = sif_weights(shares)
-        # The first principal direction of many texts is that of the mean text.
-        common = (weights * shares).astype(np.float32) @ matrix
-        common = common / max(np.linalg.norm(common), 1e-30)
-        return Weights(weights.astype(np.float32), common_direction=common)
-    if corpus and corpus.document_counts is not None:
-        holding = np.minimum(corpus.document_counts, corpus.documents)
-        weights = np.log((1 + corpus.documents) / (1 + holding)) + 1
-    else:
-        weights = 1 + np.log(shares[0] / shares)
-    return Weights(weights.astype(np.float32), float(weights.max()))

@@ -5,10 +5,11 @@ from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 
-from wordkiln.config.sections import CURRENT
+from wordkiln.config.sections import CURRENT, FRAME_NAME, MEMORY_NAME, InputSettings, TrainSettings
 from wordkiln.config.settings import Settings
 from wordkiln.errors import InputError
 from wordkiln.storage.archives import locate
+from wordkiln.storage.inputs import continues_input, includes_input
 from wordkiln.storage.layout import VERSIONS
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import DamagedError
@@ -18,6 +19,7 @@ from wordkiln.vectors.versions.version import (
     ExportResult,
     Lineage,
     StageRecord,
+    Version,
     find_version,
     read_version,
 )
@@ -77,7 +79,9 @@ def base_defaults(settings: Settings, needs_dim: bool) -> dict[str, Any]:
     path = settings.output.folder if start == CURRENT else start
     with suppress(InputError, DamagedError):
         if path and (place := locate(path)).exists():
-            defaults = _sizes(place, settings) | _kept(place) | _tokenizer(place, settings)
+            defaults = (
+                _sizes(place, settings) | _kept(place, settings) | _tokenizer(place, settings)
+            )
             if needs_dim and settings.model.adopts_vectors:
                 return {"model.dim": _dimensions(place, settings)} | defaults
             return defaults
@@ -103,11 +107,36 @@ def _sizes(place: Location, settings: Settings) -> dict[str, Any]:
     return {f"model.{key}": version.setting("model", key) for key in settings.model.follows_base}
 
 
-def _kept(place: Location) -> dict[str, Any]:
-    """The pretrained words that a version kept would otherwise be lost in its successor."""
-    if is_standalone(place) or not ExportResult.of(find_version(place).manifest).base_words:
-        return {}
-    return {"train.keep_base_words": True}
+def _kept(place: Location, settings: Settings) -> dict[str, Any]:
+    """Keep the base model's words, unless the run retrains it on its own corpus.
+
+    Even then, the words that the base model kept in this way must not be lost in its successor.
+    """
+    model = settings.model
+    has_them_anyway = model.vocabulary_needs.keeps_words_of or not model.adopts_vectors
+    if is_standalone(place):
+        keeps = not has_them_anyway
+    else:
+        version = find_version(place)
+        has_kept = version.section("train", TrainSettings).keep_base_words
+        is_new_text = not (has_them_anyway or _has_corpus_of(version, settings))
+        keeps = (has_kept and bool(version.lineage.stages["train"].basis)) or is_new_text
+    return {"train.keep_base_words": True} if keeps else {}
+
+
+def _has_corpus_of(base: Version, settings: Settings) -> bool:
+    """Whether this run reads the base model's input, as it is now, and perhaps more."""
+    source = settings.input
+    if base.section("input", InputSettings).period != source.period:
+        return False
+    if source.table == MEMORY_NAME:
+        return base.section("input", InputSettings).version == source.version
+    if source.table == FRAME_NAME:  # any DataFrame has this name, so only the folder tells
+        output = settings.output.location
+        return base.input == source.addresses and output.contains(base.folder)
+    return includes_input(source.addresses, base.input) or continues_input(
+        source.addresses, base.input
+    )
 
 
 def _tokenizer(place: Location, settings: Settings) -> dict[str, Any]:

@@ -50,6 +50,11 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
     return settings.with_word_files(word_files_in(values))
 
 
+def usual_settings(settings: Settings) -> Settings:
+    """Return the defaults for this model and this kind of input."""
+    return build_settings(settings.select("model.kind", "input.group_by"))
+
+
 def foreign_keys(values: Mapping[str, Any]) -> list[str]:
     """List the keys that belong to other models than the one that the values name."""
     taken = _keys_of(model_class(_kind_of(values)))

@@ -78,6 +78,7 @@ def _export(job: Job) -> Outcome:
     job.lineage.write(job.folder)
     write_json(job.folder / METRICS, metrics)
     settings = {name: keys for name, keys in job.settings.sections().items() if name != "output"}
+    settings["text_vectors"] = job.settings.model.text_vectors.model_dump()
     write_json(job.folder / SETTINGS, settings)
     parts += [Part.checksummed(job.folder, name) for name in (Lineage.file_name, SETTINGS)]
     parts.append(Part.written(job.folder, METRICS))
@@ -171,7 +172,7 @@ EXPORT = Stage(
     name="export",
     summary="Write and score the vectors, and make them current if the gates allow.",
     run=_export,
-    revision=5,
+    revision=6,
     settings=lambda _: ["export"],
     reads=_reads,
     builds_on=_aligns_to,

@@ -94,8 +94,7 @@ def survey(last: Stage, settings: Settings, checksums: Checksums | None = None) 
         raise InputError(
             f"{stuck.stage.name} builds on {stuck.base_model.location}, which is missing or "
             "damaged",
-            "`wordkiln rollback` makes another version current, and `--set train.warm_start= --set "
-            "export.align=false` does without",
+            "roll back to another version, or unset train.warm_start and set export.align = false",
         )
     return targets
 

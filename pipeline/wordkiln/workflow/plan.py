@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.config.settings import Settings
+from wordkiln.config.size_rules import CorpusSize
 from wordkiln.corpus.splits import text_size
 from wordkiln.corpus.stage import Sizes
-from wordkiln.corpus.stages.token_cache import TokenizeResult
+from wordkiln.corpus.stages.phrases import tokens_stage
+from wordkiln.corpus.stages.token_cache import TokensResult
 from wordkiln.corpus.stages.tokenize import TOKENIZE
 from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.storage.checksums import Checksums
@@ -19,12 +21,13 @@ from wordkiln.storage.layout import VERSIONS, WORK
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Manifest, newest_artifacts
 from wordkiln.storage.stored_file import Listing
-from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.text.vocabulary import FILLED_SIZE, LOWEST_MIN_COUNT, USUAL_MIN_COUNT, Vocabulary
 from wordkiln.training.checkpoint import Checkpoint, FitResult
 from wordkiln.training.model import build_model
 from wordkiln.training.stage import TRAIN, examples_stage
 from wordkiln.vectors.versions.publications import read_pointer
 from wordkiln.vectors.versions.version import Lineage, Version
+from wordkiln.workflow.chosen_settings import choose
 from wordkiln.workflow.configuration import require_effect
 from wordkiln.workflow.evaluate import Evaluation
 from wordkiln.workflow.export import EXPORT
@@ -59,6 +62,7 @@ class Forecast:
     tokens: int
     words: int
     counted: bool  # otherwise tokens and words are estimates
+    chosen: dict[str, Any]  # the settings that follow those two
     replicas: int
     replica_bytes: int
     task_bytes: int
@@ -78,10 +82,17 @@ def forecast(settings: Settings) -> Forecast:
     checksums = Checksums(output, reads_new_files=False)
     targets = survey(EXPORT, settings.with_table_version(), checksums)
     vocabulary, counted = _vocabulary(settings, targets, output)
+    tokens = int(vocabulary.counts.sum()) + vocabulary.unknown_tokens
+    size = CorpusSize(tokens, len(vocabulary))
+    chosen = choose(settings, settings.size_rules, size, targets[TRAIN].base_model)
+    if trained := targets[TRAIN].artifact or targets[EXPORT].artifact:
+        chosen = trained.manifest.chosen
+    elif settings.input.table and not counted:  # its size is unknown
+        chosen = {}
+    settings = settings.with_values(chosen)
     model = build_model(settings.model, vocabulary)
     if counted:
         model.check()
-    tokens = int(vocabulary.counts.sum()) + vocabulary.unknown_tokens
     examples = targets[examples_stage(settings)].artifact
     needs = footprint_of(model, settings, _replicas(settings, targets[TRAIN], output), examples)
     sizes = Sizes(settings, vocabulary, tokens, needs.tables, needs.checkpoints, needs.version)
@@ -97,6 +108,7 @@ def forecast(settings: Settings) -> Forecast:
         tokens=tokens,
         words=len(vocabulary),
         counted=counted,
+        chosen=chosen,
         replicas=needs.replicas,
         replica_bytes=needs.replica,
         task_bytes=needs.task,
@@ -164,30 +176,41 @@ def _vocabulary(settings: Settings, targets: Targets, output: Location) -> tuple
     """The real vocabulary if it exists, or else a synthetic one. The flag says which."""
     if artifact := targets[VOCABULARY].artifact:
         return Vocabulary.read(artifact.folder), True
-    tokenize = targets[TOKENIZE]
-    min_count = settings.vocabulary.min_count
-    tokens = sum(map(text_size, tokenize.sources)) / _BYTES_A_TOKEN
-    if last := tokenize.artifact.manifest if tokenize.artifact else _last_result(tokenize, output):
-        stored = sum(file.size for file in tokenize.sources)
-        counted = TokenizeResult.of(last)
-        tokens = counted.tokens * (stored / counted.bytes if stored and counted.bytes else 1)
-    elif settings.input.table:
-        unknown = (
-            "the size of %s is unknown until the vocabulary stage has run, so the sizes are void"
-        )
-        log.warning(f"plan: {unknown}", settings.input.name)
+    tokens = _estimate_tokens(settings, targets, output)
+    min_count = settings.vocabulary.min_count or USUAL_MIN_COUNT
     factor: float = _HEAPS_FACTOR
     last = _last_result(targets[VOCABULARY], output)
     # A result of an earlier revision may lack fields.
     if last and last.revision == VOCABULARY.revision:
         earlier = VocabularyResult.of(last)
         if earlier.words != last.settings["vocabulary.max_size"]:
-            frequent = earlier.tokens / last.settings["vocabulary.min_count"]
+            is_full = earlier.words >= FILLED_SIZE
+            by_default = min(earlier.lowest_count, USUAL_MIN_COUNT) if is_full else LOWEST_MIN_COUNT
+            frequent = earlier.tokens / (last.settings["vocabulary.min_count"] or by_default)
             factor = earlier.words / frequent**_HEAPS_POWER
     size = min(factor * (tokens / min_count) ** _HEAPS_POWER, tokens / min_count)
+    if settings.vocabulary.min_count is None:
+        size = max(size, min(factor * (tokens / LOWEST_MIN_COUNT) ** _HEAPS_POWER, FILLED_SIZE))
     if settings.tokenize.kind == "wordpiece":
         size = _BERT_TOKENS if settings.tokenizer_model else settings.tokenize.pieces
     return _synthetic(max(2, int(min(size, settings.vocabulary.max_size or size))), tokens), False
+
+
+def _estimate_tokens(settings: Settings, targets: Targets, output: Location) -> float:
+    if final := targets[tokens_stage(settings)].artifact:
+        return TokensResult.of(final.manifest).tokens
+    tokenize = targets[TOKENIZE]
+    tokens = sum(map(text_size, tokenize.sources)) / _BYTES_A_TOKEN
+    if last := tokenize.artifact.manifest if tokenize.artifact else _last_result(tokenize, output):
+        stored = sum(file.size for file in tokenize.sources)
+        earlier = last.counts["bytes"]  # a result of an earlier revision lacks other fields
+        tokens = last.counts["tokens"] * (stored / earlier if stored and earlier else 1)
+    elif settings.input.table:
+        unknown = (
+            "the size of %s is unknown until the vocabulary stage has run, so the sizes are void"
+        )
+        log.warning(f"plan: {unknown}", settings.input.name)
+    return tokens
 
 
 def _synthetic(size: int, tokens: float) -> Vocabulary:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class RunResult:
     """The result of `OutputFolder.run`. A `RefusedError` has one as `result`."""
 
@@ -18,3 +18,9 @@ class RunResult:
     """`checks` has each gate's `rule`, `passed` and `finding`. `against` and `change` compare."""
     published: bool
     """Whether it passed the gates, and is now the current version."""
+
+    def __repr__(self) -> str:
+        failed = [check["rule"] for check in self.gates["checks"] if check["passed"] is False]
+        state = "published" if self.published else f"refused by {', '.join(failed)}"
+        size = "{words:,} words in {dimensions} dimensions".format_map(self.metrics)
+        return f"<RunResult {self.version}: {size}, {state}>"

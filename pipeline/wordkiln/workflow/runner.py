@@ -10,6 +10,7 @@ from functools import partial
 
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.stage import Artifacts, Job, Outcome, Stage
+from wordkiln.corpus.stages.vocabulary import VOCABULARY
 from wordkiln.engines.base import Engine
 from wordkiln.engines.preflight import require_same_view
 from wordkiln.errors import WordkilnError
@@ -22,7 +23,8 @@ from wordkiln.storage.parts import discard, remove_all_but
 from wordkiln.training.checkpoint import Checkpoint, FitResult
 from wordkiln.training.stage import TRAIN
 from wordkiln.vectors.versions.version import Lineage, StageRecord, Version
-from wordkiln.workflow.configuration import build_settings, require_effect
+from wordkiln.workflow.chosen_settings import Chosen, choose, chosen_by, counted_size, describe
+from wordkiln.workflow.configuration import require_effect, usual_settings
 from wordkiln.workflow.evaluate import Evaluation
 from wordkiln.workflow.export import EXPORT
 from wordkiln.workflow.fingerprints import (
@@ -115,7 +117,7 @@ class _Builder:
                 if target.damaged:
                     log.warning("%s: %s is missing or damaged", stage.name, target.damaged)
                 if TRAIN in targets and targets[TRAIN].runs and TRAIN not in artifacts:
-                    require_trainable(self.settings, artifacts, self.engine)
+                    self._require_trainable(targets[TRAIN], artifacts)
                 artifacts[stage] = self._run_stage(target, targets, artifacts)
         return artifacts
 
@@ -129,19 +131,38 @@ class _Builder:
         for target in pending:
             target.stage.check(self.settings, self.engine)
 
+    def _require_trainable(self, train: Target, artifacts: Artifacts) -> None:
+        settings = self.settings
+        if VOCABULARY in artifacts and (size := counted_size(settings, artifacts)):
+            chosen = choose(settings, settings.size_rules, size, train.base_model)
+            settings = settings.with_values(chosen)
+        require_trainable(settings, artifacts, self.engine)
+
+    def _choose_settings(self, target: Target, inputs: Artifacts) -> Chosen:
+        """Choose what this stage is the first to need, and add what earlier ones have chosen."""
+        earlier = chosen_by(inputs)
+        names = target.identity["settings"].keys() - earlier.keys()
+        size = counted_size(self.settings, inputs)
+        if size and (chosen := choose(self.settings, names, size, target.base_model)):
+            log.info(f"{target.stage.name}: chosen for {size.tokens:,} tokens: {describe(chosen)}")
+            return earlier | chosen
+        return earlier
+
     def _run_stage(self, target: Target, targets: Targets, artifacts: Artifacts) -> Artifact:
         self.lease.confirm()
         if target.stage.makes_version:
             folder = self.registry.new_version(target.fingerprint)
         else:
             folder = target.work_folder(self.registry.location)
+        inputs = {read: artifacts[read] for read in target.inputs}
+        chosen = self._choose_settings(target, inputs)
         job = Job(
-            settings=self.settings,
+            settings=self.settings.with_values(chosen),
             folder=folder,
-            inputs={read: artifacts[read] for read in target.inputs},
+            inputs=inputs,
             sources=target.sources,
             base_model=target.base_model,
-            lineage=_lineage(self.settings, targets, artifacts),
+            lineage=_lineage(self.settings, chosen, targets, artifacts),
             engine=self.engine,
             lease=self.lease,
             pretrained=target.pretrained,
@@ -165,7 +186,7 @@ class _Builder:
             target.base_model.require_unchanged()
 
 
-def _lineage(settings: Settings, targets: Targets, artifacts: Artifacts) -> Lineage:
+def _lineage(settings: Settings, chosen: Chosen, targets: Targets, artifacts: Artifacts) -> Lineage:
     """Record what the run is made from, with the figures of the stages that are finished."""
     stages = {}
     for stage, target in targets.items():
@@ -177,14 +198,15 @@ def _lineage(settings: Settings, targets: Targets, artifacts: Artifacts) -> Line
             record.losses = [entry.loss for entry in FitResult.of(artifact.manifest).history]
         stages[stage.name] = record
     files = [file for target in targets.values() for file in target.sources]
-    usual = build_settings({"model.kind": settings.model.kind}).select("model")
-    changed = [name for name, value in settings.select("model").items() if value != usual[name]]
+    usual = usual_settings(settings).select_as_given("model")
+    given = settings.select_as_given("model")
     return Lineage(
         recipe=recipe_of(targets),
         stages=stages,
         corpus=list(dict.fromkeys(file.identity for file in files)),
         checksums=checksums_by_path(files),
-        non_default=changed,
+        non_default=[name for name, value in given.items() if value != usual[name]],
+        chosen=chosen,
     )
 
 
@@ -197,6 +219,7 @@ def _commit(target: Target, job: Job, outcome: Outcome, seconds: float) -> Artif
         libraries={
             name: sys.modules[name].__version__ for name in _LIBRARIES if sys.modules.get(name)
         },
+        chosen=job.lineage.chosen,
         account=outcome.statistics,
         parts=outcome.parts,
         input=job.settings.input.addresses,

@@ -4,6 +4,7 @@ from typing import Any
 
 from wordkiln.corpus.stage import Stage
 from wordkiln.corpus.stages.phrases import PHRASES
+from wordkiln.corpus.stages.repeats import REPEATS
 from wordkiln.corpus.stages.substitution import SUBSTITUTION
 from wordkiln.corpus.stages.tokenize import TOKENIZE
 from wordkiln.corpus.stages.vocabulary import VOCABULARY
@@ -16,7 +17,7 @@ from wordkiln.workflow.export import EXPORT
 
 def all_stages() -> dict[str, Stage]:
     """Return every stage by its name. Each comes after the stages that it reads."""
-    shared = (WORDPIECE, TOKENIZE, SUBSTITUTION, PHRASES, VOCABULARY)
+    shared = (WORDPIECE, TOKENIZE, SUBSTITUTION, REPEATS, PHRASES, VOCABULARY)
     of_families = (stage for kind in MODELS for stage in model_class(kind).stages)
     stages: dict[str, Stage] = {}
     for stage in (*shared, *of_families, TRAIN, EXPORT):

@@ -17,6 +17,7 @@ from wordkiln.training.stored_model import DivergenceError
 from wordkiln.training.version_files import absent_words
 from wordkiln.vectors.loading import Pinned
 from wordkiln.workflow import runner
+from wordkiln.workflow.chosen_settings import chosen_by
 from wordkiln.workflow.configuration import (
     build_settings,
     foreign_keys,
@@ -64,7 +65,7 @@ def sweep(
             "held_out.loss if the grid leaves the model's own settings alone",
         )
     for settings in {(trial.model.kind, trial.evaluation): trial for trial in trials}.values():
-        require_metric(metric, Evaluation(settings).metric_names, "--metric")
+        require_metric(metric, Evaluation(settings).metric_names, "the metric")
 
     results: list[dict[str, Any]] = []
     last_error = None
@@ -124,6 +125,7 @@ def _train_and_measure(settings: Settings, engine: Engine) -> tuple[float, dict[
     for stage in EXPORT.reads(settings):
         built = targets[stage].artifact if stage in targets else None  # only export may read it
         inputs[stage] = built or runner.run(stage.name, settings, engine)
+    settings = settings.with_values(chosen_by(inputs))
     suite = Suite.read(settings.evaluation, settings.input)
     base_model = targets[TRAIN].base_model if keeps_base_words(settings) else None
     task = partial(_measure, fitted_model(settings, inputs), base_model, suite)

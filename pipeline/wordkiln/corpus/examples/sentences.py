@@ -18,11 +18,10 @@ SCHEMA = pa.schema([("words", pa.list_(pa.int32())), ("gaps", pa.list_(pa.int32(
 ENCODING = bit_packed(f"{name}.list.element" for name in SCHEMA.names)
 
 # A chunk is what a thread trains on at one rate, and the unit that replicas are dealt.
-_FEWEST_CHUNKS = 1024
-_MANY_CHUNKS = 16_384
+# Reading one costs as much as training on about 1,000 tokens.
 _SMALLEST_CHUNK = 256
-_USUAL_CHUNK = 32_768
-_LARGEST_CHUNK = 262_144
+# A chunk grows to each of these sizes, as long as the corpus still gives that many chunks.
+_CHUNKS_BY_SIZE = {2048: 32, 32_768: 1024, 262_144: 16_384}
 
 
 class SentenceChunk(NamedTuple):
@@ -64,8 +63,8 @@ class SentenceChunk(NamedTuple):
 
 def chunk_tokens(tokens: int) -> int:
     """Each replica needs a chunk in every round, but the driver schedules chunks one by one."""
-    usual = min(tokens // _FEWEST_CHUNKS, max(_USUAL_CHUNK, tokens // _MANY_CHUNKS))
-    return min(max(usual, _SMALLEST_CHUNK), _LARGEST_CHUNK)
+    sizes = (min(size, tokens // chunks) for size, chunks in _CHUNKS_BY_SIZE.items())
+    return max(_SMALLEST_CHUNK, *sizes)
 
 
 def to_table(sentences: Sentences) -> pa.Table:

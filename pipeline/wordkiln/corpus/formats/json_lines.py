@@ -30,6 +30,7 @@ from wordkiln.corpus.columns import (
 from wordkiln.corpus.formats.records import (
     BATCH_SIZE,
     KEEP_ADVICE,
+    OR_KEEP_ADVICE,
     ColumnFilter,
     Records,
     arrow_input,
@@ -311,4 +312,4 @@ class _Parser:
             return pa.array([None if cell == {} else cell for cell in cells])
         except (pa.ArrowException, OverflowError, ValueError, InputError) as error:
             cause = f"{where}: {name} should keep to one type ({error})"
-            raise InputError(cause, f"or {KEEP_ADVICE}") from None
+            raise InputError(cause, OR_KEEP_ADVICE) from None

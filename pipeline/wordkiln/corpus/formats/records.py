@@ -18,9 +18,11 @@ from wordkiln.corpus.columns import (
     key_names,
 )
 from wordkiln.corpus.files import partition_values
+from wordkiln.errors import Advice
 from wordkiln.storage.location import Location
 
-KEEP_ADVICE = "name the columns to copy with --keep"
+KEEP_ADVICE = Advice("name the columns to copy with keep=", "name the columns to copy with --keep")
+OR_KEEP_ADVICE = Advice(*(f"or {advice}" for advice in KEEP_ADVICE))
 BATCH_SIZE = 1024  # records
 
 ColumnFilter = Callable[[str], bool]  # says, by name, which of the input's columns to keep

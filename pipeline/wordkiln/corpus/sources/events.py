@@ -120,7 +120,7 @@ class _SequenceReader(SplitReader):
         )
         yield Records(table, table.select([]), "items")
 
-    def lines(self, counts: Counters, gaps: SplitGaps) -> Iterator[pa.Table]:
+    def lines(self, counts: Counters, gaps: SplitGaps, is_html: bool = False) -> Iterator[pa.Table]:
         """Every sequence is usable, because its events were checked when they were read."""
         return (records.table for records in self.records(counts))
 

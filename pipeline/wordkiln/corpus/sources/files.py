@@ -16,7 +16,7 @@ from wordkiln.corpus.files import format_of, partition_values
 from wordkiln.corpus.formats.delimited import read_delimited
 from wordkiln.corpus.formats.json_lines import read_json_lines
 from wordkiln.corpus.formats.parquet import read_parquet
-from wordkiln.corpus.formats.records import KEEP_ADVICE, ColumnFilter, Records
+from wordkiln.corpus.formats.records import OR_KEEP_ADVICE, ColumnFilter, Records
 from wordkiln.corpus.gaps import Origin, SplitGaps
 from wordkiln.corpus.reader import SplitReader
 from wordkiln.corpus.sources.base import Portion, Result, RowCopier, RowsAndTexts, Source
@@ -115,9 +115,9 @@ class _FileReader(SplitReader):
             raise InputError(f"{self.split.file} is plain text by its name, without columns")
         return _READERS[self._format](self.split, self.settings, counts, keeps)
 
-    def lines(self, counts: Counters, gaps: SplitGaps) -> Iterator[pa.Table]:
+    def lines(self, counts: Counters, gaps: SplitGaps, is_html: bool = False) -> Iterator[pa.Table]:
         if self._format != "text":
-            return super().lines(counts, gaps)
+            return super().lines(counts, gaps, is_html)
         if isinstance(self.settings, PairInput):
             advice = "give CSV or TSV with headings, JSON Lines or Parquet, or set input.format"
             raise InputError(f"{self.split.file} is plain text, and holds no pairs", advice)
@@ -221,7 +221,7 @@ def _unify(schema: pa.Schema, other: pa.Schema, split: FileSplit) -> pa.Schema:
         both = pa.unify_schemas([schema, other], promote_options="permissive")
     except pa.ArrowException as error:
         cause = f"{split.file}: each column should keep to one type ({error})"
-        raise InputError(cause, f"or {KEEP_ADVICE}") from None
+        raise InputError(cause, OR_KEEP_ADVICE) from None
     return pa.schema([field.with_nullable(True) for field in both])
 
 

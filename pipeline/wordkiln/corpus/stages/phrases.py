@@ -15,7 +15,7 @@ from wordkiln.config.sections import PhraseSettings
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.pair_counts import Entries, Sharding, add_up
 from wordkiln.corpus.stage import Job, Outcome, Stage
-from wordkiln.corpus.stages.substitution import words_stage
+from wordkiln.corpus.stages.repeats import distinct_stage
 from wordkiln.corpus.stages.token_cache import TokensResult
 from wordkiln.corpus.stages.word_counts import count_words, group_files
 from wordkiln.storage.location import Location
@@ -34,12 +34,12 @@ _MOST_WAITING = 4 << 20  # pairs that a task gathers before it adds them up
 
 def tokens_stage(settings: Settings) -> Stage:
     """The stage whose tokens the model is trained on."""
-    return PHRASES if settings.phrases.enabled else words_stage(settings)
+    return PHRASES if settings.phrases.enabled else distinct_stage(settings)
 
 
 def _find_phrases(job: Job) -> Outcome:
     settings = job.settings.phrases
-    tokenized = job.inputs[words_stage(job.settings)]
+    tokenized = job.inputs[distinct_stage(job.settings)]
     if not settings.enabled:
         log.warning("phrases: training will use these only if phrases.enabled is true")
     before = TokensResult.of(tokenized.manifest)
@@ -149,6 +149,6 @@ PHRASES = Stage(
     settings=lambda _: [
         f"phrases.{key}" for key in PhraseSettings.model_fields if key != "enabled"
     ],
-    reads=lambda settings: [words_stage(settings)],
+    reads=lambda settings: [distinct_stage(settings)],
     disk=lambda sizes: 2.6 * sizes.tokens,
 )

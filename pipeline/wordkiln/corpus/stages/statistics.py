@@ -14,6 +14,7 @@ SplitStatistics = Mapping[str, Any]
 _DROPPED = ("tokens_too_long", "tokens_stop_words", "rows_without_text", "rows_outside_period")
 _SUMMED = (
     "lines",
+    "lines_of_lists",
     "tokens",
     *_DROPPED,
     "characters_replaced",

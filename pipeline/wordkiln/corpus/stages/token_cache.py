@@ -33,6 +33,7 @@ class TokenizeResult(TokensResult):
     bytes: int
     spans: list[tuple[int, int]]  # each split's file, and the lines before it in that file
     spans_of_parts: list[tuple[int, int]]  # the first and the last split in each file of tokens
+    spans_of_lists: list[int]  # the splits that hold lists of tokens, and not text
     tokenizer: str | None = None  # the digest of a WordPiece tokenizer
 
 

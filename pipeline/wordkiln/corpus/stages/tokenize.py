@@ -56,7 +56,7 @@ def _tokenize(job: Job) -> Outcome:
     counts["files"] = len(job.sources)
     counts["bytes"] = sum(file.size for file in job.sources)
     counts["files_tokenized"] = counts["files"] - _count_reused_files(source, cached)
-    _warn(counts, results)
+    _warn(counts)
     if not counts["tokens"]:
         cause = f"the corpus is empty: tokenize found no token in {source.settings.name}"
         advice = "if it has text, check the tokenize settings" if counts["documents"] else ""
@@ -75,7 +75,11 @@ def _tokenize(job: Job) -> Outcome:
         [*parts, Part.written(job.folder, SPLITS_FILE)],
         statistics.with_unread_tokens(**source.skipped_tokens),
         TokenizeResult(
-            spans=located, spans_of_parts=ranges, tokenizer=_tokenizer_digest(job), **counts
+            spans=located,
+            spans_of_parts=ranges,
+            spans_of_lists=[at for at, split in enumerate(splits) if split["lines_of_lists"]],
+            tokenizer=_tokenizer_digest(job),
+            **counts,
         ),
     )
 
@@ -123,16 +127,10 @@ def _require_usual_lengths(splits: list[SplitStatistics], corpus_name: str) -> N
         )
 
 
-def _warn(counts: Mapping[str, int], results: list[Tokenized]) -> None:
+def _warn(counts: Mapping[str, int]) -> None:
     for name, warning in _WARNINGS.items():
         if counts[name]:
             log.warning(f"tokenize: {warning}", counts[name])
-    if markup := sum((result.markup for result in results), Counter[str]()):
-        log.warning(
-            "tokenize: the text has markup, such as %s; set tokenize.markup to true to strip it, "
-            "or to false to keep it",
-            " and ".join(name for name, _ in markup.most_common(4)),
-        )
 
 
 def _summary(source: Source, counts: Mapping[str, int]) -> str:
@@ -158,7 +156,7 @@ TOKENIZE = Stage(
     name="tokenize",
     summary="Split the corpus into tokens.",
     run=_tokenize,
-    revision=4,
+    revision=5,
     settings=lambda settings: (*input_settings(settings), "tokenize"),
     reads=tokenizer_stages,
     reads_corpus=lambda _: True,

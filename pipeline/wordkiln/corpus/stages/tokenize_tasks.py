@@ -17,7 +17,6 @@ from wordkiln.corpus.stages.token_cache import CachedSplit, read_cached
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.text.block_tokenizer import count_replaced, tokenize_block
-from wordkiln.text.markup import sample_markup
 from wordkiln.text.token_block import Counters, TokenBlock, regroup
 from wordkiln.text.wordpiece import WordPiece
 
@@ -32,7 +31,6 @@ class Tokenized:
     splits_of_parts: list[tuple[int, int]] = field(default_factory=list)  # first and last
     statistics: dict[int, SplitStatistics] = field(default_factory=dict)  # by split
     origins: dict[int, Origin] = field(default_factory=dict)  # by split
-    markup: Counter[str] = field(default_factory=Counter)  # that was seen and left in the text
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,8 @@ class TokenWriter:
                 if folder:
                     yield from read_cached({split.number: cached[split.number] for split in splits})
                 else:
-                    yield from self._tokenize(read_blocks(splits, counts, gaps), counts, made)
+                    blocks = read_blocks(splits, counts, gaps, self.settings.markup == "html")
+                    yield from self._tokenize(blocks, counts)
 
         self._write(blocks(), portion.number, made)
         for split in portion.splits:
@@ -71,15 +70,11 @@ class TokenWriter:
                 )
         return made
 
-    def _tokenize(
-        self, blocks: Iterable[pa.Table], counts: Counters, made: Tokenized
-    ) -> Iterator[TokenBlock]:
+    def _tokenize(self, blocks: Iterable[pa.Table], counts: Counters) -> Iterator[TokenBlock]:
         pieces = WordPiece.read(self.pieces) if self.pieces else None
         for block in blocks:
             if self.input.undecodable == "replace":
                 count_replaced(block, counts)
-            if self.settings.markup is None and pa.types.is_string(block["text"].type):
-                made.markup += sample_markup(block["text"])
             pa.default_memory_pool().release_unused()  # the reader's, which lies in fragments
             yield tokenize_block(block, self.settings, counts, pieces)
 

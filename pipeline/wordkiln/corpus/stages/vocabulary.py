@@ -30,19 +30,21 @@ from wordkiln.text import vocabulary, wordpiece
 from wordkiln.text.hashing import hash_sentences, hash_words, mix
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
-from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.text.vocabulary import LOWEST_MIN_COUNT, USUAL_MIN_COUNT, Vocabulary
 from wordkiln.text.word_list import WordList
 from wordkiln.text.wordpiece import WordPiece
 
 log = logging.getLogger(__name__)
 
 _MOST_SAMPLED_WORDS = 1 << 16  # for which a task reports, in a bit each, whether they had a context
+_LARGEST_FILLED_CORPUS = 50_000_000  # tokens; beyond it, rare words would crowd the driver
 
 
 class VocabularyResult(WithHeldOut):
     words: int
     tokens: int
     tokens_outside_vocabulary: int
+    lowest_count: int = 0
     words_without_context: int = 0  # they never share a line with another word
     lines_over_largest_window: int = 0
     text_checksum: int = 0  # the sum of the lines' hashes, so files and their order do not matter
@@ -74,6 +76,7 @@ def _build_vocabulary(job: Job) -> Outcome:
             "tokenizer suits the language" if pieces else "text has spaces between words",
         )
     counts = Counter(distinct_words=distinct, words=len(words), tokens=tokens)
+    counts["lowest_count"] = int(words.counts.min())
     if not job.settings.model.vocabulary_needs.encodes_lines:
         counts["tokens_outside_vocabulary"] = tokens - known
         counts["text_checksum"] = sum(job.engine.map(_checksum_of_texts, files))
@@ -99,7 +102,10 @@ def _build_vocabulary(job: Job) -> Outcome:
         with_context |= bits
     sampled = math.ceil(len(words) / encoder.sample_step)
     counts["words_without_context"] = len(words) * (sampled - with_context.bit_count()) // sampled
-    summary = "words {words:,}, tokens to train on {tokens_to_train:,}".format_map(counts)
+    summary = (
+        f"words {len(words):,}, seen at least {counts['lowest_count']:,} times, "
+        f"tokens to train on {counts['tokens_to_train']:,}"
+    )
     statistics = statistics.without_tokens(
         outside_vocabulary=counts["tokens_outside_vocabulary"], held_out=counts["tokens_held_out"]
     )
@@ -117,12 +123,16 @@ def _choose_words(
     """Also return the number of distinct words in the corpus."""
     settings = job.settings.vocabulary
     kept = _kept_words(job, pieces)
-    words, distinct = count_words(job.engine, files, settings.min_count, settings.max_size, kept)
+    is_filled = settings.min_count is None and kept is None and tokens <= _LARGEST_FILLED_CORPUS
+    min_count = LOWEST_MIN_COUNT if is_filled else settings.min_count or USUAL_MIN_COUNT
+    words, distinct = count_words(job.engine, files, min_count, settings.max_size, kept)
+    if is_filled:
+        words = words.first(vocabulary.default_size(words.counts))
     if kept is not None:
         absent = kept.filter(words.ids_of(kept) < 0).unique()
         words = words.extended_to(pa.concat_arrays([words.words, absent])[: settings.max_size])
     words = words.without(pieces.unknown) if pieces and pieces.unknown else words
-    _require_words(job, words.first(int(np.count_nonzero(words.counts))), distinct, tokens)
+    _require_words(job, int(np.count_nonzero(words.counts)), distinct, tokens, min_count)
     return words, distinct
 
 
@@ -151,17 +161,19 @@ def _settings(settings: Settings) -> list[str]:
     return ["vocabulary"] if is_usual else ["vocabulary", "model.kind"]
 
 
-def _require_words(job: Job, words: Vocabulary, distinct: int, tokens: int) -> None:
-    corpus = f"{job.settings.input.name} ({tokens:,} tokens read)"
+def _require_words(job: Job, words: int, distinct: int, tokens: int, min_count: int) -> None:
+    statistics = job.inputs[tokens_stage(job.settings)].manifest.account
+    repeated = statistics.tokens.dropped.get("repeated")
+    counted = "left without the repeated lines" if repeated else "read"
+    corpus = f"{job.settings.input.name} ({tokens:,} tokens {counted})"
     if distinct < 2:
         raise NothingToLearnError(
             f"{corpus} has only one distinct word", "training needs at least two"
         )
-    if len(words) < 2:
+    if words < 2:
         raise NothingToLearnError(
-            f"{'only one' if len(words) else 'no'} word occurs at least "
-            f"{job.settings.vocabulary.min_count} times in {corpus}",
-            "lower vocabulary.min_count",
+            f"{'only one' if words else 'no'} word occurs at least {min_count} times in {corpus}",
+            "lower vocabulary.min_count" + (", or raise clean.max_repeats" if repeated else ""),
         )
 
 
@@ -240,7 +252,7 @@ VOCABULARY = Stage(
     name="vocabulary",
     summary="Count the words and encode the corpus as ids.",
     run=_build_vocabulary,
-    revision=5,
+    revision=6,
     chunks=sentences.SentenceChunk,
     settings=_settings,
     reads=lambda settings: (*tokenizer_stages(settings), tokens_stage(settings)),

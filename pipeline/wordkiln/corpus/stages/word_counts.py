@@ -5,7 +5,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from wordkiln.engines.base import Engine
+from wordkiln.engines.base import Engine, Item
 from wordkiln.storage.location import Location
 from wordkiln.text.hashing import hash_words
 from wordkiln.text.token_block import TokenBlock
@@ -17,7 +17,7 @@ _FILES_A_BUCKET = 4
 _MOST_HELD_WORDS = 1 << 20
 
 
-def group_files(engine: Engine, files: Sequence[Location]) -> list[Sequence[Location]]:
+def group_files(engine: Engine, files: Sequence[Item]) -> list[Sequence[Item]]:
     """Divide the files among a few tasks per core. Each task sums its files before the shuffle."""
     tasks = min(len(files), _MOST_COUNTING_TASKS, 4 * engine.capacity.cores)
     return [files[first::tasks] for first in range(tasks)]

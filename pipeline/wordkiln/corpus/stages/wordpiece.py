@@ -36,7 +36,7 @@ def _choose_tokenizer(job: Job) -> Outcome:
                 "tokenize.lowercase and tokenize.pieces say"
             )
     else:
-        markup = bool(settings.markup)
+        markup = settings.markup
         lines, _ = sample_lines(job.settings.source, job.sources, SAMPLE_BYTES, markup, job.engine)
         pieces = train_wordpiece(lines, settings.pieces, settings.lowercase)
         origin = f"a sample of {len(lines):,} lines"

@@ -2,7 +2,7 @@
 
 import re
 
-from wordkiln.errors import WordkilnError
+from wordkiln.errors import Advice, WordkilnError
 from wordkiln.watchdog import STALL_ADVICE, StalledError
 
 # Python names an OSError after its errno, where it has a class for that.
@@ -32,4 +32,7 @@ def failure(what: str, error: Exception) -> WordkilnError:
     cause = python[-1] if python else jvm[0] if jvm else trace.partition("\n")[0]
     cause = re.sub(r"^wordkiln\.[\w.]+: ", "", cause).strip()
     advice = next((f"{way}; " for sign, way in _ADVICE.items() if re.search(sign, trace)), "")
-    return WordkilnError(f"{what}: {cause}", f"{advice}--verbose shows the whole trace")
+    return WordkilnError(
+        f"{what}: {cause}",
+        Advice(advice.removesuffix("; "), f"{advice}--verbose shows the whole trace"),
+    )

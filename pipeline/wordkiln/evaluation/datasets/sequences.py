@@ -77,7 +77,7 @@ def _read_lists(path: Location, splits: Sequence[FileSplit]) -> SequenceSet:
     try:
         texts = [block["text"].combine_chunks() for block in blocks]
     except InputError as error:
-        if "input." not in error.advice:
+        if "input." not in str(error.advice):
             raise
         # The input settings do not apply to this file, so advice about them would mislead.
         advice = "save it as UTF-8 text with spaces between items, or with a column `items`"

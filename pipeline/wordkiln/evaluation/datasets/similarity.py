@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wordkiln.corpus.formats.small_tables import Row, is_only_an_index, read_rows
-from wordkiln.errors import InputError
+from wordkiln.errors import Advice, InputError
 from wordkiln.evaluation.datasets import rated_columns
 from wordkiln.evaluation.datasets.answer_files import answer_file, with_answers
 from wordkiln.evaluation.datasets.layouts import Layout, known_layout, resolve_columns
@@ -84,11 +84,9 @@ def _as_detected(file: Location, detected: Detected | None) -> _Table:
         return _Table([], ())
     if len(detected.scores) > 1:
         listed = ", ".join(str(column + 1) for column in detected.numbers)
-        raise InputError(
-            f"{file} has numbers in columns {listed}",
-            f"name the two items and the score, as in evaluation.columns='{file.name}=1,2,5' "
-            "(--columns for `evaluate`)",
-        )
+        how = f"name the two items and the score, as in evaluation.columns='{file.name}=1,2,5'"
+        advice = Advice(f"{how} (columns= for evaluate)", f"{how} (--columns for `evaluate`)")
+        raise InputError(f"{file} has numbers in columns {listed}", advice)
     has_headings = detected.headings is not None
     above = [] if has_headings else detected.above
     short = [row for row in above if not rated_columns.is_title(file, row)]

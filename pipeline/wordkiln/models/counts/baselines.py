@@ -23,6 +23,7 @@ _BYTES_A_WEIGHT = 24  # ARPACK's basis of 2 dim vectors, and the copies on the w
 
 class CountSettings(FixedContextSettings):
     defaults = {"model.window": 10, "model.dim": 1000}  # GloVe's window, to share its matrix
+    text_weighting = "sif"  # all rows share the direction of the frequent contexts
 
 
 class Count(SolvedModel):

@@ -17,12 +17,13 @@ from wordkiln.training.tables import State, Table, Tables
 class GloVeSettings(FixedContextSettings):
     defaults = {
         "model.window": 10,
-        "train.epochs": 15,
+        "train.epochs": 15,  # at any size; on a small corpus, more only fit its noise
         "train.learning_rate": 0.125,
         "export.vector": "sum",
         "export.formats": (*ExportSettings().formats, "glove_text"),
     }
     takes = ("export.vector",)
+    text_weighting = "sif"  # all its vectors share a large common direction
 
     x_max: Number = Field(default=10, gt=0, le=1e12)
     """In GloVe, a co-occurrence entry with at least this count has full weight."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from wordkiln.arrays import Floats
 from wordkiln.config.sections import TrainSettings
+from wordkiln.config.size_rules import BySize
 from wordkiln.corpus.stages.vocabulary import VocabularyResult
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.models.doc2vec.documents_stage import DOCUMENTS, DocumentLines
@@ -21,7 +22,11 @@ from wordkiln.training.tables import Table, Tables
 
 
 class Doc2VecSettings(WindowSettings):
-    defaults = {"train.epochs": 10}
+    defaults = WindowSettings.defaults | {
+        "model.window": 5,  # in a wider one, the words leave less for the document to explain
+        "train.epochs": BySize({250_000: 20, 15_000_000: 10}),
+    }
+    needs_every_line = True  # each document gets a vector
     takes = ("export.level",)
 
     loss: Literal["negative", "hierarchical"] = "negative"

@@ -16,6 +16,7 @@ from pydantic import BeforeValidator, Field
 from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.config.model_settings import ContextSettings
 from wordkiln.config.sections import ExportSettings
+from wordkiln.config.size_rules import BySize
 from wordkiln.config.value_types import Integer, Number, as_names
 from wordkiln.corpus.examples.distinct_ids import NONE, DistinctIds
 from wordkiln.corpus.examples.sentences import SentenceChunk
@@ -44,11 +45,21 @@ Filters = Annotated[
 
 class ElmoSettings(ContextSettings):
     defaults = {
+        "vocabulary.min_count": 5,  # the model learns the symbol for unknown words from the rest
         "model.dim": 128,
         "model.window": 48,
-        "train.epochs": 3,
+        "train.epochs": BySize({125_000: 5, 2_000_000: 3}),
         "train.learning_rate": 0.004,
     }
+    defaults_for_events = {
+        "model.token_layer": "words",  # the spelling of an id means nothing
+        "model.dim": 64,
+        "model.cells": 128,
+        "model.dropout": 0.2,
+        "train.epochs": BySize({500_000: 8, 15_000_000: 3}),
+        "train.learning_rate": 0.008,
+    }
+    text_weighting = "sif"
     follows_base = Shape._fields
 
     cells: Integer = Field(default=256, ge=1, le=16_384)

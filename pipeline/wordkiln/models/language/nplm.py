@@ -37,7 +37,9 @@ HIDDEN_RATE = 0.2
 
 
 class NplmSettings(LossSettings, FixedContextSettings):
+    # The usual 5 epochs are best at any size. With more, it learns a small corpus by heart.
     defaults = {
+        "vocabulary.min_count": 5,  # the model learns the symbol for unknown words from the rest
         "model.window": 4,
         "model.dim": 64,
         "model.negatives": 47,

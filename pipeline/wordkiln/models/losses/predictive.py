@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
 
 from wordkiln.arrays import Bits, Floats, Ids
-from wordkiln.config.sections import InputSettings, TrainSettings
+from wordkiln.config.size_rules import BySize
 from wordkiln.config.value_types import Number
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.corpus.examples.sentences import SentenceChunk
@@ -21,7 +21,6 @@ from wordkiln.training.model import NoisePool, TrainedModel, WorkingSet
 from wordkiln.training.tables import Table, Tables
 
 _LEAST_USUAL_KEPT = 0.25  # about half of natural text is kept
-_SMALL_CORPUS = 3_000_000  # tokens
 _CONTEXTS_AT_ONCE = 1 << 22
 
 
@@ -78,8 +77,29 @@ class PredictiveModel(TrainedModel):
 
 
 class WindowSettings(LossSettings):
+    # A small corpus has few examples of each word, so each must be used more. A wider window does
+    # that with less overfitting than more epochs do.
+    defaults = {
+        "model.window": BySize({250_000: 15, 15_000_000: 5}),
+        "model.subsample": BySize({2_500: 0.1, 250_000: 1e-4}),
+        "train.epochs": BySize({50_000: 20, 250_000: 10, 4_000_000: 10, 15_000_000: 5}),
+    }
+    defaults_for_events = {
+        "model.dim": 64,
+        "model.window": 5,
+        "model.subsample": 0,  # it would hide how popular the top items are
+        "model.negatives": 23,
+        "model.noise_exponent": 0.5,
+        "train.epochs": BySize({500_000: 20, 30_000_000: 5}),
+        "train.learning_rate": 0.06,
+    }
+
     subsample: Number = Field(default=1e-4, ge=0, lt=1)
     """Subsample words whose frequency is above this fraction. 0 keeps all."""
+
+    def implied_defaults(self) -> dict[str, Any]:
+        # The exact softmax takes one step for all contexts of a word, and more would overshoot.
+        return {"model.window": 5} if self.loss == "softmax" else {}
 
 
 class WindowModel(PredictiveModel):
@@ -106,23 +126,6 @@ class WindowModel(PredictiveModel):
         advice = "with so small a vocabulary, raise model.subsample or set it to 0"
         warning = f"subsampling keeps only {kept:.0%} of the tokens; {advice}"
         return [warning] if kept < _LEAST_USUAL_KEPT else []
-
-    def advice(self, train: TrainSettings, corpus: InputSettings) -> list[str]:
-        """Point to the preset for small corpora, if the user has changed nothing that it raises."""
-        tokens = int(self.vocabulary.counts.sum()) + self.vocabulary.unknown_tokens
-        usual = WindowSettings()
-        is_untuned = (
-            self.settings.window == usual.window
-            and self.settings.subsample == usual.subsample
-            and train.epochs == TrainSettings().epochs
-        )
-        if tokens >= _SMALL_CORPUS or not is_untuned or train.warm_start:
-            return []
-        preset = "events" if corpus.group_by else "small"
-        return [
-            f"the defaults suit a corpus far larger than these {tokens:,} tokens; start from the "
-            f"preset that `wordkiln init {preset}` prints"
-        ]
 
     def batches(
         self, tables: Tables, chunk: SentenceChunk | Windows, rate: float, seed: int

@@ -52,7 +52,7 @@ from wordkiln.vectors.formats.parquet import write_matrix
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.loading import Pinned
 from wordkiln.vectors.neighbours import row_norms, unit_rows
-from wordkiln.vectors.text_vectors import Pooling, sif_weights
+from wordkiln.vectors.pooling import Pooling, sif_weights
 
 _TEXTS_FOR_PROJECTION = 50_000
 _TEXTS_A_FILE = 20_000

@@ -24,6 +24,7 @@ from wordkiln.corpus.stage import Job, Outcome, Sizes, Stage
 from wordkiln.corpus.stages.wordpiece import WORDPIECE, pieces_folder
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
+from wordkiln.models.text_tables.teacher_language import require_known_language
 from wordkiln.models.text_tables.text_table import DistilledSettings
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts, StageResult, newest_artifacts
@@ -68,7 +69,9 @@ def _run_teacher(job: Job) -> Outcome:
     assert job.pretrained
     assert folder
     texts = _sample(job)
-    tokens = WordPiece.read(folder).tokens.to_pylist()
+    pieces = WordPiece.read(folder)
+    require_known_language(pieces, texts, job.pretrained.name, job.settings.input.name)
+    tokens = pieces.tokens.to_pylist()
     runs: dict[Use, list[list[str]]] = {
         "examples": pack(texts, [*map(len, texts)], _CHARACTERS_A_TASK),
         "tokens": pack(tokens, [1] * len(tokens), _TOKENS_A_TASK),
@@ -99,7 +102,7 @@ def _sample(job: Job) -> list[str]:
     Whole lines teach the vectors of those very documents. Sentences teach more about others.
     """
     model = distilled_settings(job.settings.model)
-    markup = bool(job.settings.tokenize.markup)
+    markup = job.settings.tokenize.markup
     size = round(model.sample_mb * 2**20)
     lines, share = sample_lines(job.settings.source, job.sources, size, markup, job.engine)
     unit = model.sample_unit or ("line" if share >= _SHARE_FOR_LINES else "sentence")

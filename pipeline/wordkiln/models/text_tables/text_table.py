@@ -33,6 +33,8 @@ MOST_NEGATIVES = 7  # of one pair
 
 
 class TextTableSettings(ModelSettings):
+    text_weighting = "mean"  # the rows hold the weights
+
     base_weighting: Weighting | None = None
     """The weights that a warm start gives the base rows. Default: `sif`, unless they have some."""
 
@@ -75,6 +77,7 @@ class ContrastiveSettings(TextTableSettings):
         "train.epochs": 6,
         "train.learning_rate": 0.3,
     }
+    needs_every_line = True  # a text may be in many pairs
     takes = ("input.positive_column", "input.negative_column", "input.label_column", "input.labels")
     vocabulary_needs = VocabularyNeeds(encodes_lines=False, keeps_words_of="base")
 

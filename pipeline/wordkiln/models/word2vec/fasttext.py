@@ -14,6 +14,7 @@ from pydantic import Field
 
 from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.config.sections import ExportSettings
+from wordkiln.config.size_rules import BySize
 from wordkiln.config.value_types import Integer
 from wordkiln.corpus.examples.distinct_ids import DistinctIds, positions
 from wordkiln.errors import InputError
@@ -29,8 +30,10 @@ _WORDS_AT_ONCE = 1 << 16
 
 
 class FastTextSettings(WindowSettings):
-    defaults = {
-        "export.formats": ("parquet", "word2vec_binary", "fasttext_text", "fasttext_binary")
+    defaults = WindowSettings.defaults | {
+        # fasttext.bin holds every bucket, used or not. A word brings five to ten new n-grams.
+        "model.buckets": BySize({100: 2_000, 10_000: 100_000, 100_000: 2_000_000}, "words"),
+        "export.formats": ("parquet", "word2vec_binary", "fasttext_text", "fasttext_binary"),
     }
     noise_uses = 2  # more lower the accuracy on analogies
     takes = ("export.level", "fasttext_binary")

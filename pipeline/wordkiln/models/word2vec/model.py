@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from wordkiln.config.settings import Settings
+from wordkiln.config.size_rules import BySize
 from wordkiln.corpus.examples.sentences import SentenceChunk
 from wordkiln.corpus.stage import Stage
 from wordkiln.corpus.stages.vocabulary import VOCABULARY
@@ -51,7 +52,13 @@ class SkipGram(Word2Vec):
 
 
 class CbowSettings(SkipGramSettings):
-    defaults = {"train.learning_rate": 0.06}
+    # A window gives one step, however wide it is, so more contexts and negatives cost little.
+    defaults = SkipGramSettings.defaults | {
+        "model.window": BySize({250_000: 15, 15_000_000: 10}),
+        "model.negatives": 11,
+        "train.epochs": BySize({250_000: 20, 15_000_000: 7, 100_000_000: 5}),
+        "train.learning_rate": 0.06,
+    }
 
 
 class Cbow(Word2Vec):

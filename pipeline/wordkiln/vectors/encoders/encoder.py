@@ -21,7 +21,8 @@ from wordkiln.vectors.embeddings import lexicon_of, serving_of
 from wordkiln.vectors.encoders import transformer
 from wordkiln.vectors.formats.model2vec import is_transformer
 from wordkiln.vectors.loading import Pinned, pin
-from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Embedded, Pooling, TextEmbedder
+from wordkiln.vectors.pooling import Pooling
+from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Embedded, TextEmbedder
 
 Static = TypeVar("Static")
 
@@ -47,6 +48,7 @@ class _TrainedModel:
         self._lexicon = lexicon_of(vectors)
         self._embedder = TextEmbedder(self._lexicon, vectors.vectors, serving, self._context)
         self.dim = self._context.dim
+        self.weighting = self._lexicon.text_vectors.weighting
 
     def embed_batch(self, texts: pa.Array, pooling: Pooling) -> Embedded:
         return self._embedder.embed_batch(texts, pooling)
@@ -81,13 +83,13 @@ class Encoder:
         """The length of a text's vector."""
         return int(self._model.dim)
 
-    def embed(self, texts: str | Iterable[Text | None], *, normalize: bool = False) -> Floats:
-        """A vector for each text. It is the mean of its tokens', unless the model has its own.
+    def embed(self, texts: str | Iterable[Text | None], *, normalize: bool | None = None) -> Floats:
+        """A vector for each text. It is a mean of its tokens', unless the model has its own.
 
         Args:
             texts: Strings, or lists of tokens. A transformer joins a list with spaces, and cuts a
                 text that is too long for it.
-            normalize: Scale each vector to unit length. Many models do so themselves.
+            normalize: Scale each vector to unit length. By default, the model decides.
 
         Returns:
             A float32 matrix with a row for each text, and zeros for one that is missing or blank.
@@ -156,9 +158,15 @@ def encoder_or_vectors(model: Static | Encoder) -> Static | Encoder:
     return model
 
 
-def require_weighting(encoder: Encoder, weighting: str) -> None:
-    if weighting != "mean" and isinstance(encoder._source, Pretrained):
+def require_weighting(encoder: Encoder, weighting: str | None) -> None:
+    if weighting not in (None, "mean") and isinstance(encoder._source, Pretrained):
         raise InputError(f"an encoder weights the tokens itself, and cannot use {weighting}")
+
+
+def weighting_of(encoder: Encoder) -> str | None:
+    """Return the weighting that a version records. A transformer has none."""
+    model = encoder._model
+    return model.weighting if isinstance(model, _TrainedModel) else None
 
 
 def origin_of(encoder: Encoder) -> tuple[Pretrained | Pinned, int | None]:

@@ -21,7 +21,8 @@ from wordkiln.errors import InputError
 from wordkiln.storage.pretrained import Pretrained
 from wordkiln.text.analyser import Text, to_arrow
 from wordkiln.vectors.neighbours import unit_rows
-from wordkiln.vectors.text_vectors import Embedded, Pooling
+from wordkiln.vectors.pooling import Pooling
+from wordkiln.vectors.text_vectors import Embedded
 from wordkiln.watchdog import heartbeat
 
 _TEXTS_A_BATCH = 32

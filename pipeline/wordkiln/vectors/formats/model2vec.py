@@ -16,6 +16,7 @@ from wordkiln.text.analyser import Analyser
 from wordkiln.text.wordpiece import WordPiece
 from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.lexicon import Lexicon
+from wordkiln.vectors.pooling import compute_weights
 
 _WEIGHTS = "model.safetensors"
 _CONFIG = "config.json"
@@ -29,7 +30,10 @@ _PIPELINE = [
 
 
 def write(content: FileContent, folder: Location) -> None:
-    """Write the folder. A token without a vector gets zeros, which change no direction."""
+    """Write the folder. A token without a vector gets zeros, which change no direction.
+
+    Other libraries take the plain mean of the rows, so each row is scaled by its word's weight.
+    """
     analyser = content.lexicon.trained_analyser
     if not analyser or not (pieces := analyser.pieces) or analyser.passes:
         cause = "the model2vec format needs a WordPiece tokenizer, and no phrases"
@@ -41,6 +45,9 @@ def write(content: FileContent, folder: Location) -> None:
     unseen = [at for at in np.flatnonzero(rows < 0) if tokens[at] != pieces.unknown]
     if content.composer and unseen:
         table[unseen] = content.composer.compose([tokens[at] for at in unseen])
+    weights = compute_weights(content.lexicon, content.vectors[:], weighting=None)
+    table *= np.where(rows >= 0, weights.of_rows[rows], weights.of_unseen)[:, None]
+    table = weights.without_common(table)
     with (folder / _WEIGHTS).create() as stream:
         stream.write(save({"embeddings": table}))
         (folder / _WEIGHTS).remove()  # or a kill could leave the new tokens beside the earlier rows

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Floats
-from wordkiln.errors import InputError
+from wordkiln.errors import Advice, InputError
 from wordkiln.storage.compression import READ_SIZE
 from wordkiln.storage.location import Location
 from wordkiln.text.arrow import bytes_of
@@ -137,8 +137,8 @@ def read_text(file: Location, limit: int | None = None) -> FileContent:
                 rows.append(np.array(numbers, np.float32))
             except ValueError as error:
                 if "\0" in line:
-                    advice = "if it is text, save it as UTF-8"
-                    raise InputError(f"{file} is in no known format of vectors", advice) from None
+                    cause = f"{file} is in no known format of vectors"
+                    raise InputError(cause, "if it is text, save it as UTF-8") from None
                 raise InputError(
                     f"{file}, line {number}: expected a word and {dim or 'its'} numbers "
                     f"({error!s:.100})",
@@ -147,7 +147,7 @@ def read_text(file: Location, limit: int | None = None) -> FileContent:
             words.append(word.encode(errors="surrogateescape"))
             last_rows.append(numbers)
     if declared is not None and len(words) not in (declared, limit):
-        advice = _advice_on_limit(len(words)) if len(words) < declared else ""
+        advice = _advice_on_limit(len(words) if len(words) < declared else 0)
         raise InputError(f"{file} declares {declared:,} words but holds {len(words):,}", advice)
     if not words:
         raise InputError(f"{file} holds no vectors")
@@ -187,10 +187,13 @@ def _split_row(line: str, dim: int) -> tuple[str, list[str]]:
     return word, numbers
 
 
-def _advice_on_limit(rows: int) -> str:
+def _advice_on_limit(rows: int) -> str | Advice:
     if not rows:
         return ""
-    return f"to use the first rows, call load(path, limit={rows}) or `convert --limit {rows}`"
+    return Advice(
+        f"to use the first rows, call load(path, limit={rows})",
+        f"to use the first rows, run `convert --limit {rows}`",
+    )
 
 
 def read_binary(file: Location, limit: int | None = None) -> FileContent:

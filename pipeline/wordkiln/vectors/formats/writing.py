@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from wordkiln.config.sections import ExportSettings
-from wordkiln.errors import InputError
+from wordkiln.errors import Advice, InputError
 from wordkiln.storage.archives import is_archive
 from wordkiln.storage.layout import require_outside_results
 from wordkiln.storage.location import Address, Location
@@ -89,7 +89,8 @@ def open_destination(
         needed = "file" if target in files else "folder"
         raise InputError(f"{target} is in the way: {name} is a {needed}")
     if not overwrite and (taken := next((file for file in files if file.exists()), None)):
-        raise InputError(f"{taken} exists", "give --overwrite, or overwrite=True, to replace it")
+        advice = Advice("give overwrite=True to replace it", "give --overwrite to replace it")
+        raise InputError(f"{taken} exists", advice)
 
     def write(content: FileContent) -> Location:
         formats[name].write(content, target)

@@ -15,7 +15,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from wordkiln.errors import InputError, WordkilnError
+from wordkiln.errors import Advice, InputError, WordkilnError
 from wordkiln.storage.layout import POINTER, PUBLICATIONS, VERSION_NAME
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.location import Location
@@ -28,8 +28,9 @@ Name = Annotated[str, Field(pattern=f"^{VERSION_NAME}$")]
 # A restatement changes nothing. It brings the log in line with current.json.
 Action = Literal["publication", "rollback", "restatement"]
 
-CHOOSE_VERSION = (
-    "`wordkiln status` lists the versions, and `wordkiln rollback --to VERSION` makes one current"
+CHOOSE_VERSION = Advice(
+    "OutputFolder.status() lists the versions, and rollback(to=VERSION) makes one current",
+    "`wordkiln status` lists the versions, and `wordkiln rollback --to VERSION` makes one current",
 )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wordkiln.arrays import Floats, Ids
-from wordkiln.config.sections import InputSettings
+from wordkiln.config.sections import InputSettings, TextVectors
 from wordkiln.errors import InputError
 from wordkiln.storage.layout import WORK, weights_path
 from wordkiln.storage.location import Location
@@ -97,7 +97,9 @@ def open_version(
     content = content.first(limit)
 
     lexicon = content.lexicon.with_corpus(
-        trained_analyser=version.analyser, provenance=_provenance(version)
+        trained_analyser=version.analyser,
+        provenance=_provenance(version),
+        text_vectors=version.section("text_vectors", TextVectors),
     )
     serving = open_serving(saved, content.composer)
     context = serving.context_model(None) if in_context and serving.context_model else None

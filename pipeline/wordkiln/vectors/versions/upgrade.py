@@ -14,8 +14,24 @@ from wordkiln.config.sections import InputSettings
 _BEFORE_THE_SETTING: dict[str, dict[str, Any]] = {
     "tokenize": {"rules": 1},
     "substitution": {},
+    "clean": {"max_repeats": "all"},
     "export": {"normalize": False},
+    "text_vectors": {"weighting": "mean", "normalize": False},
     "evaluation": {},
+}
+# The defaults up to format 2 that have changed, or now follow the data.
+_FORMER_DEFAULTS = {
+    "tokenize.markup": None,
+    "vocabulary.min_count": 5,
+    "model.window": 5,
+    "model.subsample": 1e-4,
+    "model.buckets": 2_000_000,
+    "train.epochs": 5,
+}
+_FORMER_DEFAULTS_BY_MODEL: dict[str, dict[str, Any]] = {
+    "cbow": {"model.negatives": 5},
+    "doc2vec": {"train.epochs": 10},
+    "elmo": {"train.epochs": 3},
 }
 _OF_COVERAGE = ("coverage", "answered", "total")
 
@@ -28,7 +44,21 @@ def upgrade_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(section, dict):  # anything else is damage, which its reader reports
             missing = {key: value for key, value in former.items() if key not in section}
             settings[name] = section | missing
+    tokenize = settings.get("tokenize")
+    if isinstance(tokenize, dict) and tokenize.get("markup") is None:  # up to format 2, it stayed
+        settings["tokenize"] = tokenize | {"markup": False}
     return settings
+
+
+def at_former_defaults(settings: Mapping[str, Any], format_version: int) -> set[str]:
+    """Name the settings that an earlier release may have left at a default since changed.
+
+    The same command then counts as the same run, so the gates go on protecting it after an upgrade.
+    """
+    if format_version > 2:
+        return set()
+    former = _FORMER_DEFAULTS | _FORMER_DEFAULTS_BY_MODEL.get(settings.get("model.kind", ""), {})
+    return {name for name, value in settings.items() if (name, value) in former.items()}
 
 
 def upgrade_metrics(

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, Field
 
 from wordkiln.config.sections import InputSettings, Section, TokenizeSettings
-from wordkiln.errors import InputError, WordkilnError
+from wordkiln.errors import Advice, InputError, WordkilnError
 from wordkiln.storage.layout import VERSION_NAME, VERSIONS
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import FORMAT_VERSION, Artifact, Manifest, Record, StageResult
@@ -67,6 +67,7 @@ class Lineage(Record):
     corpus: list[tuple[str, int, int]]  # path, size, modification time in ns
     checksums: dict[str, str] = Field(default={})  # of those files, by path
     non_default: list[str] = Field(default=[])  # the settings that the report highlights
+    chosen: dict[str, Any] = Field(default={})  # the settings that followed the corpus's size
 
     @property
     def listing(self) -> Listing:
@@ -232,9 +233,11 @@ def find_version(folder: Location) -> Version:
     if is_transformer(folder):
         cause = f"{folder} holds a transformer, which has no table of vectors"
         raise InputError(cause, "`evaluate`, `embed` and `wordkiln.load_encoder` take it")
-    raise InputError(
-        f"{folder} holds no finished version", "`wordkiln run` makes one, or name a vectors file"
+    advice = Advice(
+        "OutputFolder.run makes one, or name a vectors file",
+        "`wordkiln run` makes one, or name a vectors file",
     )
+    raise InputError(f"{folder} holds no finished version", advice)
 
 
 def following_pointer(folder: Location, read: Callable[[Version], Loaded]) -> Loaded:

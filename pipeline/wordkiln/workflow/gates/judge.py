@@ -16,7 +16,7 @@ from wordkiln.vectors.loading import open_plain
 from wordkiln.vectors.versions.gate_results import Check, GateResult
 from wordkiln.vectors.versions.publications import Current
 from wordkiln.vectors.versions.version import Version, find_version, fingerprint_of
-from wordkiln.workflow.configuration import build_settings
+from wordkiln.workflow.configuration import usual_settings
 from wordkiln.workflow.evaluate import Evaluation, Scored
 from wordkiln.workflow.fingerprints import Targets
 from wordkiln.workflow.gates import retraining
@@ -124,9 +124,9 @@ class Judge:
         """The defaults of the settings that the model depends on, and of those that pick stages."""
         fitted = (target for target in self.targets.values() if not target.stage.makes_version)
         names = (name for target in fitted for name in target.identity["settings"])
-        choices = ("pairs.stored", "phrases.enabled", "substitution.pairs")
-        usual = build_settings({"model.kind": self.evaluation.settings.model.kind})
-        return usual.select(*choices, *(name for name in names if name not in _RESOURCES))
+        choices = ("pairs.stored", "phrases.enabled", "substitution.pairs", "clean.max_repeats")
+        usual = usual_settings(self.evaluation.settings)
+        return usual.select_as_given(*choices, *(name for name in names if name not in _RESOURCES))
 
 
 def _change(new: Version, current: Version, wants_drift: bool) -> dict[str, float | None]:

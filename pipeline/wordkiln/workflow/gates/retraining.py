@@ -5,13 +5,11 @@ resemble that version. After a change of the settings or of the input, it need n
 """
 
 import logging
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from wordkiln.addresses import parse_remote
 from wordkiln.config.gate_rules import Rule
-from wordkiln.storage.manifest import is_same_input
+from wordkiln.storage.inputs import continues_input
 from wordkiln.vectors.versions.gate_results import Check, show_number
 from wordkiln.vectors.versions.publications import Current
 from wordkiln.vectors.versions.version import Version, read_version
@@ -59,25 +57,12 @@ def version_retrained(
         earlier = Recipe.of_version(folder)
         if not (recipe and published and earlier):
             continue
-        if recipe.has_settings_of(earlier, defining) and _continues(new.input, published.input):
+        if recipe.has_settings_of(earlier, defining) and continues_input(
+            new.input, published.input
+        ):
             return None if recipe.has_data_of(earlier) else published
     log.info("gate: no published version has this input and these settings, so none is compared")
     return None
-
-
-def _continues(addresses: Sequence[str], earlier: Sequence[str]) -> bool:
-    """Whether this is the earlier input, or a new list of the files in its folders.
-
-    A program may list a folder itself. It then leaves out only the files that are gone.
-    """
-    if is_same_input(addresses, earlier):
-        return True
-    if len(earlier) < 2 or set(earlier).isdisjoint(addresses):
-        return False
-    folders = set(map(os.path.dirname, earlier))
-    left_out = set(earlier).difference(addresses)
-    is_any_still_there = any(parse_remote(path) or os.path.exists(path) for path in left_out)
-    return not is_any_still_there and folders.issuperset(map(os.path.dirname, addresses))
 
 
 def change_rules(new: Version, earlier: Version) -> list[Rule]:

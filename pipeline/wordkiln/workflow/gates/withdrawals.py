@@ -9,6 +9,7 @@ from wordkiln.storage.layout import PUBLICATIONS, VERSIONS
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Record
 from wordkiln.vectors.versions.publications import Current
+from wordkiln.vectors.versions.upgrade import at_former_defaults
 from wordkiln.vectors.versions.version import SETTINGS, Lineage, read_json, version_folders
 
 _LABELS_OF_TABLE = ("input.table", "input.version")
@@ -21,7 +22,8 @@ class Recipe(Record):
 
     corpus: list[tuple[str, int, int]]
     text_checksum: int | None = None  # of the tokens; older versions lack it
-    settings: dict[str, Any]  # by dotted name
+    settings: dict[str, Any]  # by dotted name, except those that followed the corpus's size
+    settings_format: int = 2  # of the version; later formats have other defaults
 
     @staticmethod
     def of_version(folder: Location) -> "Recipe | None":
@@ -32,9 +34,15 @@ class Recipe(Record):
                     for section, values in read_json(folder / SETTINGS).items()
                     if isinstance(values, dict)
                     for key, value in values.items()
+                    if f"{section}.{key}" not in lineage.chosen
                 }
                 checksum = lineage.stages["vocabulary"].counts.get("text_checksum")
-                return Recipe(corpus=lineage.corpus, text_checksum=checksum, settings=settings)
+                return Recipe(
+                    corpus=lineage.corpus,
+                    text_checksum=checksum,
+                    settings=settings,
+                    settings_format=lineage.format_version,
+                )
         return None
 
     def matches(self, other: "Recipe", defaults: Mapping[str, Any]) -> bool:
@@ -51,9 +59,15 @@ class Recipe(Record):
     def has_settings_of(self, other: "Recipe", defaults: Mapping[str, Any]) -> bool:
         """Compare the settings named in `defaults`. An older release may lack some of them."""
         return all(
-            self.settings.get(name, default) == other.settings.get(name, default)
+            any(value in other._readings(name, default) for value in self._readings(name, default))
             for name, default in defaults.items()
         )
+
+    def _readings(self, name: str, default: Any) -> list[Any]:
+        """List what the setting may stand for. A version does not record which ones were given."""
+        value = self.settings.get(name, default)
+        may_be_unset = name in at_former_defaults(self.settings, self.settings_format)
+        return [value, default] if may_be_unset else [value]
 
 
 def recipe_digest(version: Location) -> str:

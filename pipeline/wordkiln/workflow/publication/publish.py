@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from wordkiln.addresses import without_credentials
 from wordkiln.engines.base import Engine
-from wordkiln.errors import RefusedError
+from wordkiln.errors import Advice, RefusedError
 from wordkiln.report.subject import Decision
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.location import Location
@@ -111,10 +111,12 @@ class Publisher:
             return RefusedError(f"{folder} was already current, but fails {reasons}")
         output = str(self.output.location)
         command = shlex.join(["wordkiln", "rollback", output, "--to", folder.name])
-        advice = f"to publish it anyway, run: {command}"
+        call = f"wordkiln.OutputFolder({output!r}).rollback(to={folder.name!r})"
+        how = "run"
         address = self.evaluation.settings.output.folder or ""
         if without_credentials(address) != address:  # no message may show them
-            advice = f"to publish it anyway, add this run's login and options to: {command}"
+            how = "add this run's login and options to"
+        advice = Advice(*(f"to publish it anyway, {how}: {step}" for step in (call, command)))
         return RefusedError(f"{folder} is kept, but not current. It fails {reasons}", advice)
 
     def _apply_retention(self) -> None:

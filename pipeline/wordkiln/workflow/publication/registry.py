@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from wordkiln.config.settings import Settings
-from wordkiln.errors import InputError, WordkilnError
+from wordkiln.errors import Advice, InputError, WordkilnError
 from wordkiln.storage.layout import POINTER, VERSIONS, require_outside_results
 from wordkiln.storage.lease import Lease, acquire_lease
 from wordkiln.storage.location import Location
@@ -74,7 +74,10 @@ class Registry:
     def versions(self) -> list[Location]:
         if folders := version_folders(self.location):
             return folders
-        raise InputError(f"{self.location} holds no versions", "`wordkiln run` makes one")
+        raise InputError(
+            f"{self.location} holds no versions",
+            Advice("run() makes one", "`wordkiln run` makes one"),
+        )
 
     def new_version(self, fingerprint: str) -> Location:
         """Name a new folder that sorts last, and delete the unfinished ones of killed runs."""
@@ -173,7 +176,10 @@ class Registry:
                 return name
         raise InputError(
             f"{self.location} holds no version that was current before this one",
-            "`wordkiln status` lists those that `--to` can name",
+            Advice(
+                "status() lists those that to= can name",
+                "`wordkiln status` lists those that `--to` can name",
+            ),
         )
 
     def _intact(self, name: str) -> str:
@@ -181,10 +187,16 @@ class Registry:
         name = name.rstrip("/").rpartition("/")[2]
         folder = self.location / VERSIONS / name
         if folder not in self.versions():
-            raise InputError(f"there is no version {folder}", "`wordkiln status` lists them")
+            raise InputError(
+                f"there is no version {folder}",
+                Advice("status() lists them", "`wordkiln status` lists them"),
+            )
         version = read_version(folder)
         if damaged := version.damaged_file(verify=True) if version else f"the manifest of {folder}":
-            raise InputError(f"{damaged} is missing or damaged", "choose another version with --to")
+            raise InputError(
+                f"{damaged} is missing or damaged",
+                Advice("choose another version with to=", "choose another version with --to"),
+            )
         return name
 
 

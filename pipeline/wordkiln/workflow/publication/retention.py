@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wordkiln.addresses import parse_remote
+from wordkiln.storage.inputs import is_same_input
 from wordkiln.storage.layout import FINGERPRINT, VERSIONS, WORK
 from wordkiln.storage.location import Location
-from wordkiln.storage.manifest import Manifest, is_same_input
+from wordkiln.storage.manifest import Manifest
 from wordkiln.vectors.versions.publications import Current
 from wordkiln.vectors.versions.version import Lineage, read_version, version_folders
 
