@@ -14,10 +14,10 @@ import tomllib
 
 import click
 import pytest
-from manual_examples import PAGES, README, ROOT, blocks, names_in, python_programs, shell_commands
 from stand_ins import ITEMS, NEED_PYTORCH, SMALL, StandIns, mentions
 
 import wordkiln
+from manual_examples import PAGES, README, ROOT, blocks, names_in, python_programs, shell_commands
 from wordkiln.api.arguments import read_settings
 from wordkiln.cli import commands
 from wordkiln.cli.options import read_options
