@@ -116,9 +116,9 @@ def read_data_frame(frame: Any, wanted: Collection[str]) -> MemoryRows:
     names = list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
     if len(set(map(str, names))) < len(names):
         raise InputError("two columns of the data frame have the same name", "rename one")
-    by_folded = {fold_name(str(name)): name for name in names}
-    if wanted and all(fold_name(name) in by_folded for name in wanted):
-        names = [name for name in names if fold_name(str(name)) in map(fold_name, wanted)]
+    folded = set(map(fold_name, wanted))
+    if folded and folded <= {fold_name(str(name)) for name in names}:
+        names = [name for name in names if fold_name(str(name)) in folded]
     table = pa.table({str(name): _as_arrow(name, frame[name]) for name in names})
     if not len(table):
         raise InputError("the data frame has no rows")

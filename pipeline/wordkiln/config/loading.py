@@ -34,6 +34,8 @@ _PROBLEMS_SHOWN = 10
 _CHARACTERS_SHOWN = 200
 _NEEDED_INPUT = {"order_by": "group_by", "session_gap": "order_by", "time_format": "order_by"}
 
+_CORPUS_ADVICE = Advice("give a corpus as the data", "give a corpus with --input")
+
 # A preset that is taken by name leaves these out. They name the folders of a checkout.
 _PATHS_OF_EXAMPLES = ("input.paths", "output.folder")
 
@@ -74,16 +76,14 @@ def read_file(path: str) -> dict[str, Any]:
         values = by_dotted_name(tomllib.loads(presets[path].read_text(encoding="utf-8")))
         return {name: value for name, value in values.items() if name not in _PATHS_OF_EXAMPLES}
     if file.is_folder():
-        advice = Advice("give a corpus as the data", "give a corpus with --input")
-        raise InputError(f"{file} is a folder, not a settings file", advice)
+        raise InputError(f"{file} is a folder, not a settings file", _CORPUS_ADVICE)
     if path.isidentifier() and not file.exists():
         raise InputError(f"there is no preset {path!r}", f"choose from {', '.join(presets)}")
     try:
         content = _parse_toml(file.read_text(_LARGEST_FILE), str(file))
     except tomllib.TOMLDecodeError as error:
-        advice = Advice("give a corpus as the data", "give a corpus with --input")
         cause = f"{file} is not a valid TOML settings file: {error}"
-        raise InputError(cause, "" if file.suffix == ".toml" else advice) from None
+        raise InputError(cause, "" if file.suffix == ".toml" else _CORPUS_ADVICE) from None
     return by_dotted_name(content)
 
 

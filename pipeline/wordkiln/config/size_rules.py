@@ -13,7 +13,7 @@ class CorpusSize(NamedTuple):
     """The size of the text that is trained on, without its repeated lines."""
 
     tokens: int
-    words: int  # in the vocabulary; 0 until that is counted
+    words: int  # in the vocabulary
 
 
 @dataclass(frozen=True)

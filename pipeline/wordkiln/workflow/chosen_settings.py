@@ -11,8 +11,6 @@ from typing import Any
 from wordkiln.config.settings import Settings
 from wordkiln.config.size_rules import CorpusSize
 from wordkiln.corpus.stage import Artifacts
-from wordkiln.corpus.stages.phrases import tokens_stage
-from wordkiln.corpus.stages.token_cache import TokensResult
 from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.training.model import TrainedModel, model_class
 from wordkiln.vectors.loading import Pinned, is_standalone
@@ -31,14 +29,12 @@ def chosen_by(artifacts: Artifacts) -> Chosen:
     return chosen
 
 
-def counted_size(settings: Settings, artifacts: Artifacts) -> CorpusSize | None:
-    """Return the size of the corpus, if one of these results has counted it."""
-    if encoded := artifacts.get(VOCABULARY):
-        counted = VocabularyResult.of(encoded.manifest)
-        return CorpusSize(counted.tokens, counted.words)
-    if tokenized := artifacts.get(tokens_stage(settings)):
-        return CorpusSize(TokensResult.of(tokenized.manifest).tokens, words=0)
-    return None
+def counted_size(artifacts: Artifacts) -> CorpusSize | None:
+    """Return the size of the corpus, if the vocabulary is among these results."""
+    if not (encoded := artifacts.get(VOCABULARY)):
+        return None
+    counted = VocabularyResult.of(encoded.manifest)
+    return CorpusSize(counted.tokens, counted.words)
 
 
 def choose(

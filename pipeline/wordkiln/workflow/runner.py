@@ -10,7 +10,6 @@ from functools import partial
 
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.stage import Artifacts, Job, Outcome, Stage
-from wordkiln.corpus.stages.vocabulary import VOCABULARY
 from wordkiln.engines.base import Engine
 from wordkiln.engines.preflight import require_same_view
 from wordkiln.errors import WordkilnError
@@ -133,7 +132,7 @@ class _Builder:
 
     def _require_trainable(self, train: Target, artifacts: Artifacts) -> None:
         settings = self.settings
-        if VOCABULARY in artifacts and (size := counted_size(settings, artifacts)):
+        if size := counted_size(artifacts):
             chosen = choose(settings, settings.size_rules, size, train.base_model)
             settings = settings.with_values(chosen)
         require_trainable(settings, artifacts, self.engine)
@@ -142,7 +141,7 @@ class _Builder:
         """Choose what this stage is the first to need, and add what earlier ones have chosen."""
         earlier = chosen_by(inputs)
         names = target.identity["settings"].keys() - earlier.keys()
-        size = counted_size(self.settings, inputs)
+        size = counted_size(inputs)
         if size and (chosen := choose(self.settings, names, size, target.base_model)):
             log.info(f"{target.stage.name}: chosen for {size.tokens:,} tokens: {describe(chosen)}")
             return earlier | chosen
