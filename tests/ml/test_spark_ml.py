@@ -231,3 +231,10 @@ def test_a_fit_publishes_no_version_whose_words_mostly_learned_nothing(session, 
     with pytest.raises(wordkiln.InputError, match="never stand beside"):
         Word2Vec(minCount=1, settings={"output.folder": output}, **COLUMNS).fit(data)
     assert not list(output.glob("versions/*"))
+
+
+def test_an_unset_min_count_is_five_as_its_getter_says(session):
+    rows = [(["a", "b", "c"],)] * 5 + [(["a", "rare"],)] * 4
+    estimator = Word2Vec(vectorSize=4, inputCol="tokens")
+    model = estimator.fit(session.createDataFrame(rows, "tokens array<string>"))
+    assert {row.word for row in model.getVectors().collect()} == {"a", "b", "c"}

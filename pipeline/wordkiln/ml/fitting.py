@@ -18,6 +18,7 @@ from wordkiln.engines.base import Engine
 from wordkiln.engines.choice import choose_engine
 from wordkiln.errors import InputError, NothingToLearnError
 from wordkiln.ml.work_folder import work_folder
+from wordkiln.text.vocabulary import USUAL_MIN_COUNT
 from wordkiln.training.stored_model import DivergenceError
 from wordkiln.vectors.embeddings import Embeddings, assemble
 from wordkiln.vectors.lexicon import Lexicon
@@ -41,8 +42,7 @@ _LIKE_SPARK = {
     "vocabulary.held_out": 0,
     "export.formats": "parquet",
 }
-# The params show these values, so they do not follow the size of the data.
-_DEFAULTS_OF_PARAMS = {"vocabulary.min_count": 5, "model.window": 5}
+_WINDOW = 5  # the param shows this value, so it does not follow the size of the data
 
 
 def fit_model(
@@ -52,7 +52,7 @@ def fit_model(
     tokens = _token_lists(data, given)
     values = _settings_of(given)
     try:
-        values = _with_sparks_defaults(values)
+        values = _with_sparks_window(values)
         settings = build_settings(values)
         with (
             choose_engine(settings, frame=tokens) as engine,
@@ -76,7 +76,7 @@ def _train(values: Mapping[str, Any], engine: Engine) -> Embeddings:
 
 def _untrained(tokens: DataFrame, settings: Settings) -> Embeddings:
     """Return random vectors, as MLlib does when it has nothing to learn from."""
-    min_count = settings.vocabulary.min_count or _DEFAULTS_OF_PARAMS["vocabulary.min_count"]
+    min_count = settings.vocabulary.min_count or USUAL_MIN_COUNT
     dim = settings.model.dim
     counts = tokens.select(sql.explode("tokens").alias("word")).groupBy("word").count()
     frequent = counts.filter((sql.col("word") != "") & (sql.col("count") >= min_count))
@@ -143,10 +143,9 @@ def _read_settings_param(param: Any) -> dict[str, Any]:
     return {name: value for name, value in chosen.items() if not name.startswith("input.")}
 
 
-def _with_sparks_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
-    following = build_settings(values).size_rules
-    fixed = {name: value for name, value in _DEFAULTS_OF_PARAMS.items() if name in following}
-    return {**values, **fixed}
+def _with_sparks_window(values: Mapping[str, Any]) -> dict[str, Any]:
+    follows_size = "model.window" in build_settings(values).size_rules
+    return {**values, "model.window": _WINDOW} if follows_size else dict(values)
 
 
 def _of_sparks_model(params: Mapping[str, Any]) -> dict[str, Any]:
