@@ -61,5 +61,6 @@ def submit(standalone, tmp_path_factory):
         log = folder / f"{next(numbers)}.log"
         with running([*command, job, *arguments], log, cwd=ROOT) as process:
             yield Submitted(process, log)
+        standalone.remove_job_folders()
 
     return start

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -95,6 +96,16 @@ class Standalone(ExitStack):
                 found += [process] if mark in " ".join(process.cmdline()) else []
         return found
 
+    def remove_job_folders(self):
+        """Free the disk of the archive that each executor unpacked. Call this between jobs.
+
+        The workers' own cleanup cannot do it soon enough. With a short interval, it deletes the
+        folder of a job whose executor dynamic allocation is just starting.
+        """
+        wait_for(lambda: not self.descendants("ExecutorBackend"), "the executors to end")
+        for folder in self.folder.glob("worker*/app-*"):
+            shutil.rmtree(folder)
+
     def _start(self, role, name, web_port, options, ready):
         home, log = Path(pyspark.__file__).parent, self.folder / f"{name}.log"
         path = [each for each in os.get_exec_path() if not each.startswith(sys.prefix)]
@@ -104,11 +115,6 @@ class Standalone(ExitStack):
             "SPARK_HOME": str(home),
             "SPARK_LOCAL_IP": LOOPBACK,
             "SPARK_LOCAL_DIRS": str(self.folder / "scratch"),
-            # Each executor leaves its unpacked archive behind, which is over 1 GB.
-            "SPARK_WORKER_OPTS": " ".join(
-                f"-Dspark.worker.cleanup.{each}"
-                for each in ("enabled=true", "interval=15", "appDataTtl=15")
-            ),
             "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
