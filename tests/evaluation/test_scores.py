@@ -49,6 +49,14 @@ def test_the_interval_equals_scipys_bootstrap():
     )
 
 
+def test_the_interval_of_a_large_set_has_the_width_that_theory_gives():
+    first, second = np.random.default_rng(1).standard_normal((2, 40_000))
+    found = correlate(first, second)
+    half = 1.96 / np.sqrt(40_000)  # of the rho of independent ranks
+    expected = (found["spearman"] - half, found["spearman"] + half)
+    assert (found["spearman_low"], found["spearman_high"]) == pytest.approx(expected, abs=half / 8)
+
+
 @pytest.mark.filterwarnings("ignore:Call to deprecated `init_sims`")
 def test_bats_and_both_rules_equal_gensims_answers(tmp_path):
     theirs = KeyedVectors(4)

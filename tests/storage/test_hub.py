@@ -124,3 +124,9 @@ def test_an_outage_before_the_weights_arrive_can_be_retried_and_a_later_one_is_h
     assert read_weights() == b"weights"
     hub.fault = lambda *_: 503
     assert read_weights() == b"weights"
+
+
+def test_a_copy_from_the_hub_has_the_chat_template(hub):
+    hub.files["chat_template.jinja"] = b"{{ messages }}"
+    with Pretrained.find("hf://owner/model").local_folder() as copy:
+        assert (copy / "chat_template.jinja").read_text() == "{{ messages }}"

@@ -34,10 +34,11 @@ class RetrievalSet(Test):
         """Search for each query. One without a known word finds nothing, and scores 0."""
         starts = range(0, len(self.documents), TEXTS_AT_ONCE)
         batches = (
-            tested.embed(self.documents[at : at + TEXTS_AT_ONCE].to_pylist()) for at in starts
+            tested.embed(self.documents[at : at + TEXTS_AT_ONCE].to_pylist(), "document")
+            for at in starts
         )
         documents, has_vector = map(np.concatenate, zip(*batches, strict=True))
-        queries, known = tested.embed(self.queries)
+        queries, known = tested.embed(self.queries, "query")
         usable = Filter(excluded=np.flatnonzero(~has_vector))
         best, _ = rank(queries, documents, RECALL_AT, self.copies, usable, row_norms(documents))
         rankings = best.mask_words(np.repeat(known, best.lengths)).to_arrow().to_pylist()

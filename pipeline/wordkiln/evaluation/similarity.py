@@ -11,7 +11,9 @@ from wordkiln.evaluation.vectors_under_test import Answers, Test, VectorsUnderTe
 from wordkiln.vectors.neighbours import unit_rows
 
 _RESAMPLES = 1000
+_LARGEST_RESAMPLE = 4000  # pairs
 _RANKS_AT_ONCE = 1 << 16
+_PAIRS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,13 @@ class SimilaritySet(Test):
         if self.untagged:
             rows = np.where(rows >= 0, rows, tested.lookup.rows(self.untagged))
         known = np.asarray((rows >= 0).all(axis=1))
-        return self._correlate(tested.unit(rows[known, 0]), tested.unit(rows[known, 1]), known)
+        blocks = np.split(rows[known], range(_PAIRS_AT_ONCE, int(known.sum()), _PAIRS_AT_ONCE))
+        cosines = [
+            _products(tested.unit(block[:, 0]), tested.unit(block[:, 1])) for block in blocks
+        ]
+        return self._correlate(np.concatenate(cosines), known)
 
-    def _correlate(
-        self, left: Floats, right: Floats, known: NDArray[np.bool_], **details: str
-    ) -> Answers:
-        cosines = np.einsum("ij,ij->i", left, right)
+    def _correlate(self, cosines: Floats, known: NDArray[np.bool_], **details: str) -> Answers:
         ratings = self.ratings[known]
 
         def scores(places: Counts) -> dict[str, Any]:
@@ -58,8 +61,12 @@ class SentenceSet(SimilaritySet):
     def answer(self, tested: VectorsUnderTest) -> Answers:
         (left, has_left), (right, has_right) = map(tested.embed, zip(*self.pairs, strict=True))
         known = has_left & has_right
-        units = unit_rows(left[known]), unit_rows(right[known])
-        return self._correlate(*units, known, weighting=tested.weighting)
+        cosines = _products(unit_rows(left[known]), unit_rows(right[known]))
+        return self._correlate(cosines, known, weighting=tested.weighting)
+
+
+def _products(left: Floats, right: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", left, right))
 
 
 def _standard_ranks(values: NDArray[Any]) -> Doubles:
@@ -76,19 +83,22 @@ def correlate(first: NDArray[Any], second: NDArray[Any]) -> dict[str, Any]:
     ranks = np.stack([np.unique(values, return_inverse=True)[1] for values in (first, second)])
     if not ranks.size or not ranks.any(axis=1).all():
         return dict.fromkeys(("spearman", "spearman_low", "spearman_high", "pearson"))
-    size = len(first)
+    size = min(len(first), _LARGEST_RESAMPLE)
     random = np.random.default_rng(0)
     rhos = []
-    ranks = ranks.astype(np.min_scalar_type(size))
+    ranks = ranks.astype(np.min_scalar_type(len(first)))
     step = max(1, _RANKS_AT_ONCE // size)
     for done in range(0, _RESAMPLES, step):
-        draws = random.integers(size, size=(min(step, _RESAMPLES - done), size))
+        draws = random.integers(len(first), size=(min(step, _RESAMPLES - done), size))
         one, other = stats.rankdata(ranks.take(draws, axis=1), axis=2) - np.float64(size + 1) / 2
         with np.errstate(invalid="ignore"):  # a small resample may have no variation
             rhos.append((one * other).sum(1) / np.sqrt((one**2).sum(1) * (other**2).sum(1)))
-    low, high = np.nanpercentile(np.concatenate(rhos), [2.5, 97.5]).tolist()
+    rho = float(stats.spearmanr(*ranks).statistic)
+    ends = np.nanpercentile(np.concatenate(rhos), [2.5, 97.5])
+    if size < len(first):  # the m-out-of-n bootstrap: an interval narrows as 1/√n
+        ends = rho + (ends - rho) * np.sqrt(size / len(first))
+    low, high = ends.tolist()
     # Scaling by a power of two is exact, and keeps the squares of any ratings in range.
     scaled = np.ldexp(second, -np.frexp(np.abs(second).max())[1])
-    rho = float(stats.spearmanr(*ranks).statistic)
     r = float(np.corrcoef(first, scaled)[0, 1])
     return {"spearman": rho, "spearman_low": low, "spearman_high": high, "pearson": r}

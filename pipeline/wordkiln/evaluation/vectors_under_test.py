@@ -4,7 +4,7 @@ import time
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ from wordkiln.vectors.embeddings import (
     lexicon_of,
 )
 from wordkiln.vectors.encoders.encoder import Encoder, encode_batch, weighting_of
+from wordkiln.vectors.encoders.transformer import Prompt
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.pooling import Pooling
@@ -69,7 +70,8 @@ class WordLookup:
 
     def rows(self, items: Sequence[Sequence[str]]) -> Counts:
         """Shape (items, words in an item), with -1 for an unknown word."""
-        return np.array([[self.row(word) for word in item] for item in items])
+        row = cache(self.row)
+        return np.array([[*map(row, item)] for item in items])
 
 
 def coverage(answered: int, total: int) -> dict[str, int | float]:
@@ -102,17 +104,19 @@ class VectorsUnderTest:
     def unit(self, rows: Counts | slice) -> Floats:
         return unit_rows(self.matrix[rows])
 
-    def embed(self, texts: Sequence[str]) -> tuple[Floats, NDArray[np.bool_]]:
+    def embed(
+        self, texts: Sequence[str], prompt: Prompt | None = None
+    ) -> tuple[Floats, NDArray[np.bool_]]:
         """The vectors of the texts, and which texts have a known word."""
         if not self.texts:
-            self._embed(texts[:1])  # loading a model or a kernel is not timed
+            self._embed(texts[:1], prompt)  # loading a model or a kernel is not timed
         started = time.perf_counter()
-        vectors = self._embed(texts)
+        vectors = self._embed(texts, prompt)
         self.texts += len(texts)
         self.seconds += time.perf_counter() - started
         return vectors, np.asarray(vectors.any(axis=1))
 
-    def _embed(self, texts: Sequence[str]) -> Floats:
+    def _embed(self, texts: Sequence[str], prompt: Prompt | None) -> Floats:
         return embedder_of(self.vectors).embed(texts, Pooling(self.settings.weighting))
 
 
@@ -129,8 +133,9 @@ class EncoderUnderTest(VectorsUnderTest):
         self._encoder = encoder
         self.weighting = in_context(settings.weighting or weighting_of(encoder))
 
-    def _embed(self, texts: Sequence[str]) -> Floats:
-        return encode_batch(self._encoder, to_arrow(texts), Pooling(self.settings.weighting))[0]
+    def _embed(self, texts: Sequence[str], prompt: Prompt | None) -> Floats:
+        pooling = Pooling(self.settings.weighting)
+        return encode_batch(self._encoder, to_arrow(texts), pooling, prompt)[0]
 
 
 class Answers(NamedTuple):

@@ -24,7 +24,7 @@ from wordkiln.storage.compression import (
     damage_as_os_error,
     decompressed,
 )
-from wordkiln.storage.location import Address, Entry, Location
+from wordkiln.storage.location import START_SIZE, Address, Entry, Location
 from wordkiln.storage.stored_file import StoredFile
 from wordkiln.watchdog import heartbeat
 
@@ -106,6 +106,13 @@ class Member(Location):
         if not self.codec:
             return stored
         return as_arrow_stream(_Limited(decompressed(stored, self.codec), self.archive))
+
+    def read_start(self) -> bytes:
+        """A tar archive cannot go back, so the start of a compressed member stays unknown."""
+        if not self.is_sequential:
+            return super().read_start()
+        with damage_as_os_error():
+            return b"" if self.codec else _reader.peek(self.archive, self._inner)
 
     @property
     def _inner(self) -> str:
@@ -242,8 +249,20 @@ class _Reader(threading.local):
     def __init__(self) -> None:
         self._archive: StoredFile | None = None
         self._stack = ExitStack()
+        self._unread: dict[tuple[StoredFile, str], IO[bytes]] = {}  # the member of the last `peek`
+
+    def peek(self, archive: StoredFile, path: str) -> bytes:
+        """Return the start of a tar archive's member. The next `open` gets all of it."""
+        stream = self.open(archive, path)
+        assert isinstance(stream, io.BufferedReader)
+        self._unread = {(archive, path): stream}
+        return stream.peek(START_SIZE)[:START_SIZE]
 
     def open(self, archive: StoredFile, path: str) -> IO[bytes]:
+        stream = self._unread.get((archive, path))
+        self._unread = {}
+        if stream:
+            return stream
         try:
             if archive == self._archive and (stream := self._find(path)):
                 return stream

@@ -31,7 +31,9 @@ from wordkiln.watchdog import heartbeat
 
 __all__ = ["Address", "Entry", "Identity", "Location", "StoredFile"]
 
+START_SIZE = 8192
 _BLOCK = 1 << 20
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LARGEST_COPY = 5 * 10**9  # the most bytes that S3 copies in one request
 _PAUSES_BEFORE_RETRY = (0.02, 0.5)  # seconds
 _FOLDER_MARKER = "_$folder$"  # EMR ends the name of an empty object with this, for each folder
@@ -196,6 +198,14 @@ class Location(StorePath):
         stored = patiently(self.filesystem.open_input_stream, self.path, None, buffer_size)
         return decompressed(stored, self.codec)
 
+    def read_start(self) -> bytes:
+        """Read up to START_SIZE bytes of the content, to see what kind of file this is."""
+        return patiently(self._read_start)
+
+    def require_no_pointer(self, start: bytes) -> None:
+        if start.startswith(_LFS_POINTER):
+            raise InputError(f"{self} is a Git LFS pointer, not the file", "run: git lfs pull")
+
     def read_bytes(self) -> bytes:
         return patiently(self._read_beyond, math.inf)
 
@@ -204,6 +214,7 @@ class Location(StorePath):
         if self.describe().size <= limit:
             with self.reporting_read_errors():
                 content = patiently(self._read_beyond, limit)
+            self.require_no_pointer(content)
             if len(content) <= limit:
                 return content
         raise InputError(f"{self} is over {limit >> 20:,} MB, too large for a file of its kind")
@@ -225,6 +236,10 @@ class Location(StorePath):
             raise InputError(f"cannot read {self}: a name in it is damaged") from None
         except (OSError, pa.ArrowException) as error:
             if is_permanent(error):
+                is_packed = self.codec or self.suffix in (".zip", ".tar", ".tgz")
+                if is_packed and not self.stored_as:  # a pointer fails to unpack
+                    with suppress(OSError, pa.ArrowException), self.open() as stored:
+                        self.require_no_pointer(stored.read(len(_LFS_POINTER)))
                 raise InputError(f"cannot read {self}: {error}") from None
             raise
 
@@ -297,6 +312,10 @@ class Location(StorePath):
     @property
     def _is_object(self) -> bool:
         return self.store.has_objects
+
+    def _read_start(self) -> bytes:
+        with self.open_stream() as stream:
+            return bytes(stream.read(START_SIZE))
 
     def _read_beyond(self, limit: float) -> bytes:
         """Read to the end, or until there are more bytes than the limit."""

@@ -16,7 +16,7 @@ from wordkiln.storage.hub import hub_advice, hub_model, reporting_hub_errors
 from wordkiln.storage.location import Address, Location, StoredFile
 
 # Neither code nor pickles are downloaded or copied.
-_MODEL_FILES = ("*.json", "*.txt", "*.model", "*.safetensors")
+_MODEL_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "*.spm", "*.codes", "*.safetensors")
 _OTHER_RUNTIMES = ("onnx/*", "openvino/*", "coreml/*", ".*", "checkpoint-*")
 
 
@@ -69,6 +69,8 @@ class Pretrained:
             cause = f"{self.name} is not a folder"
             raise InputError(cause, "name a model's folder, which every executor can read")
         files = _described(self.location)
+        for _, file in files:
+            file.location.require_no_pointer(file.location.read_start())
         if _digest(files) != self.revision:
             raise InputError(f"{self.name} changed while it was in use", "repeat the command")
         if self.location.is_local:

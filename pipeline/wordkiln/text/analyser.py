@@ -22,6 +22,7 @@ from wordkiln.text.arrow import (
 from wordkiln.text.block_tokenizer import tokenize_block
 from wordkiln.text.markup import strip_across_lines
 from wordkiln.text.phrases import Pass
+from wordkiln.text.static_tokenizer import StaticTokenizer
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.tokenizers import Tokenizer
 from wordkiln.text.wordpiece import WordPiece
@@ -35,6 +36,7 @@ class Analyser:
     passes: Sequence[Pass] = ()
     joins_lines: bool = False
     tokenizer: Tokenizer | None = None  # overrides the tokenizer of the settings
+    static: StaticTokenizer | None = None  # if set, it alone splits strings
 
     @property
     def pieces(self) -> WordPiece | None:
@@ -45,6 +47,8 @@ class Analyser:
         rows = as_arrow(np.arange(len(texts)))
         splits = as_arrow(np.zeros(len(texts), np.int32))
         table = pa.table({"text": texts, "line": rows, "span": splits}).filter(texts.is_valid())
+        if pa.types.is_string(texts.type) and self.static:
+            return self.static.block(table)
         if pa.types.is_string(texts.type):
             cells = contiguous(table["text"])
             is_html = self.settings.markup == "html"

@@ -28,7 +28,7 @@ _SPECIAL = re.compile(r"\[\w{1,30}\]", re.ASCII)
 _SPLIT_AT_SPACES = {"type": "WhitespaceSplit"}
 
 
-def _library() -> Any:
+def tokenizers_library() -> Any:
     """Import Hugging Face's `tokenizers`, which models of whole words do without."""
     extras.require("tokenizers", "a WordPiece tokenizer")
     import tokenizers
@@ -62,7 +62,7 @@ class WordPiece:
     @staticmethod
     def parse(definition: str, origin: object) -> "WordPiece":
         """Take another model's tokenizer. It will neither pad nor cut a text."""
-        library = _library()
+        library = tokenizers_library()
         try:
             content = json.loads(library.Tokenizer.from_str(definition).to_str())
         except Exception as error:  # the library raises no narrower type
@@ -125,8 +125,8 @@ class WordPiece:
             tokens=self.tokens,
             longest_word=model["max_input_chars_per_word"],
             composes=bool(before),
-            normalizer=_library().normalizers.BertNormalizer(**options),
-            pre_tokenizer=_library().pre_tokenizers.BertPreTokenizer(),
+            normalizer=tokenizers_library().normalizers.BertNormalizer(**options),
+            pre_tokenizer=tokenizers_library().pre_tokenizers.BertPreTokenizer(),
         )
 
     def continues_word(self, tokens: pa.StringArray) -> NDArray[np.bool_]:
@@ -163,7 +163,7 @@ class WordPiece:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        return _library().Tokenizer.from_str(self.definition)
+        return tokenizers_library().Tokenizer.from_str(self.definition)
 
     @cached_property
     def _ids(self) -> dict[str, int]:
@@ -172,7 +172,7 @@ class WordPiece:
 
 def train_wordpiece(texts: Sequence[str], size: int, lowercase: bool) -> WordPiece:
     """Train a tokenizer. Accents are kept, because many scripts cannot do without their marks."""
-    library = _library()
+    library = tokenizers_library()
     normalizers = library.normalizers
     tokenizer = library.Tokenizer(library.models.WordPiece(unk_token=_UNKNOWN))
     bert = normalizers.BertNormalizer(lowercase=lowercase, strip_accents=False)

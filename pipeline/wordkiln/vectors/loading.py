@@ -65,7 +65,12 @@ def load_from(
     if mmap:
         pinned = pin(location)
         content = mapped_copy(repr((pinned.stamps, limit)), partial(_read_pinned, pinned, limit))
-        lexicon = content.lexicon.with_corpus(trained_analyser=analyser_at(location))
+        lexicon = content.lexicon
+        if model2vec.is_model(location):
+            lexicon = lexicon.with_corpus(
+                trained_analyser=model2vec.read_analyser(location),
+                text_vectors=model2vec.read_text_vectors(location),
+            )
     else:
         content = read_standalone(location, limit)
         lexicon = content.lexicon

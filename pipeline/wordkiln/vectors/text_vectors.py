@@ -146,7 +146,7 @@ class TextEmbedder:
     def _compiled(self) -> "CompiledEmbedder | None":
         """The kernel, for plain means over a WordPiece tokenizer of BERT's kind."""
         analyser = self._lexicon.analyser
-        if analyser.passes:
+        if analyser.passes or (analyser.static and not analyser.static.is_model2vec):
             return None
         if self.context or self._serving.composer or self._serving.text_vector:
             return None
@@ -173,8 +173,12 @@ class TextEmbedder:
             )
         except (TypeError, UnicodeError):
             return None
-        if self._lexicon.analyser.settings.markup:  # the kernel does not strip it
+        analyser = self._lexicon.analyser
+        if analyser.settings.markup:  # the kernel does not strip it
             left_out = sorted({*left_out, *find_marked(texts)})
+        if analyser.static and (limit := analyser.static.max_length):  # nor does it cut a text
+            too_long = (at for at, text in enumerate(texts) if len(text) > limit)
+            left_out = sorted({*left_out, *too_long})
         if removes_common:
             means[left_out] = 0
             means = weights.without_common(means)

@@ -166,10 +166,15 @@ class _Teacher:
 
     def _embed(self, task: _Task, places: Sequence[int]) -> Floats:
         model = transformer.load_once(self.source)
+        if model.is_static:
+            raise InputError(
+                f"{self.source.name} is already a static table, so there is nothing to distil",
+                "name a transformer, or give the table as train.warm_start of a contrastive model",
+            )
         with torch_threads(1):
             if task.use == "tokens":
                 return model.embed_ids(np.array(places, np.int32) + task.number * _TOKENS_A_TASK)
-            return model.embed([task.texts[at] for at in places])
+            return model.embed([task.texts[at] for at in places], "document")
 
 
 def distilled_settings(model: ModelSettings) -> DistilledSettings:
@@ -199,7 +204,7 @@ TEACHER = Stage(
     name="teacher",
     summary="Run a transformer on a sample of the corpus.",
     run=_run_teacher,
-    revision=1,
+    revision=2,
     settings=lambda settings: [
         *input_settings(settings),
         "model.teacher",

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import islice
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from wordkiln.storage.pretrained import Pretrained
 from wordkiln.text.analyser import Text, require_texts, to_arrow
 from wordkiln.vectors.embeddings import lexicon_of, serving_of
 from wordkiln.vectors.encoders import transformer
+from wordkiln.vectors.encoders.transformer import Prompt
 from wordkiln.vectors.formats.model2vec import is_transformer
 from wordkiln.vectors.loading import Pinned, pin
 from wordkiln.vectors.pooling import Pooling
@@ -50,7 +51,7 @@ class _TrainedModel:
         self.dim = self._context.dim
         self.weighting = self._lexicon.text_vectors.weighting
 
-    def embed_batch(self, texts: pa.Array, pooling: Pooling) -> Embedded:
+    def embed_batch(self, texts: pa.Array, pooling: Pooling, prompt: Prompt | None) -> Embedded:
         return self._embedder.embed_batch(texts, pooling)
 
     def embed_tokens(self, text: Text) -> tuple[list[str], Floats]:
@@ -83,24 +84,33 @@ class Encoder:
         """The length of a text's vector."""
         return int(self._model.dim)
 
-    def embed(self, texts: str | Iterable[Text | None], *, normalize: bool | None = None) -> Floats:
+    def embed(
+        self,
+        texts: str | Iterable[Text | None],
+        *,
+        normalize: bool | None = None,
+        prompt: Prompt | None = None,
+    ) -> Floats:
         """A vector for each text. It is a mean of its tokens', unless the model has its own.
 
         Args:
             texts: Strings, or lists of tokens. A transformer joins a list with spaces, and cuts a
                 text that is too long for it.
             normalize: Scale each vector to unit length. By default, the model decides.
+            prompt: `query` or `document`, to use the prompt that the model declares for those.
 
         Returns:
             A float32 matrix with a row for each text, and zeros for one that is missing or blank.
             For a single string, its vector.
         """
+        if prompt not in (None, *get_args(Prompt)):
+            raise InputError(f"prompt should be query or document, not {prompt!r:.40}")
         if isinstance(texts, str):
-            return np.asarray(self.embed([texts], normalize=normalize)[0])
+            return np.asarray(self.embed([texts], normalize=normalize, prompt=prompt)[0])
         rest = iter(require_texts(texts))
         pooling = Pooling(normalize=normalize)
         batches = map(to_arrow, iter(lambda: list(islice(rest, TEXTS_AT_ONCE)), []))
-        rows = (encode_batch(self, batch, pooling)[0] for batch in batches)
+        rows = (encode_batch(self, batch, pooling, prompt)[0] for batch in batches)
         return np.concatenate([np.zeros((0, self.dim), np.float32), *rows])
 
     def embed_tokens(self, text: Text) -> tuple[list[str], Floats]:
@@ -175,6 +185,8 @@ def origin_of(encoder: Encoder) -> tuple[Pretrained | Pinned, int | None]:
     return (source.version, source.layer) if isinstance(source, Trained) else (source, None)
 
 
-def encode_batch(encoder: Encoder, texts: pa.Array, pooling: Pooling) -> Embedded:
+def encode_batch(
+    encoder: Encoder, texts: pa.Array, pooling: Pooling, prompt: Prompt | None = None
+) -> Embedded:
     """A row for each text, and which texts have a vector."""
-    return encoder._model.embed_batch(texts, pooling)
+    return encoder._model.embed_batch(texts, pooling, prompt)

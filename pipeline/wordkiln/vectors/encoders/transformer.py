@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,9 @@ from wordkiln.vectors.pooling import Pooling
 from wordkiln.vectors.text_vectors import Embedded
 from wordkiln.watchdog import heartbeat
 
+Prompt = Literal["query", "document"]
+
+_CHARACTERS_A_TOKEN = 16  # a first guess, which is ample
 _TEXTS_A_BATCH = 32
 _TEXTS_A_CALL = 4096
 _TOKENS_A_BATCH = 512
@@ -47,22 +50,24 @@ class Transformer:
             tokenizer.pad_token = tokenizer.eos_token
         self._lock = threading.Lock()
         self.device = str(self._model.device)
+        self.is_static = type(self._model[0]).__name__ == "StaticEmbedding"
         self.dim = self._encode(["a"]).shape[1]
 
-    def embed(self, texts: Sequence[str]) -> Floats:
+    def embed(self, texts: Sequence[str], prompt: Prompt | None = None) -> Floats:
         """Embed texts. Those of like length are batched together, so that little is padding."""
+        texts = [*map(self._shortened, texts)]
         vectors = np.zeros((len(texts), self.dim), np.float32)
         order = np.argsort([-len(text) for text in texts], kind="stable")
         for start in range(0, len(order), _TEXTS_A_CALL):
             rows = order[start : start + _TEXTS_A_CALL]
-            vectors[rows] = self._encode([texts[row] for row in rows])
+            vectors[rows] = self._encode([texts[row] for row in rows], prompt)
         return vectors
 
-    def embed_batch(self, texts: pa.Array, pooling: Pooling) -> Embedded:
+    def embed_batch(self, texts: pa.Array, pooling: Pooling, prompt: Prompt | None) -> Embedded:
         texts = pc.binary_join(texts, " ") if pa.types.is_list(texts.type) else texts
         filled = np.asarray(pc.not_equal(pc.utf8_trim_whitespace(texts), "").fill_null(False))
         vectors = np.zeros((len(texts), self.dim), np.float32)
-        vectors[filled] = self.embed(texts.filter(filled).to_pylist())
+        vectors[filled] = self.embed(texts.filter(filled).to_pylist(), prompt)
         vectors = unit_rows(vectors) if pooling.normalize else vectors
         return vectors, filled | (pooling.unknown == "zero")
 
@@ -71,6 +76,7 @@ class Transformer:
             raise InputError(f"expected one string, not {type(text).__name__}")
         if not to_arrow([text])[0].as_py().strip():
             return [], np.zeros((0, self.dim), np.float32)
+        text = self._shortened(text)
         with self._lock:
             (output,) = self._model.encode([text], output_value=None, show_progress_bar=False)
         if "token_embeddings" not in output:
@@ -96,9 +102,26 @@ class Transformer:
                 heartbeat()
         return np.concatenate(vectors)
 
-    def _encode(self, texts: list[str]) -> Floats:
+    def _shortened(self, text: str) -> str:
+        """Drop most of what the model cuts off. A tokenizer takes 100 times a text's size."""
+        limit = self._model.max_seq_length
+        if not isinstance(limit, int):  # it reads texts of any length
+            return text
+        size = _CHARACTERS_A_TOKEN * limit
+        tokenizer = self._model.tokenizer
+        while size < len(text):
+            part = text[-size:] if tokenizer.truncation_side == "left" else text[:size]
+            with self._lock:
+                tokens = tokenizer(part, add_special_tokens=False, verbose=False)["input_ids"]
+            if len(tokens) >= 2 * limit:  # so that the cut is far from the tokens that count
+                return part
+            size *= 4
+        return text
+
+    def _encode(self, texts: list[str], prompt: Prompt | None = None) -> Floats:
+        encode = getattr(self._model, f"encode_{prompt}" if prompt else "encode")
         with self._lock:
-            vectors = self._model.encode(texts, batch_size=_TEXTS_A_BATCH, show_progress_bar=False)
+            vectors = encode(texts, batch_size=_TEXTS_A_BATCH, show_progress_bar=False)
         heartbeat()  # on a GPU, the process may look idle
         return np.asarray(vectors, np.float32)
 

@@ -1,18 +1,23 @@
 """The folder of model2vec, which sentence-transformers reads too: a tokenizer and a table."""
 
 import json
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
-from safetensors import SafetensorError
-from safetensors.numpy import load, save
+from numpy.typing import NDArray
+from safetensors import SafetensorError, deserialize
+from safetensors.numpy import save
 
-from wordkiln.config.sections import TokenizeSettings
+from wordkiln.config.sections import TextVectors, TokenizeSettings
 from wordkiln.errors import InputError
 from wordkiln.storage.layout import is_own_folder
 from wordkiln.storage.location import Location
 from wordkiln.text import wordpiece
 from wordkiln.text.analyser import Analyser
+from wordkiln.text.static_tokenizer import StaticTokenizer
 from wordkiln.text.wordpiece import WordPiece
 from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.lexicon import Lexicon
@@ -21,8 +26,14 @@ from wordkiln.vectors.pooling import compute_weights
 _WEIGHTS = "model.safetensors"
 _CONFIG = "config.json"
 _MODULES = "modules.json"
+_LIBRARY_CONFIG = "config_sentence_transformers.json"
 FILES = (_WEIGHTS, wordpiece.FILE_NAME, _CONFIG, _MODULES)
 _NESTED = "0_StaticEmbedding"  # older sentence-transformers keep the files here
+_DEFAULT_MAX_LENGTH = 512  # model2vec's
+_TYPES = {
+    **{f"F{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)},
+    **{f"{sign}{bits}": f"<{sign.lower()}{bits // 8}" for sign in "IU" for bits in (8, 16, 32, 64)},
+}
 _PIPELINE = [
     {"idx": at, "name": str(at), "path": path, "type": f"sentence_transformers.models.{module}"}
     for at, (path, module) in enumerate([(".", "StaticEmbedding"), ("1_Normalize", "Normalize")])
@@ -51,13 +62,15 @@ def write(content: FileContent, folder: Location) -> None:
     with (folder / _WEIGHTS).create() as stream:
         stream.write(save({"embeddings": table}))
         (folder / _WEIGHTS).remove()  # or a kill could leave the new tokens beside the earlier rows
-        pieces.write(folder)
+        definition = analyser.static.definition if analyser.static else pieces.definition
+        (folder / wordpiece.FILE_NAME).write_text(definition)
     config = {
         "model_type": "model2vec",
         "architectures": ["StaticModel"],
         "hidden_dim": content.dim,
     }
-    config |= {"normalize": True, "max_length": None}
+    max_length = analyser.static.max_length if analyser.static else None
+    config |= {"normalize": True, "max_length": max_length}
     for name, value in ((_CONFIG, config), (_MODULES, _PIPELINE)):
         (folder / name).write_text(json.dumps(value, indent=2) + "\n")
 
@@ -71,7 +84,8 @@ def is_model(folder: Location) -> bool:
 
 def is_transformer(folder: Location) -> bool:
     """Whether transformers or sentence-transformers saved a model with layers here."""
-    return _looks_like_transformer(folder) and not is_own_folder(folder)
+    has_layers = _looks_like_transformer(folder) or _other_modules(folder)
+    return bool(has_layers) and not is_own_folder(folder)
 
 
 def _looks_like_transformer(folder: Location) -> bool:
@@ -85,31 +99,111 @@ def _looks_like_transformer(folder: Location) -> bool:
 
 
 def read(folder: Location) -> FileContent:
-    """Read the table, with its weights and quantisation multiplied out, and no rows of zeros."""
+    """Read the table, with its weights and quantisation multiplied out."""
+    if others := _other_modules(folder):
+        cause = f"{folder} has more than a table of vectors: {', '.join(others):.200}"
+        raise InputError(cause, "embed texts with wordkiln.load_encoder or `wordkiln embed`")
     analyser = read_analyser(folder)
-    file = _root(folder) / _WEIGHTS
     pieces = analyser.pieces
     assert pieces
+    assert analyser.static
+    table = _read_table(_root(folder) / _WEIGHTS, len(pieces.tokens))
+    text_vectors = read_text_vectors(folder)
+    # A row of zeros changes no direction, but it shortens a mean.
+    kept = table.any(axis=1) if text_vectors.normalize else np.full(len(table), table.any())
+    if analyser.static.is_model2vec:
+        kept &= np.asarray(pc.not_equal(pieces.tokens, pieces.unknown or ""))
+    if not kept.any():
+        raise InputError(f"{folder} holds no vectors")
+    lexicon = Lexicon(
+        pieces.tokens.filter(kept).to_pylist(),
+        is_by_frequency=False,
+        trained_analyser=analyser,
+        text_vectors=text_vectors,
+    )
+    return FileContent(lexicon, table[kept])
+
+
+def _read_table(file: Location, tokens: int) -> NDArray[np.float32]:
+    content = file.read_bytes()
+    file.require_no_pointer(content)
     try:
-        tensors = load(file.read_bytes())
+        tensors = {name: _as_array(file, **tensor) for name, tensor in deserialize(content)}
         table = tensors["embeddings" if "embeddings" in tensors else "embedding.weight"]
         table = table[tensors.get("mapping", slice(None))].astype(np.float32)
         table *= tensors["weights"][:, None] if "weights" in tensors else 1
     except (SafetensorError, KeyError, IndexError, ValueError, TypeError) as error:
         raise InputError(f"{file} is damaged, or not a static model's ({error!r:.200})") from None
-    if table.ndim != 2 or len(table) != len(pieces.tokens):
-        raise InputError(f"{file} should have a row for each of the {len(pieces.tokens):,} tokens")
-    kept = table.any(axis=1) & np.asarray(pc.not_equal(pieces.tokens, pieces.unknown or ""))
-    if not kept.any():
-        raise InputError(f"{folder} holds no vectors")
-    words = pieces.tokens.filter(kept).to_pylist()
-    lexicon = Lexicon(words, is_by_frequency=False, trained_analyser=analyser)
-    return FileContent(lexicon, table[kept])
+    if table.ndim != 2 or len(table) != tokens:
+        raise InputError(f"{file} should have a row for each of the {tokens:,} tokens")
+    return table
+
+
+def _as_array(file: Location, dtype: str, shape: Sequence[int], data: bytes) -> NDArray[Any]:
+    if dtype == "BF16":  # the upper half of a float32
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
+    if dtype not in _TYPES:
+        raise InputError(f"{file} holds numbers of the type {dtype}", "save it as float32")
+    return np.frombuffer(data, _TYPES[dtype]).reshape(shape)
 
 
 def read_analyser(folder: Location) -> Analyser:
-    pieces = WordPiece.parse((_root(folder) / wordpiece.FILE_NAME).read_text(), folder)
-    return Analyser(TokenizeSettings(kind="wordpiece"), joins_lines=True, tokenizer=pieces)
+    definition = (_root(folder) / wordpiece.FILE_NAME).read_text()
+    pieces = WordPiece.parse(definition, folder)
+    if _is_model2vec(folder):
+        limit = _read_json(folder / _CONFIG, dict).get("max_length", _DEFAULT_MAX_LENGTH)
+        if limit is not None and (type(limit) is not int or not 0 < limit < 2**32):
+            raise InputError(f"{folder / _CONFIG}: max_length should be a whole number, or null")
+        static = StaticTokenizer(definition, is_model2vec=True, max_length=limit)
+    else:
+        static = StaticTokenizer(definition, is_model2vec=False, prompt=_prompt(folder))
+    settings = TokenizeSettings(kind="wordpiece", markup=False)
+    return Analyser(settings, joins_lines=True, tokenizer=pieces, static=static)
+
+
+def read_text_vectors(folder: Location) -> TextVectors:
+    if _is_model2vec(folder):
+        return TextVectors(normalize=bool(_read_json(folder / _CONFIG, dict).get("normalize")))
+    return TextVectors(normalize="Normalize" in _modules(folder))
+
+
+def _is_model2vec(folder: Location) -> bool:
+    """Whether model2vec saved the folder, and not sentence-transformers, by its table's name."""
+    return b'"embedding.weight"' not in (_root(folder) / _WEIGHTS).read_start()
+
+
+def _prompt(folder: Location) -> str:
+    """Return the prompt of every text. A table cannot tell queries from documents."""
+    config = _read_json(folder / _LIBRARY_CONFIG, dict)
+    prompts = config.get("prompts") or {}
+    return str(prompts.get(config.get("default_prompt_name")) or "")
+
+
+def _other_modules(folder: Location) -> list[str]:
+    """List what a sentence-transformers model does besides taking a mean of rows."""
+    others = [name for name in _modules(folder) if name not in ("StaticEmbedding", "Normalize")]
+    config = _read_json(folder / _LIBRARY_CONFIG, dict)
+    prompts = config.get("prompts") or {}
+    if not isinstance(prompts, dict):
+        raise InputError(f"{folder / _LIBRARY_CONFIG} is damaged")
+    if any(text and text != _prompt(folder) for text in prompts.values()):
+        others.append("prompts")
+    return [*others, "truncate_dim"] if config.get("truncate_dim") else others
+
+
+def _modules(folder: Location) -> list[str]:
+    try:
+        return [module["type"].rpartition(".")[2] for module in _read_json(folder / _MODULES, list)]
+    except (KeyError, TypeError, AttributeError):
+        raise InputError(f"{folder / _MODULES} is damaged") from None
+
+
+def _read_json(file: Location, kind: type) -> Any:
+    """A missing file counts as empty."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(content := json.loads(file.read_text()) if file.is_file() else kind(), kind):
+            return content
+    raise InputError(f"{file} is damaged")
 
 
 def _root(folder: Location) -> Location:
