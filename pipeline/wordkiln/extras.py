@@ -7,6 +7,7 @@ from wordkiln.errors import InputError
 # Each optional module, with the extra that installs it.
 _EXTRA_OF = {
     "bm25s": "evaluation",
+    "deltalake": "delta",
     "faiss": "faiss",
     "gensim": "gensim",
     "grpc": "connect",
@@ -19,7 +20,7 @@ _EXTRA_OF = {
     "torch": "transformers",
 }
 # The small extras that tasks may need. `wordkiln pack` takes what is installed of them.
-TASK_EXTRAS = sorted(set(_EXTRA_OF.values()) - {"connect", "gensim", "transformers"})
+TASK_EXTRAS = sorted(set(_EXTRA_OF.values()) - {"connect", "delta", "gensim", "transformers"})
 
 
 class MissingExtraError(InputError, ModuleNotFoundError):

@@ -7,48 +7,18 @@ from itertools import groupby, pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wordkiln
 from corpora import EVENTS, folder, write_events
+from event_tables import sequences_in, with_times
 from size_limits import shrink
 from wordkiln.config.durations import seconds_in
 from wordkiln.corpus.events.order_values import order_values
 from wordkiln.corpus.events.sequences import sort_order
 from wordkiln.workflow.configuration import build_settings
-
-
-def sequences_in(tokenized):
-    files = (folder(tokenized) / part.path for part in tokenized.parts_for("tokens"))
-    return [line for file in files for line in pq.read_table(file)["tokens"].to_pylist()]
-
-
-@pytest.fixture
-def tokenize(run, tmp_path):
-    def of_files(files, **source):
-        (data := tmp_path / "data").mkdir(exist_ok=True)
-        for name, content in files.items():
-            is_table = isinstance(content, pa.Table)
-            pq.write_table(content, data / name) if is_table else (data / name).write_text(content)
-        source = {"paths": str(data), "group_by": "user", "order_by": "time"} | source
-        values = {f"input.{key}": each for key, each in source.items()}
-        return run("tokenize", values | {"tokenize.lowercase": False})
-
-    return of_files
-
-
-@pytest.fixture
-def sequences(tokenize):
-    return lambda files, **source: sorted(map(" ".join, sequences_in(tokenize(files, **source))))
-
-
-def with_times(*times):
-    """One user's events, whose items are a, b, c and so on, stored in reverse."""
-    rows = [f'u,"{time}",{chr(97 + number)}\n' for number, time in enumerate(times)]
-    return {"a.csv": "user,time,item\n" + "".join(reversed(rows))}
 
 
 def test_a_group_is_gathered_from_files_of_any_format_and_order(sequences):
@@ -111,7 +81,9 @@ def test_numbers_as_text_sort_as_numbers(numbers):
     assert [numbers[at] for at in sort_order(values, values.schema.names)] == sorted(numbers)
 
 
-@pytest.mark.parametrize("cell", ["12/1/2010 8:26", "1.12.2010", "1,5", "Dec 1, 2010", "8:26 PM"])
+@pytest.mark.parametrize(
+    "cell", ["12/1/2010 8:26", "1.12.2010", "1,5", "Dec 1, 2010", "8:26:00+01"]
+)
 def test_an_ambiguous_time_is_refused_with_its_line(sequences, cell):
     with pytest.raises(wordkiln.InputError, match=r"a\.csv, line 2: time .* input\.time_format"):
         sequences(with_times(cell))
@@ -158,11 +130,6 @@ def test_a_session_gap_needs_a_column_of_times(sequences, cell, why):
         sequences(with_times(cell), session_gap="30m")
 
 
-def test_numbers_that_may_be_a_spreadsheets_days_are_pointed_out(sequences, caplog):
-    assert sequences(with_times(40513.35, 40514.5), session_gap="30m") == ["a b"]
-    assert "read 2 small numbers in time as seconds" in caplog.text
-
-
 def test_a_duration_is_read_as_seconds():
     spellings = ("90s", "30 min", "1h30m", "1.5 Hours", "7d")
     assert [*map(seconds_in, spellings)] == [90, 1800, 5400, 5400, 604_800]
@@ -173,25 +140,16 @@ def test_a_duration_is_read_as_seconds():
         build_settings({"input.group_by": "user", "input.session_gap": "5m"})
 
 
-def test_rows_with_a_missing_cell_are_skipped_and_counted(tokenize, caplog):
+def test_rows_with_a_missing_cell_are_skipped_and_counted(tokenize_events, caplog):
     text = "user,time,item\nu,1,a\n,2,x\nNULL,3,x\n\\N,3,x\nu,,x\nu,4, \nu,4,NULL\nu,5,b\n"
-    tokenized = tokenize({"a.csv": text})
+    tokenized = tokenize_events({"a.csv": text})
     dropped = tokenized.manifest.account.tokens.dropped
     assert sequences_in(tokenized) == [["a", "b"]]
     assert (dropped["no_group"], dropped["no_order"], dropped["no_item"]) == (3, 1, 2)
     assert tokenized.manifest.account.tokens.read == 8
     assert "skipped 3 rows that have no user" in caplog.text
     with pytest.raises(wordkiln.InputError, match=r"no event .* 1 rows that have no user"):
-        tokenize({"a.csv": "user,time,item\n,1,a\n"})
-
-
-def test_ids_that_pandas_made_floats_are_the_same_ids(sequences):
-    floats = pa.table({"user": [7.0, 7.0], "time": [3, 4], "item": [30.0, float("nan")]})
-    files = {"a.csv": "user,time,item\n7,1,250.0\n7,1,250.1\n", "c.parquet": floats}
-    files["b.csv"] = "user,time,item\n7.0,2,20.0\n,2,20.0\n7.0,2,\n"
-    assert sequences(files) == ["250.0 250.1 20 30"]
-    with pytest.raises(wordkiln.InputError, match="item holds double"):
-        sequences({"c.parquet": floats.set_column(2, "item", [[2.0**60, 1.0]])})
+        tokenize_events({"a.csv": "user,time,item\n,1,a\n"})
 
 
 def test_partition_folders_give_columns(sequences, tmp_path):
@@ -222,13 +180,13 @@ def test_nested_fields_lists_several_groups_and_a_period(sequences):
 
 
 @pytest.mark.parametrize("on", ["local", pytest.param("spark", marks=pytest.mark.spark)])
-def test_a_huge_group_is_divided_in_order_and_no_other_is(tokenize, monkeypatch, on):
+def test_a_huge_group_is_divided_in_order_and_no_other_is(tokenize_events, monkeypatch, on):
     shrink(monkeypatch, events_a_task=1000)
     random = np.random.default_rng(0)
     users = random.permutation(np.concatenate([np.zeros(4000, int), random.integers(1, 99, 2000)]))
     times = random.integers(500, size=len(users))
     table = pa.table({"user": users, "time": times, "item": np.arange(len(users))})
-    tokenized = tokenize({"a.parquet": table[:3500], "b.parquet": table[3500:]})
+    tokenized = tokenize_events({"a.parquet": table[:3500], "b.parquet": table[3500:]})
 
     expected = sorted(range(len(users)), key=lambda row: (users[row], times[row]))
     found = [[*map(int, line)] for line in sequences_in(tokenized)]

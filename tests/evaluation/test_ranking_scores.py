@@ -187,6 +187,21 @@ def test_an_unknown_query_and_a_missing_document_count_and_a_querys_copy_does_no
     assert found == pytest.approx(found | expected)
 
 
+@pytest.mark.parametrize("headings", ["query_id,corpus_id,score", ",qid,docid,relevance"])
+def test_a_beir_folder_that_went_through_pandas_gives_the_score_of_a_clean_one(tmp_path, headings):
+    (tmp_path / "qrels").mkdir()
+    (tmp_path / "corpus.jsonl").write_text(
+        '{"_id": 1.0, "title": NaN, "text": "car \\ud83d"}\n'
+        '{"_id": "2", "title": "kitten", "text": null}\n'
+        '{"_id": 3, "title": 1984, "text": "cat", "metadata": {}}\n'
+    )
+    (tmp_path / "queries.jsonl").write_text('{"_id": "7.0", "text": "cat"}\n')
+    index = "0," * headings.startswith(",")
+    (tmp_path / "qrels/test.tsv").write_text(f"{headings}\n{index}7,2.0,1.0\n".replace(",", "\t"))
+    (found,) = wordkiln.evaluate(PLANE, retrieval=tmp_path)["retrieval"].values()
+    assert (found["mrr"], found["ndcg"]) == pytest.approx((1 / 2, 1 / math.log2(3)))
+
+
 def test_a_zip_of_a_beir_folder_is_read(tmp_path, command):
     write_beir(tmp_path / "pets", {"a": "kitten", "b": "car"}, {"q": "cat"}, [("q", "a", 1)])
     archive = shutil.make_archive(tmp_path / "pets", "zip", tmp_path, "pets")
@@ -203,8 +218,8 @@ def test_a_zip_of_a_beir_folder_is_read(tmp_path, command):
         ("qrels/test.tsv", "q\ta\tyes\n", "line 1: expected a query-id"),
         ("qrels/test.tsv", "other\ta\t1\n", "has no query other"),
         ("qrels/test.tsv", "q\tother\t1\n", "judges no document"),
-        ("corpus.jsonl", '{"_id": "a"}\n', "line 1: expected a JSON object"),
-        ("corpus.jsonl", "[1]\n", "line 1: expected one JSON object"),
+        ("corpus.jsonl", '{"_id": "a"}\n', "should have the fields _id and text"),
+        ("corpus.jsonl", "1\n", "line 1: expected one JSON object"),
         ("corpus.jsonl", '{"_id":1,"text":"x"}\n{"_id":"1","text":"y"}', "line 2: .* two texts"),
     ],
 )

@@ -6,6 +6,8 @@ LIMITS = {
     "longest_line": "wordkiln.corpus.splits.LONGEST_LINE",
     "largest_record": "wordkiln.corpus.splits.LARGEST_RECORD",
     "json_records_a_batch": "wordkiln.corpus.formats.json_lines.BATCH_SIZE",
+    "json_characters_at_once": "wordkiln.corpus.formats.json_array._AT_ONCE",
+    "event_bytes_a_batch": "wordkiln.corpus.events.sequences._BATCH_BYTES",
     "events_a_task": "wordkiln.corpus.sources.events.EVENTS_A_TASK",
     "bytes_split_at_once": "wordkiln.text.block_tokenizer._BYTES_AT_ONCE",
     "fields_taken_at_once": "wordkiln.text.block_tokenizer._FIELDS_TAKEN_AT_ONCE",

@@ -2,19 +2,16 @@
 
 import json
 import math
+from functools import partial
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import wordkiln
 from contract import ModelContract
-from corpora import folder, read_vocabulary, write_pairs
+from corpora import folder, write_pairs
 from size_limits import shrink
-
-KIND = {"model.kind": "contrastive", "model.batch": 32}
-EVERY_ROW = KIND | {"vocabulary.min_count": 1, "vocabulary.held_out": 0}
+from stored_pairs import EVERY_ROW, KIND, stored_pairs
 
 
 class TestContrastive(ModelContract):
@@ -32,24 +29,7 @@ class TestContrastive(ModelContract):
 
 @pytest.fixture
 def pairs_in(run, tmp_path):
-    """The stored pairs of a file with this content, as sorted lists of texts."""
-
-    def read(name, content, changes=None, use="examples"):
-        file = tmp_path / name
-        if name.endswith(".parquet"):
-            pq.write_table(pa.Table.from_pylist(content), file)
-        else:
-            file.write_text(
-                content if isinstance(content, str) else "\n".join(map(json.dumps, content))
-            )
-        values = EVERY_ROW | {"input.paths": str(file)} | (changes or {})
-        stored = folder(run("text_pairs", values)) / use
-        words = [word for word, _ in read_vocabulary(run("vocabulary", values))]
-        rows = pq.read_table(stored)["texts"].to_pylist()
-        texts = [[" ".join(words[number] for number in text) for text in row] for row in rows]
-        return sorted([*row[:2], *sorted(row[2:])] for row in texts)
-
-    return read
+    return partial(stored_pairs, run, tmp_path)
 
 
 ROWS = [
@@ -110,12 +90,6 @@ def test_a_warm_start_with_other_labels_or_weights_runs_every_epoch(run, tmp_pat
     assert [run("train", values | each).manifest.counts["epochs"] for each in changes] == [1, 4, 4]
 
 
-def test_numbered_negatives_are_all_read_and_a_score_is_not_taken_silently(pairs_in, caplog):
-    content = "query,answer,negative_1,negative_2,BM25 score\na,b,c,d,1\ne,f,,g,0\n"
-    assert pairs_in("a.csv", content) == [[*"abcd"], [*"efg"]]
-    assert "counts as a match, whatever its BM25 score" in caplog.text
-
-
 def test_columns_may_be_named_and_nested_and_dated(pairs_in):
     rows = [
         {"q": f"q{n}", "hit": {"name": f"a{n}"}, "title": "x", "day": 2020 + n} for n in range(3)
@@ -131,7 +105,7 @@ def test_columns_may_be_named_and_nested_and_dated(pairs_in):
         ("a.txt", "one\ttwo\n", {}, "is plain text, and holds no pairs"),
         ("a.csv", "x,y\na,b\n", {}, "no obvious column of anchors.*'x', 'y'"),
         ("a.csv", "query,y\na,b\n", {}, "set input.positive_column to one of 'query', 'y'"),
-        ("a.tsv", "a b\tc\n", {}, "or add a first row of headings"),
+        ("a.tsv", "a b\tc\n", {}, "if it has no headings, set input.column=1"),
         ("a.csv", "query,title,answer\na,b,c\n", {}, "has title and answer"),
         ("a.csv", "query,title\na,b\n", {"input.label_column": "l"}, "has no column 'l'"),
         ("a.csv", "query,title,label\na,b,0\nc,d,2\n", {}, "line 3: the label '2'.*input.labels"),

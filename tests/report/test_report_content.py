@@ -8,6 +8,7 @@ import pytest
 
 import wordkiln
 from corpora import EVENTS, folder, write_events, write_topics
+from wordkiln.config.sections import InputSettings
 from wordkiln.errors import InputError, RefusedError
 from wordkiln.evaluation.datasets.item_names import read_item_names
 from wordkiln.storage.location import Location
@@ -198,7 +199,9 @@ def test_the_report_command_finds_the_ids_under_the_corpus_heading(run, tmp_path
 )
 def test_item_names_are_read_from_the_usual_kinds_of_file(tmp_path, text, declared):
     (tmp_path / "names.csv").write_text(text)
-    found = read_item_names(Location.parse(tmp_path / "names.csv"), declared, "Stock")
+    found = read_item_names(
+        Location.parse(tmp_path / "names.csv"), declared, InputSettings(column="Stock")
+    )
     assert found == {"7": "Red mug", "9": "Tea, green", "5": "Pot"}
 
 

@@ -22,6 +22,7 @@ OTHER_VALUES = {
     **{"input.document": "file", "input.encoding": "utf-16", "input.undecodable": "replace"},
     **{"input.column": "other", "input.id_column": "other", "input.period": "1900"},
     **{"input.date_column": "other", "input.quoted": False, "input.backslash": True},
+    **{"input.separator": "|", "input.headings": False, "input.exact_ids": True},
     **{"input.group_by": "a", "input.order_by": "b", "input.session_gap": "1h"},
     **{"input.time_format": "%Y", "run.engine": "local", "run.lone_words": "allow"},
     **{"train.keep_base_words": True, "train.base_rate": 0.5, "export.normalize": True},

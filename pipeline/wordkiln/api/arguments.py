@@ -70,9 +70,10 @@ def _read_for_training(data: Any, values: dict[str, Any]) -> Arguments:
     defaults: dict[str, Any] = {}
     if memory_data.is_data_frame(data):
         named = (source.column, source.id_column, source.date_column)
-        wanted = [*filter(None, named), *source.group_by, *source.order_by]
+        keys = source.group_by + source.order_by
+        wanted = [*filter(None, named), *keys]
         detects_columns = not source.column or isinstance(source, PairInput)
-        rows = memory_data.read_data_frame(data, () if detects_columns else wanted)
+        rows = memory_data.read_data_frame(data, () if detects_columns else wanted, keys)
     elif source.column or source.group_by:
         cause = "the data is a sequence of texts, which has no columns"
         advice = "give the whole data frame, or name no column; a preset goes in settings="

@@ -111,8 +111,16 @@ def _batches_of_one_kind(texts: Any) -> Iterator[pa.Array | pa.ChunkedArray]:
         yield pa.nulls(missing, kind)
 
 
-def read_data_frame(frame: Any, wanted: Collection[str]) -> MemoryRows:
-    """Read the wanted columns of a data frame. If it lacks one, or none is named, read all."""
+def read_data_frame(frame: Any, wanted: Collection[str], keys: Collection[str] = ()) -> MemoryRows:
+    """Read the wanted columns of a data frame. If it lacks one, or none is named, read all.
+
+    The `keys` of events may also be in the index of pandas.
+    """
+    if hasattr(frame, "to_arrow_table"):  # a relation of DuckDB
+        frame = frame.to_arrow_table()
+    in_index = set(frame.index.names) - set(frame.columns) if hasattr(frame, "index") else set()
+    if not in_index.isdisjoint(keys):
+        frame = frame.reset_index()
     names = list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
     if len(set(map(str, names))) < len(names):
         raise InputError("two columns of the data frame have the same name", "rename one")
@@ -120,6 +128,8 @@ def read_data_frame(frame: Any, wanted: Collection[str]) -> MemoryRows:
     if folded and folded <= {fold_name(str(name)) for name in names}:
         names = [name for name in names if fold_name(str(name)) in folded]
     table = pa.table({str(name): _as_arrow(name, frame[name]) for name in names})
+    if isinstance(frame, pa.Table):  # Hugging Face keeps the names of labels there
+        table = table.replace_schema_metadata(frame.schema.metadata)
     if not len(table):
         raise InputError("the data frame has no rows")
     return MemoryRows.store(table.schema, [table])
@@ -129,8 +139,11 @@ def _as_arrow(name: object, column: Any) -> pa.Array | pa.ChunkedArray:
     """Convert a column. If its values have mixed types, they become strings or lists of strings."""
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return column
-    with suppress(pa.ArrowException, TypeError, UnicodeError):
+    if str(getattr(column, "dtype", "")) == "Object":  # Polars would export their addresses
+        column = column.to_list()
+    with suppress(pa.ArrowException, TypeError, UnicodeError, OverflowError):
         return column.to_arrow() if hasattr(column, "to_arrow") else pa.array(column)
+    column = [str(cell) if type(cell) is int else cell for cell in column]  # beyond 64 bits
     try:
         return to_arrow(column)
     except InputError as error:

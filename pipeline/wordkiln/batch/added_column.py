@@ -8,16 +8,19 @@ from itertools import chain
 from typing import Protocol
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from wordkiln.batch.results import JobOutput, part_path
 from wordkiln.config.sections import InputSettings
-from wordkiln.corpus.columns import FieldPath, as_text, choose_typed_columns, dotted, fold_name
+from wordkiln.corpus.cells import as_text
+from wordkiln.corpus.columns import FieldPath, choose_typed_columns, dotted, fold_name
 from wordkiln.corpus.files import find_corpus
 from wordkiln.corpus.formats.records import KEEP_ADVICE, OR_KEEP_ADVICE
 from wordkiln.corpus.sources import open_source
 from wordkiln.corpus.sources.base import RowsAndTexts
 from wordkiln.corpus.splits import join_pieces
+from wordkiln.corpus.written_lists import lists_or, written_lists
 from wordkiln.engines.base import Engine
 from wordkiln.errors import Advice, InputError
 from wordkiln.storage.location import Location, StoredFile
@@ -39,6 +42,10 @@ class AddedColumn(Protocol):
     @property
     def width(self) -> int:
         """About how many numbers a row takes."""
+
+    @property
+    def takes_ids(self) -> bool:
+        """Whether the texts are lists of ids."""
 
     def __call__(self, texts: pa.Array, /) -> pa.ChunkedArray: ...
 
@@ -133,7 +140,17 @@ class RowWriter:
         for batch in join_pieces(pieces, lambda piece: piece[1].type, share):
             tables, arrays = zip(*batch, strict=True)
             rows = pa.concat_tables(tables)
-            texts = pa.concat_arrays(arrays)
+            texts = self._with_written_lists(pa.concat_arrays(arrays))
             for start in range(0, len(rows), most_rows):
                 added = self.column(texts.slice(start, most_rows))
                 yield rows.slice(start, most_rows).append_column(self.column.name, added)
+
+    def _with_written_lists(self, texts: pa.Array) -> pa.Array:
+        """Read a cell such as `['a1', 'b2']` as training reads it."""
+        if not pa.types.is_string(texts.type) or not self.column.takes_ids:
+            return texts
+        try:
+            lists = written_lists(texts, self.source.exact_ids)
+        except InputError as error:
+            raise InputError(f"{self.source.name}: {error.cause}", error.advice) from None
+        return texts if lists is None else lists_or(lists, pc.utf8_split_whitespace(texts))

@@ -20,7 +20,7 @@ from wordkiln.config.sections import InputSettings
 from wordkiln.engines.base import Engine
 from wordkiln.errors import Advice, InputError
 from wordkiln.storage.location import Location
-from wordkiln.vectors.embeddings import Embeddings, embedder_of
+from wordkiln.vectors.embeddings import Embeddings, embedder_of, lexicon_of
 from wordkiln.vectors.encoders.encoder import Encoder, encode_batch, origin_of, require_weighting
 from wordkiln.vectors.loading import pin
 from wordkiln.vectors.pooling import Pooling
@@ -44,6 +44,12 @@ class VectorColumn:
     @property
     def width(self) -> int:
         return self.fetch.dim if isinstance(self.fetch, Encoder) else embedder_of(self.fetch()).dim
+
+    @property
+    def takes_ids(self) -> bool:
+        if isinstance(self.fetch, Encoder):
+            return False
+        return lexicon_of(self.fetch()).analyser.settings.holds_ids
 
     def __call__(self, texts: pa.Array) -> pa.ChunkedArray:
         """A vector for each text, or null if it has none."""

@@ -17,7 +17,8 @@ from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import TASK_PRODUCTS, JobOutput, load_once, write_result
 from wordkiln.config.loading import validate_settings
 from wordkiln.config.sections import InputSettings
-from wordkiln.corpus.files import find_files, format_of
+from wordkiln.corpus.file_formats import detect_format, separator_as_in_training
+from wordkiln.corpus.files import find_files
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
@@ -32,7 +33,8 @@ from wordkiln.vectors.serving import open_serving
 from wordkiln.vectors.versions.saved_version import SavedVersion
 from wordkiln.vectors.versions.version import SETTINGS, find_version
 
-_EVENT_SETTINGS = ("column", "group_by", "order_by", "session_gap", "time_format")
+_EVENT_SETTINGS = ("column", "group_by", "exact_ids", "headings")
+_ORDER_SETTINGS = ("order_by", "session_gap", "time_format")
 _FEWEST_ITEMS = 4096
 
 
@@ -53,14 +55,18 @@ def with_training_columns(vectors: Location, values: Mapping[str, Any]) -> dict[
     if is_standalone(vectors) or not values.get("input.group_by", True):
         return dict(values)
     trained = find_version(vectors).section("input", InputSettings)
-    files = {name: values.get(name) for name in ("input.paths", "input.format")}
+    files = {name: values.get(name) for name in ("input.paths", "input.format", "input.separator")}
     given = validate_settings(files).input
     if not trained.group_by or not (given.paths or values.get("input.table")):
         return dict(values)
-    if given.paths and format_of(find_files(given.paths)[0].location, given) == "text":
-        return dict(values)
-    inherited = _EVENT_SETTINGS if values.get("input.order_by", True) else _EVENT_SETTINGS[:2]
-    return {f"input.{key}": getattr(trained, key) for key in inherited} | dict(values)
+    names = _EVENT_SETTINGS + (_ORDER_SETTINGS if values.get("input.order_by", True) else ())
+    inherited = {name: getattr(trained, name) for name in names}
+    if given.paths:
+        first = find_files(given.paths)[0].location
+        inherited["separator"] = given.separator or separator_as_in_training(first, trained)
+        if detect_format(first, given.model_copy(update=inherited)) == "text":
+            return dict(values)
+    return {f"input.{name}": value for name, value in inherited.items()} | dict(values)
 
 
 def recommend_all(
@@ -131,6 +137,10 @@ class _Recommendations:
     def width(self) -> int:
         return load_once(self.vectors).dim + 8 * self.topn
 
+    @property
+    def takes_ids(self) -> bool:
+        return lexicon_of(load_once(self.vectors)).analyser.settings.holds_ids
+
     def __call__(self, sessions: pa.Array) -> pa.ChunkedArray:
         """Recommend for each session. A column of dictionary type holds the model's own rows."""
         lexicon = lexicon_of(load_once(self.vectors))
@@ -140,7 +150,7 @@ class _Recommendations:
         else:
             block = lexicon.analyser.block(sessions)
             items = block.by_text(len(sessions))
-            rows = lexicon.rows(block.spellings.to_pylist()).astype(np.int32)[items.words]
+            rows = lexicon.item_rows(block.spellings.to_pylist()).astype(np.int32)[items.words]
             is_known = (rows >= 0) & (rows < len(predictor.outputs))
             histories = Sentences(items.offsets, rows).mask_words(is_known)
         asked = Sentences(np.unique(histories.offsets), histories.words)

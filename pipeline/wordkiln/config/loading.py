@@ -18,6 +18,7 @@ from wordkiln.config.sections import MEMORY_NAME, PairInput
 from wordkiln.config.settings import Settings
 from wordkiln.config.size_rules import BySize
 from wordkiln.config.stop_words import read_stop_words
+from wordkiln.config.time_formats import check_time_format
 from wordkiln.errors import Advice, InputError
 from wordkiln.storage.location import Location
 
@@ -195,7 +196,7 @@ def _schema(model: type[ModelSettings]) -> type[Settings]:
 def _implied_defaults(settings: Settings) -> dict[str, Any]:
     implied = settings.model.implied_defaults()
     tokenize = settings.tokenize
-    holds_ids = tokenize.kind in ("whitespace", "exact") and not tokenize.lowercase
+    holds_ids = tokenize.holds_ids
     if holds_ids or tokenize.kind == "exact":  # such tokens are to stay as they are written
         implied["tokenize.markup"] = False
     if holds_ids and not settings.vocabulary.min_count:  # an item seen twice gets a poor vector
@@ -237,6 +238,10 @@ def _check_combination(settings: Settings) -> None:
     for key, needed in _NEEDED_INPUT.items():
         if getattr(source, key) and not getattr(source, needed):
             raise InputError(f"input.{key} needs input.{needed}")
+    if source.time_format:
+        check_time_format(source.time_format)
+    if source.labels and source.label_column is False:
+        raise InputError("input.labels needs a column of labels", "unset input.label_column")
     if isinstance(settings.source, PairInput) and source.group_by:
         raise InputError(f"{settings.model.kind} reads pairs of texts", "unset input.group_by")
     if settings.substitution.pairs and settings.model.tokenizer_model:

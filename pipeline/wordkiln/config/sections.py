@@ -7,7 +7,9 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from wordkiln.config.durations import check_duration
 from wordkiln.config.value_types import (
+    ColumnName,
     ColumnNames,
+    ColumnOrNone,
     Copies,
     Declaration,
     Formats,
@@ -20,6 +22,7 @@ from wordkiln.config.value_types import (
     Paths,
     PeriodText,
     RuleText,
+    Separator,
     Text,
     Weighting,
     as_list,
@@ -55,15 +58,15 @@ class InputSettings(Section):
     version: Text | None = None
     """A label for the table's content. Without one, the table counts as changed in every run."""
     format: InputFormat | None = None
-    """The format of all files. By default a file's extension decides, and unknown ones are text."""
+    """The format of all files. By default a file's extension decides, or else its content."""
     document: Literal["line", "file"] = "line"
     """Whether a document is one line of a text file, or the whole file with its lines joined."""
     encoding: Annotated[str, AfterValidator(canonical_encoding)] = "utf-8"
     """The encoding of the files, by its Python name."""
     undecodable: Literal["stop", "replace"] = "stop"
     """Whether invalid bytes stop the run, or are replaced by U+FFFD and counted."""
-    column: str | None = None
-    """The column of text, token lists or items, or a field such as `a.b`. Default: detected."""
+    column: ColumnName | None = None
+    """The column of text, lists or items: a name, a field as `a.b`, or a number from 1."""
     group_by: ColumnNames = ()
     """Each row is an event, and the events that agree in these columns make one sequence."""
     order_by: ColumnNames = ()
@@ -71,21 +74,27 @@ class InputSettings(Section):
     session_gap: Annotated[Text, AfterValidator(check_duration)] | None = None
     """Start a new sequence after a longer pause, such as `30m`, in the first `order_by` column."""
     time_format: Text | None = None
-    """The form of the first `order_by` column, such as `%d/%m/%Y %H:%M`. Default: ISO 8601."""
+    """The form of the first `order_by` column, such as `%d/%m/%Y %H:%M`, or its numbers' unit."""
+    exact_ids: bool | None = None
+    """Whether ids stay as written. By default `17.0` is `17`, and ambiguity is an error."""
     positive_column: Text | None = None
     """In pairs, the column of texts that match the anchor in `input.column`. Default: detected."""
-    negative_column: Text | None = None
-    """In pairs, a column of hard negatives: texts that do not match. Default: detected, if any."""
-    label_column: Text | None = None
-    """In pairs, a column that says whether a row's texts match. Default: detected, if any."""
+    negative_column: ColumnOrNone | None = None
+    """In pairs, a column of texts that do not match, or `false` for none. Default: detected."""
+    label_column: ColumnOrNone | None = None
+    """In pairs, a column that says whether the texts match, or `false`. Default: detected."""
     labels: Labels = ()
     """The label of a match, and that of a mismatch, such as `0,2`. Other rows are skipped."""
-    id_column: str | None = None
+    id_column: ColumnName | None = None
     """The column of a table that holds document ids. By default an id is the file and line."""
     period: PeriodText | None = None
     """Read only the documents of these dates, such as `1801..1900`, `2024-03` or `2020..`."""
-    date_column: str | None = None
+    date_column: ColumnName | None = None
     """The column of dates for `input.period`. By default the date comes from the file's path."""
+    separator: Separator | None = None
+    """What stands between cells, such as `::`, `tab` or `space`. Plain text is then a table."""
+    headings: bool | None = None
+    """Whether CSV and TSV start with headings. By default they do, unless columns are numbers."""
     quoted: bool | None = None
     """Whether CSV and TSV quotes are parsed. By default they are, and ambiguity is an error."""
     backslash: bool = False
@@ -141,6 +150,11 @@ class TokenizeSettings(Section):
     """`html` strips the tags of HTML and decodes entities. `true` strips any tag, as of XML."""
     rules: Integer = Field(default=2, ge=1, le=2)
     """The edition of the tokenizer's rules. A version records it, and it cannot be set."""
+
+    @property
+    def holds_ids(self) -> bool:
+        """Whether tokens are taken as they are written, as the ids of items are."""
+        return self.kind in ("whitespace", "exact") and not self.lowercase
 
 
 class SubstitutionSettings(Section):

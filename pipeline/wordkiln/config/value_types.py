@@ -14,6 +14,9 @@ from wordkiln.config.gate_rules import Rule
 from wordkiln.config.periods import Period
 
 LARGEST_WINDOW = 1000
+_LONGEST_SEPARATOR = 16
+# These are hard to type in a shell. Hive separates cells by the first control character.
+_SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " ", r"\x01": "\x01", r"\001": "\x01"}
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -33,6 +36,18 @@ def as_names(value: Any) -> Any:
 def _as_labels(value: Any) -> Any:
     listed = as_names(value if isinstance(value, list | tuple) else str(value))
     return [str(label) if isinstance(label, bool) else label for label in listed]
+
+
+def _as_false(value: Any) -> Any:
+    """On the command line, every value is a string."""
+    return False if value == "false" else value
+
+
+def _as_separator(text: str) -> str:
+    separator = _SEPARATOR_NAMES.get(text, text)
+    if len(separator) > _LONGEST_SEPARATOR or set(separator) & set('"\\\r\n\0'):
+        raise ValueError("should be what stands between two cells, such as |, ::, tab or space")
+    return separator
 
 
 def _possible_path(address: str) -> str:
@@ -80,6 +95,7 @@ Weighting = Literal["mean", "tfidf", "centered", "sif"]
 Integer = Annotated[int, BeforeValidator(_not_a_flag)]
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Text = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+ColumnName = Annotated[str, Field(coerce_numbers_to_str=True)]
 Path = Annotated[
     str,
     Field(min_length=1),
@@ -89,7 +105,11 @@ Path = Annotated[
 Paths = Annotated[tuple[Path, ...], BeforeValidator(as_list)]
 ColumnNames = Annotated[tuple[Text, ...], BeforeValidator(as_names)]
 Labels = Annotated[tuple[Text, ...], BeforeValidator(_as_labels), Field(max_length=2)]
-InputFormat = Literal["text", "jsonl", "csv", "tsv", "parquet"]
+InputFormat = Literal["text", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "wet"]
+Separator = Annotated[Text, AfterValidator(_as_separator)]
+ColumnOrNone = Annotated[
+    Text | Literal[False], BeforeValidator(_as_false), one_error("should be a column, or false")
+]
 Format = Literal[
     "parquet",
     "word2vec_text",

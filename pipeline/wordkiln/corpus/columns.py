@@ -1,31 +1,23 @@
-"""Chooses the columns of a table, and converts their cells to text.
+"""Chooses the columns of a table, by their names or their numbers.
 
-A column may be a field inside structs and lists, such as `review.body`. A path that leads through a
-list has several values in a row. Texts then become the lines of one text, lists of tokens are
-joined, and integers become a list of tokens.
+A column may also be a field inside structs and lists, such as `review.body`.
 """
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from wordkiln.config.sections import InputSettings, PairInput
-from wordkiln.corpus.splits import decoding
 from wordkiln.errors import InputError
-from wordkiln.text.arrow import TOKEN_LISTS
 
 _OBVIOUS = ("text", "content", "body", "sentence", "document", "tokens", "words", "items")
 ITEM_COLUMNS = ("item", "item_id", "itemid", "items", "product", "product_id", "sku")
 ANCHOR_COLUMNS = ("anchor", "query", "question", "question1", "premise", "sentence1", "text1")
-_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
-_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
+STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 
 # How much of a JSON value is searched for fields.
 _DEEPEST = 8
@@ -81,11 +73,41 @@ def names_the_text(headings: Sequence[str], settings: InputSettings) -> bool:
     return any(fold_name(name) in wanted for name in headings)
 
 
+def given_columns(settings: InputSettings) -> list[str]:
+    """List the columns that the settings name."""
+    single = [settings.column, settings.id_column, settings.date_column]
+    of_pairs = [settings.positive_column, settings.negative_column, settings.label_column]
+    return [name for name in (*single, *of_pairs, *settings.group_by, *settings.order_by) if name]
+
+
+def column_number(name: str) -> int | None:
+    """Return the number, from 1, that a setting gives in place of a name."""
+    return int(name) if re.fullmatch("[1-9][0-9]{0,5}", name) else None
+
+
+def are_numbered(settings: InputSettings) -> bool:
+    """Whether the settings give columns, and all of them by number."""
+    given = given_columns(settings)
+    return bool(given) and all(map(column_number, given))
+
+
+def is_usual_heading(name: str) -> bool:
+    return fold_name(name) in (*_OBVIOUS, *ITEM_COLUMNS, *ANCHOR_COLUMNS)
+
+
 def choose_columns(
-    origin: str, paths: Sequence[FieldPath], settings: InputSettings, are_headings: bool = False
+    origin: str,
+    paths: Sequence[FieldPath],
+    settings: InputSettings,
+    are_headings: bool = False,
+    are_in_order: bool = True,
 ) -> Columns:
-    """Choose among a table's columns and their fields. A column wins over a field of its name."""
-    columns = [path for path in paths if len(path) == 1]
+    """Choose among a table's columns and their fields.
+
+    A column wins over a field of its name, and a name over a number. The fields of JSON objects are
+    not in any order, and so have no numbers.
+    """
+    columns: list[FieldPath] = [path for path in paths if len(path) == 1]
     parents = {path[:-1] for path in paths}
     content, obvious = _obvious(settings)
 
@@ -94,7 +116,8 @@ def choose_columns(
             if alike := [path for path in among if fold_name(dotted(path)) == fold_name(wanted)]:
                 exact = [path for path in alike if dotted(path) == wanted]
                 return exact if len(exact) == 1 else alike
-        return []
+        number = column_number(wanted)
+        return columns[number - 1 : number] if number and are_in_order else []
 
     def only(setting: str, wanted: str | None, default: Sequence[FieldPath] = ()) -> FieldPath:
         matches = named(wanted) if wanted else default
@@ -108,8 +131,14 @@ def choose_columns(
         listed = ", ".join(repr(dotted(path)[:60]) for path in offered[:20])
         where = ", in its headings" if are_headings else ""
         advice = f"set {setting} to one of {listed}"
-        if are_headings and isinstance(settings, PairInput):
-            advice += ", or add a first row of headings, such as anchor and positive"
+        if offered and all(len(path) == 2 and path[1].isdecimal() for path in offered):
+            advice = "if pandas wrote it, write it again with to_json(orient='records')"
+        elif are_headings and len(columns) == 1 and re.search(r"[^\w ]", columns[0][0]):
+            advice = f"set input.separator to what stands between the cells of {listed}"
+        elif are_headings and isinstance(settings, PairInput):
+            advice += "; if it has no headings, set input.column=1 and input.positive_column=2"
+        elif are_headings:
+            advice += "; if it has no headings, give the columns by number, from 1"
         error = ColumnError(f"{origin} has {problem}{where}", advice)
         error.choices = listed
         raise error
@@ -146,69 +175,10 @@ def dotted(path: FieldPath) -> str:
     return ".".join(path)
 
 
-def cells_of(batch: pa.RecordBatch, path: FieldPath) -> pa.Array:
-    return from_array(batch[path[0]], path[1:])
-
-
-def as_text(origin: str, name: str, column: pa.Array, settings: InputSettings) -> pa.Array:
-    """Return the column as strings, or as lists of strings."""
-    if not is_list(column.type):
-        return as_labels(origin, name, column, settings)
-    lists = column.cast(pa.list_(column.type.value_type))
-    labels = without_nulls(as_labels(origin, name, lists.values, settings))
-    return pa.ListArray.from_arrays(lists.offsets, labels, TOKEN_LISTS)
-
-
-def without_nulls(tokens: pa.StringArray) -> pa.StringArray:
-    """Replace nulls by empty strings, which produce no token."""
-    return tokens.fill_null("") if tokens.null_count else tokens
-
-
-def as_labels(origin: str, name: str, column: pa.Array, settings: InputSettings) -> pa.Array:
-    """Return a column of strings, bytes or integers as strings."""
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if pa.types.is_integer(kind) or pa.types.is_null(kind):
-        return column.cast(kind).cast(pa.string())
-    if pa.types.is_floating(kind) and settings.group_by:  # in pandas, one gap makes ids floats
-        with suppress(pa.ArrowInvalid):
-            whole = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64())
-            whole.cast(kind)  # fails for ids that are too long for a float to hold exactly
-            return whole.cast(pa.string())
-    if kind not in _STRINGS + _BYTES:
-        raise InputError(f"{origin}: {name} holds {kind}", "it should hold strings or integers")
-    stored = column.cast(kind).cast(pa.binary())
-    encoding = settings.encoding if kind in _BYTES else "utf-8"
-    try:
-        if encoding == "utf-8":
-            return stored.cast(pa.string())  # the cast validates UTF-8, which Parquet does not
-    except pa.ArrowInvalid:
-        pass  # Python's decoder reports the position, or replaces the bytes
-    with decoding(origin, settings) as errors:
-        cells = [cell and cell.decode(encoding, errors) for cell in stored.to_pylist()]
-    return pa.array([cell or None for cell in cells], pa.string())
-
-
-def as_keys(origin: str, name: str, column: pa.Array, settings: InputSettings) -> pa.Array:
-    """Convert a column that groups or orders events. Numbers and times keep their types."""
-    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-    if pa.types.is_nested(column.type):
-        raise InputError(f"{origin}: {name} holds {column.type}", "it should hold single values")
-    return as_labels(origin, name, column, settings) if column.type in _STRINGS + _BYTES else column
-
-
-def has_content(cells: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
-    """Whether each text is more than white space, or each list has an item."""
-    if pa.types.is_string(cells.type):
-        filled = pc.and_not(pc.greater(pc.binary_length(cells), 0), pc.ascii_is_space(cells))
-    else:
-        filled = pc.greater(pc.list_value_length(cells), 0)
-    return np.asarray(filled.fill_null(False), np.bool_)
-
-
 def _may_be_text(kind: pa.DataType) -> bool:
     if is_list(kind):
         return bool(pa.types.is_integer(kind.value_type) or _may_be_text(kind.value_type))
-    return kind in _STRINGS or (pa.types.is_dictionary(kind) and kind.value_type in _STRINGS)
+    return kind in STRINGS or (pa.types.is_dictionary(kind) and kind.value_type in STRINGS)
 
 
 def fold_name(name: str) -> str:
@@ -238,39 +208,3 @@ def paths_in_value(value: Any, above: FieldPath = (), depth: int = 0) -> Iterato
     elif isinstance(value, list) and depth < _DEEPEST:
         for item in value[:_ITEMS_SEARCHED]:
             yield from paths_in_value(item, above, depth + 1)
-
-
-def from_array(array: pa.Array, names: Sequence[str]) -> pa.Array:
-    """Return the field that `names` lead to, within each cell."""
-    if not names:
-        return array
-    if not is_list(array.type):
-        return from_array(pc.struct_field(array, [names[0]]), names[1:])
-    offsets = _offsets(array)
-    inner = from_array(pc.list_flatten(array), names)
-    inner = inner.dictionary_decode() if pa.types.is_dictionary(inner.type) else inner
-    if is_list(inner.type):
-        return pa.ListArray.from_arrays(_offsets(inner)[offsets], pc.list_flatten(inner))
-    if inner.type in (pa.string(), pa.large_string(), pa.string_view()):
-        lines = pa.ListArray.from_arrays(offsets, inner.cast(pa.string()).fill_null(""))
-        return pc.binary_join(lines, "\n")
-    return pa.ListArray.from_arrays(offsets, inner)
-
-
-def from_value(value: Any, names: Sequence[str]) -> Any:
-    """Return the field that `names` lead to in a JSON value, or None if it is missing."""
-    if not names:
-        return value
-    if isinstance(value, dict):
-        return from_value(value.get(names[0]), names[1:])
-    if not isinstance(value, list):
-        return None
-    fields = [field for item in value if (field := from_value(item, names)) is not None]
-    if all(isinstance(field, str) for field in fields):
-        return "\n".join(fields) or None
-    return [*chain(*fields)] if all(isinstance(field, list) for field in fields) else fields
-
-
-def _offsets(lists: pa.Array) -> Any:
-    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)

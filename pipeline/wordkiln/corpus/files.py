@@ -5,40 +5,25 @@ import glob
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from wordkiln.config.periods import Period, date_in_path
 from wordkiln.config.sections import InputSettings, PairInput
 from wordkiln.config.settings import Settings
-from wordkiln.config.value_types import InputFormat
+from wordkiln.corpus import table_folders
+from wordkiln.corpus.columns import given_columns
+from wordkiln.corpus.file_formats import checked_format, require_usual_name
 from wordkiln.errors import Advice, InputError
 from wordkiln.storage import layout
 from wordkiln.storage.archives import Member, as_folder, is_archive, locate
+from wordkiln.storage.delta import DeltaFile
 from wordkiln.storage.location import Entry, Location, StoredFile
 
 log = logging.getLogger(__name__)
 
-_FORMATS: dict[str, InputFormat] = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".parquet": "parquet",
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),  # Spark names JSON Lines .json
-}
 _PARTITION = re.compile(r"/([^/=]+)=([^/]*)(?=/)")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_COLUMN_SETTINGS = ("column", "id_column", "date_column", "group_by")
-# Read as text, these would train on their markup or their bytes without complaint.
-_NOT_TEXT = (
-    *(".orc", ".avro", ".pdf", ".doc", ".docx", ".xls", ".xlsx"),
-    *(".lz4", ".snappy", ".7z", ".rar"),
-    *(".zip", ".tar", ".tgz", ".tbz2", ".txz"),  # when they are inside another archive
-)
-
-
-def format_of(file: Location, settings: InputSettings) -> InputFormat:
-    return settings.format or _FORMATS.get(file.suffix, "text")
 
 
 def find_corpus(settings: InputSettings, excluded: Sequence[Location] = ()) -> list[StoredFile]:
@@ -56,22 +41,10 @@ def checked_corpus(files: list[StoredFile], settings: InputSettings) -> list[Sto
             raise InputError(f"no file in {settings.name} has a date of {settings.period}")
     if not any(file.size for file in files):
         raise InputError(f"the corpus is empty: no text in {', '.join(settings.paths)}")
-    for file in (stored.location for stored in files):
-        if file.suffix in _NOT_TEXT and not settings.format:
-            raise InputError(
-                f"{file} is not text, JSON Lines, CSV, TSV or Parquet by its name",
-                "convert it, leave it out with a glob such as 'corpus/*.txt', or set input.format",
-            )
-        is_text = format_of(file, settings) == "text"
-        # Read as text, a table would train on its other columns too.
-        columns = filter(partial(getattr, settings), _COLUMN_SETTINGS)
-        if is_text and (name := next(columns, None)):
-            raise InputError(
-                f"{file} is plain text by its name, without columns",
-                f"set input.format, or unset input.{name}",
-            )
-        if not is_text and settings.document == "file":
-            raise InputError(f"{file} is a table, whose rows are documents", "unset input.document")
+    for file in files:
+        require_usual_name(file.location, settings)
+    if given_columns(settings) or settings.document == "file":
+        checked_format(files[0].location, settings)  # tasks check the others
     return files
 
 
@@ -90,8 +63,8 @@ def find_files(paths: Sequence[str], excluded: Sequence[Location] = ()) -> list[
     by_real_path: dict[str, StoredFile] = {}
     for path in paths:
         root, pattern = _split_glob(locate(path))
-        files = list(_Search(root, prefixes).files(pattern))
-        if pattern and not files and (files := list(_Search(root, prefixes, True).files(pattern))):
+        files = _Search(root, prefixes).files(pattern)
+        if pattern and not files and (files := _Search(root, prefixes, True).files(pattern)):
             log.warning("%s matches only results of batch jobs, so those are the input", path)
         if not files and pattern:
             raise InputError(f"no file matches {path}")
@@ -105,11 +78,13 @@ def find_files(paths: Sequence[str], excluded: Sequence[Location] = ()) -> list[
 def _reading_order(file: StoredFile) -> tuple[str, int]:
     if isinstance(member := file.location, Member) and member.is_sequential:
         return f"{member.archive.location}/", member.position
+    if isinstance(file.location, DeltaFile):  # their names are random
+        return f"{file.location.table}/", file.location.position
     return str(file.location), 0
 
 
 def find_files_in(folder: Location) -> list[StoredFile]:
-    return list(_Search(folder).files([]))
+    return _Search(folder).files([])
 
 
 def find_files_at(location: Location) -> list[Location]:
@@ -121,9 +96,20 @@ def find_files_at(location: Location) -> list[Location]:
     return [file.location for file in files] or [location]
 
 
-def partition_values(file: Location) -> dict[str, str | None]:
-    """Return the columns that a Hive layout keeps in the path, such as /year=2024/."""
-    pairs = _PARTITION.findall(file.path)
+def input_roots(settings: InputSettings) -> list[Location]:
+    """List what the paths name. For a glob, that is the folder above its first pattern."""
+    return [_split_glob(locate(path))[0] for path in settings.paths]
+
+
+def partition_values(file: Location, roots: Sequence[Location] = ()) -> dict[str, str | None]:
+    """Return the columns that a Hive layout keeps in the path, such as /year=2024/.
+
+    Only the folders below the `roots` count, if any are given. A Delta table has its own record.
+    """
+    if isinstance(file, DeltaFile):
+        return dict(file.partitions)
+    above = (root.path for root in roots if f"{file.path}/".startswith(f"{root.path}/"))
+    pairs = _PARTITION.findall(file.path.removeprefix(min(above, key=len, default="")))
     return {name: None if value == _NULL_PARTITION else unquote(value) for name, value in pairs}
 
 
@@ -150,12 +136,23 @@ class _Search:
     root: Location
     excluded: tuple[str, ...] = ()
     takes_job_results: bool = False
+    delta_tables: list[Location] = field(default_factory=list)  # those met so far
 
-    def files(self, pattern: Sequence[str]) -> Iterator[StoredFile]:
+    def files(self, pattern: Sequence[str]) -> list[StoredFile]:
         with self.root.reporting_read_errors():
             root = Entry(self.root, self.root.is_folder(), None)
-        for match in self._match(root, pattern, ()):
-            yield from self._walk(match, ())
+        matches = list(self._match(root, pattern, ()))
+        files = [file for match in matches for file in self._walk(match, ())]
+        has_parquet = any(file.location.suffix == ".parquet" for file in files)
+        if has_parquet and (table := table_folders.delta_table_above(self.root)):
+            self.delta_tables.append(table)
+        if not self.delta_tables:
+            return files
+        folders = [match.location for match in matches if match.is_folder]
+        current = table_folders.as_of_now(files, self.delta_tables, folders)
+        if not current and self.delta_tables[0].contains(self.root):
+            raise InputError(f"{self.root} has no row of its Delta table's current version")
+        return current
 
     def _match(self, entry: Entry, names: Sequence[str], above: tuple[str, ...]) -> Iterator[Entry]:
         """Match a glob by listing folders, which works on any file system. `**` is recursive."""
@@ -190,10 +187,8 @@ class _Search:
             entries = folder.entries()
         if folder.is_link and not entries:  # an empty mount point
             raise InputError(f"{folder} is a link to an empty folder", "mount or remove it")
-        if any(entry.location.name in ("_delta_log", ".hoodie") for entry in entries):
-            raise InputError(
-                f"{folder} is a table that also keeps superseded rows", "use input.table"
-            )
+        if table_folders.is_delta_table(folder, entries):
+            self.delta_tables.append(folder)
         if folder != self.root and (
             layout.is_stage_or_version(folder, entries)
             or (not self.takes_job_results and layout.is_job_result(folder, entries))
@@ -202,7 +197,7 @@ class _Search:
         pointer = folder / layout.POINTER if layout.holds_pointer(entries) else None
         return [
             entry
-            for entry in entries
+            for entry in table_folders.without_data_set_records(entries)
             if not entry.location.name.startswith((".", "_")) and entry.location != pointer
         ]
 

@@ -21,7 +21,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
-from wordkiln.corpus.columns import FieldPath, dotted, from_value, paths_in_value
+from wordkiln.corpus.cells import from_value
+from wordkiln.corpus.columns import FieldPath, dotted, paths_in_value
 from wordkiln.corpus.splits import FileSplit
 from wordkiln.errors import InputError
 

@@ -14,6 +14,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -22,21 +23,26 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts
 from wordkiln.config.periods import Period, date_at_start
-from wordkiln.config.sections import InputSettings, PairInput
+from wordkiln.config.sections import InputSettings, PairInput, TokenizeSettings
 from wordkiln.corpus import splits
-from wordkiln.corpus.columns import filters_by_date, has_content
+from wordkiln.corpus.cells import has_content
+from wordkiln.corpus.columns import filters_by_date
 from wordkiln.corpus.formats.records import KEEP_ADVICE, OR_KEEP_ADVICE, ColumnFilter, Records
 from wordkiln.corpus.gaps import GapsBySplit, Origin, SplitGaps
+from wordkiln.corpus.pairs.rows import PairReader
 from wordkiln.corpus.splits import join_pieces
-from wordkiln.corpus.text_pairs import PairColumns
+from wordkiln.corpus.written_lists import written_lists
 from wordkiln.errors import InputError
 from wordkiln.storage.parts import pack
 from wordkiln.text.arrow import as_cell, bytes_of, contiguous, split_lines, with_texts
+from wordkiln.text.cell_errors import naming_lines
 from wordkiln.text.markup import strip_across_lines
 from wordkiln.text.token_block import Counters
 
 _LINE = re.compile(rb"[^\r\n]*")
 _TO_LAST_LINE_END = re.compile(rb".*[\r\n]", re.DOTALL)
+
+AS_WRITTEN = TokenizeSettings(markup=False)  # the reader leaves every cell as it is
 
 _Mask = NDArray[np.bool_]
 
@@ -65,42 +71,46 @@ class SplitReader(ABC):
     def records(self, counts: Counters, keeps: ColumnFilter | None = None) -> Iterator[Records]:
         """Yield every record, with the other columns that `keeps` accepts."""
 
-    def lines(self, counts: Counters, gaps: SplitGaps, is_html: bool = False) -> Iterator[pa.Table]:
+    def lines(
+        self, counts: Counters, gaps: SplitGaps, tokenize: TokenizeSettings
+    ) -> Iterator[pa.Table]:
         """Yield the lines of the usable records, as blocks without the column `span`."""
         rows = UsableRows(self.number, self.describe_line, self.settings, counts, gaps)
         if isinstance(self.settings, PairInput):
-            yield from self._lines_of_pairs(PairColumns(self.origin.name, self.settings), rows)
+            yield from self._lines_of_pairs(PairReader(self.origin.name, self.settings), rows)
         else:
-            yield from lines_of_records(self.records(counts), rows, is_html)
+            yield from lines_of_records(self.records(counts), rows, tokenize)
         gaps.lines = counts[self.number, "lines_ended"]
 
-    def _lines_of_pairs(self, pairs: PairColumns, rows: "UsableRows") -> Iterator[pa.Table]:
-        for batch in _without_keep_advice(self.records(rows.counts, pairs.keeps)):
-            records, kept = rows.of_pairs(batch)
-            lines, unlabelled = pairs.lines(records, kept, self.describe_line, rows.gaps)
-            rows.counts[self.number, "rows_with_other_label"] += unlabelled
+    def _lines_of_pairs(self, pairs: PairReader, rows: "UsableRows") -> Iterator[pa.Table]:
+        for batch in _without_keep_advice(self.records(rows.counts, pairs.columns.keeps)):
+            lines, skipped = pairs.lines(rows.of_pairs(batch), self.describe_line, rows.gaps)
+            for reason, count in skipped.items():
+                rows.counts[self.number, reason] += count
             yield lines
+        pairs.require_plain_meaning()
         start, _ = self.byte_range
         if not start:
-            pairs.require_named()
+            pairs.columns.require_named()
 
 
 def read_blocks(
     readers: Iterable[SplitReader],
     counts: Counters,
     gaps: GapsBySplit | None = None,
-    is_html: bool = False,
+    tokenize: TokenizeSettings = AS_WRITTEN,
 ) -> Iterator[pa.Table]:
     """Read splits as blocks of about BLOCK_SIZE, which may join several small ones.
 
     Blank lines are kept. Empty rows are added to `counts`, and their stretches to `gaps`.
-    With `is_html`, a cell loses the markup that spans its lines.
+    `tokenize` decides what happens to a cell before it is split into lines: it loses the markup
+    that spans them, and a list of ids that was written out as text becomes that list.
     """
     gaps = defaultdict(SplitGaps) if gaps is None else gaps
     numbered = (
         lines.append_column("span", [np.full(len(lines), reader.number, np.int32)])
         for reader in readers
-        for lines in reader.lines(counts, gaps[reader.number], is_html)
+        for lines in reader.lines(counts, gaps[reader.number], tokenize)
     )
     batches = join_pieces(
         numbered, lambda lines: lines.schema, lambda lines: lines["text"].nbytes / splits.BLOCK_SIZE
@@ -129,14 +139,14 @@ class UsableRows:
             self._require_ids(batch.table.select(["id", "line"]).take(usable))
         return usable
 
-    def of_pairs(self, batch: Records) -> tuple[pa.Table, pa.Table]:
-        """Return the records of the period, and their other columns."""
-        records, kept, _ = batch
+    def of_pairs(self, batch: Records) -> Records:
+        """Return the records of the period."""
+        records, kept, text_name = batch
         inside = self._note_gaps(batch, has_content(records["text"]))
         if inside.all():
-            return records, kept
+            return batch
         self.counts[self.number, "rows_outside_period"] += int((~inside).sum())
-        return records.filter(inside), kept.filter(inside) if kept.num_columns else kept
+        return Records(records.filter(inside), kept.filter(inside), text_name)
 
     def _note_gaps(self, batch: Records, filled: _Mask) -> _Mask:
         """Return which rows are of the period. The others need no text."""
@@ -185,7 +195,7 @@ def _without_keep_advice(batches: Iterable[Records]) -> Iterator[Records]:
 
 
 def lines_of_records(
-    batches: Iterable[Records], rows: UsableRows, is_html: bool = False
+    batches: Iterable[Records], rows: UsableRows, tokenize: TokenizeSettings = AS_WRITTEN
 ) -> Iterator[pa.Table]:
     """Drop the records that are empty or of another period, and split texts into lines."""
     for batch in batches:
@@ -197,10 +207,33 @@ def lines_of_records(
             others = batch.table.select(names)
             cells = _take(texts, usable)
             is_text = pa.types.is_string(texts.type)
-            if is_text and is_html:
+            if is_text and tokenize.markup == "html":
                 cells = pa.chunked_array(map(strip_across_lines, cells.chunks))
             records = others.take(usable).add_column(0, "text", cells)
-            yield from _bounded_lines(records) if is_text else [records]
+            parts = [records]
+            if is_text and tokenize.holds_ids:
+                find_lists = partial(written_lists, exact=rows.settings.exact_ids)
+                parts = with_lists_apart(records, find_lists, rows.describe_line)
+            for part in parts:
+                yield from [part] if pa.types.is_list(part["text"].type) else _bounded_lines(part)
+
+
+def with_lists_apart(
+    records: pa.Table,
+    find_lists: Callable[[pa.StringArray], pa.ListArray | None],
+    describe_line: Callable[[int], str],
+) -> list[pa.Table]:
+    """Give the records whose text is a written list a table of their own, with those lists."""
+    with naming_lines(records["line"], describe_line):
+        lists = find_lists(contiguous(records["text"]))
+    if lists is None:
+        return [records]
+    is_list = lists.is_valid()
+    parts = [
+        records.filter(pc.invert(is_list)),
+        records.set_column(0, "text", lists).filter(is_list),
+    ]
+    return [part for part in parts if len(part)]
 
 
 def _take(texts: pa.ChunkedArray, rows: Counts) -> pa.ChunkedArray:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from wordkiln.arrays import Doubles
-from wordkiln.config.sections import InputSettings
+from wordkiln.config.sections import InputSettings, TokenizeSettings
 from wordkiln.config.value_types import Markup
 from wordkiln.corpus.reader import read_blocks
 from wordkiln.corpus.sources import open_rows
@@ -74,7 +74,7 @@ def _lines_below(limit: float, markup: Markup, portion: Portion) -> set[str]:
 
 def _hashed_lines(portion: Portion, markup: Markup) -> Iterator[tuple[pa.StringArray, Doubles]]:
     """Yield the distinct lines of each block, with their hashes as fractions of the range."""
-    for block in read_blocks(portion.splits, Counters(), is_html=markup == "html"):
+    for block in read_blocks(portion.splits, Counters(), tokenize=TokenizeSettings(markup=markup)):
         texts = contiguous(block["text"])
         if pa.types.is_list(texts.type):
             texts = pc.binary_join(texts, " ")

@@ -14,7 +14,7 @@ from typing import TextIO, TypeVar
 import pyarrow as pa
 
 from wordkiln.config.sections import InputSettings
-from wordkiln.corpus.files import format_of
+from wordkiln.corpus.file_formats import format_by_name
 from wordkiln.errors import InputError
 from wordkiln.storage.archives import Member
 from wordkiln.storage.location import Location, StoredFile
@@ -46,11 +46,16 @@ class FileSplit:
     start: int = 0
     end: int | None = None
     whole_lines: bool = False  # never cut a line, however long it is
+    unit: str = "line"  # what messages count
+
+    def as_whole_file(self) -> "FileSplit | None":
+        """For a format that cannot be cut: the first split reads it all, and the others nothing."""
+        return None if self.start else FileSplit(self.number, self.file, whole_lines=True)
 
     def describe_line(self, line: int) -> str:
         """Name a line by its place in the split, because a task does not know the earlier ones."""
         after = f" after byte {self.start:,}" if self.start else ""
-        return f"{self.file}, line {line + 1}{after}"
+        return f"{self.file}, {self.unit} {line + 1}{after}"
 
 
 def plan_splits(
@@ -62,7 +67,7 @@ def plan_splits(
     numbers = count()
     for archive, group in groupby(files, _sequential_archive):
         for place, file in enumerate(group):
-            kind = format_of(file.location, settings)
+            kind = format_by_name(file.location, settings)
             whole_lines = whole_documents or kind != "text"
             for start, end, size in _cut(file, _can_cut(file, settings, whole_documents)):
                 if not (archive and place):
@@ -103,7 +108,7 @@ def _sequential_archive(file: StoredFile) -> StoredFile | None:
 def _can_cut(file: StoredFile, settings: InputSettings, whole_documents: bool) -> bool:
     if file.location.stored_as:
         return False
-    if (kind := format_of(file.location, settings)) == "parquet":
+    if (kind := format_by_name(file.location, settings)) == "parquet":
         return True
     # In other encodings 0x0A may be half a character, and in CSV it may be inside a cell.
     has_lines = settings.encoding == "utf-8" and kind in ("text", "jsonl")

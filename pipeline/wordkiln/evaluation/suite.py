@@ -136,8 +136,7 @@ class Suite:
         names = {}
         if settings.item_names:
             file = locate(settings.item_names)
-            heading = trained_on and trained_on.column
-            names = read_item_names(file, declared.get(file, ()), heading or "")
+            names = read_item_names(file, declared.get(file, ()), trained_on or InputSettings())
         return Suite(tests, settings, names)
 
     def __bool__(self) -> bool:

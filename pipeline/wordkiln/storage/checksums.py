@@ -14,6 +14,7 @@ from typing import NamedTuple
 import xxhash
 
 from wordkiln.errors import WordkilnError
+from wordkiln.storage.delta import DeltaFile
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Record
 from wordkiln.storage.stored_file import StoredFile, unchanged
@@ -53,7 +54,7 @@ class Checksums:
         stored = dict.fromkeys(file.container for file in files)
         with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
             checksums = dict(zip(stored, pool.map(self._checksum, stored), strict=True))
-        return [replace(file, checksum=checksums[file.container]) for file in files]
+        return [_with_checksum(file, checksums[file.container]) for file in files]
 
     def require_unchanged(self, files: Iterable[StoredFile]) -> None:
         """Call after the files were read, with the checksums that they had before."""
@@ -87,6 +88,12 @@ class Checksums:
         changed_ns = file.changed_ns if is_settled else -1
         self._entries[location.path] = _Entry(file.size, file.modified_ns, changed_ns, checksum)
         return checksum
+
+
+def _with_checksum(file: StoredFile, checksum: str | None) -> StoredFile:
+    if isinstance(file.location, DeltaFile):
+        checksum = f"{checksum or ''}+{file.location.state}"
+    return replace(file, checksum=checksum)
 
 
 def checksums_by_path(files: Iterable[StoredFile]) -> dict[str, str]:

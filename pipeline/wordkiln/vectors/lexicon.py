@@ -15,6 +15,8 @@ from wordkiln.config.sections import InputSettings, TextVectors, TokenizeSetting
 from wordkiln.errors import UnknownWordError
 from wordkiln.storage.location import Location
 from wordkiln.text.analyser import Analyser, to_arrow
+from wordkiln.text.arrow import as_strings
+from wordkiln.text.ids import MAY_CHANGE, plain_ids
 from wordkiln.text.tokenizers import ByVocabulary
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.word_list import WordDict, WordList, index_of
@@ -112,6 +114,10 @@ class Lexicon:
     def item_rows(self, items: list[str]) -> Counts:
         """Like `rows`, but an unknown item is also tried as the corpus would spell it."""
         rows = self.rows(items)
+        numbers = [at for at in np.flatnonzero(rows < 0) if regex.match(MAY_CHANGE, items[at])]
+        if numbers:
+            plain = plain_ids(as_strings(items[at] for at in numbers))
+            rows[numbers] = self.rows(plain.to_pylist())
         # The tokenizer is slow, and would leave most ids as they are.
         may_change = [at for at in np.flatnonzero(rows < 0) if not self._is_plain(items[at])]
         if may_change:

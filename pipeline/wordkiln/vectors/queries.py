@@ -132,6 +132,9 @@ def item_names(items: Words | None) -> list[str]:
     if hasattr(items, "columns"):
         raise InputError("expected items, such as one column of a table, not a whole table")
     listed = [] if items is None else _listed(items)
+    listed = [
+        int(item) if isinstance(item, float) and item.is_integer() else item for item in listed
+    ]
     for item in listed:
         if not isinstance(item, str | int | np.integer) or isinstance(item, bool):
             raise InputError(f"an item should be a string or an integer, not {item!r:.40}")

@@ -17,29 +17,28 @@ from pyarrow import csv
 from wordkiln.arrays import Counts
 from wordkiln.config.durations import seconds_in
 from wordkiln.config.sections import InputSettings
+from wordkiln.config.time_formats import UNIX
 from wordkiln.corpus.columns import key_names
 from wordkiln.corpus.events import order_values as values
-from wordkiln.corpus.events.order_values import CellError, Kind, order_values
+from wordkiln.corpus.events.findings import Example, Findings, Numbers
+from wordkiln.corpus.events.order_values import order_values
 from wordkiln.corpus.formats.records import Records
-from wordkiln.corpus.gaps import Origin, SplitGaps
+from wordkiln.corpus.gaps import SplitGaps
 from wordkiln.corpus.reader import SplitReader, UsableRows, lines_of_records
 from wordkiln.corpus.splits import join_pieces
+from wordkiln.corpus.written_lists import as_single_items, lists_or, with_plain_ids, written_lists
 from wordkiln.errors import InputError
+from wordkiln.text.cell_errors import CellError, naming_lines
 from wordkiln.text.hashing import hash_words, mix
+from wordkiln.text.ids import WITH_FRACTION, WITH_ZEROS, plain_ids
 from wordkiln.text.token_block import Counters
 
 # How databases, R and pandas write a missing value. It is neither a group nor an item.
 _MISSING = pa.array([*csv.ConvertOptions().null_values, r"\N", "None", "NaT", "<NA>"])
 _BATCH_BYTES = 4 << 20  # a batch parses each of its distinct groups and times once
-_DAY = 86_400 * 10**6  # in microseconds
-_YEAR_1971 = 365 * _DAY
+_MICROSECONDS_A_DAY = values.DAY * 10**6
 _START = pa.timestamp("us", "UTC")
 _LATER_COLUMN_ADVICE = "input.time_format applies only to the first column, so write it as 14:39:44"
-_REASONS = {
-    "no_item": "have no item",
-    "no_group": "have no {group}",
-    "no_order": "have no {order}",
-}
 
 
 def group_columns(settings: InputSettings) -> list[str]:
@@ -50,52 +49,6 @@ def sort_columns(settings: InputSettings) -> list[str]:
     """Name the sort's keys. The hash spreads the groups, and `position` keeps ties as read."""
     order = (f"{name}_{at}" for at in range(len(settings.order_by)) for name in values.SCHEMA.names)
     return ["hash", *group_columns(settings), *order, "position"]
-
-
-@dataclass
-class Findings:
-    """What tasks found while they read events."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    # By ordering column, the place and the cell of the first value of each kind.
-    examples: dict[tuple[str, Kind], tuple[str, str]] = field(default_factory=dict)
-    gaps: list[tuple[Origin, SplitGaps]] = field(default_factory=list)  # in the order of the splits
-
-    def add(self, other: "Findings") -> None:
-        self.counts.update(other.counts)
-        self.examples = other.examples | self.examples
-        self.gaps += other.gaps
-
-    @property
-    def skipped(self) -> dict[str, int]:
-        return {why: self.counts[why] for why in (*_REASONS, "outside_period") if self.counts[why]}
-
-    def require_one_kind_a_column(self) -> None:
-        seen: dict[str, str] = {}
-        for (column, kind), (place, cell) in self.examples.items():
-            if column in seen:
-                cause = f"{place}: {column} holds {kind}, {cell!r:.60}, but {seen[column]}"
-                raise InputError(cause, "they cannot be put in order")
-            seen[column] = f"{kind}, {cell!r:.60}, in {place}"
-
-    def warnings(self, settings: InputSettings) -> Iterator[str]:
-        names = {
-            "group": " or no ".join(settings.group_by),
-            "order": "".join(settings.order_by[:1]),
-        }
-        for reason, text in _REASONS.items():
-            if count := self.counts[reason]:
-                yield f"skipped {count:,} rows that {text.format_map(names)}"
-        if small := self.counts["small_times"]:
-            yield (
-                f"read {small:,} small numbers in {names['order']} as seconds; if they count days, "
-                "as a spreadsheet's dates do, save them as dates"
-            )
-        is_short = settings.session_gap and 1e6 * seconds_in(settings.session_gap) < _DAY
-        if is_short and self.counts["events"] and not self.counts["times_of_day"]:
-            yield f"{names['order']} has no time of day, so a session ends only with its day"
-        if titles := self.counts["above_headings"]:
-            yield f"skipped {titles:,} rows above the headings, as titles"
 
 
 @dataclass
@@ -121,7 +74,8 @@ class EventReader:
                 lambda batch: batch.table.nbytes / _BATCH_BYTES,
             )
             rows = UsableRows(split.number, split.describe_line, self.settings, counts, gaps)
-            for records in lines_of_records(map(_as_one_batch, joined), rows):
+            batches = (self._as_one_batch(pieces, split.describe_line) for pieces in joined)
+            for records in lines_of_records(batches, rows):
                 if len(events := self._events(records, split.describe_line, gaps)):
                     yield events
             gaps.lines = counts[split.number, "lines_ended"]
@@ -131,6 +85,33 @@ class EventReader:
                 outside_period=counts[split.number, "rows_outside_period"],
                 above_headings=counts[split.number, "rows_above_headings"],
             )
+
+    def _as_one_batch(self, batches: Sequence[Records], describe: Callable[[int], str]) -> Records:
+        """Give each row a list of items. A text is one item, even if it has spaces inside."""
+        records = pa.concat_tables(batch.table for batch in batches)
+        exact = self.settings.exact_ids
+        lists = cells = records["text"].combine_chunks()
+        with naming_lines(records["line"], describe):
+            if pa.types.is_string(cells.type):
+                cells = _cleaned(cells)
+                lists = lists_or(written_lists(cells, exact), as_single_items(cells))
+            if exact is None:
+                self._note_decimals(lists, lambda row: describe(records["line"][row].as_py()))
+            lists = with_plain_ids(lists, exact)
+        return Records(records.set_column(0, "text", lists), pa.table({}), batches[0].text_name)
+
+    def _note_decimals(self, lists: pa.ListArray, describe: Callable[[int], str]) -> None:
+        def first(pattern: str) -> Example | None:
+            place = pc.index(pc.match_substring_regex(items, pattern), True).as_py()
+            if place < 0:
+                return None
+            return describe(pc.list_parent_indices(lists)[place].as_py()), items[place].as_py()
+
+        items = lists.flatten()
+        findings = self.findings
+        if pc.any(pc.match_substring(items, ".")).as_py():
+            findings.item_with_zeros = findings.item_with_zeros or first(WITH_ZEROS)
+            findings.item_with_fraction = findings.item_with_fraction or first(WITH_FRACTION)
 
     def _events(
         self, records: pa.Table, describe: Callable[[int], str], gaps: SplitGaps
@@ -150,7 +131,8 @@ class EventReader:
         records = records.filter(usable)
         keys = [cells.filter(usable) for cells in keys]
 
-        labels = [without_decimal_points(cells.cast(pa.string())) for cells in keys[:groups]]
+        with naming_lines(records["line"], describe):
+            labels = [plain_ids(cells, settings.exact_ids) for cells in keys[:groups]]
         columns = {"hash": _hash(labels), **dict(zip(group_columns(settings), labels, strict=True))}
         columns |= self._order(keys[groups:], lambda row: describe(records["line"][row].as_py()))
         if settings.id_column:
@@ -166,46 +148,29 @@ class EventReader:
         columns: dict[str, Any] = {}
         for at, (name, cells) in enumerate(zip(settings.order_by, keys, strict=True)):
             try:
-                parsed = order_values(cells, None if at else settings.time_format)
+                time_format = None if at else settings.time_format
+                parsed = order_values(cells, time_format)
+                if not time_format and len(numbers := parsed.numbers):
+                    self.findings.add_numbers(name, Numbers.of(numbers))
+                if not time_format and settings.session_gap and not at:
+                    parsed = parsed.in_seconds(UNIX)
                 # A date may have its time of day in the next column.
                 if settings.session_gap and (
                     not at or (at == 1 and "a time of day" in parsed.kinds)
                 ):
                     columns["time"] = columns.get("time", 0) + parsed.microseconds()
-                if settings.session_gap and not at and "a number" in parsed.kinds:
-                    self.findings.counts["small_times"] += int((columns["time"] < _YEAR_1971).sum())
             except CellError as error:
-                row, cause, advice = error.args
-                advice = _LATER_COLUMN_ADVICE if at else advice
-                cell = f"{name} {str(cells[row])!r:.60}"
-                raise InputError(f"{describe(row)}: {cell} {cause}", advice) from None
+                advice = _LATER_COLUMN_ADVICE if at else error.advice
+                cell = f"{name} {str(cells[error.row])!r:.60}"
+                raise InputError(f"{describe(error.row)}: {cell} {error.cause}", advice) from None
             for kind, row in parsed.kinds.items():
                 self.findings.examples.setdefault((name, kind), (describe(row), str(cells[row])))
             columns |= {f"{part}_{at}": parsed.table[part] for part in values.SCHEMA.names}
         if settings.session_gap:
-            self.findings.counts["times_of_day"] += int(np.count_nonzero(columns["time"] % _DAY))
+            self.findings.counts["times_of_day"] += int(
+                np.count_nonzero(columns["time"] % _MICROSECONDS_A_DAY)
+            )
         return dict(sorted(columns.items()))
-
-
-def _as_one_batch(batches: Sequence[Records]) -> Records:
-    records = pa.concat_tables(batch.table for batch in batches)
-    return Records(_with_item_lists(records), pa.table({}), batches[0].text_name)
-
-
-def _with_item_lists(records: pa.Table) -> pa.Table:
-    """Turn each text into a list of one item, even if it has spaces inside."""
-    if not pa.types.is_string(records["text"].type):
-        return records
-    items = without_decimal_points(_cleaned(records["text"].combine_chunks()))
-    has_item = items.is_valid()
-    offsets = np.concatenate([[0], np.cumsum(has_item)]).astype(np.int32)
-    return records.set_column(0, "text", pa.ListArray.from_arrays(offsets, items.filter(has_item)))
-
-
-def without_decimal_points(ids: pa.StringArray) -> pa.StringArray:
-    """Turn `17.0` into `17`. pandas writes all ids of a column so, once one is missing."""
-    is_float_column = pc.all(pc.match_substring_regex(ids, r"^-?\d+\.0$")).as_py()
-    return pc.utf8_slice_codeunits(ids, 0, -2) if is_float_column else ids
 
 
 def _cleaned(cells: pa.Array) -> pa.Array:

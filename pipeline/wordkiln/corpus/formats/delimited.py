@@ -15,8 +15,8 @@ import pyarrow.csv
 
 from wordkiln.arrays import Counts
 from wordkiln.config.sections import InputSettings
-from wordkiln.corpus.columns import Columns, FieldPath, choose_columns
-from wordkiln.corpus.files import format_of
+from wordkiln.corpus.columns import Columns, FieldPath, are_numbered, choose_columns
+from wordkiln.corpus.file_formats import format_by_name
 from wordkiln.corpus.formats.dialect import Dialect, ParseError, filled_width
 from wordkiln.corpus.formats.headings import LINES_SEARCHED, find_headings
 from wordkiln.corpus.formats.records import (
@@ -34,6 +34,7 @@ from wordkiln.text.arrow import as_cell, contiguous
 from wordkiln.text.token_block import Counters
 
 _SEPARATORS = {"csv": ",;\t", "tsv": "\t,;"}
+_UNIT_SEPARATOR = b"\x1f"
 _BYTES_SEARCHED = 1 << 20  # of a line, for headings
 
 _Rows = tuple[list[pa.StringArray], Counts]  # the columns, and the line on which each row starts
@@ -45,13 +46,15 @@ def read_delimited(
     """Read a whole file. It is never cut, because a line may start inside a cell."""
     top, blocks = first_lines(read_whole_lines(split, settings), LINES_SEARCHED)
     starts = [line[:_BYTES_SEARCHED].decode(errors="ignore") for line in top]
-    separators = _SEPARATORS[format_of(split.file, settings)]
+    separators = _SEPARATORS[format_by_name(split.file, settings)]
     headings = find_headings(split.file, starts, separators, settings)
     del top, starts
     counts[split.number, "rows_above_headings"] = headings.titles
 
     parser = _Parser(split.file, _Cursor(blocks), headings.dialect, settings)
-    titles = parser.read_headings(headings.line)
+    parser.skip_lines(headings.line)
+    numbers = [str(number + 1) for number in range(headings.unheaded_columns)]
+    titles = numbers or parser.read_headings()
     if not titles:
         return
     in_path = keys_in_path(split.file, titles, settings)
@@ -103,10 +106,12 @@ class _Parser:
         # Most TSV is not quoted, and two stray quotes would swallow the rows between.
         self._doubts_quotes = settings.quoted is None and dialect.separator == "\t"
 
-    def read_headings(self, first_line: int) -> list[str]:
-        """Return the first row from that line on that is not blank, if there is one."""
-        for _ in islice(self._cursor.lines(), first_line):
+    def skip_lines(self, count: int) -> None:
+        for _ in islice(self._cursor.lines(), count):
             pass
+
+    def read_headings(self) -> list[str]:
+        """Return the next row that is not blank, if there is one."""
         return next((cells for _, cells in self._rows() if filled_width(cells)), [])
 
     def read_rows(self, width: int) -> Iterator[_Rows]:
@@ -118,7 +123,13 @@ class _Parser:
     def _with_arrow(self, width: int) -> _Rows | None:
         """Parse the rest of the block, if Arrow is sure to agree with the csv module."""
         block = self._cursor.rest_of_block()
-        if not _suits_arrow(block, self._dialect):
+        dialect = self._dialect
+        if len(separator := dialect.separator.encode()) > 1:  # Arrow takes only one byte
+            if _UNIT_SEPARATOR in block or b'"' in block:
+                return None
+            block = block.replace(separator, _UNIT_SEPARATOR)
+            dialect = dialect._replace(separator=_UNIT_SEPARATOR.decode())
+        if dialect.separator == " " or not _suits_arrow(block, dialect):
             return None
         names = [str(place) for place in range(width)]
         try:
@@ -128,8 +139,8 @@ class _Parser:
                     column_names=names, use_threads=False, block_size=len(block) + 1
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self._dialect.separator,
-                    quote_char='"' if self._dialect.quoted else False,
+                    delimiter=dialect.separator,
+                    quote_char='"' if dialect.quoted else False,
                     newlines_in_values=True,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
@@ -222,7 +233,10 @@ def _choose_columns(
     file: Location, titles: Sequence[str], names: Sequence[str], settings: InputSettings
 ) -> Columns:
     """Choose the columns by their headings, and return them by their unique names."""
-    chosen = choose_columns(str(file), [(title,) for title in titles], settings, are_headings=True)
+    # A number has to find a column even if its heading is blank or repeated.
+    titles = names if are_numbered(settings) else titles
+    are_headings = settings.headings is not False
+    chosen = choose_columns(str(file), [(title,) for title in titles], settings, are_headings)
 
     def renamed(path: FieldPath) -> FieldPath:
         return (names[titles.index(path[0])],)

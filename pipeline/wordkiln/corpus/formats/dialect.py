@@ -11,6 +11,7 @@ ParseError = csv.Error
 
 _DECLARED_SEPARATOR = re.compile(r'"?sep=([,;\t|])"?[,;\t\s]*', re.IGNORECASE)
 _LINES_SAMPLED = 1000
+_IN_NO_TEXT = "\ud800"
 
 
 class Dialect(NamedTuple):
@@ -24,6 +25,8 @@ class Dialect(NamedTuple):
         """Yield the cells of each row. No line is taken before its row is asked for."""
         if self.separator == " ":
             return (line.split() for line in lines)
+        if len(self.separator) > 1:
+            return self._rows_by_stand_in(lines)
         csv.field_size_limit(splits.LARGEST_RECORD)
         return csv.reader(
             lines,
@@ -34,9 +37,17 @@ class Dialect(NamedTuple):
             skipinitialspace=self.skips_spaces,
         )
 
+    def _rows_by_stand_in(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        """The csv module takes only one character as the separator."""
+        replaced = (line.replace(self.separator, _IN_NO_TEXT) for line in lines)
+        for cells in self._replace(separator=_IN_NO_TEXT).rows(replaced):
+            yield [cell.replace(_IN_NO_TEXT, self.separator) for cell in cells]
+
 
 def cells_in(line: str, separator: str, quoted: bool = True) -> list[str]:
     """Split one line by itself, and trim its cells. Broken quotes are no error."""
+    if '"' not in line and separator != " " and line.strip():  # several times as fast
+        return [cell.strip() for cell in line.split(separator)]
     dialect = Dialect(separator, quoted, strict=False, skips_spaces=True)
     return [cell.strip() for cell in next(dialect.rows([line]))]
 
@@ -55,7 +66,7 @@ def declared_separator(first_line: str) -> str | None:
     return declaration[1] if declaration else None
 
 
-def choose_separator(lines: Sequence[str], candidates: str, columns: int = 2) -> str:
+def choose_separator(lines: Sequence[str], candidates: Sequence[str], columns: int = 2) -> str:
     """Return the first candidate that splits the most lines into at least `columns` cells.
 
     `csv.Sniffer` will not do: it looks for a character that every line has equally often, which

@@ -5,9 +5,7 @@ changes its type, cannot tell a missing field from a null, and names no line. So
 takes any other block, and every block whose other fields are wanted too.
 """
 
-import json
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
 from itertools import chain, islice
@@ -18,14 +16,24 @@ import pyarrow as pa
 import pyarrow.json
 
 from wordkiln.config.sections import InputSettings, PairInput
+from wordkiln.corpus.cells import from_value
 from wordkiln.corpus.columns import (
     Columns,
     FieldPath,
     choose_columns,
     dotted,
-    from_value,
     key_names,
     paths_in_value,
+)
+from wordkiln.corpus.formats.json_values import (
+    DECODER,
+    SURROGATE,
+    Object,
+    as_column_of_texts,
+    as_record,
+    as_string,
+    scalar_as_string,
+    with_valid_strings,
 )
 from wordkiln.corpus.formats.records import (
     BATCH_SIZE,
@@ -34,6 +42,7 @@ from wordkiln.corpus.formats.records import (
     ColumnFilter,
     Records,
     arrow_input,
+    kept_names,
     keys_in_path,
     to_records,
     with_constants,
@@ -44,33 +53,8 @@ from wordkiln.errors import InputError
 from wordkiln.text.arrow import TOKEN_LISTS, contiguous
 from wordkiln.text.token_block import Counters
 
-_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON escapes can produce unpaired surrogates
 _ARROW_TYPES = {str: pa.string(), int: pa.int64()}
-
-Object = dict[str, Any]
-
-
-def parse_objects(
-    lines: Iterable[str], describe_line: Callable[[int], str], first_line: int = 0
-) -> Iterator[tuple[int, Object]]:
-    """Yield the number and the object of each line that is not blank."""
-    for number, line in enumerate(lines, first_line):
-        if not line or line.isspace():
-            continue
-        try:
-            record = _parse_object(line)
-        except (ValueError, RecursionError) as error:
-            reason = getattr(error, "msg", error)
-            cause = f"{describe_line(number)}: expected one JSON object a line ({reason})"
-            raise InputError(cause) from None
-        yield number, record
-
-
-def _parse_object(line: str) -> Object:
-    record = json.loads(line)
-    if not isinstance(record, dict):
-        raise ValueError(f"found {line.strip()[:20]!r}")
-    return record
+_JSON_NAMES: dict[type, str] = {dict: "object", list: "list", str: "string"}
 
 
 def read_json_lines(
@@ -78,14 +62,24 @@ def read_json_lines(
 ) -> Iterator[Records]:
     """Read a split. The first records of the whole file decide its columns."""
     if is_within_a_line(split):  # or every split of a long first record would parse it
-        return
-    blocks: Iterator[bytearray] = read_whole_lines(split, settings)
+        return iter(())
+    return read_json_blocks(split, read_whole_lines(split, settings), settings, counts, keeps)
+
+
+def read_json_blocks(
+    split: FileSplit,
+    blocks: Iterator[bytearray],
+    settings: InputSettings,
+    counts: Counters,
+    keeps: ColumnFilter | None,
+) -> Iterator[Records]:
+    """Read a split's blocks, in which each line is a record."""
     if split.start or split.end:
         with closing(read_whole_lines(FileSplit(split.number, split.file), settings)) as whole:
             top, _ = first_lines(whole, BATCH_SIZE)
     else:  # it is opened only once, because a tar archive cannot go back
         top, blocks = first_lines(blocks, BATCH_SIZE)
-    parser = _Parser(split, _Survey(top), settings, keeps)
+    parser = _Parser(split, _Survey(top, settings), settings, keeps)
     del top
     for block in blocks:
         first_line = counts[split.number, "lines_ended"]
@@ -97,13 +91,17 @@ def read_json_lines(
 class _Survey:
     """The fields of a file's first records. One record will not do: writers leave out nulls."""
 
-    def __init__(self, lines: Iterable[bytearray]) -> None:
+    def __init__(self, lines: Iterable[bytearray], settings: InputSettings) -> None:
         self.shapes: set[frozenset[FieldPath]] = set()
         self.types: dict[str, pa.DataType | None] = {}  # of each field's first value
+        self.record_type: type | None = None  # of the first record
         self._paths: dict[FieldPath, None] = {}
         for line in lines:
             with suppress(ValueError, RecursionError):  # reported later, with its line number
-                self._add(_parse_object(line.decode()))
+                value = DECODER.decode(line.decode())
+                if (record := as_record(value, settings)) is not None:
+                    self.record_type = self.record_type or type(value)
+                    self._add(record if type(value) is self.record_type else {})
 
     @property
     def paths(self) -> list[FieldPath]:
@@ -161,9 +159,27 @@ class _Parser:
             return
         lines = block.decode().split("\n")
         block.clear()
-        objects = parse_objects(lines, self._split.describe_line, first_line)
+        objects = self._objects(lines, first_line)
         while rows := [self._row(line, record) for line, record in islice(objects, BATCH_SIZE)]:
             yield self._to_records(rows)
+
+    def _objects(self, lines: Iterable[str], first_line: int) -> Iterator[tuple[int, Object]]:
+        """Yield the number and the record of each line that is not blank."""
+        expected = self._survey.record_type or dict
+        for number, line in enumerate(lines, first_line):
+            if not line or line.isspace():
+                continue
+            try:
+                value = DECODER.decode(line)
+                is_missing = value is None and expected is not dict
+                if not is_missing and type(value) is not expected:
+                    raise ValueError(f"found {line.strip()[:20]!r}")
+            except (ValueError, RecursionError) as error:
+                reason = getattr(error, "msg", error)
+                what = f"one JSON {_JSON_NAMES[expected]} a {self._split.unit}"
+                cause = f"{self._split.describe_line(number)}: expected {what} ({reason})"
+                raise InputError(cause) from None
+            yield number, as_record(value, self._settings) or {}
 
     def require_no_renamed_field(self) -> None:
         for field in self._needed if self._has_records else ():
@@ -174,7 +190,7 @@ class _Parser:
     @cached_property
     def _columns(self) -> Columns:
         paths = [*self._survey.paths, *((name,) for name in self._in_path)]
-        return choose_columns(str(self._split.file), paths, self._settings)
+        return choose_columns(str(self._split.file), paths, self._settings, are_in_order=False)
 
     @cached_property
     def _pair_fields(self) -> list[str]:
@@ -200,7 +216,7 @@ class _Parser:
             if len(path) > 1 or kind is None or (pa.types.is_list(kind) and not is_text):
                 return None
             fields[path[0]] = kind
-        return pa.schema(fields) if fields and not _SURROGATE.search("".join(fields)) else None
+        return pa.schema(fields) if fields and not SURROGATE.search("".join(fields)) else None
 
     def _with_arrow(self, block: bytearray, first_line: int) -> Records | None:
         """Parse a block in which every line has every chosen field, with its usual type."""
@@ -244,13 +260,15 @@ class _Parser:
         text, document_id, date, *keys = (
             path and from_value(record, path) for path in self._columns.paths
         )
+        settings = self._settings
+        groups = len(settings.group_by)
         try:
             return _Row(
                 line,
                 self._text(text),
-                self._label(document_id),
+                as_string(document_id, settings),
                 date,
-                [*map(self._key, keys)],
+                [scalar_as_string(key, settings, is_id=at < groups) for at, key in enumerate(keys)],
                 record,
             )
         except InputError as error:
@@ -264,24 +282,9 @@ class _Parser:
         if self._holds_lists not in (None, is_list):
             raise InputError("text and lists of tokens are mixed in one file")
         self._holds_lists = is_list
-        return [self._label(item) or "" for item in value] if is_list else self._label(value)
-
-    def _key(self, value: Any) -> str | None:
-        return str(value) if isinstance(value, float | bool) else self._label(value)
-
-    def _label(self, value: Any) -> str | None:
-        if isinstance(value, str):
-            if value.isascii() or not _SURROGATE.search(value):
-                return value
-            if self._settings.undecodable == "replace":
-                return _SURROGATE.sub("\ufffd", value)
-            advice = "set input.undecodable to replace"
-            raise InputError("half of a surrogate pair is no text", advice)
-        if value is None:
-            return None
-        if type(value) is int:
-            return str(value)
-        raise InputError(f"expected a string or an integer, not {json.dumps(value)[:40]}")
+        if is_list:
+            return [as_string(item, self._settings) or "" for item in value]
+        return as_string(value, self._settings)
 
     def _to_records(self, rows: Sequence[_Row]) -> Records:
         lines, texts, ids, dates, keys, fields = zip(*rows, strict=True)
@@ -295,21 +298,33 @@ class _Parser:
         for name, cells in zip(key_names(self._settings), zip(*keys, strict=True), strict=True):
             columns[name] = pa.array(cells, pa.string())
         table = pa.table(columns)
-        names = filter(self._keeps, dict.fromkeys(chain(*fields))) if self._keeps else ()
-        kept = {name: self._kept_column(name, rows) for name in names}
+        kept = {}
+        for name in kept_names(dict.fromkeys(chain(*fields)), self._settings, self._keeps):
+            try:
+                kept[name] = self._kept_column(name, rows)
+            except InputError:
+                if self._keeps and self._keeps(name):  # pairs merely look at the others
+                    raise
         text_name = dotted(self._columns.text)
         return Records(table, pa.table(kept) if kept else table.select([]), text_name)
 
     def _kept_column(self, name: str, rows: Sequence[_Row]) -> pa.Array:
         where = f"{self._split.describe_line(rows[0].line)} and on"
-        if _SURROGATE.search(name):
+        if SURROGATE.search(name):
             cause = f"{where}: the name {name!r} has half of a surrogate pair"
             raise InputError(cause, KEEP_ADVICE)
-        values = (row.fields.get(name) for row in rows)
+        are_texts = isinstance(self._settings, PairInput)
+        cells = []
+        for row in rows:
+            try:
+                cells.append(with_valid_strings(row.fields.get(name), self._settings, are_texts))
+            except (InputError, RecursionError) as error:
+                place = self._split.describe_line(row.line)
+                if isinstance(error, RecursionError):
+                    raise InputError(f"{place}: {name} is nested too deeply", KEEP_ADVICE) from None
+                raise InputError(f"{place}: {error.cause}", error.advice) from None
         try:
-            cells = (self._label(value) if isinstance(value, str) else value for value in values)
-            # Parquet has no type for an empty object.
-            return pa.array([None if cell == {} else cell for cell in cells])
-        except (pa.ArrowException, OverflowError, ValueError, InputError) as error:
+            return as_column_of_texts(cells) if are_texts else pa.array(cells)
+        except (pa.ArrowException, OverflowError, ValueError) as error:
             cause = f"{where}: {name} should keep to one type ({error})"
             raise InputError(cause, OR_KEEP_ADVICE) from None

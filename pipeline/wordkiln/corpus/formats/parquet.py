@@ -1,24 +1,19 @@
 """Reads the records of a Parquet file."""
 
 from collections.abc import Generator, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from wordkiln.arrays import Counts
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus import splits
-from wordkiln.corpus.columns import choose_typed_columns
-from wordkiln.corpus.formats.records import (
-    BATCH_SIZE,
-    ColumnFilter,
-    Records,
-    keys_in_path,
-    to_records,
-    with_constants,
-)
+from wordkiln.corpus.formats.records import BATCH_SIZE, ColumnFilter, Records, read_typed
 from wordkiln.corpus.splits import FileSplit
 from wordkiln.errors import InputError
+from wordkiln.storage.delta import DeltaFile
 from wordkiln.text.token_block import Counters
 
 
@@ -26,19 +21,27 @@ def read_parquet(
     split: FileSplit, settings: InputSettings, counts: Counters, keeps: ColumnFilter | None
 ) -> Iterator[Records]:
     """Read the row groups that start in the split. Rows are numbered through the whole file."""
-    origin = str(split.file)
     with split.file.reporting_read_errors(), split.file.open() as source:
         reader = pq.ParquetFile(
             source, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us"
         )
-        in_path = keys_in_path(split.file, reader.schema_arrow.names, settings)
-        fields = [*reader.schema_arrow, *(pa.field(name, pa.string()) for name in in_path)]
-        columns = choose_typed_columns(origin, pa.schema(fields), settings)
-        names = None if keeps else [name for name in columns.names if name not in in_path]
-        for first_row, stored in _batches(reader, split, names):
-            batch = with_constants(_in_utc(stored, reader.schema), in_path)
-            rows = np.arange(first_row, first_row + len(batch))
-            yield to_records(origin, batch, rows, columns, settings, keeps)
+        read = partial(_current_batches, reader, split)
+        yield from read_typed(split.file, reader.schema_arrow, read, settings, keeps)
+
+
+def _current_batches(
+    reader: pq.ParquetFile, split: FileSplit, names: list[str] | None
+) -> Iterator[tuple[Counts, pa.RecordBatch]]:
+    """Yield each batch with the numbers of its rows. A Delta table may have deleted some."""
+    file = split.file
+    is_deleted = file.is_deleted(reader.metadata.num_rows) if isinstance(file, DeltaFile) else None
+    for first_row, stored in _batches(reader, split, names):
+        rows = np.arange(first_row, first_row + len(stored))
+        batch = _in_utc(stored, reader.schema)
+        if is_deleted is None:
+            yield rows, batch
+        elif (is_current := ~is_deleted[rows]).any():
+            yield rows[is_current], batch.filter(is_current)
 
 
 def _batches(

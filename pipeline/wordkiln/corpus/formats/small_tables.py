@@ -1,8 +1,12 @@
 """Reads a small delimited file, such as a test set, whose separator is not known in advance."""
 
 import re
+import sys
+from collections.abc import Sequence
 from statistics import mode
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from wordkiln.corpus.formats.dialect import (
     ParseError,
@@ -13,6 +17,8 @@ from wordkiln.corpus.formats.dialect import (
 )
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
+from wordkiln.text.cell_errors import naming_lines
+from wordkiln.text.ids import plain_ids
 
 LARGEST_FILE = 100 << 20
 _COMMENT = re.compile(r'[ "]*#(?!\w)')  # a hashtag is not a comment
@@ -28,7 +34,7 @@ class Row(NamedTuple):
 
 
 def read_rows(
-    file: Location, columns: int, separators: str = "\t;,| ", keep_margin: bool = False
+    file: Location, columns: int, separators: Sequence[str] = "\t;,| ", keep_margin: bool = False
 ) -> list[Row]:
     """Read the rows, without blank lines, `#` comments and empty columns at the left.
 
@@ -52,7 +58,18 @@ def read_rows(
         raise InputError(f"{file} is not a table: {error}") from None
     rows = [row for row in rows if row.cells]
     margin = 0 if keep_margin else min(map(_empty_at_left, rows), default=0)
+    if not margin:
+        return rows
     return [Row(line, cells[margin:], width - margin) for line, cells, width in rows]
+
+
+def ids_in(file: Location, rows: Sequence[Row], column: int) -> list[str]:
+    """Return a column of ids, spelled as those of a corpus are."""
+    lines = pa.array([row.line for row in rows], pa.int64())
+    with naming_lines(lines, lambda line: f"{file}, line {line}"):
+        return list(
+            plain_ids(pa.array([row.cell(column) for row in rows], pa.string())).to_pylist()
+        )
 
 
 def is_only_an_index(row: Row) -> bool:
@@ -65,7 +82,8 @@ def _row(number: int, line: str, separator: str, usual_width: int) -> Row:
     # In most TSV, quotes are only text. They enclose a tab only if that gives the usual width.
     if separator == "\t" and len(cells) not in (usual_width, line.count("\t") + 1):
         cells = cells_in(line, separator, quoted=False)
-    return Row(number, cells[: filled_width(cells)], len(cells))
+    filled = [*map(sys.intern, cells[: filled_width(cells)])]  # most words occur in many rows
+    return Row(number, filled, len(cells))
 
 
 def _empty_at_left(row: Row) -> int:

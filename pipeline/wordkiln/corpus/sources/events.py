@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.arrays import Counts
-from wordkiln.config.sections import InputSettings
+from wordkiln.config.sections import InputSettings, TokenizeSettings
+from wordkiln.corpus.events.findings import Findings
 from wordkiln.corpus.events.sequences import (
     EventReader,
-    Findings,
     group_columns,
     sort_columns,
     sort_order,
@@ -96,7 +96,7 @@ class EventSource(Source):
         return [result for results in gathered for result in results]
 
     def _check_findings(self) -> None:
-        self._findings.require_one_kind_a_column()
+        self._findings.require_one_meaning(self.settings)
         warnings = list(self._findings.warnings(self.settings))
         if not self._findings.counts["events"]:
             raise InputError("; ".join([f"there is no event in {self.settings.name}", *warnings]))
@@ -120,7 +120,9 @@ class _SequenceReader(SplitReader):
         )
         yield Records(table, table.select([]), "items")
 
-    def lines(self, counts: Counters, gaps: SplitGaps, is_html: bool = False) -> Iterator[pa.Table]:
+    def lines(
+        self, counts: Counters, gaps: SplitGaps, tokenize: TokenizeSettings
+    ) -> Iterator[pa.Table]:
         """Every sequence is usable, because its events were checked when they were read."""
         return (records.table for records in self.records(counts))
 

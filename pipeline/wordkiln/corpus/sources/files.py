@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,20 +10,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wordkiln.config.sections import InputSettings, PairInput
+from wordkiln.config.sections import InputSettings, PairInput, TokenizeSettings
+from wordkiln.config.value_types import InputFormat
 from wordkiln.corpus.columns import fold_name
-from wordkiln.corpus.files import format_of, partition_values
+from wordkiln.corpus.file_formats import checked_format, format_by_name
+from wordkiln.corpus.files import input_roots, partition_values
+from wordkiln.corpus.formats.arrow_ipc import read_arrow
 from wordkiln.corpus.formats.delimited import read_delimited
+from wordkiln.corpus.formats.json_array import read_json_array
 from wordkiln.corpus.formats.json_lines import read_json_lines
 from wordkiln.corpus.formats.parquet import read_parquet
 from wordkiln.corpus.formats.records import OR_KEEP_ADVICE, ColumnFilter, Records
+from wordkiln.corpus.formats.wet import read_wet
 from wordkiln.corpus.gaps import Origin, SplitGaps
-from wordkiln.corpus.reader import SplitReader
+from wordkiln.corpus.reader import SplitReader, with_lists_apart
 from wordkiln.corpus.sources.base import Portion, Result, RowCopier, RowsAndTexts, Source
 from wordkiln.corpus.splits import FileSplit, plan_splits, read_utf8
+from wordkiln.corpus.written_lists import unmistakable_lists
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
-from wordkiln.storage.location import StoredFile
+from wordkiln.storage.location import Location, StoredFile
 from wordkiln.storage.stored_file import unchanged
 from wordkiln.text.arrow import as_cell, contiguous
 from wordkiln.text.token_block import Counters
@@ -32,8 +38,14 @@ _READERS = {
     "csv": read_delimited,
     "tsv": read_delimited,
     "jsonl": read_json_lines,
+    "json": read_json_array,
     "parquet": read_parquet,
+    "arrow": read_arrow,
+    "wet": read_wet,
 }
+_CAN_BE_CUT = ("jsonl", "parquet")
+# The rows of these are numbered through the whole file.
+_WITHOUT_LINES = ("json", "parquet", "arrow", "wet")
 _ROWS_OF_TEXT = pa.schema([("file", pa.string()), ("line", pa.int64()), ("text", pa.string())])
 
 _Placed = tuple[FileSplit, int]  # a split, and the number of lines before it in its file
@@ -63,10 +75,10 @@ class FileSource(Source):
     def copy_rows(self, copier: RowCopier[Result]) -> list[Result]:
         """A first pass finds the columns of all files, and numbers the lines of text files."""
         groups = plan_splits(self._files, self.settings, whole_documents=True)
+        roots = input_roots(self.settings)
         with unchanged(self._files):  # they are read twice, and each by several tasks
-            surveys = self.engine.map(
-                partial(_survey, self.settings, copier.keeps), groups, "columns"
-            )
+            survey_task = partial(_survey, self.settings, copier.keeps, roots)
+            surveys = self.engine.map(survey_task, groups, "columns")
             schema = pa.schema([])
             lines_before = 0
             tasks: list[list[_Placed]] = []
@@ -79,7 +91,7 @@ class FileSource(Source):
                     tasks[-1].append((split, lines_before))
                     lines_before += line_ends
             copier.check(schema)
-            copy = partial(_copy_splits, copier, self.settings, schema)
+            copy = partial(_copy_splits, copier, self.settings, roots, schema)
             return self.engine.map(copy, list(enumerate(tasks)), copier.job)
 
     def describe(self) -> str:
@@ -99,33 +111,56 @@ class _FileReader(SplitReader):
 
     @property
     def origin(self) -> Origin:
-        return Origin(str(self.split.file), "row" if self._format == "parquet" else "line")
+        """This is also asked of a split that is not read again, so it must not open the file."""
+        kind = vars(self).get("_format") or format_by_name(self.split.file, self.settings)
+        return Origin(str(self.split.file), "row" if kind in _WITHOUT_LINES else "line")
 
     @property
     def byte_range(self) -> tuple[int, int | None]:
         return self.split.start, self.split.end
 
     def describe_line(self, line: int) -> str:
-        if self._format == "parquet":  # its rows are numbered through the whole file
+        if self._format in _WITHOUT_LINES:
             return self.origin.describe_line(line)
         return self.split.describe_line(line)
 
     def records(self, counts: Counters, keeps: ColumnFilter | None = None) -> Iterator[Records]:
-        if self._format == "text":
-            raise InputError(f"{self.split.file} is plain text by its name, without columns")
-        return _READERS[self._format](self.split, self.settings, counts, keeps)
+        assert self._format != "text"  # `checked_format` refuses that if columns are named
+        return _read_records(self.split, self._format, self.settings, counts, keeps)
 
-    def lines(self, counts: Counters, gaps: SplitGaps, is_html: bool = False) -> Iterator[pa.Table]:
+    def lines(
+        self, counts: Counters, gaps: SplitGaps, tokenize: TokenizeSettings
+    ) -> Iterator[pa.Table]:
         if self._format != "text":
-            return super().lines(counts, gaps, is_html)
+            return super().lines(counts, gaps, tokenize)
         if isinstance(self.settings, PairInput):
             advice = "give CSV or TSV with headings, JSON Lines or Parquet, or set input.format"
             raise InputError(f"{self.split.file} is plain text, and holds no pairs", advice)
-        return _read_text(self.split, self.settings, counts)
+        blocks = _read_text(self.split, self.settings, counts)
+        if not tokenize.holds_ids or self.settings.exact_ids:
+            return blocks
+        find_lists = partial(unmistakable_lists, are_ids=True)
+        return (
+            lines
+            for block in blocks
+            for lines in with_lists_apart(block, find_lists, self.describe_line)
+        )
 
-    @property
-    def _format(self) -> str:
-        return format_of(self.split.file, self.settings)
+    @cached_property
+    def _format(self) -> InputFormat:
+        return checked_format(self.split.file, self.settings)
+
+
+def _read_records(
+    split: FileSplit,
+    kind: InputFormat,
+    settings: InputSettings,
+    counts: Counters,
+    keeps: ColumnFilter | None,
+) -> Iterator[Records]:
+    """Read a split of a table. It was planned by the file's name, perhaps as one of plain text."""
+    readable = replace(split, whole_lines=True) if kind in _CAN_BE_CUT else split.as_whole_file()
+    return _READERS[kind](readable, settings, counts, keeps) if readable else iter(())
 
 
 def file_readers(splits: Sequence[FileSplit], settings: InputSettings) -> list[SplitReader]:
@@ -154,16 +189,22 @@ def _read_text(split: FileSplit, settings: InputSettings, counts: Counters) -> I
 
 
 def read_raw_rows(
-    split: FileSplit, lines_before: int, settings: InputSettings, keeps: ColumnFilter
+    split: FileSplit,
+    lines_before: int,
+    settings: InputSettings,
+    keeps: ColumnFilter,
+    roots: Sequence[Location] = (),
 ) -> Iterator[RowsAndTexts]:
     """Yield batches of the columns that `keeps` accepts, each with the text of `input.column`.
 
-    Further text columns are among the kept ones, and `columns.as_text` converts them.
+    Further text columns are among the kept ones, and `cells.as_text` converts them. The folders
+    below the `roots` give columns too.
     """
+    partitions = partition_values(split.file, roots)
     counts: Counters = Counter()
-    if (kind := format_of(split.file, settings)) != "text":
-        for records, rows, _ in _READERS[kind](split, settings, counts, keeps):
-            yield _with_partitions(rows, split, keeps), contiguous(records["text"])
+    if (kind := checked_format(split.file, settings)) != "text":
+        for records, rows, _ in _read_records(split, kind, settings, counts, keeps):
+            yield _with_partitions(rows, partitions, keeps), contiguous(records["text"])
         return
     if settings.document == "file":
         whole = b"".join(read_utf8(split, settings)).decode()
@@ -175,12 +216,13 @@ def read_raw_rows(
         numbers = np.asarray(lines["line"]) + lines_before + 1
         files = pa.repeat(str(split.file), len(lines))
         rows = pa.table([files, numbers, lines["text"]], schema=_ROWS_OF_TEXT)
-        yield _with_partitions(rows, split, keeps), contiguous(lines["text"])
+        yield _with_partitions(rows, partitions, keeps), contiguous(lines["text"])
 
 
 def _copy_splits(
     copier: RowCopier[Result],
     settings: InputSettings,
+    roots: Sequence[Location],
     schema: pa.Schema,
     task: tuple[int, Sequence[_Placed]],
 ) -> Result:
@@ -188,27 +230,31 @@ def _copy_splits(
     pieces = (
         (_conform(rows, schema), texts)
         for split, lines_before in splits
-        for rows, texts in read_raw_rows(split, lines_before, settings, copier.keeps)
+        for rows, texts in read_raw_rows(split, lines_before, settings, copier.keeps, roots)
     )
     return copier.write(number, pieces)
 
 
 def _survey(
-    settings: InputSettings, keeps: ColumnFilter, splits: Sequence[FileSplit]
+    settings: InputSettings,
+    keeps: ColumnFilter,
+    roots: Sequence[Location],
+    splits: Sequence[FileSplit],
 ) -> list[tuple[pa.Schema, int]]:
     """Return each split's schema, and its number of line ends if it is part of a text file."""
     surveyed = []
     for split in splits:
-        kind = format_of(split.file, settings)
+        kind = checked_format(split.file, settings)
         if kind == "text":
             blocks = read_utf8(split, settings) if split.end else ()
-            schema = _with_partitions(_ROWS_OF_TEXT.empty_table(), split, keeps).schema
+            partitions = partition_values(split.file, roots)
+            schema = _with_partitions(_ROWS_OF_TEXT.empty_table(), partitions, keeps).schema
             surveyed.append((schema, sum(block.count(b"\n") for block in blocks)))
             continue
         schema = pa.schema([])
-        for rows, _ in read_raw_rows(split, 0, settings, keeps):
+        for rows, _ in read_raw_rows(split, 0, settings, keeps, roots):
             schema = _unify(schema, rows.schema, split)
-            if kind != "jsonl":  # in JSON Lines, any record may add a field
+            if kind not in ("jsonl", "json"):  # in JSON, any record may add a field
                 break
         surveyed.append((schema, 0))
     return surveyed
@@ -240,8 +286,10 @@ def _spelled_as(schema: pa.Schema, names: Sequence[str]) -> list[str]:
     return [name if name in schema.names else first.get(fold_name(name), name) for name in names]
 
 
-def _with_partitions(rows: pa.Table, split: FileSplit, keeps: ColumnFilter) -> pa.Table:
-    for name, value in partition_values(split.file).items():
+def _with_partitions(
+    rows: pa.Table, partitions: Mapping[str, str | None], keeps: ColumnFilter
+) -> pa.Table:
+    for name, value in partitions.items():
         if fold_name(name) not in map(fold_name, rows.schema.names):
             cell = pa.scalar(value, pa.string())
             rows = rows.append_column(name, pa.repeat(cell, len(rows)))

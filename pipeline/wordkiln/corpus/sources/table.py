@@ -9,19 +9,18 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.config.sections import InputSettings, PairInput
+from wordkiln.corpus.cells import as_text, cells_of
 from wordkiln.corpus.columns import (
     Columns,
     FieldPath,
-    as_text,
-    cells_of,
     choose_typed_columns,
     dotted,
 )
 from wordkiln.corpus.formats.records import ColumnFilter, Records, to_records
 from wordkiln.corpus.gaps import Origin
+from wordkiln.corpus.pairs.columns import PairColumns
 from wordkiln.corpus.reader import SplitReader
 from wordkiln.corpus.sources.base import Portion, Result, RowCopier, RowsAndTexts, Source
-from wordkiln.corpus.text_pairs import PairColumns
 from wordkiln.engines.base import Engine, SourceTable
 from wordkiln.text.token_block import Counters
 
@@ -35,7 +34,7 @@ class TableSource(Source):
     def map(
         self, task: Callable[[Portion], Result], label: str, reused: Mapping[int, Any] | None = None
     ) -> list[Result]:
-        names = list(dict.fromkeys(self._columns.names + self._pair_columns()))
+        names = self._pair_columns() or self._columns.names
         read = partial(_read_partition, task, self.settings, self._columns)
         return self._table.map_partitions(read, names)
 
@@ -48,14 +47,13 @@ class TableSource(Source):
         return self.settings.name
 
     def _pair_columns(self) -> list[str]:
-        """Find and check the columns that pairs need beside their anchors."""
+        """Check the columns of pairs. They read all, because an unused one may hold labels."""
         if not isinstance(self.settings, PairInput):
             return []
         pairs = PairColumns(self.settings.name, self.settings)
-        kept = pa.schema(field for field in self._table.schema if pairs.keeps(field.name))
-        pairs.check(kept)
+        pairs.find(pa.schema(field for field in self._table.schema if pairs.keeps(field.name)))
         pairs.require_named()
-        return list(kept.names)
+        return list(self._table.schema.names)
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class TokenWriter:
                 if folder:
                     yield from read_cached({split.number: cached[split.number] for split in splits})
                 else:
-                    blocks = read_blocks(splits, counts, gaps, self.settings.markup == "html")
+                    blocks = read_blocks(splits, counts, gaps, self.settings)
                     yield from self._tokenize(blocks, counts)
 
         self._write(blocks(), portion.number, made)

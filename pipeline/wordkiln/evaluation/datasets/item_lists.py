@@ -1,9 +1,6 @@
 """Reads a list of item ids, such as the candidates of a recommendation."""
 
-import pyarrow as pa
-
 from wordkiln.corpus.columns import ITEM_COLUMNS, fold_name
-from wordkiln.corpus.events.sequences import without_decimal_points
 from wordkiln.corpus.formats.dialect import Dialect, ParseError, choose_separator
 from wordkiln.corpus.formats.small_tables import LARGEST_FILE
 from wordkiln.errors import InputError
@@ -11,15 +8,6 @@ from wordkiln.storage.location import Location
 
 
 def read_items(file: Location) -> list[str]:
-    items = _read_cells(file)
-    start = int(bool(items) and not items[0].endswith(".0"))  # the first may be a heading
-    return [
-        *items[:start],
-        *without_decimal_points(pa.array(items[start:], pa.string())).to_pylist(),
-    ]
-
-
-def _read_cells(file: Location) -> list[str]:
     """Read an id from each line or row. A heading does no harm, as unknown ids are ignored."""
     lines = [line.strip() for line in file.read_text(LARGEST_FILE).split("\n")]
     if file.suffix not in (".csv", ".tsv"):

@@ -4,11 +4,10 @@ import unicodedata
 from collections.abc import Sequence
 from statistics import mode
 
-import pyarrow as pa
-
+from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.columns import ITEM_COLUMNS, fold_name
-from wordkiln.corpus.events.sequences import without_decimal_points
-from wordkiln.corpus.formats.small_tables import Row, read_rows
+from wordkiln.corpus.file_formats import separator_as_in_training
+from wordkiln.corpus.formats.small_tables import Row, ids_in, read_rows
 from wordkiln.errors import InputError
 from wordkiln.evaluation.datasets.layouts import resolve_columns
 from wordkiln.storage.location import Location
@@ -17,23 +16,27 @@ _NAME_COLUMNS = ("name", "title", "item_name", "product_name", "description")
 _LINES_SEARCHED = 10
 
 
-def read_item_names(file: Location, declared: Sequence[str], item_column: str) -> dict[str, str]:
-    """An id keeps its first name. `item_column` is the heading of the ids in the training data."""
-    rows = read_rows(file, 2, "\t;,|", keep_margin=bool(declared))
+def read_item_names(
+    file: Location, declared: Sequence[str], trained_on: InputSettings
+) -> dict[str, str]:
+    """An id keeps its first name. Ids are headed and spelled as in the training data."""
+    separator = separator_as_in_training(file, trained_on)
+    separators = [separator] if separator and separator != " " else "\t;,|"
+    rows = read_rows(file, 2, separators, keep_margin=bool(declared))
     if not (rows := [row for row in rows if len(row.cells) > 1]):
         advice = "put a comma or a tab between an id and its name"
         raise InputError(f"{file} has no row with an id and a name", advice)
     if declared:
         (ids, names), rows = resolve_columns(file, rows, declared, ("the id", "the name"))
     else:
-        (ids, names), rows = _find_columns(file, rows, item_column)
+        (ids, names), rows = _find_columns(file, rows, trained_on.column or "")
     named = [row for row in rows if row.cell(ids) and row.cell(names)]
-    keys = without_decimal_points(pa.array([row.cell(ids) for row in named], pa.string()))
+    keys = [row.cell(ids) for row in named] if trained_on.exact_ids else ids_in(file, named, ids)
     # The last column takes the rest of the row, because a name may have commas without quotes.
     end = None if named and names + 1 == mode(row.width for row in named) else names + 1
     values = (", ".join(row.cells[names:end]) for row in reversed(named))
     as_typed = (unicodedata.normalize("NFC", " ".join(name.split())) for name in values)
-    return dict(zip(reversed(keys.to_pylist()), as_typed, strict=True))
+    return dict(zip(reversed(keys), as_typed, strict=True))
 
 
 def _find_columns(file: Location, rows: list[Row], item_column: str) -> tuple[list[int], list[Row]]:

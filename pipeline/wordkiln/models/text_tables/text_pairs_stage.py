@@ -25,10 +25,10 @@ from wordkiln.config.settings import Settings
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.corpus.examples.example_files import write_examples
 from wordkiln.corpus.examples.held_out import HeldOut, WithHeldOut
+from wordkiln.corpus.pairs.labels import Role
 from wordkiln.corpus.stage import Job, Outcome, Stage
 from wordkiln.corpus.stages.phrases import tokens_stage
 from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
-from wordkiln.corpus.text_pairs import Role
 from wordkiln.engines.buckets import by_bucket
 from wordkiln.errors import InputError, NothingToLearnError
 from wordkiln.models.text_tables.text_table import MOST_NEGATIVES, ContrastiveSettings

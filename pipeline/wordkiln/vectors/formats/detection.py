@@ -21,6 +21,7 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 def detect(file: Location) -> Kind:
     with file.open_stream() as stream:
         start = bytes(stream.read(_START))
+    file.require_no_pointer(start)
     if start.startswith(b"PAR1") and _CONTROL.search(start):
         return "parquet"
     if start.startswith(b"\x93NUMPY"):
