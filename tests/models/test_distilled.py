@@ -38,7 +38,7 @@ def texts_read(monkeypatch):
     """What the teacher is asked from now on."""
     read = []
     embed = transformer.Transformer.embed
-    spy = lambda self, texts: read.extend(texts) or embed(self, texts)  # noqa: E731
+    spy = lambda self, texts, role: read.extend(texts) or embed(self, texts, role)  # noqa: E731
     monkeypatch.setattr(transformer.Transformer, "embed", spy)
     return read
 
@@ -154,7 +154,7 @@ def test_the_teacher_reads_no_text_twice(distil, topics, cluster, texts_read, mo
 def test_the_teacher_is_freed_before_training(distil, monkeypatch):
     loaded = []
     embed = transformer.Transformer.embed
-    spy = lambda self, texts: loaded.append(weakref.ref(self)) or embed(self, texts)  # noqa: E731
+    spy = lambda self, *given: loaded.append(weakref.ref(self)) or embed(self, *given)  # noqa: E731
     monkeypatch.setattr(transformer.Transformer, "embed", spy)
     distil("teacher")
     gc.collect()

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from deltalake import write_deltalake
 
 import wordkiln
 from manual_examples import PAGES, ROOT, blocks
@@ -85,6 +86,19 @@ def events(file, seed=0):
         for step, item in enumerate(walk):
             rows.append(f"{session},{item},{step},{session},{item},{step},{step}")
     text(rows)(file)
+
+
+def ratings_without_headings(file):
+    rows = [
+        f"{user}::{ITEMS.index(item)}::5::{978300760 + step}"
+        for user, walk in enumerate(walks())
+        for step, item in enumerate(walk)
+    ]
+    text(rows)(file)
+
+
+def delta_table(folder):
+    write_deltalake(folder, pa.table({"text": lines(200)}))
 
 
 def vectors(file):
@@ -191,7 +205,9 @@ STAND_INS = {
         (folder_of({"a.parquet": partial(table, column="body")}), ["reviews"]),
         (text_pairs, ["clicks.csv"]),
         (folder_of({"a.csv": text_pairs}), ["pairs"]),
+        (delta_table, ["lake/reviews"]),
         (events, ["train.csv"]),
+        (ratings_without_headings, ["ratings.dat"]),
         (partial(events, seed=1), ["test.csv", "dev.csv", "held_out.csv", "today.csv"]),
         (baskets, ["baskets.txt"]),
         (text([" ".join(walk) for walk in walks(seed=1)]), ["held_out.txt"]),
