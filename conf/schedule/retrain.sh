@@ -7,6 +7,8 @@ cd "$(dirname "$0")/../.."
 PATH="$PWD/.venv/bin:$PATH"
 case "$MASTER" in
     local | "local["*) usual=conf/spark/local.conf ;;
+    yarn) usual=conf/spark/yarn.conf ;;
+    k8s://*) usual=conf/spark/kubernetes.conf ;;
     *) usual=conf/spark/standalone.conf ;;
 esac
 

@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 STALL_ADVICE = "repeat the command, or raise run.stall_minutes if the storage is that slow"
 _LEAST_CPU_SECONDS = 0.01  # idle libraries wake up now and then, and use far less
-_DRIVERS_IDLE_CPU_SHARE = 0.01  # the driver's own threads, such as the lease's, use less
+_IDLE_CPU_SHARE = 0.01  # the driver's own threads, such as the lease's, and an idle JVM use less
 _POLLS = 10  # checks within one time limit
 # A call that hangs while it holds the GIL also stops the watchdog. After this long, a thread that
 # needs no GIL prints the stacks and ends the process.
@@ -30,6 +30,7 @@ _STDERR = 2
 
 _last_heartbeat = 0.0  # a time and not a flag, because several runs may watch it
 _owns_process = threading.Event()
+_hosts_jvm = threading.Event()
 _awaits_input = threading.Event()
 _this_thread = threading.local()
 _unfinished: set[Future[Any]] = set()
@@ -49,6 +50,11 @@ def heartbeat() -> None:
 def own_this_process() -> None:
     """Declare that the driver is wordkiln's own command, so a hang may end the whole process."""
     _owns_process.set()
+
+
+def note_jvm() -> None:
+    """Declare that this process hosts a JVM, as libhdfs starts one. Its threads never rest."""
+    _hosts_jvm.set()
 
 
 def ignore_this_thread() -> None:
@@ -92,17 +98,16 @@ def unwatched(inputs: Iterable[Item]) -> Iterator[Item]:
 
 def watched(work: Callable[[], Result], limit_seconds: float) -> Result:
     """Watch a task in a worker process, which can be ended and replaced."""
-    return _watch(work, limit_seconds, _LEAST_CPU_SECONDS, may_exit=True)
+    return _watch(work, limit_seconds, has_other_threads=False, may_exit=True)
 
 
 def watched_in_driver(work: Callable[[], Result], limit_seconds: float) -> Result:
     """Watch a task in the driver. A user's program keeps its process, and its own fault timer."""
-    least_cpu = max(_LEAST_CPU_SECONDS, _DRIVERS_IDLE_CPU_SHARE * limit_seconds)
-    return _watch(work, limit_seconds, least_cpu, may_exit=_owns_process.is_set())
+    return _watch(work, limit_seconds, has_other_threads=True, may_exit=_owns_process.is_set())
 
 
 def _watch(
-    work: Callable[[], Result], limit_seconds: float, least_cpu: float, may_exit: bool
+    work: Callable[[], Result], limit_seconds: float, has_other_threads: bool, may_exit: bool
 ) -> Result:
     """Run the work on another thread, because a thread that hangs cannot be interrupted."""
     outcome: Future[Result] = Future()
@@ -132,6 +137,8 @@ def _watch(
             idle_polls += 1
             total = _cpu_seconds_of_other_threads()
             has_heartbeat = _last_heartbeat != seen_heartbeat
+            idle_share = _IDLE_CPU_SHARE if has_other_threads or _hosts_jvm.is_set() else 0
+            least_cpu = max(_LEAST_CPU_SECONDS, idle_share * limit_seconds)
             if total - used >= least_cpu or has_heartbeat or _awaits_input.is_set():
                 seen_heartbeat = _last_heartbeat
                 idle_polls = 0

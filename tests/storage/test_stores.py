@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -104,3 +105,11 @@ def test_an_azure_address_that_cannot_work_is_refused(azure_clients, monkeypatch
     with pytest.raises(InputError, match=message):
         Location.parse(address)
     assert not azure_clients
+
+
+def test_hdfs_without_a_host_is_hadoops_default_file_system(monkeypatch):
+    opened = Mock(return_value="the default")
+    monkeypatch.setattr(stores.fs, "HadoopFileSystem", opened)
+    monkeypatch.setattr(stores, "note_jvm", Mock())
+    assert stores._open("hdfs:///?user=ada", ()) == ("the default", "/")
+    opened.assert_called_once_with("default", 0, user="ada")

@@ -64,7 +64,8 @@ def _digest_of_code() -> str:
     pending = [resources.files("wordkiln")]
     while pending:
         if (entry := pending.pop()).is_dir():
-            pending += sorted(entry.iterdir(), key=lambda child: child.name)
+            children = (child for child in entry.iterdir() if child.name != "presets")  # examples
+            pending += sorted(children, key=lambda child: child.name)
         elif entry.name.endswith((".py", ".html")):
             digest.update(entry.read_bytes())
     return digest.hexdigest()

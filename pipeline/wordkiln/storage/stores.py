@@ -7,12 +7,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self, TypeVar
+from urllib.parse import parse_qsl, urlsplit
 
 from pyarrow import fs
 
 from wordkiln.addresses import Remote
 from wordkiln.storage import azure_client, s3_client
-from wordkiln.watchdog import heartbeat
+from wordkiln.watchdog import heartbeat, note_jvm
 
 Result = TypeVar("Result")
 
@@ -134,6 +135,12 @@ def _open_once(uri: str, variables: _Variables) -> tuple[fs.FileSystem, str]:
 def _open(uri: str, variables: _Variables) -> tuple[fs.FileSystem, str]:
     if _scheme(uri) in _AZURE:
         return azure_client.open_azure(uri, variables[0][1] if variables else None)
+    if _scheme(uri) in _HDFS:
+        note_jvm()
+    if uri.startswith("hdfs:///"):  # Arrow takes only this name for Hadoop's fs.defaultFS
+        options = dict(parse_qsl(urlsplit(uri).query))
+        login = {name: options[name] for name in ("user", "kerb_ticket") if name in options}
+        return fs.HadoopFileSystem("default", 0, **login), "/"
     if _scheme(uri) == "s3":
         filesystem, root = s3_client.open_s3(uri, dict(variables))
     else:

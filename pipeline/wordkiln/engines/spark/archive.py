@@ -21,6 +21,8 @@ _PYTHON = f"""\
 #!/bin/sh
 here=$(cd "$(dirname "$0")/.." && pwd -P)
 export PYTHONPATH="$here/packages${{PYTHONPATH:+:$PYTHONPATH}}" PYTHONNOUSERSITE=1
+# YARN sets HOME to /home/, where no model can be cached.
+[ -w "$HOME" ] || [ -d "$HOME/.cache" ] || export XDG_CACHE_HOME="${{XDG_CACHE_HOME:-$PWD/cache}}"
 exec "${{WORDKILN_PYTHON:-python{sys.version_info.major}.{sys.version_info.minor}}}" "$@"
 """.encode()
 

@@ -28,7 +28,8 @@ def failure(what: str, error: Exception) -> WordkilnError:
     """Turn a Spark error into one line, with its cause and what the user can do about it."""
     trace = str(error)
     python = re.findall(r"^[\w.]*(?:Error|Exception|Invalid)\b.*", trace, re.MULTILINE)
-    jvm = re.findall(r"^(?:Caused by)?: [\w.$]+: (.*)", trace, re.MULTILINE)
+    thrown = re.findall(r"^(?:Caused by)?: ([\w.$]+)(?:: (.*))?$", trace, re.MULTILINE)
+    jvm = [message.strip() or name for name, message in thrown]
     cause = python[-1] if python else jvm[0] if jvm else trace.partition("\n")[0]
     cause = re.sub(r"^wordkiln\.[\w.]+: ", "", cause).strip()
     advice = next((f"{way}; " for sign, way in _ADVICE.items() if re.search(sign, trace)), "")
