@@ -14,7 +14,8 @@ from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.corpus.examples.sentences import chunk_tokens
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.text.vocabulary import Vocabulary
-from wordkiln.training.exchange import Deltas, Download, route
+from wordkiln.training.duration import training_seconds
+from wordkiln.training.exchange import Deltas, Download, routes
 from wordkiln.training.merge import merge
 from wordkiln.training.model import POOL_DRAWS_A_WORD, NoisePool, build_model
 from wordkiln.training.planner import Workload, make_plan, round_size, vocabulary_bytes
@@ -33,13 +34,13 @@ def _seconds_a_row(table):
     sent = Download.take(table, stored, rows)
     seconds = _seconds(Download.take, table, stored, rows) + _seconds(sent.put, table, local, rows)
     found = (table, sent, local * np.float32(1.1), rows, rows)
-    merged = (table, stored, [Deltas.find(*found)], "adaptive", 1)
+    merged = (table, stored, Deltas.find(*found), "adaptive", 1)
     return (seconds + _seconds(Deltas.find, *found) + _seconds(merge, *merged)) / len(rows)
 
 
 def _choose_rows(model, words, shards):
     pool = NoisePool(round(POOL_DRAWS_A_WORD * len(words)), 0)
-    return list(route(model.working_set(DistinctIds(words), pool).rows, shards))
+    return list(routes(model.working_set(DistinctIds(words), pool).rows, shards))
 
 
 if __name__ == "__main__":
@@ -55,18 +56,20 @@ if __name__ == "__main__":
     size = Workload(given.tokens, given.tokens // chunk_tokens(given.tokens))
     plan = make_plan(model, train, train.replicas, size)
     each, shards = round_size(model, plan, size), cut_into_shards(model.tables(), (), plan.replicas)
+    threads = train.threads or 16
     expected = counts / plan.replicas / plan.rounds_an_epoch
     share = np.flatnonzero(np.random.default_rng(0).poisson(expected)).astype(np.int32)
     figures = {
         "Rounds": plan.rounds_an_epoch * train.epochs,
         "Tokens in a share": given.tokens / plan.replicas / plan.rounds_an_epoch,
         "Rows in a working set": each.rows,
-        "Shards": len(shards),
+        "Merge tasks": each.merge_tasks,
         "Model, MB": sum(shard.size for shard in shards) / 1e6,
         "Vocabulary in a worker, MB": vocabulary_bytes(model) / 1e6,
         "Replica, MB": each.replica_bytes / 1e6,
         "Merge task, MB": each.merge_bytes / 1e6,
         "Written for the exchange in a round, MB": each.exchanged_bytes / 1e6,
+        "Training with the exchange, s": training_seconds(model, plan, size, train.epochs, threads),
         "Choosing the rows, twice, ms": 2e3 * _seconds(_choose_rows, model, share, shards),
         "Converting and merging them, core-ms": 1e3 * each.rows * _seconds_a_row(shards[0].table),
     }

@@ -132,6 +132,7 @@ def small_shards(monkeypatch):
     shrink(
         monkeypatch,
         shard_bytes=1000,
+        work_a_merge_task=1000,
         base_bytes_in_memory=2000,
         exported_numbers_a_block=400,
         numbers_a_row_group=300,

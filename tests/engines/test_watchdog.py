@@ -115,12 +115,12 @@ READS_DELTAS = """
 import os, sys
 import numpy as np
 from wordkiln.storage.location import Location
-from wordkiln.storage.segments import read_segments, write_segments
+from wordkiln.storage.segments import read_segment, write_segments
 
 file = Location.parse(sys.argv[1])
 segments = write_segments(file, [[np.ones(2)]])
 before = len(os.listdir("/proc/self/task"))
-read_segments(file, segments)
+read_segment(file, segments[0])
 print(len(os.listdir("/proc/self/task")) - before)
 """
 
@@ -129,3 +129,25 @@ print(len(os.listdir("/proc/self/task")) - before)
 def test_a_merge_reads_local_files_without_waiting_for_arrows_threads(tmp_path):
     script = [sys.executable, "-c", READS_DELTAS, tmp_path / "deltas"]
     assert subprocess.check_output(script, text=True) == "0\n"
+
+
+BESIDE_AN_IDLE_JVM = """
+import threading, time
+from wordkiln import watchdog
+
+def wakes_now_and_then():
+    while True:
+        sum(range(10_000))
+        time.sleep(0.1)
+
+watchdog._LEAST_CPU_SECONDS = 1e-5  # the limit is a second, where a real one is minutes
+watchdog.note_jvm()
+threading.Thread(target=wakes_now_and_then, daemon=True).start()
+watchdog.watched(threading.Event().wait, 1)
+"""
+
+
+def test_an_idle_jvm_is_no_sign_of_progress():
+    script = [sys.executable, "-c", BESIDE_AN_IDLE_JVM]
+    ended = subprocess.run(script, capture_output=True, text=True, timeout=60)
+    assert (ended.returncode, "in wait" in ended.stderr) == (1, True)

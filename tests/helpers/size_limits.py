@@ -18,6 +18,7 @@ LIMITS = {
     # Storage
     "archive_bytes_always_allowed": "wordkiln.storage.archives.ALWAYS_ALLOWED",
     "upload_bytes_at_once": "wordkiln.storage.uploads._BYTES_AT_ONCE",
+    "smallest_mapped_segment": "wordkiln.storage.segments._SMALLEST_MAPPED",
     "largest_copy": "wordkiln.storage.location._LARGEST_COPY",
     "row_bytes_in_memory": "wordkiln.storage.row_blocks.LARGEST_IN_MEMORY",
     "clock_tick_ns": "wordkiln.storage.checksums._CLOCK_TICK_NS",
@@ -29,11 +30,12 @@ LIMITS = {
     # Training
     "smallest_chunk": "wordkiln.corpus.examples.sentences._SMALLEST_CHUNK",
     "chunks_by_size": "wordkiln.corpus.examples.sentences._CHUNKS_BY_SIZE",
+    "work_a_merge_task": "wordkiln.training.balance._WORK_A_TASK",
     "shard_bytes": "wordkiln.training.stored_model.SHARD_BYTES",
     "base_bytes_in_memory": "wordkiln.training.warm_start.LARGEST_IN_MEMORY",
     "exported_numbers_a_block": "wordkiln.training.fitted._NUMBERS_A_BLOCK",
     "bytes_that_always_fit": "wordkiln.workflow.resource_checks._ALWAYS_FITS",
-    "fixed_bytes_of_worker": "wordkiln.workflow.resource_checks._FIXED_BYTES",
+    "fixed_bytes_of_worker": "wordkiln.workflow.resource_checks.WORKER_BYTES",
     "large_corpus": "wordkiln.workflow.gates.retraining._LARGE_CORPUS",
     # Families
     "pair_tokens_a_bucket": "wordkiln.models.text_tables.text_pairs_stage._TOKENS_A_BUCKET",

@@ -13,7 +13,7 @@ from faults import Killed
 from wordkiln.addresses import within
 from wordkiln.storage.lease import acquire_lease
 from wordkiln.storage.location import Location
-from wordkiln.storage.segments import read_segments, write_segments
+from wordkiln.storage.segments import read_segment, write_segments
 
 
 def read_until(done, file, seen):
@@ -89,7 +89,7 @@ class StorageContract:
         arrays = np.random.default_rng(0).random((3, 1_000_000))
         segments = write_segments(place / "large", [[each] for each in arrays])
         sent = pickle.loads(pickle.dumps(place / "large"))
-        ((found,),) = read_segments(sent, segments[1:2])
+        (found,) = read_segment(sent, segments[1])
         assert np.array_equal(found.view(float), arrays[1])
 
     def test_one_writer_at_a_time_holds_the_lease(self, place):

@@ -54,5 +54,5 @@ def test_the_manuals_steps_train_on_a_cluster_and_keep_its_defaults(
     command, log = [*submit, *job, *(f"--set={each}" for each in SMALL)], tmp_path / "job.log"
     with running(command, log, cwd=tmp_path, env=installed.environment | cluster) as process:
         assert process.wait(timeout=600) == 0, log.read_text()
-    assert "replicas 3, threads each 1" in log.read_text()
+    assert "uses 1 of the 3 executors" in log.read_text()
     assert len(wordkiln.load(tmp_path / "out")) == 80

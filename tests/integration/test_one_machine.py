@@ -30,6 +30,7 @@ def test_a_run_on_separate_executor_processes(topics, output, tmp_path, run):
     command = [programs / "spark-submit", "--master", "local-cluster[2,1,1024]"]
     command += [ROOT / "jobs" / "run_all.py", "--input", topics, "--output", output]
     command += ["--set", "model.dim=16", "--set", "model.subsample=0", "--set", "train.epochs=2"]
+    command += ["--set", "train.replicas=2"]
     environment = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
     with running(command, log, env=environment) as process:
         assert process.wait(timeout=600) == 0, log.read_text()

@@ -34,7 +34,7 @@ def objects(s3, prefix):
 def test_two_weeks_on_a_cluster_with_everything_on_s3(submit, s3, topics, tmp_path, command):
     upload(s3, topics, "bucket/weekly corpus/2026/été.txt")
     places = ["--input", "s3a://bucket/weekly corpus/**/*.txt", "--output", "s3a://bucket/weekly"]
-    arguments = ["conf/retrain.toml", *places, *QUICK]
+    arguments = ["conf/retrain.toml", *places, *QUICK, "--set=train.replicas=2"]
     with submit(*arguments) as job:
         first = job.finish()
     upload(s3, write_topics(tmp_path / "more.txt", 1000), "bucket/weekly corpus/2027/more.txt")

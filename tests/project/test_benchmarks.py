@@ -59,3 +59,16 @@ def test_mllib_is_scored_with_its_most_frequent_words_first(script, tmp_path):
     saved = wordkiln.Embeddings(["rare", "the", "cat"], np.float32([[1], [3], [2]]))
     ordered = script("peers.mllib_peer")._by_frequency(saved, tokens)
     assert (ordered.words, ordered.vectors.tolist()) == (["the", "cat", "rare"], [[3], [2], [1]])
+
+
+def test_the_longest_path_of_a_job_is_that_of_a_hand_calculation(script):
+    timed = script("timed_engine")
+    tasks = [timed.Cost(seconds, read=100, written=50) for seconds in (4, 1, 1, 1)]
+    job = timed.Job("step", tasks, threads=1, driver_seconds=0)
+    two = timed.Capacity(cores=2, replica_cores=1, local=False)
+    assert job.path(two, timed.Network()) == 4
+    # Each task takes 3 s more on its link. The second executor runs tasks 2 and 3, from 0.2 to 8.2,
+    # and the first runs tasks 1 and 4, from 0.1 to 11.1.
+    slow = timed.Network(bytes_a_second=50, job_seconds=0.5, task_seconds=0.1)
+    assert job.path(two, slow) == pytest.approx(11.6)
+    assert job.path(two, timed.Network(store_bytes_a_second=10)) == 40

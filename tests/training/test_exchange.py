@@ -9,8 +9,8 @@ from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import DamagedError
 from wordkiln.storage.row_blocks import RowBlocks
-from wordkiln.storage.segments import read_segments, write_segments
-from wordkiln.training.exchange import Deltas, Download, route, row_bytes
+from wordkiln.storage.segments import read_segment, write_segments
+from wordkiln.training.exchange import Deltas, Download, routes, row_bytes
 from wordkiln.training.stored_model import Shard
 from wordkiln.training.tables import State, Table
 
@@ -84,26 +84,32 @@ def test_a_row_that_diverged_is_not_hidden_by_rounding(value):
 def test_rows_in_any_order_are_routed_to_their_shards():
     table = Table("word", 30, 2)
     shards = [Shard(number, table, 10 * number, 10 * number + 10) for number in range(3)]
-    routes = route({"word": np.int32([3, 29, 20, 0])}, shards)
-    assert [[each.tolist() for each in pair] for pair in routes] == [
-        [[3, 0], [0, 3]],
-        [[], []],
-        [[2, 1], [0, 9]],
-    ]
+    (route,) = routes({"word": np.int32([3, 29, 20, 0])}, shards)
+    assert [places.tolist() for places in route.by_shard(route.places)] == [[3, 0], [], [2, 1]]
+    assert [rows.tolist() for rows in route.by_shard(route.rows)] == [[0, 3], [], [0, 9]]
+
+
+@pytest.mark.parametrize("requests", [[[4], [], [2, 4]], [range(50), [7], range(9)]])
+def test_each_replica_gets_the_rows_that_it_would_get_alone(requests):
+    table = Table("word", 50, 21)
+    stored = np.random.default_rng(0).standard_normal((50, 21), np.float32)
+    requests = [np.int32(rows) for rows in requests]
+    for rows, sent in zip(requests, Download.for_each(table, stored, requests), strict=True):
+        assert all(map(np.array_equal, sent, Download.take(table, stored, rows)))
 
 
 def test_segments_are_read_back_in_part_and_every_byte_is_checked(tmp_path):
     file = Location.parse(tmp_path / "file")
     arrays = [[np.int8([1, 2, 3]), np.float32([])], [], [np.float32([[4, 5], [6, 7]]).T]]
     segments = write_segments(file, arrays)
-    assert [[*map(bytes, own)] for own in read_segments(file, segments)] == [
+    assert [[*map(bytes, read_segment(file, own))] for own in segments] == [
         [each.tobytes() for each in own] for own in arrays
     ]
     for place in range(segments[2].start, file.size()):
         flip_a_bit(tmp_path / "file", place)
-        assert len(read_segments(file, segments[:2])) == 2
+        assert len(read_segment(file, segments[0])) == 2
         with pytest.raises(DamagedError):
-            read_segments(file, segments[1:])
+            read_segment(file, segments[2])
         flip_a_bit(tmp_path / "file", place)
 
 

@@ -10,6 +10,10 @@ BEFORE = np.arange(ROWS * 5, dtype=np.float32).reshape(ROWS, 5) / 1024
 COMMON = [1, 0, 0, 0, 0]
 
 
+def joined(of_replicas):
+    return Deltas(*map(np.concatenate, zip(*of_replicas, strict=True)))
+
+
 def deltas(table, rows, moves):
     weights, state = np.hsplit(np.float32(moves).reshape(-1, table.columns), [table.weight_columns])
     return Deltas(np.int32(rows), np.ones(len(rows), np.float32), weights.copy(), state)
@@ -25,7 +29,7 @@ def step(changes, rule, **declared):
     for change in changes:
         moves = [change] * bool(change) + [COMMON] * (ROWS - 2)
         replicas.append(deltas(table, range(1 if change else 2, ROWS), moves))
-    after = merge(table, BEFORE, replicas, rule, len(replicas))
+    after = merge(table, BEFORE, joined(replicas), rule, len(replicas))
     assert np.array_equal(after[0], BEFORE[0])
     return pytest.approx((after - BEFORE)[1].tolist(), abs=2e-3)  # row 1 sways the direction
 
@@ -99,6 +103,8 @@ def test_sparse_merges_match_the_dense_formula(seed):
     rows = [np.flatnonzero(each) for each in touched]
     changes = [deltas(table, own, each[own]) for own, each in zip(rows, moved, strict=True)]
 
-    adaptive, mean = (merge(table, before, changes, rule, 4) for rule in ("adaptive", "mean"))
+    adaptive, mean = (
+        merge(table, before, joined(changes), rule, 4) for rule in ("adaptive", "mean")
+    )
     np.testing.assert_allclose(adaptive, expected, atol=1e-4)
     np.testing.assert_allclose(mean, copies.mean(axis=0), atol=1e-5)

@@ -10,9 +10,8 @@ from wordkiln.config.sections import TrainSettings
 from wordkiln.storage.parts import Part
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.model import build_model
-from wordkiln.training.planner import Workload, make_plan, round_size
+from wordkiln.training.planner import Workload, make_plan
 from wordkiln.training.schedule import Plan, rounds
-from wordkiln.training.stored_model import cut_into_shards
 from wordkiln.workflow.configuration import build_settings
 
 EVEN = [Part(f"part{number}", 0, tokens=1_000_000, chunks=100) for number in range(8)]
@@ -82,9 +81,11 @@ def test_merges_and_rate_follow_the_replicas_and_the_corpus():
     wikipedia = [Part("", 0, 17_000_000, 1024)]
     books = [Part("", 0, 213_000_000, 6500)]
     assert plan_for(1, wikipedia, 75_000) == Plan(1, 1, 0.05, holds_whole_model=True)
-    # 1.5 + 0.4 × 16 and 16^0.15. With 1,459 tokens a word, 4 × 1459 / 150 and × (250 / 1459)^0.2.
+    # 1.5 + 0.4 × 16 and 16^0.15. With 1,459 tokens a word, 2 × 1459 / 150, and at most 50 / 2
+    # rounds at a rate × (250 / 1459)^0.2.
     assert plan_for(16, wikipedia, 75_000) == Plan(16, 8, pytest.approx(0.05 * 1.516, 1e-3))
-    assert plan_for(16, books, 146_000, 2) == Plan(16, 39, pytest.approx(0.05 * 1.065, 1e-3))
+    assert plan_for(4, books, 146_000, 2).rounds_an_epoch == 19
+    assert plan_for(16, books, 146_000, 2) == Plan(16, 25, pytest.approx(0.05 * 1.065, 1e-3))
     assert plan_for(16, wikipedia, 75_000, kind="cbow").rounds_an_epoch == 63
 
 
@@ -92,20 +93,12 @@ def test_the_rounds_of_a_huge_corpus_are_bounded_and_those_of_a_tiny_one_are_few
     huge = [Part("", 0, 10**10, 10**5)]
     tiny = [Part("", 0, 36_000, 140)]
     assert plan_for(1, huge).rounds_an_epoch == 200
-    assert plan_for(10, huge).rounds_an_epoch == 160 / 5
+    assert plan_for(10, huge).rounds_an_epoch == 50 / 5
+    assert plan_for(10, huge, kind="glove").rounds_an_epoch == 160 / 5
     assert plan_for(4, tiny, 80, kind="nplm").rounds_an_epoch == 3
 
 
-@pytest.mark.parametrize("replicas", [2, 64, 256])
-def test_the_estimate_for_a_merge_task_covers_its_busiest_shard(replicas):
-    counts = 10**8 // np.arange(1, 500_001)
-    vocabulary = Vocabulary(pa.array(np.arange(len(counts))).cast("string"), counts)
-    model = build_model(build_settings({"model.dim": 300}).model, vocabulary)
-    size = Workload(int(counts.sum()), 32_768)
-    plan = Plan(replicas, 32, 0.05)
-    present = 1 - np.exp(-counts / (replicas * 32))
-    shards = cut_into_shards(model.tables(), replicas=replicas)
-    busiest = max(present[shard.start : shard.stop].sum() for shard in shards)
-    needed = replicas * busiest * 300 * (1 + 0.5 + 0.5 + 1)  # rows; deltas, copied, unpacked
-    assert needed <= round_size(model, plan, size).merge_bytes <= 1.6 * needed
-    assert needed <= max(512 << 20, replicas * 8 << 20)
+def test_rounds_with_one_more_chunk_coincide_so_that_no_replica_waits():
+    parts = [Part("only", 0, tokens=1_030_000, chunks=103)]  # 26 for three replicas, 25 for one
+    schedule = rounds(Plan(4, 10, 0.05), TrainSettings(epochs=1), [parts])
+    assert sum(max(map(len, steps(each))) for each in schedule) == 26

@@ -161,8 +161,8 @@ def test_a_round_writes_one_file_a_task_and_reads_each_in_one_range(run, store):
     own = [
         (method, key) for method, key in requests if "/000002/" in key and key.endswith(".segments")
     ]
-    assert len({key for _, key in own}) == 4 + 2
-    assert sum(method == "GET" for method, _ in own) == 4 * 2 + 2 * 4 + 4  # deltas, rows and ids
+    assert len({key for _, key in own}) == 4 + 4
+    assert sum(method == "GET" for method, _ in own) == 4 * 4 + 4 * 4 + 4  # deltas, rows and ids
 
 
 class Counting(TrainedModel):
@@ -243,7 +243,7 @@ def test_detected_memory_refuses_and_names_a_limit_that_works(cluster, build, mo
 @pytest.mark.parametrize("replicas", [1, 4])
 @pytest.mark.integration
 def test_topics_separate_when_each_share_has_few_of_the_words(build, output, replicas, monkeypatch):
-    shrink(monkeypatch, chunks_by_size={256: 1})
+    shrink(monkeypatch, chunks_by_size={256: 1}, work_a_merge_task=1000)
     random = np.random.default_rng(0)
     lines = (
         [f"t{topic}w{n}" for n in random.integers(300, size=8)]

@@ -65,3 +65,19 @@ def test_both_directions_are_shrunk_without_changing_a_prediction(seed):
 def test_contexts_of_low_rank_single_out_no_direction():
     words = np.diag(np.float32([8, 2, 1]))
     assert Shrinkage.fit(words, np.diag(np.float32([0, 0, 3])))(words) == pytest.approx(words)
+
+
+def test_flattening_lowers_the_strong_singular_values_and_keeps_every_prediction():
+    random = np.random.default_rng(0)
+    columns, _ = np.linalg.qr(random.normal(size=(10_000, 7)))
+    turn, _ = np.linalg.qr(random.normal(size=(7, 7)))
+    words = (columns * [16, 16, 4, 1, 0.8, 0.5, 0.2] @ turn).astype(np.float32)
+    contexts = random.normal(size=(5, 7)).astype(np.float32)
+
+    shrinkage = Shrinkage.fit(words, flattening=0.5)
+
+    found = np.linalg.svd(shrinkage(words), compute_uv=False)
+    assert found == pytest.approx([4, 4, 2, 1, 0.8, 0.5, 0.2], rel=1e-3)
+    products = shrinkage(words) @ shrinkage.inverse(contexts).T
+    np.testing.assert_allclose(products, words @ contexts.T, atol=1e-5)
+    assert not Shrinkage.fit(words[:9000], flattening=0.5).flattened

@@ -193,6 +193,7 @@ def test_a_run_that_stalled_and_lost_its_lease_commits_nothing(run, cluster, out
 def test_a_store_that_is_out_of_reach_is_no_fault_of_the_input_or_the_files(
     run, output, monkeypatch
 ):
+    shrink(monkeypatch, smallest_mapped_segment=0)
     trained = folder(run("train"))
     start, before = folder(run("export")), sorted(trained.rglob("*"))
     for method, settings, error in [

@@ -118,8 +118,31 @@ def _describe_plan(estimate: Forecast, settings: Settings) -> str:
             ("working set", rows),
             ("traffic", f"about {_size(estimate.round_bytes)} a round, {whole} in all"),
         ]
+    totals += _describe_cluster(estimate, settings)
     stages = format_table([("stage", "action", "disk", "why"), *steps])
     return f"{stages}\n\n{format_table(totals)}"
+
+
+def _describe_cluster(estimate: Forecast, settings: Settings) -> list[tuple[str, str]]:
+    cluster = estimate.cluster
+    rows = []
+    if cluster.seconds is not None and cluster.seconds_alone is not None:
+        threads = f"{cluster.threads} thread{'s' * (cluster.threads > 1)} a replica"
+        hint = "" if settings.train.threads else " (--set train.threads=N for another count)"
+        rows.append(("training", f"about {_duration(cluster.seconds)} with {threads}{hint}"))
+        if cluster.one_machine_would_do:
+            alone = _duration(cluster.seconds_alone)
+            rows.append(("", f"one machine would do: a single replica takes about {alone}"))
+    if estimate.replicas > 1 or settings.run.engine == "spark":
+        lines = [f"{name}={value}" for name, value in cluster.spark_properties.items()]
+        rows += [("Spark", lines[0]), *(("", line) for line in lines[1:])]
+    return rows
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
 
 
 def _roughly(count: int) -> str:

@@ -215,7 +215,7 @@ class TrainSettings(Section):
     learning_rate: Number = Field(default=0.05, gt=0, le=10)
     """The initial learning rate for one replica. It is scaled up when there are more replicas."""
     replicas: Integer | None = Field(default=None, ge=1, le=4096)
-    """Copies of the model that train in parallel. The default is one per executor, or 1 locally."""
+    """Copies that train in parallel. By default the fastest count, up to one per executor."""
     threads: Integer | None = Field(default=None, ge=1, le=1024)
     """Threads per replica. By default replicas share all cores. 1 makes results reproducible."""
     merge: Literal["adaptive", "mean"] = "adaptive"

@@ -5,6 +5,7 @@ A task receives its arguments and returns a value. Tasks may share a process, on
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -54,6 +55,31 @@ class Capacity:
                 f"the size of the cluster is unknown, because {self.unknown_because}",
                 "set train.replicas to the executors to use, and train.threads to the cores of one",
             )
+
+
+class Chores(ExitStack):
+    """Does a chore at once. An engine whose driver idles during a job does it meanwhile."""
+
+    def start(self, chore: Callable[[], object]) -> None:
+        chore()
+
+    def wait(self) -> None:
+        """Wait for the last chore, and raise its error."""
+
+
+class ChoresMeanwhile(Chores):
+    def __init__(self) -> None:
+        super().__init__()
+        self._thread = self.enter_context(ThreadPoolExecutor(1))
+        self._running: list[Future[object]] = []
+        self.callback(self.wait)
+
+    def start(self, chore: Callable[[], object]) -> None:
+        self._running.append(self._thread.submit(chore))
+
+    def wait(self) -> None:
+        while self._running:
+            self._running.pop().result()
 
 
 class SourceTable(Protocol):
@@ -114,6 +140,10 @@ class Engine(ExitStack, ABC):
 
     @abstractmethod
     def open_table(self, name: str) -> SourceTable: ...
+
+    def chores(self) -> "Chores":
+        """Return a place for work of the driver that no task waits for."""
+        return Chores()
 
     def run_alone(self, task: Callable[[], Result], label: str | None = None) -> Result:
         """Run a task that holds a whole model, with an executor to itself."""

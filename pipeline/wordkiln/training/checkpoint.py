@@ -11,6 +11,7 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Record, StageResult
 from wordkiln.storage.parts import Part, first_damaged, remove_all_but
 from wordkiln.training.schedule import Plan
+from wordkiln.training.stored_model import round_folder
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class Checkpoint(Record):
     history: list[RoundRecord]
     parts: list[Part]  # the model, with one part per shard
     counts: dict[str, int]  # the words that a warm start kept, added and dropped
+    merges: list[int] = Field(default=[])  # the first shard of each merge task
     local_state: dict[int, Part] = Field(default={})  # by replica
 
     def with_parts(self, written: Mapping[int, Part]) -> Self:
@@ -55,13 +57,18 @@ class Checkpoint(Record):
     def files(self) -> list[Part]:
         return [*self.parts, *self.local_state.values()]
 
-    def commit(self, folder: Location, also_keep: Iterable[str] = ()) -> None:
-        """Record the new model before deleting the old, so that a complete one always exists."""
-        self.write(folder)
-        self.remove_the_rest(folder, also_keep)
+    def remove_the_rest(self, folder: Location) -> None:
+        remove_all_but(folder, [self.file_name, *(part.path for part in self.files)])
 
-    def remove_the_rest(self, folder: Location, also_keep: Iterable[str] = ()) -> None:
-        remove_all_but(folder, [self.file_name, *(part.path for part in self.files), *also_keep])
+    def remove_superseded(self, folder: Location, inboxes: Iterable[str]) -> None:
+        """Delete what the finished rounds no longer need. The next round may be under way.
+
+        Call this after `write`, so that a complete model always exists.
+        """
+        running = round_folder(len(self.history) + 1)
+        remove_all_but(
+            folder, [self.file_name, running, *(part.path for part in self.files), *inboxes]
+        )
 
 
 def find_checkpoint(folder: Location) -> Checkpoint | None:

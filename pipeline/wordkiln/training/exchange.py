@@ -1,14 +1,15 @@
 """What replicas and merge tasks send each other. Each task writes one file per round.
 
-    a replica's upload    the ids of its next share; then for each shard, its deltas, and the rows
-                          that it requests for its next share
-    a merge's download    for each replica, the requested rows of the shards that this task merged
+    a replica's upload    the ids of its next share; then for each merge task, the deltas of that
+                          task's shards, and the rows of them that it requests for its next share
+    a merge's download    for each replica, the requested rows
 
 Each entry of these lists is a segment, so a task needs one ranged read of each file.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,33 +19,50 @@ from wordkiln.arrays import Floats, Ids
 from wordkiln.kernels.exchange import quantise_deltas, quantise_rows, restore_rows
 from wordkiln.storage.location import Location
 from wordkiln.storage.read_ahead import read_ahead
-from wordkiln.storage.segments import Bytes, Segment, read_segments
+from wordkiln.storage.segments import Bytes, Segment, read_segment, write_segments
 from wordkiln.training.stored_model import Shard
 from wordkiln.training.tables import Table
 
 
-@dataclass(frozen=True)
-class Piece:
-    """Consecutive segments of a file in the stage's folder."""
+class Outbox(NamedTuple):
+    """A task's file in the stage's folder, with a segment for each task that reads it."""
 
     path: str
-    segments: Sequence[Segment]
+    segments: NDArray[np.uint64]  # a row is a `Segment`
+
+    @staticmethod
+    def write(folder: Location, path: str, contents: Sequence[Sequence[NDArray[Any]]]) -> "Outbox":
+        return Outbox(path, np.array(write_segments(folder / path, contents), np.uint64))
 
     @property
     def size(self) -> int:
-        return sum(segment.size for segment in self.segments)
-
-    def cut(self, start: int, stop: int) -> "Piece":
-        return Piece(self.path, self.segments[start:stop])
+        return int(self.segments[:, 1].sum())
 
 
-def read_pieces(folder: Location, pieces: Sequence[Piece]) -> Iterator[list[list[Bytes]]]:
-    """Yield the arrays of each segment of each piece."""
+class Inbox(NamedTuple):
+    """One segment of each of some files."""
 
-    def read(piece: Piece) -> list[list[Bytes]]:
-        return read_segments(folder / piece.path, piece.segments)
+    paths: Sequence[str]
+    segments: NDArray[np.uint64]
 
-    return read_ahead(read, pieces, folder)
+    def __add__(self, other: "Inbox") -> "Inbox":  # type: ignore[override]
+        return Inbox([*self.paths, *other.paths], np.concatenate([self.segments, other.segments]))
+
+    def read(self, folder: Location) -> list[list[Bytes]]:
+        """Return the arrays of each segment."""
+
+        def read(place: tuple[str, list[int]]) -> list[Bytes]:
+            path, segment = place
+            return read_segment(folder / path, Segment(*segment))
+
+        return list(read_ahead(read, zip(self.paths, self.segments.tolist(), strict=True), folder))
+
+
+def deliver(outboxes: Sequence[Outbox]) -> list[Inbox]:
+    """Give the n-th reader the n-th segment of every file. For the driver, this is a transpose."""
+    paths = [outbox.path for outbox in outboxes]
+    by_reader = np.stack([outbox.segments for outbox in outboxes], axis=1)
+    return [Inbox(paths, segments) for segments in by_reader]
 
 
 class Download(NamedTuple):
@@ -62,6 +80,18 @@ class Download(NamedTuple):
         if table.dense:
             return Download(values[rows, :columns], np.ones(len(rows), np.float32), state)
         return Download(*quantise_rows(values, rows, columns), state)
+
+    @staticmethod
+    def for_each(table: Table, values: Floats, requests: Sequence[Ids]) -> list["Download"]:
+        """Answer the request of each replica. A row that many of them want is rounded once."""
+        rows = np.concatenate(requests)
+        if len(rows) > len(values):
+            whole = Download.take(table, values, _read_only(np.arange(len(values), dtype=np.int32)))
+            levels, scales, state = (array.take(rows, 0) for array in whole)
+        else:
+            levels, scales, state = Download.take(table, values, _read_only(rows))
+        edges = pairwise(accumulate(map(len, requests), initial=0))
+        return [Download(levels[a:b], scales[a:b], state[a:b]) for a, b in edges]
 
     @staticmethod
     def parse(table: Table, levels: Bytes, scales: Bytes, state: Bytes) -> "Download":
@@ -112,14 +142,38 @@ class Deltas(NamedTuple):
         )
 
 
-def route(rows: dict[str, Ids], shards: Sequence[Shard]) -> Iterator[tuple[Ids, Ids]]:
-    """For each shard, yield a working set's rows in it: their compact numbers, and the shard's."""
-    orders = {name: np.argsort(ids, kind="stable").astype(np.int32) for name, ids in rows.items()}
-    ascending = {name: rows[name][order] for name, order in orders.items()}
-    for shard in shards:
-        sorted_rows = ascending[shard.table.name]
-        inside = slice(*np.searchsorted(sorted_rows, np.array([shard.start, shard.stop], np.int32)))
-        yield orders[shard.table.name][inside], sorted_rows[inside] - np.int32(shard.start)
+class Route(NamedTuple):
+    """A working set's rows of one table, in ascending order, and so shard by shard."""
+
+    shards: Sequence[Shard]  # all of the table's
+    places: Ids  # their compact numbers
+    rows: Ids  # their numbers within their shards
+    edges: list[int]  # where each shard's rows start, and where the last end
+
+    @staticmethod
+    def of(ids: Ids, shards: Sequence[Shard]) -> "Route":
+        places = np.argsort(ids, kind="stable").astype(np.int32)
+        ascending = ids[places]
+        starts = np.array([shard.start for shard in shards], np.int32)
+        edges = np.append(np.searchsorted(ascending, starts), len(ids))
+        return Route(shards, places, ascending - np.repeat(starts, np.diff(edges)), edges.tolist())
+
+    def by_shard(self, array: NDArray[Any]) -> list[NDArray[Any]]:
+        return [array[start:stop] for start, stop in pairwise(self.edges)]
+
+
+def routes(rows: dict[str, Ids], shards: Sequence[Shard]) -> Iterator[Route]:
+    """Yield the route of each table, in the order of the shards."""
+    for name, of_table in groupby(shards, lambda shard: shard.table.name):
+        yield Route.of(rows[name], list(of_table))
+
+
+def on_threads(threads: int, work: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+    """Like `map`, over the shards. Their kernels release the GIL."""
+    if threads == 1:
+        return list(map(work, *arguments))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, *arguments))
 
 
 def row_bytes(table: Table) -> tuple[int, int]:
@@ -128,6 +182,12 @@ def row_bytes(table: Table) -> tuple[int, int]:
     state = 4 * (table.columns - table.shared_state.start)
     down, up = (4 * weights, 4 * weights) if table.dense else (weights, _packed_bytes(table))
     return down + state + 4, up + state + 12
+
+
+def _read_only(rows: Ids) -> Ids:
+    """Kernels compile once for each kind of array, and what tasks read is read-only."""
+    rows.flags.writeable = False
+    return rows
 
 
 def _packed_bytes(table: Table) -> int:

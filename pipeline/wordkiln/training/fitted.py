@@ -22,6 +22,7 @@ from wordkiln.text.phrases import read_passes
 from wordkiln.text.subwords import Ngrams
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.wordpiece import WordPiece
+from wordkiln.training.checkpoint import FitResult
 from wordkiln.training.exported import combined_vectors, exported_width, rotated
 from wordkiln.training.model import Model
 from wordkiln.training.model_source import ModelSource
@@ -73,7 +74,9 @@ class FittedModel:
         if self.settings.export.vector == "word":
             model, tables = fitted._working_set(fitted.weights, frequent)
             contexts = model.context_vectors(tables)
-        shrinkage = Shrinkage.fit(fitted.vectors_of(frequent), contexts)
+        plan = FitResult.of(self.trained.manifest).plan
+        flattening = self.model.flattening(plan.replicas if plan else 1)
+        shrinkage = Shrinkage.fit(fitted.vectors_of(frequent), contexts, flattening)
         return replace(fitted, shrinkage=shrinkage, normalizes=normalizes)
 
     def weights(self, name: str) -> RowBlocks:

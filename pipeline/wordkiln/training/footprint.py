@@ -54,7 +54,9 @@ def _of_export(model: Model, export: ExportSettings) -> Footprint:
         least_task=vocabulary_bytes(model),
         checkpoints=tables,
         version=vectors * copies + model.subword_bytes(formats),
-        staging=vectors,
+        staging=round(
+            vectors * (1 + _TEXT_BYTES * any(name.endswith("_text") for name in formats))
+        ),
     )
 
 

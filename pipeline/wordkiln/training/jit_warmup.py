@@ -43,7 +43,7 @@ def compile_exchange() -> None:
         values = allocate_rows(1, 1)
         received.put(table, values, rows)
         deltas = Deltas.find(table, received, values + 1, rows, rows)
-        merge(table, stored, [deltas], "mean", 1)
+        merge(table, stored, deltas, "mean", 1)
 
 
 def _example(kind: pa.DataType, dim: int) -> Any:

@@ -12,18 +12,16 @@ train at a higher rate, and the bound n^(-1/4) offsets that on the rows that man
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats
 from wordkiln.kernels.exchange import add_merged, unpack_levels
-from wordkiln.storage.parts import attempt_path
-from wordkiln.storage.read_ahead import read_ahead
-from wordkiln.storage.segments import write_segments
+from wordkiln.storage.parts import Part, attempt_path
+from wordkiln.storage.segments import Bytes
 from wordkiln.training.base_rate import BaseRate
-from wordkiln.training.exchange import Deltas, Download, Piece, read_pieces
+from wordkiln.training.exchange import Deltas, Download, Inbox, Outbox, on_threads
 from wordkiln.training.stored_model import Shard, StoredModel, Written, round_folder, write_shard
 from wordkiln.training.tables import MergeRule, Table
 from wordkiln.vectors.neighbours import unit_rows
@@ -31,6 +29,8 @@ from wordkiln.vectors.neighbours import unit_rows
 _CAP_EXPONENT = 0.25
 _ROWS_FOR_DIRECTION = 1024
 _POWER_STEPS = 8
+_ARRAYS_A_SHARD = len(Deltas._fields) + 1  # in an upload; the last is the request
+_SHARDS_IN_FLIGHT = 3  # so that one is merged while others wait for a remote store
 
 
 @dataclass(frozen=True)
@@ -41,36 +41,53 @@ class MergeTask:
     before: StoredModel
     rule: MergeRule
     replicas: int  # that trained in this round
+    threads: int
     base_rate: BaseRate | None = None
 
-    def __call__(self, task: tuple[Sequence[Shard], Sequence[Piece]]) -> tuple[Written, Piece]:
-        shards, pieces = task
+    def __call__(self, task: tuple[int, int, Inbox]) -> tuple[Written, Outbox]:
+        """The task is its first shard, the shard after its last, and the replicas' uploads."""
+        first, end, inbox = task
         folder = self.before.folder
-        written = Written()
-        uploads = list(read_pieces(folder, pieces))
-        downloads: list[list[NDArray[Any]]] = [[] for _ in uploads]
-        stored = read_ahead(self.before.read, shards, folder, depth=2)
-        for shard, values, *segments in zip(shards, stored, *uploads, strict=True):
-            deltas = [Deltas.parse(shard.table, *arrays[:-1]) for arrays in segments]
-            deltas = [delta for delta in deltas if len(delta.rows)]
-            if deltas:
-                before = values
-                values = merge(shard.table, before, deltas, self.rule, self.replicas)
-                if self.base_rate:
-                    self.base_rate.restore_frozen(shard, before, values)
-                written[shard.index] = write_shard(folder, self.number, shard, values)
-                values.flags.writeable = False  # like stored rows, so that kernels compile once
-            for download, arrays in zip(downloads, segments, strict=True):
-                download += Download.take(shard.table, values, arrays[-1].view(np.int32))
+        shards = self.before.shared[first:end]
+        uploads = inbox.read(folder)
+        by_shard = [
+            [arrays[start : start + _ARRAYS_A_SHARD] for arrays in uploads]
+            for start in range(0, _ARRAYS_A_SHARD * len(shards), _ARRAYS_A_SHARD)
+        ]
+        threads = self.threads if folder.is_local else max(self.threads, _SHARDS_IN_FLIGHT)
+        parts, answers = zip(*on_threads(threads, self._merge_shard, shards, by_shard), strict=True)
+        written = {shard.index: part for shard, part in zip(shards, parts, strict=True) if part}
+        downloads = [
+            [*chain.from_iterable(of_replica)] for of_replica in zip(*answers, strict=True)
+        ]
         path = attempt_path(f"{round_folder(self.number)}/merge", ".segments")
-        return written, Piece(path, write_segments(folder / path, downloads))
+        return written, Outbox.write(folder, path, downloads)
+
+    def _merge_shard(
+        self, shard: Shard, uploads: Sequence[Sequence[Bytes]]
+    ) -> tuple[Part | None, list[Download]]:
+        """Return the shard's new file if it has changed, and its rows for each replica."""
+        values = self.before.read(shard)
+        *of_deltas, requests = zip(*uploads, strict=True)
+        deltas = Deltas.parse(shard.table, *map(np.concatenate, of_deltas))
+        part = None
+        if len(deltas.rows):
+            before = values
+            values = merge(shard.table, before, deltas, self.rule, self.replicas)
+            if self.base_rate:
+                self.base_rate.restore_frozen(shard, before, values)
+            part = write_shard(self.before.folder, self.number, shard, values)
+            values.flags.writeable = False  # like stored rows, so that kernels compile once
+        requested = [rows.view(np.int32) for rows in requests]
+        return part, Download.for_each(shard.table, values, requested)
 
 
-def merge(
-    table: Table, before: Floats, deltas: Sequence[Deltas], rule: MergeRule, replicas: int
-) -> Floats:
-    """Return the new rows. `replicas` also counts those that changed none of them."""
-    rows, scales, levels, state = map(np.concatenate, zip(*deltas, strict=True))
+def merge(table: Table, before: Floats, deltas: Deltas, rule: MergeRule, replicas: int) -> Floats:
+    """Return the new rows. `deltas` has those of each replica in turn.
+
+    `replicas` also counts those that changed no row.
+    """
+    rows, scales, levels, state = deltas
     if levels.dtype == np.uint8:
         levels = unpack_levels(levels, table.weight_columns)
     after = before.copy()
@@ -78,11 +95,11 @@ def merge(
     fixed_scale = {"adaptive": 0.0, "mean": 1 / replicas, "sum": 1.0}[table.merge or rule]
     sample = order[:: len(order) // _ROWS_FOR_DIRECTION + 1]
     direction = common_direction(levels[sample].astype(np.float32))
-    caps = np.asarray(np.maximum(np.arange(len(deltas) + 1), 1) ** -_CAP_EXPONENT, np.float32)
+    caps = np.asarray(np.maximum(np.arange(replicas + 1), 1) ** -_CAP_EXPONENT, np.float32)
     add_merged(after, rows, order, levels, scales, fixed_scale, direction, caps)
     if state.size:
         if table.state.merge == "averaged":
-            state /= np.bincount(rows)[rows, None]
+            state = (state / np.bincount(rows)[rows, None]).astype(np.float32)
         for column, increments in enumerate(state.T, table.weight_columns):
             after[:, column] += np.bincount(rows, increments, len(after))
     return after

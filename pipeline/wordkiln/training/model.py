@@ -37,6 +37,7 @@ from wordkiln.vectors.loading import Pinned
 Batches = Callable[[], Iterable[tuple[Ids, Floats]]]  # a pass over some words and their vectors
 Matrix = Callable[[], Iterable[Any]]  # each call starts a new pass over the chunks of examples
 Dealing = Literal["shuffled", "by_file"]
+_ROWS_A_TOKEN = 30
 POOL_DRAWS_A_WORD = 0.5  # the size of a replica's noise pool, for each word of its working set
 
 
@@ -133,6 +134,10 @@ class Model(ABC):
         """Return each word's vector as a context, for `export.vector` and `export.level`."""
         return tables["context"][:, : self.dim]
 
+    def flattening(self, replicas: int) -> float:
+        """Return how far `export.level` flattens the vectors' strongest directions, from 0 to 1."""
+        return 0.0
+
     def subwords(self) -> tuple[Ngrams, Ids] | None:
         """Return the n-grams, and the bucket of each row of `word` that follows the words."""
         return None
@@ -162,9 +167,10 @@ class Loss:
 
 
 class Scheduling(NamedTuple):
-    """How a model's training is best divided into replicas and rounds. Skip-gram's by default."""
+    """How a model's training is best divided into replicas and rounds."""
 
     merge_frequency: float = 1  # a factor on the usual number of rounds
+    most_rounds: int = 160  # that a large corpus adds up to in a run, before that factor
     rate_exponent: float = 0.15  # K replicas multiply the rate by up to K to this power
     token_cost: float = 1  # about how many times as long as in skip-gram a token takes
     # How chunks are dealt to replicas. With `by_file`, a replica gets the same files in every
@@ -209,7 +215,15 @@ class TrainedModel(Model):
         """Return this model's metrics on the held-out chunks, other than the loss."""
         return {}
 
-    # Estimates of memory
+    # Estimates of time and memory
+
+    def products_a_token(self) -> float:
+        """Estimate the multiplications of a step, for each token of the corpus.
+
+        By default, a token meets some rows of the sparse tables, and every weight of a dense one.
+        """
+        dense = (table for table in self.estimated_tables if table.dense)
+        return _ROWS_A_TOKEN * self.dim + sum(table.rows * table.weight_columns for table in dense)
 
     def step_bytes(self) -> int:
         """Estimate the memory that a step needs besides the tables, if that can be large."""

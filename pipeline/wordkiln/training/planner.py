@@ -9,6 +9,7 @@ from typing import NamedTuple
 from wordkiln.config.sections import TrainSettings
 from wordkiln.kernels.table_layout import padded_width
 from wordkiln.storage.parts import Part
+from wordkiln.training.balance import merge_tasks, work_of
 from wordkiln.training.exchange import row_bytes
 from wordkiln.training.model import Model, TrainedModel
 from wordkiln.training.schedule import Plan
@@ -23,7 +24,6 @@ _ROUND_TOKENS_A_ROW = 15
 _FEWEST_ROUNDS = 1.5
 _ROUNDS_A_REPLICA = 0.4
 _FEWEST_ROUNDS_LIMIT = 16
-_MOST_ROUNDS_A_RUN = 160
 _CHEAP_ROUNDS = 5  # few replicas can afford more merges
 _TOKENS_A_CHEAP_ROUND = 3_000_000
 _TOKENS_A_WORD_A_ROUND = 150
@@ -57,6 +57,7 @@ class RoundSize(NamedTuple):
     rows: int  # in a replica's working set
     replica_bytes: int
     merge_bytes: int
+    merge_tasks: int
     exchanged_bytes: int  # that replicas and merge tasks write for each other
 
 
@@ -94,7 +95,9 @@ def usual_plan(model: TrainedModel, train: TrainSettings, replicas: int, size: W
     tokens_a_word = size.tokens / len(model.vocabulary)
     root = math.sqrt(replicas)
     fewest = min(_FEWEST_ROUNDS + _ROUNDS_A_REPLICA * replicas, _FEWEST_ROUNDS_LIMIT)
-    wanted = min(root * tokens_a_word / _TOKENS_A_WORD_A_ROUND, _MOST_ROUNDS_A_RUN / train.epochs)
+    wanted = min(
+        root * tokens_a_word / _TOKENS_A_WORD_A_ROUND, scheduling.most_rounds / train.epochs
+    )
     wanted = max(fewest, wanted) * scheduling.merge_frequency
     wanted = min(wanted, size.tokens / replicas / _FEWEST_TOKENS_A_SHARE)
     cheap = min(_CHEAP_ROUNDS, size.tokens / _TOKENS_A_CHEAP_ROUND)
@@ -110,7 +113,9 @@ def round_size(model: TrainedModel, plan: Plan, size: Workload) -> RoundSize:
     # Chunks are not split, so a share may have one more than the average.
     fraction = math.ceil(size.chunks / (plan.replicas * plan.rounds_an_epoch)) / size.chunks
     all_rows = 0.0
-    merge = 0.0
+    merged = 0.0  # what all merge tasks hold: a copy of each delta and row, and the unpacked deltas
+    dense_shard = 0.0
+    work = 0.0
     exchanged = 0.0
     held: float = model.step_bytes()
     for table in _shared(model):
@@ -122,13 +127,17 @@ def round_size(model: TrainedModel, plan: Plan, size: Workload) -> RoundSize:
             down, up = row_bytes(table)
             held += rows * (down + up + _BYTES_A_WORKING_ROW)
             exchanged += plan.replicas * rows * (down + up)
-            # A merge task holds at least one shard, and each replica may need all of its rows.
-            in_shard = min(rows, largest_shard_rows(table, plan.replicas))
-            merge = max(merge, plan.replicas * in_shard * (down + 4 * up))  # its copy, and unpacked
+            merged += plan.replicas * rows * (down + 4 * up)
+            work += work_of(table, deltas=plan.replicas * rows, rows=table.rows)
+            if table.dense:  # its shards are not cut to even out the work
+                in_shard = min(rows, largest_shard_rows(table, plan.replicas))
+                dense_shard = max(dense_shard, plan.replicas * in_shard * (down + 4 * up))
+    merges = merge_tasks(work, plan.replicas)
     return RoundSize(
         rows=math.ceil(all_rows),
         replica_bytes=math.ceil(held),
-        merge_bytes=math.ceil(merge),
+        merge_bytes=math.ceil(max(merged / merges, dense_shard)),
+        merge_tasks=merges,
         exchanged_bytes=math.ceil(exchanged),
     )
 

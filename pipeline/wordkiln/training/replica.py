@@ -1,10 +1,10 @@
 """A replica's task in a round: it gets its rows, trains on its share, and sends its deltas."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +18,9 @@ from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.storage.chunks import ChunkReader
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.storage.read_ahead import read_ahead
-from wordkiln.storage.segments import read_arrays, write_arrays, write_segments
+from wordkiln.storage.segments import read_arrays, write_arrays
 from wordkiln.training.base_rate import BaseRate, SlowedRows
-from wordkiln.training.exchange import Deltas, Download, Piece, read_pieces, route
+from wordkiln.training.exchange import Deltas, Download, Inbox, Outbox, on_threads, routes
 from wordkiln.training.model import POOL_DRAWS_A_WORD, Loss, NoisePool, TrainedModel, WorkingSet
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.schedule import Share, Step
@@ -43,7 +43,7 @@ class Assignment(NamedTuple):
     """
 
     share: Share | None
-    inbox: Sequence[Piece]  # the share's ids, and then its rows from each merge task
+    inbox: Inbox | None  # the share's ids, and then its rows from each merge task
     local_state: Part | None
     next_share: Share | None
 
@@ -63,7 +63,7 @@ class Upload(NamedTuple):
     loss: Loss
     owned: Written
     local_state: Part | None
-    file: Piece
+    outbox: Outbox
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ class Replicas:
     before: StoredModel
     examples: Examples  # without its list of parts
     threads: int
+    merges: Sequence[int]  # the first shard of each merge task
     base_rate: BaseRate | None = None
 
     def train_whole(self, share: Share) -> tuple[Loss, Written]:
@@ -92,25 +93,25 @@ class Replicas:
         next_ids = DistinctIds(NONE)
         requests = [NONE] * len(shards)
         if task.next_share:
-            chunks = ((step.path, step.chunk) for step in task.next_share.steps)
-            next_ids = self.examples.ids_in(chunks, len(model.vocabulary))
-            wanted = _working_set(model, next_ids, task.next_share).rows
-            requests = [rows for _, rows in route(wanted, shards)]
+            next_ids, wanted = rows_of_share(model, self.examples, task.next_share)
+            requests = [rows for way in routes(wanted, shards) for rows in way.by_shard(way.rows)]
         if task.share:
             trained = self._train_share(model, task.share, task)
         else:
             no_deltas = [NONE] * len(Deltas._fields)
             trained = _Trained(Loss(), owned={}, local_state=None, deltas=[no_deltas] * len(shards))
-        of_shards = ([*deltas, rows] for deltas, rows in zip(trained.deltas, requests, strict=True))
+        of_shards = [[*deltas, rows] for deltas, rows in zip(trained.deltas, requests, strict=True)]
+        edges = pairwise([*self.merges, len(shards)])
+        for_merges = [[*chain.from_iterable(of_shards[start:stop])] for start, stop in edges]
         path = attempt_path(f"{round_folder(self.number)}/replica", ".segments")
-        segments = write_segments(self.before.folder / path, chain([next_ids], of_shards))
-        return Upload(trained.loss, trained.owned, trained.local_state, Piece(path, segments))
+        outbox = Outbox.write(self.before.folder, path, [next_ids, *for_merges])
+        return Upload(trained.loss, trained.owned, trained.local_state, outbox)
 
     def _train_share(self, model: TrainedModel, share: Share, task: Assignment) -> _Trained:
         """Fill compact tables from the inbox, train them, and find what changed."""
         shards = self.before.shared
-        inbox = read_pieces(self.before.folder, task.inbox)
-        id_arrays, *from_merges = (arrays for (arrays,) in inbox)
+        assert task.inbox
+        id_arrays, *from_merges = task.inbox.read(self.before.folder)
         ids = DistinctIds(*(array.view(np.int32) for array in id_arrays))
         working = _working_set(model, ids, share)
         shared = [table for table in self.before.tables if not table.owned]
@@ -122,24 +123,20 @@ class Replicas:
         # These lists have an entry for each shard.
         arrays = chain.from_iterable(from_merges)
         downloads = [Download.parse(shard.table, *islice(arrays, 3)) for shard in shards]
-        places, rows = zip(*route(working.rows, shards), strict=True)
+        ways = list(routes(working.rows, shards))
+        places = [of_shard for way in ways for of_shard in way.by_shard(way.places)]
+        rows = [of_shard for way in ways for of_shard in way.by_shard(way.rows)]
         declared = [shard.table for shard in shards]
         values = [tables[table.name] for table in declared]
-        self._each_shard(Download.put, downloads, declared, values, places)
+        on_threads(self.threads, Download.put, downloads, declared, values, places)
 
         with_state = [table for table in shared if table.state.merge == "local"]
         if task.local_state:
             self._restore_state(task.local_state, with_state, tables, working.rows)
         loss, owned = self._train(working.model, tables, share.steps, working)
         state = self._save_state(with_state, tables, working.rows) if with_state else None
-        deltas = self._each_shard(Deltas.find, declared, downloads, values, places, rows)
+        deltas = on_threads(self.threads, Deltas.find, declared, downloads, values, places, rows)
         return _Trained(loss, owned, state, deltas)
-
-    def _each_shard(self, work: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
-        if self.threads == 1:
-            return list(map(work, *arguments))
-        with ThreadPoolExecutor(self.threads) as pool:
-            return list(pool.map(work, *arguments))
 
     def _train(
         self,
@@ -206,6 +203,14 @@ class Replicas:
                 rows[table.name], earlier, assume_unique=True, return_indices=True
             )
             _state_of(table, tables)[now] = state.reshape(len(earlier), -1)[then]
+
+
+def rows_of_share(
+    model: TrainedModel, examples: Examples, share: Share
+) -> tuple[DistinctIds, dict[str, Ids]]:
+    """Return a share's words, and the rows of each table that it needs."""
+    ids = examples.ids_in(((step.path, step.chunk) for step in share.steps), len(model.vocabulary))
+    return ids, _working_set(model, ids, share).rows
 
 
 def _working_set(model: TrainedModel, ids: DistinctIds, share: Share) -> WorkingSet[TrainedModel]:

@@ -85,6 +85,10 @@ def rounds(
         spacing = np.arange(plan.replicas) / plan.replicas
         offsets = (random.random((plan.rounds_an_epoch, 1)) + spacing) % 1
 
+        # A round lasts as long as its largest share, so the rounds with one more chunk coincide.
+        most_chunks = max(np.bincount(owners).max(), plan.rounds_an_epoch)
+        round_ends = np.rint(np.linspace(0, most_chunks, plan.rounds_an_epoch + 1)) / most_chunks
+
         shares: list[Shares] = [{} for _ in range(plan.rounds_an_epoch)]
         round_tokens = np.zeros(plan.rounds_an_epoch)
         for replica in np.unique(owners):
@@ -97,7 +101,7 @@ def rounds(
                 Step(*chunks[int(chunk)], rate=float(rate), seed=int(seed))
                 for chunk, rate, seed in zip(dealt, rates, seeds[places], strict=True)
             ]
-            edges = np.searchsorted(progress, np.linspace(0, 1, plan.rounds_an_epoch + 1))
+            edges = np.searchsorted(progress, round_ends)
             for index, (start, end) in enumerate(pairwise(edges)):
                 if start < end:
                     noise_offset = float(offsets[index, replica])

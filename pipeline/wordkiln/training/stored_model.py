@@ -57,9 +57,15 @@ def largest_shard_rows(table: Table, replicas: int) -> int:
 
 
 def cut_into_shards(
-    tables: Sequence[Table], examples: Sequence[Part] = (), replicas: int = 1
+    tables: Sequence[Table],
+    examples: Sequence[Part] = (),
+    replicas: int = 1,
+    cuts: Mapping[str, Sequence[int]] | None = None,
 ) -> list[Shard]:
-    """List the shards. Shared tables come first, cut by size. Owned ones follow the examples."""
+    """List the shards. Shared tables come first, cut by size. Owned ones follow the examples.
+
+    `cuts` has further rows, by table, at which a shard starts.
+    """
     shards: list[Shard] = []
     for table in sorted(tables, key=lambda table: table.owned):
         if table.owned:
@@ -70,6 +76,8 @@ def cut_into_shards(
             edges = [0]
             while edges[-1] < table.rows:
                 edges.append(min(table.rows, edges[-1] + min(max(edges[-1], least), most)))
+            further = (row for row in (cuts or {}).get(table.name, ()) if row < table.rows)
+            edges = sorted({*edges, *further})
         for start, stop in pairwise(edges):
             shards.append(Shard(len(shards), table, start, stop))
     return shards

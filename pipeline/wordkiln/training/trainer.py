@@ -4,12 +4,11 @@ The driver holds no weights. It starts the tasks, and tells each where its input
 """
 
 import logging
-import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from wordkiln.config.sections import TrainSettings
@@ -18,31 +17,29 @@ from wordkiln.engines.base import Engine
 from wordkiln.storage.lease import Lease
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part
+from wordkiln.training.balance import SHARES_SAMPLED, Layout, balanced_layout
 from wordkiln.training.base_rate import BaseRate
 from wordkiln.training.checkpoint import Checkpoint, RoundRecord, find_checkpoint
-from wordkiln.training.exchange import Piece
+from wordkiln.training.duration import choose_replicas
+from wordkiln.training.exchange import Inbox, Outbox, deliver
 from wordkiln.training.initial_values import average_with_base, initialise
 from wordkiln.training.merge import MergeTask
 from wordkiln.training.model import Loss, TrainedModel
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.planner import Workload, make_plan, usual_plan
-from wordkiln.training.replica import Assignment, Replicas
-from wordkiln.training.schedule import Plan, Round, Shares, rounds
+from wordkiln.training.replica import Assignment, Replicas, rows_of_share
+from wordkiln.training.schedule import Plan, Round, Share, Shares, rounds
 from wordkiln.training.stored_model import (
     DivergenceError,
     StoredModel,
     Written,
     cut_into_shards,
-    divide,
     together,
 )
 from wordkiln.training.tables import Table
 from wordkiln.training.warm_start import WarmStart
 
 log = logging.getLogger(__name__)
-
-# A merge task holds its deltas, two copies, and the rows that it sends: six times their size.
-UPLOAD_BYTES_A_MERGE = 48 << 20
 
 
 @dataclass(frozen=True)
@@ -52,12 +49,12 @@ class RoundResult:
     loss: Loss = field(default_factory=Loss)
     written: Written = field(default_factory=dict)
     local_state: dict[int, Part] = field(default_factory=dict)  # by replica
-    inboxes: dict[int, list[Piece]] = field(default_factory=dict)  # for the next round
+    inboxes: dict[int, Inbox] = field(default_factory=dict)  # for the next round
     uploaded: int = 0
 
     @property
     def exchange_files(self) -> set[str]:
-        return {piece.path for inbox in self.inboxes.values() for piece in inbox}
+        return set().union(*(inbox.paths for inbox in self.inboxes.values()))
 
 
 class _Description(NamedTuple):
@@ -100,7 +97,10 @@ class Trainer:
         empty = Round(number=done, epoch=0, tokens=0, shares={})
         schedule = chain([empty], self._rounds_after(done, plan), [empty])
         result = RoundResult(local_state=checkpoint.local_state)
-        with self.engine.progress.track("train", total - done) as advance:
+        with (
+            self.engine.progress.track("train", total - done) as advance,
+            self.engine.chores() as chores,
+        ):
             for round_, following in pairwise(schedule):
                 started = time.monotonic()
                 result = self._run_round(checkpoint, round_, following, result, threads)
@@ -110,8 +110,12 @@ class Trainer:
                 if round_.number == total:
                     # This is committed with the last round, so a resumed run does it exactly once.
                     checkpoint = self._averaged_with_base(checkpoint, total)
+                chores.wait()
                 self.lease.confirm()
-                checkpoint.commit(self.folder, also_keep=result.exchange_files)
+                checkpoint.write(self.folder)
+                chores.start(
+                    partial(checkpoint.remove_superseded, self.folder, result.exchange_files)
+                )
                 _log_round(checkpoint.history[-1], round_.number, total)
                 advance()
         return checkpoint
@@ -126,7 +130,7 @@ class Trainer:
         self.folder.remove()
         plan = self._plan()
         description = self._description
-        shards = cut_into_shards(description.tables, self.examples.passes[0], plan.replicas)
+        shards, merges = self._layout(plan)
         written = initialise(
             engine=self.engine,
             folder=self.folder,
@@ -137,14 +141,24 @@ class Trainer:
             start=self.examples.start,
         )
         parts = [written[shard.index] for shard in shards]
-        checkpoint = Checkpoint(plan=plan, history=[], parts=parts, counts=description.word_counts)
+        checkpoint = Checkpoint(
+            plan=plan, history=[], parts=parts, counts=description.word_counts, merges=merges
+        )
         self.lease.confirm()
-        checkpoint.commit(self.folder)
+        checkpoint.write(self.folder)
+        checkpoint.remove_the_rest(self.folder)
         return checkpoint
 
     def _plan(self) -> Plan:
-        replicas = self.settings.replicas or self.engine.capacity.replicas
         workload = Workload.of(self.examples.passes[0])
+        capacity = self.engine.capacity
+        replicas = choose_replicas(self.model, self.settings, workload, capacity)
+        if not self.settings.replicas and replicas < capacity.executors:
+            log.info(
+                "train: uses %d of the %d executors, because more would not be faster",
+                replicas,
+                capacity.executors,
+            )
         plan = make_plan(self.model, self.settings, replicas, workload)
         usual = usual_plan(self.model, self.settings, replicas, workload)
         if plan != usual:
@@ -154,6 +168,17 @@ class Trainer:
                 usual.rounds_an_epoch,
             )
         return plan
+
+    def _layout(self, plan: Plan) -> Layout:
+        tables = self._description.tables
+        if plan.holds_whole_model:
+            return Layout(cut_into_shards(tables, self.examples.passes[0]), merges=[])
+        shares = (
+            share for round_ in self._rounds_after(0, plan) for share in round_.shares.values()
+        )
+        sample = list(islice(shares, SHARES_SAMPLED))
+        task = partial(_balance, self.source, self.examples, plan.replicas, sample)
+        return self.engine.run_alone(task)
 
     @cached_property
     def _description(self) -> _Description:
@@ -198,6 +223,7 @@ class Trainer:
             before=self._stored(checkpoint),
             examples=replace(self.examples, parts=()),
             threads=threads,
+            merges=checkpoint.merges,
             base_rate=self._description.base_rate if slows_base_rows else None,
         )
         try:
@@ -231,58 +257,47 @@ class Trainer:
         assignments = [
             Assignment(
                 share=shares.get(replica),
-                inbox=previous.inboxes.get(replica, ()),
+                inbox=previous.inboxes.get(replica),
                 local_state=previous.local_state.get(replica),
                 next_share=next_shares.get(replica),
             )
             for replica in replicas
         ]
         uploads = self.engine.map(work.train_working_set, assignments, threads=work.threads)
-        merged, downloads = self._merge(work, [upload.file for upload in uploads], len(shares))
+        own_ids, *for_merges = deliver([upload.outbox for upload in uploads])
+        merged, downloads = self._merge(work, for_merges, len(shares))
+        next_rows = deliver(downloads)
 
         local_state = dict(previous.local_state)
         inboxes = {}
         for place, (replica, upload) in enumerate(zip(replicas, uploads, strict=True)):
             if upload.local_state:
                 local_state[replica] = upload.local_state
-            next_ids = upload.file.cut(0, 1)
-            next_rows = [download.cut(place, place + 1) for download in downloads]
-            inboxes[replica] = [next_ids, *next_rows]
+            next_ids = Inbox([upload.outbox.path], own_ids.segments[place : place + 1])
+            inboxes[replica] = next_ids + next_rows[place]
         return RoundResult(
             loss=sum((upload.loss for upload in uploads), Loss()),
             written=together([upload.owned for upload in uploads]) | merged,
             local_state=local_state,
             inboxes=inboxes,
-            uploaded=sum(upload.file.size for upload in uploads),
+            uploaded=sum(upload.outbox.size for upload in uploads),
         )
 
     def _merge(
-        self, work: Replicas, uploads: Sequence[Piece], trained_replicas: int
-    ) -> tuple[Written, list[Piece]]:
-        """Run the merge tasks. Return the new shards, and each task's file of requested rows.
-
-        The result does not depend on how the shards are grouped, so that may follow the cluster.
-        """
-        shards = work.before.shared
-        costs = []
-        for shard in shards:
-            size = sum(upload.segments[1 + shard.index].size for upload in uploads)
-            if not trained_replicas:  # requests have no deltas beside them
-                size = size * shard.table.columns // 4
-            costs.append(size + shard.size / 8)
-        count = max(self.engine.capacity.cores, math.ceil(sum(costs) / UPLOAD_BYTES_A_MERGE))
-        groups = [
-            (group, [upload.cut(group[0].index + 1, group[-1].index + 2) for upload in uploads])
-            for group in divide(shards, costs, count)
-        ]
+        self, work: Replicas, inboxes: Sequence[Inbox], trained_replicas: int
+    ) -> tuple[Written, list[Outbox]]:
+        """Run the merge tasks. Return the new shards, and each task's file of requested rows."""
         task = MergeTask(
             number=work.number,
             before=work.before,
             rule=self.settings.merge,
             replicas=trained_replicas,
+            threads=work.threads,
             base_rate=work.base_rate,
         )
-        results = self.engine.map(task, groups)
+        ends = [*work.merges[1:], len(work.before.shared)]
+        items = list(zip(work.merges, ends, inboxes, strict=True))
+        results = self.engine.map(task, items, threads=work.threads)
         merged = together([written for written, _ in results])
         return merged, [download for _, download in results]
 
@@ -302,6 +317,14 @@ def _describe(source: ModelSource, warm: WarmStart | None, base_rate: float) -> 
         return _Description(tables, word_counts={}, base_rate=None)
     word_counts, slowed = warm.match_words(model, base_rate)
     return _Description(tables, word_counts, slowed)
+
+
+def _balance(
+    source: ModelSource, examples: Examples, replicas: int, shares: Sequence[Share]
+) -> Layout:
+    model: TrainedModel = source.open()
+    working_sets = [rows_of_share(model, examples, share)[1] for share in shares]
+    return balanced_layout(model.tables(), examples.passes[0], replicas, working_sets)
 
 
 def _after_round(

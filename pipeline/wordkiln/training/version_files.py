@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats
 from wordkiln.config.value_types import LARGEST_WINDOW
@@ -17,7 +18,8 @@ from wordkiln.storage.layout import weights_path
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import open_parquet, write_parquet
 from wordkiln.storage.parts import Part, attempt_path, pack
-from wordkiln.storage.segments import write_arrays
+from wordkiln.storage.read_ahead import read_ahead
+from wordkiln.storage.segments import read_arrays, write_arrays
 from wordkiln.text import phrases, vocabulary, wordpiece
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.training.fitted import FittedModel, count_zero_rows
@@ -26,35 +28,66 @@ from wordkiln.training.tables import Table
 from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.formats.fasttext import Arguments
 from wordkiln.vectors.formats.parquet import DOCUMENT_SHRINKAGE_FILE, SUBWORDS_FILE, write_matrix
+from wordkiln.vectors.formats.word2vec import numbers_as_text
 from wordkiln.vectors.formats.writing import Format, writers
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.loading import Pinned
 
 _Writer = Callable[[Location], list[str]]  # it returns the paths that it wrote in the folder
-_MOST_TASKS = 32  # with fastText, each reads all the n-grams
+_MOST_TASKS_WITH_NGRAMS = 32  # each reads them all
 _NUMBERS_A_FILE = 1 << 23  # of the documents
 
 
-def stage_vectors(fitted: FittedModel, staged: Location, engine: Engine) -> tuple[StoredModel, int]:
-    """Compute the exported vectors once for all formats. Also count those that are zero."""
+class StagedVectors(NamedTuple):
+    """The exported vectors, which are computed once for all formats."""
 
-    def write(blocks: range) -> tuple[list[Part], int]:
+    stored: StoredModel
+    as_text: list[Part]  # the same blocks with their numbers spelled, if that is worth doing
+    zeros: int  # the vectors that are zero
+
+    def read_text(self) -> Iterator[pa.StringArray]:
+        folder = self.stored.folder
+        for offsets, utf8 in read_ahead(
+            partial(read_arrays, folder), self.as_text, folder, depth=4
+        ):
+            rows = len(offsets.view(np.int32)) - 1
+            yield pa.StringArray.from_buffers(rows, pa.py_buffer(offsets), pa.py_buffer(utf8))
+
+
+def stage_vectors(fitted: FittedModel, staged: Location, engine: Engine) -> StagedVectors:
+    """Compute the vectors in parallel. A file of text is then only joined by its one task."""
+    matrix = fitted.word_rows()
+    tasks = min(matrix.block_count, engine.capacity.cores)
+    if fitted.model.subword_bytes(("parquet",)):
+        tasks = min(tasks, _MOST_TASKS_WITH_NGRAMS)
+    formats = fitted.settings.export.formats
+    spells = tasks > 1 and any(name.endswith("_text") for name in formats)
+
+    def write(blocks: range) -> tuple[list[Part], list[Part], int]:
         parts = []
+        as_text = []
         zeros = 0
         for rows, values in fitted.word_rows().blocks(blocks):
             path = attempt_path("vectors/block", ".rows")
             where = ("vectors", rows.start, rows.stop)
             parts.append(write_arrays(staged, path, [values], shard=where))
             zeros += count_zero_rows(values)
-        return parts, zeros
+            if spells:
+                as_text.append(_write_as_text(staged, values))
+        return parts, as_text, zeros
 
-    matrix = fitted.word_rows()
-    tasks = min(matrix.block_count, engine.capacity.cores, _MOST_TASKS)
     edges = (matrix.block_count * task // tasks for task in range(tasks + 1))
     results = engine.map(write, [range(*pair) for pair in pairwise(edges)])
-    parts = [part for written, _ in results for part in written]
-    vectors = StoredModel(staged, [Table("vectors", *matrix.shape)], parts)
-    return vectors, sum(zeros for _, zeros in results)
+    parts, as_text, zeros = zip(*results, strict=True)
+    stored = StoredModel(staged, [Table("vectors", *matrix.shape)], [*chain(*parts)])
+    return StagedVectors(stored, [*chain(*as_text)], sum(zeros))
+
+
+def _write_as_text(staged: Location, vectors: Floats) -> Part:
+    _, offsets, utf8 = numbers_as_text(vectors).buffers()
+    ends = np.frombuffer(offsets, np.int32, len(vectors) + 1)
+    arrays: list[NDArray[Any]] = [ends, np.frombuffer(utf8, np.uint8, ends[-1])]
+    return write_arrays(staged, attempt_path("vectors/text", ".rows"), arrays)
 
 
 class StagedWords(NamedTuple):
@@ -105,7 +138,7 @@ class VersionFiles:
     """Writes the vectors in each format, the weights, and what turns text into words."""
 
     fitted: FittedModel
-    vectors: StoredModel
+    vectors: StagedVectors
     staged: Location
     base_words: StagedWords | None = None
 
@@ -134,7 +167,7 @@ class VersionFiles:
     def _format(self, name: str, chosen: Format, folder: Location) -> list[str]:
         fitted = self.fitted
         words = fitted.model.vocabulary
-        vectors = self.vectors
+        vectors = self.vectors.stored
         if base := self.base_words:
             words = words.extended_to(pa.concat_arrays([words.words, base.read()]))
             vectors = StoredModel(vectors.folder, vectors.tables, [*vectors.parts, *base.parts])
@@ -151,7 +184,10 @@ class VersionFiles:
             text_vectors=fitted.settings.model.text_vectors,
         )
         target = folder / chosen.name_in_version
-        chosen.write(FileContent(lexicon, vectors.matrix("vectors"), subwords, outputs), target)
+        matrix = vectors.matrix("vectors")
+        chosen.write(
+            FileContent(lexicon, matrix, subwords, outputs, self.vectors.read_text), target
+        )
         return [file.path.removeprefix(f"{folder.path}/") for file in chosen.files(target)]
 
     def _weights(self, table: str, folder: Location) -> list[str]:

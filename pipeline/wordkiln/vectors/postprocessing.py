@@ -1,10 +1,13 @@
-"""Shrinks two directions of the word vectors that affect every cosine, but have no meaning.
+"""Shrinks the directions of the word vectors that weigh more in a cosine than they mean.
 
 All of a model's word vectors share their top principal component, which encodes the offset of its
 scores. Mu and Viswanath (2018) remove such directions.
 
 Many replicas also make the word vectors grow along a direction in which the context vectors are
 almost zero. It lets a replica adapt to its own share, and it hardly changes a prediction.
+
+They also move more of the scale of the strongest directions from the context vectors to the word
+vectors. Predictions stay the same, but cosines get worse. `flattening` takes that back.
 
 Shrinking is invertible, so it loses nothing.
 """
@@ -29,29 +32,57 @@ class Shrinkage:
     """The linear map that applies these scalings in order. With none, it changes nothing."""
 
     scalings: tuple[_Scaling, ...] = ()
+    # These come last. Their axes are at right angles to each other, so one product applies them.
+    flattened: tuple[_Scaling, ...] = ()
 
     @classmethod
-    def fit(cls, vectors: Floats, contexts: Floats | None = None) -> "Shrinkage":
-        """Fit on the frequent words. Without context vectors, only the top component is shrunk."""
+    def fit(
+        cls, vectors: Floats, contexts: Floats | None = None, flattening: float = 0
+    ) -> "Shrinkage":
+        """Fit on the frequent words. Without context vectors, no unused direction is shrunk."""
         frequent = vectors[:FREQUENT_WORDS]
         first = cls(() if contexts is None else _unused(frequent, contexts[:FREQUENT_WORDS]))
-        return cls(first.scalings + _shared(first(frequent)))
+        second = cls(first.scalings + _shared(first(frequent)))
+        if not flattening or len(frequent) < FREQUENT_WORDS:
+            return second
+        return cls(second.scalings, _strongest(second(frequent), flattening))
 
     @property
     def inverse(self) -> "Shrinkage":
         """The map for output rows, which keeps their products with the shrunk input rows."""
-        return Shrinkage(tuple((axis, 1 / factor) for axis, factor in self.scalings))
+        return Shrinkage(_inverted(self.scalings), _inverted(self.flattened))
 
     def __call__(self, vectors: Floats) -> Floats:
         """The argument is not changed."""
-        if not self.scalings:
+        if not self.scalings and not self.flattened:
             return vectors
         result = vectors.copy()
         for start in range(0, len(result), _ROWS_AT_ONCE):
             block = result[start : start + _ROWS_AT_ONCE]
             for axis, factor in self.scalings:
                 block -= np.outer(np.einsum("ij,j->i", block, axis), axis * np.float32(1 - factor))
+            if self.flattened:
+                axes, factors = (
+                    np.array(part, np.float32) for part in zip(*self.flattened, strict=True)
+                )
+                with one_blas_thread():  # the same bytes on any number of cores
+                    block -= (block @ axes.T * (1 - factors)) @ axes
         return result
+
+
+def _inverted(scalings: tuple[_Scaling, ...]) -> tuple[_Scaling, ...]:
+    return tuple((axis, 1 / factor) for axis, factor in scalings)
+
+
+def _strongest(vectors: Floats, flattening: float) -> tuple[_Scaling, ...]:
+    """Lower each singular value s above the median m to m (s / m)^(1 - flattening)."""
+    squares, axes = _spectrum(vectors)
+    middle = len(squares) // 2
+    if squares[middle] <= _NEGLIGIBLE * squares[-1]:
+        return ()
+    factors = np.maximum(squares / squares[middle], 1) ** (-flattening / 2)
+    above = range(middle + 1, len(squares))
+    return tuple((axes[:, place].astype(np.float32), float(factors[place])) for place in above)
 
 
 def _shared(vectors: Floats) -> tuple[_Scaling, ...]:

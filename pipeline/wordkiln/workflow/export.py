@@ -54,9 +54,9 @@ def _export(job: Job) -> Outcome:
     prepare = partial(prepare_export, fitted_model(job.settings, job.inputs), job.base_model)
     fitted, measured = job.engine.run_alone(prepare)
     with staging_folder(job.settings.output.location, job.lease) as staged:
-        vectors, zeros = stage_vectors(fitted, staged, job.engine)
-        metrics = fitted.size_metrics(zeros) | measured
-        if zeros == metrics["words"]:
+        vectors = stage_vectors(fitted, staged, job.engine)
+        metrics = fitted.size_metrics(vectors.zeros) | measured
+        if vectors.zeros == metrics["words"]:
             raise InputError(
                 f"every {job.settings.model.kind} vector is zero, because the contexts do not "
                 "tell the words apart",

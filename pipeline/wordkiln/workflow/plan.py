@@ -28,12 +28,13 @@ from wordkiln.training.stage import TRAIN, examples_stage
 from wordkiln.vectors.versions.publications import read_pointer
 from wordkiln.vectors.versions.version import Lineage, Version
 from wordkiln.workflow.chosen_settings import choose
+from wordkiln.workflow.cluster_needs import ClusterNeeds, cluster_needs
 from wordkiln.workflow.configuration import require_effect
 from wordkiln.workflow.evaluate import Evaluation
 from wordkiln.workflow.export import EXPORT
 from wordkiln.workflow.fingerprints import Target, Targets, survey
 from wordkiln.workflow.publication.registry import Registry
-from wordkiln.workflow.resource_checks import footprint_of
+from wordkiln.workflow.resource_checks import footprint_of, workload_of
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +72,7 @@ class Forecast:
     rounds: int
     working_set_rows: int
     model_rows: int
+    cluster: ClusterNeeds
 
 
 def forecast(settings: Settings) -> Forecast:
@@ -117,6 +119,7 @@ def forecast(settings: Settings) -> Forecast:
         rounds=needs.rounds,
         working_set_rows=needs.working_rows,
         model_rows=sum(table.rows for table in model.estimated_tables),
+        cluster=cluster_needs(model, settings.train, workload_of(model, settings, examples), needs),
     )
 
 

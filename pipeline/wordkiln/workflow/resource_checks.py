@@ -14,6 +14,7 @@ from wordkiln.errors import InputError
 from wordkiln.storage.layout import WORK
 from wordkiln.storage.manifest import Artifact
 from wordkiln.training.checkpoint import Checkpoint
+from wordkiln.training.duration import choose_replicas
 from wordkiln.training.footprint import Footprint, estimate_footprint
 from wordkiln.training.model import Model, is_trained
 from wordkiln.training.model_source import ModelSource
@@ -21,32 +22,43 @@ from wordkiln.training.planner import Workload
 from wordkiln.training.stage import TRAIN, examples_stage
 
 _ALWAYS_FITS = 256 << 20  # not worth a Spark job to ask
-_FIXED_BYTES = 600 << 20  # a worker's Python, its libraries and its buffers
+WORKER_BYTES = 600 << 20  # a worker's Python, its libraries and its buffers
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def workload_of(model: Model, settings: Settings, examples: Artifact | None) -> Workload:
+    """Return the size of the stored examples, or else an estimate."""
+    if examples:
+        return Workload.of(examples_stage(settings).examples(examples).passes[0])
+    tokens = int(model.vocabulary.counts.sum())
+    return Workload(tokens, math.ceil(tokens / chunk_tokens(tokens)))
 
 
 def footprint_of(
     model: Model, settings: Settings, replicas: int, examples: Artifact | None
 ) -> Footprint:
-    tokens = int(model.vocabulary.counts.sum())
-    size = Workload(tokens, math.ceil(tokens / chunk_tokens(tokens)))
-    if examples:
-        size = Workload.of(examples_stage(settings).examples(examples).passes[0])
+    size = workload_of(model, settings, examples)
     return estimate_footprint(model, settings.train, settings.export, replicas, size)
 
 
 def require_trainable(settings: Settings, artifacts: Artifacts, engine: Engine) -> None:
-    replicas = 1
     train = settings.train
+    capacity = engine.capacity
     if is_trained(settings.model):  # before any work, as the cluster's size may be unknown
-        replicas = train.replicas or engine.capacity.replicas
-        _ = train.threads or engine.capacity.threads(replicas)
+        most_replicas = train.replicas or capacity.replicas
+        _ = train.threads or capacity.threads(most_replicas)
     if encoded := artifacts.get(VOCABULARY):
         model = ModelSource.of(settings.model, encoded.folder).open()
         model.check()
         if settings.run.lone_words == "stop":
             _require_contexts(model, settings, VocabularyResult.of(encoded.manifest))
-        needs = footprint_of(model, settings, replicas, artifacts.get(examples_stage(settings)))
+        examples = artifacts.get(examples_stage(settings))
+        replicas = 1
+        if is_trained(settings.model):
+            replicas = choose_replicas(
+                model, train, workload_of(model, settings, examples), capacity
+            )
+        needs = footprint_of(model, settings, replicas, examples)
         _require_memory(model, settings, needs, engine)
         _require_disk(settings, needs)
 
@@ -88,7 +100,7 @@ def _require_memory(model: Model, settings: Settings, needs: Footprint, engine: 
         return
     sharing = at_once if together > limit else 1
     # Detected memory must not change the model, so the user has to set the limit.
-    if not train.memory_mb and needs.least_task <= (fits := limit // sharing - _FIXED_BYTES):
+    if not train.memory_mb and needs.least_task <= (fits := limit // sharing - WORKER_BYTES):
         advice = (
             f"set train.memory_mb = {math.ceil(fits / 2**20)}, which shortens the rounds to fit"
         )

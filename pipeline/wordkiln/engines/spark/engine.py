@@ -23,7 +23,15 @@ from pyspark.sql import SparkSession
 
 from wordkiln import extras
 from wordkiln.config.settings import Settings
-from wordkiln.engines.base import Capacity, Engine, Item, Result, SourceTable
+from wordkiln.engines.base import (
+    Capacity,
+    Chores,
+    ChoresMeanwhile,
+    Engine,
+    Item,
+    Result,
+    SourceTable,
+)
 from wordkiln.engines.progress import Advance, Progress
 from wordkiln.engines.spark import frames
 from wordkiln.engines.spark.capacity import Cluster
@@ -81,6 +89,9 @@ class SparkEngine(Engine):
         groups = [items[start:stop] for start, stop in pairwise(edges)]
         job = partial(self._map, partial(map_on_threads, task), groups, profile)
         return [result for results in self._run(job, len(groups), label) for result in results]
+
+    def chores(self) -> Chores:
+        return ChoresMeanwhile()
 
     def open_table(self, name: str) -> SourceTable:
         extras.require("pandas", "reading a Spark table")

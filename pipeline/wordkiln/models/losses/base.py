@@ -64,6 +64,10 @@ class Output(ABC):
         """Bound the rows that predicting so many distinct words needs."""
         return len(self.counts)
 
+    def rows_scored(self) -> float:
+        """Estimate the rows that one prediction scores."""
+        return len(self.counts)
+
     @abstractmethod
     def untrained_loss(self) -> float:
         """Return the largest loss of one prediction while the output rows are zero."""

@@ -72,6 +72,9 @@ class NegativeSampling(Logistic):
     window's updates into small matrix products.
     """
 
+    def rows_scored(self) -> float:
+        return 1 + self.settings.negatives
+
     def untrained_loss(self) -> float:
         return (1 + self.settings.negatives) * math.log(2)
 
@@ -113,6 +116,9 @@ class HierarchicalSoftmax(Logistic):
     """
 
     rows_are_words = False
+
+    def rows_scored(self) -> float:
+        return math.log2(len(self.counts))
 
     def untrained_loss(self) -> float:
         return int(self._tree.depths.max()) * math.log(2)

@@ -58,6 +58,9 @@ class PredictiveModel(TrainedModel):
             working.rows["word"] = symbols
         return working
 
+    def products_a_token(self) -> float:
+        return super().products_a_token() + self.output.rows_scored() * self.dim
+
     def working_rows(self, table: Table, fraction: float) -> float:
         words = table.rows if self._needs_all_words else self.words_in(fraction)
         return self.output.working_rows(words) if table.name == "context" else words
@@ -120,9 +123,15 @@ class WindowModel(PredictiveModel):
         working.model._keep = self._keep[working.ids.words]
         return working
 
+    def products_a_token(self) -> float:
+        """A window has about as many contexts as its largest radius, unless its line ends first."""
+        line = self.vocabulary.counts.sum() / max(1, self.vocabulary.lines)
+        contexts = min(self.settings.radius + 1, float(line))
+        return self._share_kept * contexts * self.output.rows_scored() * self.dim
+
     def check(self) -> list[str]:
         super().check()
-        kept = np.average(self._keep / 2.0**32, weights=self.vocabulary.counts)
+        kept = self._share_kept
         advice = "with so small a vocabulary, raise model.subsample or set it to 0"
         warning = f"subsampling keeps only {kept:.0%} of the tokens; {advice}"
         return [warning] if kept < _LEAST_USUAL_KEPT else []
@@ -145,6 +154,10 @@ class WindowModel(PredictiveModel):
         for number, run in enumerate(kept.runs(_CONTEXTS_AT_ONCE // self.settings.radius)):
             update = Update(tables["word"], tables["context"], rate, seed ^ number)
             yield update, kept.cut_out(run), run
+
+    @cached_property
+    def _share_kept(self) -> float:
+        return float(np.average(self._keep / 2.0**32, weights=self.vocabulary.counts))
 
     @cached_property
     def _keep(self) -> Bits:

@@ -23,7 +23,7 @@ from wordkiln.models.losses.predictive import WindowSettings
 from wordkiln.models.word2vec.model import SkipGram
 from wordkiln.text.subwords import Ngrams
 from wordkiln.text.token_ids import distinct
-from wordkiln.training.model import Batches, NoisePool, WorkingSet
+from wordkiln.training.model import Batches, NoisePool, Scheduling, WorkingSet
 from wordkiln.training.tables import Table, Tables
 
 _WORDS_AT_ONCE = 1 << 16
@@ -61,6 +61,7 @@ class FastText(SkipGram):
 
     settings: FastTextSettings
     settings_class = FastTextSettings
+    scheduling = Scheduling()
     layout = (*SkipGram.layout, "min_n", "max_n", "buckets")
 
     def subword_bytes(self, formats: Collection[str]) -> int:

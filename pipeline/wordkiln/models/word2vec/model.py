@@ -1,5 +1,6 @@
 """Skip-gram and CBOW (Mikolov et al. 2013). They differ only in the input rows of a prediction."""
 
+import math
 from functools import cached_property
 from typing import ClassVar
 
@@ -14,6 +15,9 @@ from wordkiln.models.losses.windows import Windows
 from wordkiln.models.word2vec.pairs_stage import PAIRS
 from wordkiln.training.model import Loss, Scheduling
 from wordkiln.training.tables import Tables
+
+_MOST_FLATTENING = 0.4
+_REPLICAS_AT_MOST_FLATTENING = 64
 
 
 class Word2Vec(WindowModel):
@@ -38,6 +42,12 @@ class SkipGram(Word2Vec):
     """Each word of a window predicts the word at its centre."""
 
     settings_class: ClassVar[type[WindowSettings]] = SkipGramSettings
+    scheduling: ClassVar[Scheduling] = Scheduling(most_rounds=50)
+
+    def flattening(self, replicas: int) -> float:
+        if self.bags or self.settings.loss != "negative":  # these have not been measured
+            return 0.0
+        return _MOST_FLATTENING * min(1, math.log(replicas, _REPLICAS_AT_MOST_FLATTENING))
 
     @cached_property
     def bags(self) -> Bags | None:

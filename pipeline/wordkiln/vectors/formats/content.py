@@ -1,11 +1,12 @@
 """What the formats read and write, and the repairs to the words of other tools' files."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from wordkiln.storage.location import Location
 from wordkiln.storage.row_blocks import RowBlocks
@@ -24,6 +25,8 @@ class FileContent:
     vectors: Any  # a matrix; a writer also takes `RowBlocks`, and reads only some rows at a time
     composer: Composer | None = None
     output_rows: RowBlocks | None = None  # with these, fastText can train the model further
+    # Blocks of the first rows, if other tasks have already spelled their numbers.
+    rows_as_text: Callable[[], Iterable[pa.StringArray]] | None = None
 
     def __len__(self) -> int:
         return len(self.lexicon)

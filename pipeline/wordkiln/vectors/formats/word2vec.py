@@ -37,17 +37,31 @@ _DECIMALS_OF_NO_CODE = 4
 
 def write_text(content: FileContent, file: Location, header: bool = True) -> None:
     """Write text whose numbers read back as the same float32. GloVe's has no header."""
+    respelled = without_separators(content)
     with file.create() as stream:
         stream.write(_header(content) if header else b"")
-        for words, vectors in in_batches(content, without_separators(content)):
+        start = 0
+        for rows in content.rows_as_text() if content.rows_as_text else ():
+            words = spelled(content, respelled, slice(start, start + len(rows)))
+            stream.write(_as_lines(rows, " ", words))
+            start += len(rows)
+        for words, vectors in in_batches(content, respelled, start):
             stream.write(format_rows(vectors, " ", words))
 
 
 def format_rows(vectors: Floats, separator: str, words: list[str] | None = None) -> memoryview:
     """A line for each vector. Arrow does all the work, so other threads can run meanwhile."""
+    return _as_lines(numbers_as_text(vectors, separator), separator, words)
+
+
+def numbers_as_text(vectors: Floats, separator: str = " ") -> pa.StringArray:
+    """Spell each row. This takes nearly all the time of writing a text format."""
     numbers = pa.array(vectors.ravel()).cast(pa.string())
     offsets = np.arange(0, vectors.size + 1, vectors.shape[1])
-    rows = pc.binary_join(pa.ListArray.from_arrays(offsets, numbers), separator)
+    return pc.binary_join(pa.ListArray.from_arrays(offsets, numbers), separator)
+
+
+def _as_lines(rows: pa.StringArray, separator: str, words: list[str] | None) -> memoryview:
     lines = pc.binary_join_element_wise(
         *([pa.array(words), separator] if words else []), rows, "\n", ""
     )
@@ -67,10 +81,10 @@ def _header(content: FileContent) -> bytes:
 
 
 def in_batches(
-    content: FileContent, respelled: Mapping[int, str]
+    content: FileContent, respelled: Mapping[int, str], first: int = 0
 ) -> Iterator[tuple[list[str], Floats]]:
     size = max(1, _BATCH_NUMBERS // content.dim)
-    for start in range(0, len(content), size):
+    for start in range(first, len(content), size):
         batch = slice(start, start + size)
         yield spelled(content, respelled, batch), content.vectors[batch]
 
