@@ -23,6 +23,7 @@ from wordkiln.storage.manifest import Manifest, newest_artifacts
 from wordkiln.storage.stored_file import Listing
 from wordkiln.text.vocabulary import FILLED_SIZE, LOWEST_MIN_COUNT, USUAL_MIN_COUNT, Vocabulary
 from wordkiln.training.checkpoint import Checkpoint, FitResult
+from wordkiln.training.footprint import estimate_footprint
 from wordkiln.training.model import build_model
 from wordkiln.training.stage import TRAIN, examples_stage
 from wordkiln.vectors.versions.publications import read_pointer
@@ -34,7 +35,7 @@ from wordkiln.workflow.evaluate import Evaluation
 from wordkiln.workflow.export import EXPORT
 from wordkiln.workflow.fingerprints import Target, Targets, survey
 from wordkiln.workflow.publication.registry import Registry
-from wordkiln.workflow.resource_checks import footprint_of, workload_of
+from wordkiln.workflow.resource_checks import workload_of
 
 log = logging.getLogger(__name__)
 
@@ -95,8 +96,9 @@ def forecast(settings: Settings) -> Forecast:
     model = build_model(settings.model, vocabulary)
     if counted:
         model.check()
-    examples = targets[examples_stage(settings)].artifact
-    needs = footprint_of(model, settings, _replicas(settings, targets[TRAIN], output), examples)
+    workload = workload_of(model, settings, targets[examples_stage(settings)].artifact)
+    replicas = _replicas(settings, targets[TRAIN], output)
+    needs = estimate_footprint(model, settings.train, settings.export, replicas, workload)
     sizes = Sizes(settings, vocabulary, tokens, needs.tables, needs.checkpoints, needs.version)
     steps = []
     for stage, target in targets.items():
@@ -119,7 +121,7 @@ def forecast(settings: Settings) -> Forecast:
         rounds=needs.rounds,
         working_set_rows=needs.working_rows,
         model_rows=sum(table.rows for table in model.estimated_tables),
-        cluster=cluster_needs(model, settings.train, workload_of(model, settings, examples), needs),
+        cluster=cluster_needs(model, settings.train, workload, needs),
     )
 
 

@@ -34,13 +34,6 @@ def workload_of(model: Model, settings: Settings, examples: Artifact | None) -> 
     return Workload(tokens, math.ceil(tokens / chunk_tokens(tokens)))
 
 
-def footprint_of(
-    model: Model, settings: Settings, replicas: int, examples: Artifact | None
-) -> Footprint:
-    size = workload_of(model, settings, examples)
-    return estimate_footprint(model, settings.train, settings.export, replicas, size)
-
-
 def require_trainable(settings: Settings, artifacts: Artifacts, engine: Engine) -> None:
     train = settings.train
     capacity = engine.capacity
@@ -52,13 +45,11 @@ def require_trainable(settings: Settings, artifacts: Artifacts, engine: Engine) 
         model.check()
         if settings.run.lone_words == "stop":
             _require_contexts(model, settings, VocabularyResult.of(encoded.manifest))
-        examples = artifacts.get(examples_stage(settings))
+        size = workload_of(model, settings, artifacts.get(examples_stage(settings)))
         replicas = 1
         if is_trained(settings.model):
-            replicas = choose_replicas(
-                model, train, workload_of(model, settings, examples), capacity
-            )
-        needs = footprint_of(model, settings, replicas, examples)
+            replicas = choose_replicas(model, train, size, capacity)
+        needs = estimate_footprint(model, train, settings.export, replicas, size)
         _require_memory(model, settings, needs, engine)
         _require_disk(settings, needs)
 
@@ -107,7 +98,9 @@ def _require_memory(model: Model, settings: Settings, needs: Footprint, engine: 
     elif needed <= limit:
         advice = "lower train.replicas, or raise train.threads"
     else:
-        by_matrix = needed > 2 * footprint_of(model, settings, needs.replicas, None).task
+        size = workload_of(model, settings, examples=None)
+        without_matrix = estimate_footprint(model, train, settings.export, needs.replicas, size)
+        by_matrix = needed > 2 * without_matrix.task
         advice = f"lower vocabulary.max_size or {'model.window' if by_matrix else 'model.dim'}"
         if train.memory_mb:
             advice += f", or raise train.memory_mb to {math.ceil(needed / 2**20)}"
