@@ -18,9 +18,9 @@ from wordkiln.training.stored_model import Shard, cut_into_shards
 from wordkiln.training.tables import Table
 
 SHARES_SAMPLED = 4
-# Work is counted in bytes that are exchanged. A byte of the checkpoint costs less.
-_WORK_A_STORED_BYTE = 0.6
-_WORK_A_TASK = 1_500_000  # takes as long as Spark's driver needs to start and end one
+# Work is counted in bytes that are exchanged. A byte of the checkpoint is both read and written.
+_WORK_A_STORED_BYTE = 2
+_WORK_A_TASK = 2_000_000  # takes as long as Spark's driver needs to start and end one
 _WORK_A_DELTA = 100  # to sort it and find its row, whatever its width
 
 

@@ -24,6 +24,7 @@ _ROUND_TOKENS_A_ROW = 15
 _FEWEST_ROUNDS = 1.5
 _ROUNDS_A_REPLICA = 0.4
 _FEWEST_ROUNDS_LIMIT = 16
+_MOST_ROUNDS_A_ROOT = 10  # of the replicas; it raises a model's own bound
 _CHEAP_ROUNDS = 5  # few replicas can afford more merges
 _TOKENS_A_CHEAP_ROUND = 3_000_000
 _TOKENS_A_WORD_A_ROUND = 150
@@ -95,9 +96,8 @@ def usual_plan(model: TrainedModel, train: TrainSettings, replicas: int, size: W
     tokens_a_word = size.tokens / len(model.vocabulary)
     root = math.sqrt(replicas)
     fewest = min(_FEWEST_ROUNDS + _ROUNDS_A_REPLICA * replicas, _FEWEST_ROUNDS_LIMIT)
-    wanted = min(
-        root * tokens_a_word / _TOKENS_A_WORD_A_ROUND, scheduling.most_rounds / train.epochs
-    )
+    most = max(scheduling.most_rounds, _MOST_ROUNDS_A_ROOT * root)
+    wanted = min(root * tokens_a_word / _TOKENS_A_WORD_A_ROUND, most / train.epochs)
     wanted = max(fewest, wanted) * scheduling.merge_frequency
     wanted = min(wanted, size.tokens / replicas / _FEWEST_TOKENS_A_SHARE)
     cheap = min(_CHEAP_ROUNDS, size.tokens / _TOKENS_A_CHEAP_ROUND)
@@ -116,6 +116,7 @@ def round_size(model: TrainedModel, plan: Plan, size: Workload) -> RoundSize:
     merged = 0.0  # what all merge tasks hold: a copy of each delta and row, and the unpacked deltas
     dense_shard = 0.0
     work = 0.0
+    work_on_deltas = 0.0
     exchanged = 0.0
     held: float = model.step_bytes()
     for table in _shared(model):
@@ -129,14 +130,17 @@ def round_size(model: TrainedModel, plan: Plan, size: Workload) -> RoundSize:
             exchanged += plan.replicas * rows * (down + up)
             merged += plan.replicas * rows * (down + 4 * up)
             work += work_of(table, deltas=plan.replicas * rows, rows=table.rows)
+            work_on_deltas += work_of(table, deltas=plan.replicas * rows, rows=0)
             if table.dense:  # its shards are not cut to even out the work
                 in_shard = min(rows, largest_shard_rows(table, plan.replicas))
                 dense_shard = max(dense_shard, plan.replicas * in_shard * (down + 4 * up))
     merges = merge_tasks(work, plan.replicas)
+    # A task that has frequent rows spends all its work on deltas, and so holds the most.
+    most_deltas = min(1, work / merges / work_on_deltas) if work_on_deltas else 0
     return RoundSize(
         rows=math.ceil(all_rows),
         replica_bytes=math.ceil(held),
-        merge_bytes=math.ceil(max(merged / merges, dense_shard)),
+        merge_bytes=math.ceil(max(merged * most_deltas, dense_shard)),
         merge_tasks=merges,
         exchanged_bytes=math.ceil(exchanged),
     )
