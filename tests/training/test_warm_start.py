@@ -16,7 +16,9 @@ from faults import DiesAfter, DiesInRound, Killed
 from size_limits import shrink
 from wordkiln.evaluation.change import measure_change
 from wordkiln.storage.chunks import ChunkReader
+from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.vectors.alignment import best_rotation, unit_rows
+from wordkiln.vectors.formats.parquet import open_matrix
 
 WARM = {"train.warm_start": "current"}
 STILL = {"train.learning_rate": 1e-12, "export.align": False}  # shows where training starts
@@ -81,6 +83,39 @@ def test_a_warm_start_gives_each_known_word_its_earlier_vector(fit, corpus, mode
         assert after[word] == pytest.approx(before[word], abs=1e-5)
     counts = fit(settings, "train").manifest.counts
     assert [counts[f"words_{each}"] for each in ("kept", "new", "retired")] == [79, 1, 1]
+
+
+@pytest.mark.usefixtures("small_shards")
+def test_rows_that_move_far_arrive_and_each_block_of_the_base_is_read_once(
+    fit, corpus, output, monkeypatch
+):
+    first = fit({"export.level": False})
+    words = load(first).words
+    with (corpus / "a.txt").open("a") as text:  # so that the counts are in another order
+        for rank, word in enumerate(np.random.default_rng(0).permutation(words)):
+            text.write(f"{word} {word} " * 20 * rank + "\n")
+    reads = Counter()
+
+    def counting(file):
+        matrix = open_matrix(file)
+        edges = [0, *(rows.stop for rows, _ in matrix.blocks())]
+
+        def read(block):
+            reads[file.name, block] += 1
+            return matrix[edges[block] : edges[block + 1]]
+
+        return RowBlocks(edges, matrix.shape[1], read)
+
+    monkeypatch.setattr("wordkiln.training.loaded_model.open_matrix", counting)
+    settings = STILL | {"train.warm_start": "current", "export.level": False}
+    before = load(first)
+    after = load(fit(settings | {"train.warm_epochs": 2, "vocabulary.held_out": 0}))
+
+    assert np.mean([old == new for old, new in zip(words, after.words, strict=True)]) < 0.2
+    assert np.stack([after[word] for word in words]) == pytest.approx(before.vectors, abs=1e-5)
+    assert len(reads) > 4
+    assert set(reads.values()) == {1}
+    assert not list(output.rglob("*.segments"))
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -11,6 +11,7 @@ from wordkiln.errors import InputError
 from wordkiln.kernels.table_layout import allocate_rows
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import DamagedError
+from wordkiln.training.carry_over import CarryOver
 from wordkiln.training.model_source import ModelSource
 from wordkiln.training.stored_model import (
     Shard,
@@ -50,10 +51,6 @@ def initialise(
     def cold(group: Sequence[Shard]) -> Written:
         return {shard.index: write_shard(folder, 0, shard, initial(shard)) for shard in group}
 
-    def inherit(base: WarmStart, group: Sequence[Shard]) -> Written:
-        blended = base.blend(source.open(), group, initial, share=1)
-        return {shard.index: write_shard(folder, 0, shard, values) for shard, values in blended}
-
     def adopt(base: WarmStart, group: Sequence[Shard]) -> Written:
         """Start from word vectors. They come in any order, so one task fills tables on its disk."""
         model = source.open()
@@ -70,7 +67,10 @@ def initialise(
     carried = [shard for shard in shards if warm and not shard.table.owned]
     results = []
     if warm and warm.inherits:
-        results += engine.map(partial(inherit, warm), _groups(engine, carried))
+        inherit = CarryOver(
+            source, warm.source.location, carried, initial, share=1, folder=folder, number=0
+        )
+        results.append(inherit.run(engine))
     elif warm:
         results.append(engine.run_alone(partial(adopt, warm, carried)))
     if fresh := shards[len(carried) :]:
@@ -82,15 +82,16 @@ def average_with_base(
     engine: Engine, source: ModelSource, trained: StoredModel, number: int, warm: WarmStart
 ) -> Written:
     """Write the weighted mean of the trained model and the base model, as round `number`."""
-
-    def task(group: Sequence[Shard]) -> Written:
-        blended = warm.blend(source.open(), group, trained.read, warm.base_weight)
-        return {
-            shard.index: write_shard(trained.folder, number, shard, values)
-            for shard, values in blended
-        }
-
-    return together(engine.map(task, _groups(engine, trained.shared)))
+    averaging = CarryOver(
+        source=source,
+        base=warm.source.location,
+        shards=trained.shared,
+        read=trained.read,
+        share=warm.base_weight,
+        folder=trained.folder,
+        number=number,
+    )
+    return averaging.run(engine)
 
 
 def _read_start(file: Location, rows: slice) -> Floats:

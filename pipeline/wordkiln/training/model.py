@@ -252,11 +252,11 @@ class TrainedModel(Model):
         """Whether a warm start from a model of the same layout carries over all parameters."""
         return True
 
-    def base_rows(self, table: Table, base: Self, rows: slice) -> Ids:
-        """For each of these rows, find its row in a base model of the same layout, or -1."""
+    def matching_rows(self, table: Table, other: Self, rows: slice) -> Ids:
+        """For each of these rows, find its row in another model of the same layout, or -1."""
         if table.dense:
             return np.arange(rows.start, rows.stop, dtype=np.int32)
-        return base.vocabulary.ids_of(self.vocabulary.words[rows])
+        return other.vocabulary.ids_of(self.vocabulary.words[rows])
 
     def adopt(self, tables: Tables, batches: Batches) -> None:
         """Start from word vectors alone: set the rows so that `word_vectors` gives about these."""

@@ -2,9 +2,8 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Self, cast
 
 import numpy as np
@@ -15,16 +14,13 @@ from wordkiln.config.sections import ExportSettings, InputSettings, TrainSetting
 from wordkiln.config.settings import Settings
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
-from wordkiln.storage.parts import Part, pack
-from wordkiln.storage.row_blocks import LARGEST_IN_MEMORY
+from wordkiln.storage.parts import Part
 from wordkiln.storage.stored_file import Listing
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.base_rate import BaseRate
 from wordkiln.training.exported import exported_width
-from wordkiln.training.loaded_model import open_weights
 from wordkiln.training.model import TrainedModel, model_class
-from wordkiln.training.stored_model import Shard
 from wordkiln.training.tables import Tables
 from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.loading import Pinned
@@ -201,38 +197,6 @@ class WarmStart:
             return counts, None
         words = np.flatnonzero(is_kept[:-1]).astype(np.int32)
         return counts, BaseRate.of(model, rate, words, with_contexts=self.export.vector != "word")
-
-    def blend(
-        self,
-        model: TrainedModel,
-        shards: Sequence[Shard],
-        read: Callable[[Shard], Floats],
-        share: float,
-    ) -> Iterator[tuple[Shard, Floats]]:
-        """Yield each shard's rows, moved by `share` toward the base model's.
-
-        The optimiser's state is not carried over: AdaGrad's would keep the old words from moving.
-        """
-        base = type(model)(model.settings, Vocabulary.read(self.source.location))
-        stored = open_weights(base, self.source.location)
-        for name, of_table in groupby(shards, lambda shard: shard.table.name):
-            # Several shards at once, because their words may lie anywhere in the base model.
-            run = list(of_table)
-            for group in pack(run, [shard.size for shard in run], LARGEST_IN_MEMORY):
-                table = group[0].table
-                first = group[0].start
-                rows = model.base_rows(table, base, slice(first, group[-1].stop))
-                carried = np.flatnonzero(rows >= 0)
-                columns = slice(table.weight_columns)
-                base_values = stored[name][rows[carried]]
-                for shard in group:
-                    inside = slice(*np.searchsorted(carried + first, [shard.start, shard.stop]))
-                    values = np.array(read(shard))
-                    places = carried[inside] + first - shard.start
-                    trained = values[places, columns]
-                    mixed = (1 - share) * trained + share * base_values[inside, columns]
-                    values[places, columns] = mixed
-                    yield shard, values
 
     def adopt(self, model: TrainedModel, tables: Tables) -> None:
         """Set the tables so that the model's exported vectors are about the base vectors."""

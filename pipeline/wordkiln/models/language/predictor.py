@@ -79,9 +79,9 @@ class WordPredictor(TrainedModel):
         loss = -float(np.concatenate(scores).mean()) if scores else math.inf
         return {"perplexity": math.exp(loss) if loss < _LARGEST_EXPONENT else None}
 
-    def base_rows(self, table: Table, base: Self, rows: slice) -> Ids:
-        words = super().base_rows(table, base, rows)
-        symbols = np.arange(rows.start + len(words), rows.stop) - self.unknown + base.unknown
+    def matching_rows(self, table: Table, other: Self, rows: slice) -> Ids:
+        words = super().matching_rows(table, other, rows)
+        symbols = np.arange(rows.start + len(words), rows.stop) - self.unknown + other.unknown
         return np.append(words, symbols).astype(np.int32)
 
     def _symbols(self, words: Ids) -> Ids:

@@ -65,10 +65,10 @@ class PredictiveModel(TrainedModel):
         words = table.rows if self._needs_all_words else self.words_in(fraction)
         return self.output.working_rows(words) if table.name == "context" else words
 
-    def base_rows(self, table: Table, base: Self, rows: slice) -> Ids:
+    def matching_rows(self, table: Table, other: Self, rows: slice) -> Ids:
         if table.name == "context" and not self.output.rows_are_words:
             return np.full(rows.stop - rows.start, -1, np.int32)
-        return super().base_rows(table, base, rows)
+        return super().matching_rows(table, other, rows)
 
     @property
     def _needs_all_words(self) -> bool:

@@ -113,12 +113,12 @@ class FastText(SkipGram):
     def word_vectors(self, tables: Tables) -> Floats:
         return average_bags(tables["word"], *self.bags)[:, : self.dim]
 
-    def base_rows(self, table: Table, base: Self, rows: slice) -> Ids:
-        words = super().base_rows(table, base, rows)
+    def matching_rows(self, table: Table, other: Self, rows: slice) -> Ids:
+        words = super().matching_rows(table, other, rows)
         first = len(self.vocabulary)
         buckets = self._buckets[max(0, rows.start - first) : max(0, rows.stop - first)]
-        ngram_rows = len(base.vocabulary) + np.searchsorted(base._buckets, buckets)
-        ngram_rows[~np.isin(buckets, base._buckets)] = -1
+        ngram_rows = len(other.vocabulary) + np.searchsorted(other._buckets, buckets)
+        ngram_rows[~np.isin(buckets, other._buckets)] = -1
         return np.concatenate([words, ngram_rows], dtype=np.int32)
 
     def vector_rows(self, table: str, ids: DistinctIds) -> Ids:
