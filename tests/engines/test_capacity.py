@@ -67,7 +67,27 @@ def test_a_server_that_hides_its_properties_needs_the_threads_too():
     ],
 )
 def test_pythons_memory_follows_sparks_rules(master, properties, megabytes):
-    assert capacity(properties, master).python_memory[0] == megabytes << 20
+    assert capacity(properties, master).python_memory.allowed == megabytes << 20
+
+
+@pytest.mark.parametrize(
+    ("master", "properties", "megabytes"),
+    [
+        ("k8s://host", {}, 4096 - 4 * 190 - 3 * 100),
+        ("yarn", {}, 4096 - 4 * 340 - 3 * 100),
+        ("yarn", {"task.cpus": "2"}, 4096 - 2 * 340 - 100),
+        ("yarn", {"executor.pyspark.memory": "4g"}, 1024 - 340),
+    ],
+)
+def test_a_task_gets_what_the_workers_and_their_vocabularies_leave(master, properties, megabytes):
+    properties = {"executor.memoryOverhead": "4g", "executor.cores": "4"} | properties
+    memory = capacity(properties, master).python_memory
+    assert memory.for_data(vocabulary=100 << 20) == megabytes << 20
+
+
+def test_an_overhead_that_the_idle_workers_exceed_gets_a_warning(caplog):
+    capacity({"executor.cores": "4"}, "yarn")
+    assert "allows 384 MB, and Python's idle workers alone take 1360 MB" in caplog.text
 
 
 def test_an_unknown_size_stops_only_a_trained_model_and_before_any_work(run, cluster, output):

@@ -15,8 +15,9 @@ from xml.sax.saxutils import escape, unescape
 class Store(ThreadingHTTPServer):
     daemon_threads = True
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, host="127.0.0.1"):
+        super().__init__((host, 0), _Handler)
+        self.endpoint = f"{host}:{self.server_port}"
         self.objects = {}  # key: (content, time)
         self.uploads = {}  # id: {part number: content}
         self.refuses = lambda method, key: False
@@ -28,7 +29,7 @@ class Store(ThreadingHTTPServer):
     @property
     def environment(self):
         return {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.server_port}",
+            "AWS_ENDPOINT_URL": f"http://{self.endpoint}",
             "AWS_ACCESS_KEY_ID": "key",
             "AWS_SECRET_ACCESS_KEY": "secret",
             "AWS_REGION": "us-east-1",
@@ -36,7 +37,7 @@ class Store(ThreadingHTTPServer):
         }
 
     def address(self, key):
-        endpoint = f"scheme=http&endpoint_override=127.0.0.1:{self.server_port}"
+        endpoint = f"scheme=http&endpoint_override={self.endpoint}"
         return f"s3://key:secret@bucket/{key}?region=us-east-1&{endpoint}"
 
     def handle_error(self, request, client_address):

@@ -32,9 +32,9 @@ LIMITS = {
     "chunks_by_size": "wordkiln.corpus.examples.sentences._CHUNKS_BY_SIZE",
     "work_a_merge_task": "wordkiln.training.balance._WORK_A_TASK",
     "shard_bytes": "wordkiln.training.stored_model.SHARD_BYTES",
-    "base_bytes_in_memory": "wordkiln.training.warm_start.LARGEST_IN_MEMORY",
+    "base_bytes_in_memory": "wordkiln.training.carry_over.LARGEST_IN_MEMORY",
     "exported_numbers_a_block": "wordkiln.training.fitted._NUMBERS_A_BLOCK",
-    "bytes_that_always_fit": "wordkiln.workflow.resource_checks._ALWAYS_FITS",
+    "bytes_that_always_fit": "wordkiln.workflow.resource_checks.ALWAYS_FITS",
     "fixed_bytes_of_worker": "wordkiln.workflow.resource_checks.WORKER_BYTES",
     "large_corpus": "wordkiln.workflow.gates.retraining._LARGE_CORPUS",
     # Families

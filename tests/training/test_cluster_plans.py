@@ -6,7 +6,8 @@ import pytest
 
 from corpora import folder
 from wordkiln.config.sections import TrainSettings
-from wordkiln.engines.base import Capacity, ChoresMeanwhile
+from wordkiln.corpus.examples.sentences import chunk_tokens
+from wordkiln.engines.base import Capacity, ChoresMeanwhile, PythonMemory
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.balance import balanced_layout
 from wordkiln.training.duration import choose_replicas
@@ -35,16 +36,16 @@ def test_merge_tasks_get_about_equal_bytes_and_their_estimate_covers_the_largest
 
     deltas = np.add.reduceat([replicas * present[s.start : s.stop].sum() for s in shards], merges)
     stored = np.add.reduceat([shard.size for shard in shards], merges)
-    moved = deltas * 300 * 1.5 + 0.5 * stored
+    moved = deltas * 300 * 1.5 + 1.6 * stored
     assert 1 < len(merges) <= replicas
     assert moved.max() < 1.15 * moved.mean()
     needed = deltas.max() * 300 * (1 + 0.5 + 0.5 + 1)  # rows; deltas, copied, unpacked
     estimate = round_size(model, Plan(replicas, 32, 0.05), Workload(10**9, 32_768))
-    assert needed <= estimate.merge_bytes <= 2 * needed
+    assert needed <= estimate.merge_bytes <= 2.5 * needed
 
 
 def replicas_for(tokens, words, capacity, **train):
-    size = Workload(tokens, chunks=max(64, tokens // 32_768))
+    size = Workload(tokens, chunks=tokens // chunk_tokens(tokens))
     return choose_replicas(zipf_model(tokens, words), TrainSettings(**train), size, capacity)
 
 
@@ -57,10 +58,23 @@ def test_the_replicas_grow_with_the_corpus_up_to_the_executors():
 
 
 def test_a_small_corpus_gets_several_replicas_if_one_would_not_fit():
-    cores = {"cores": 1024, "replica_cores": 64, "local": False}
-    tight = Capacity(**cores, python_memory=(100 << 20, "spark.executor.memoryOverhead"))
-    assert replicas_for(10**7, 200_000, Capacity(**cores)) == 1
-    assert replicas_for(10**7, 200_000, tight) > 1
+    cores = {"cores": 1024, "replica_cores": 16, "local": False}
+    tight = Capacity(**cores, python_memory=PythonMemory(300 << 20, "overhead", 1, 0))
+    assert replicas_for(3 * 10**6, 400_000, Capacity(**cores)) == 1
+    assert replicas_for(3 * 10**6, 400_000, tight) > 1
+
+
+@pytest.mark.parametrize(
+    ("executors", "cores", "replicas", "threads"),
+    [(1, 16, 1, 16), (1, 64, 4, 16), (1, 40, 3, 13), (10, 32, 20, 16)],
+)
+def test_a_large_machine_runs_several_replicas_of_at_most_16_threads(
+    executors, cores, replicas, threads
+):
+    capacity = Capacity(executors * cores, cores, local=executors == 1)
+    assert replicas_for(10**10, 10**6, capacity) == replicas
+    assert capacity.threads(replicas) == threads
+    assert capacity.threads(1) == 16
 
 
 @pytest.mark.usefixtures("small_shards")

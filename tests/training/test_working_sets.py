@@ -14,7 +14,7 @@ from size_limits import shrink
 from wordkiln.config.sections import TrainSettings
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.corpus.examples.sentences import SentenceChunk, to_table
-from wordkiln.engines.base import Capacity
+from wordkiln.engines.base import Capacity, PythonMemory
 from wordkiln.families import MODELS
 from wordkiln.kernels.table_layout import padded
 from wordkiln.models.counts.cooccurrence_stage import Cooccurrences
@@ -232,9 +232,11 @@ def test_a_memory_limit_shortens_the_rounds_and_is_in_the_fingerprint(run, build
 def test_detected_memory_refuses_and_names_a_limit_that_works(cluster, build, monkeypatch):
     shrink(monkeypatch, bytes_that_always_fit=0, fixed_bytes_of_worker=1 << 20)
     text = "".join(f"w{n} w{n + 1} w{n + 2} w{n + 3} w{n + 4}\n" for n in range(4000))
-    (small := FaultyCluster(cluster)).capacity = Capacity(2, 2, True, (3 << 20, "the overhead"))
+    small = FaultyCluster(cluster)
+    small.capacity = Capacity(2, 2, True, PythonMemory(13 << 20, "the overhead", 1, 10 << 20))
     with pytest.raises(
-        wordkiln.InputError, match=r"overhead allows 3 MB; set train.memory_mb = 2,"
+        wordkiln.InputError,
+        match=r"overhead allows 3 MB, besides 10 MB .*; set train.memory_mb = 2,",
     ):
         build(text, {"model.dim": 128}, "train", on=small)
     assert build(text, {"model.dim": 128, "train.memory_mb": 2}, "train", on=small)

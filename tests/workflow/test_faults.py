@@ -19,7 +19,7 @@ import wordkiln
 from corpora import folder
 from faults import DiesInRound, FaultyCluster, Killed
 from size_limits import shrink
-from wordkiln.engines.base import Capacity
+from wordkiln.engines.base import Capacity, PythonMemory
 from wordkiln.storage import lease
 from wordkiln.storage.location import Location
 
@@ -70,7 +70,9 @@ def test_a_version_that_the_disk_cannot_hold_is_refused_before_training(run, out
 
 def test_replicas_that_share_an_executor_must_fit_together(run, cluster):
     small = FaultyCluster(cluster)
-    small.capacity = Capacity(16, 16, True, (400 << 20, "spark.executor.memoryOverhead"))
+    small.capacity = Capacity(
+        16, 16, True, PythonMemory(400 << 20, "spark.executor.memoryOverhead", 1, 0)
+    )
     with pytest.raises(
         wordkiln.InputError, match=r"16 replicas .*Overhead allows.*train\.(replicas|memory_mb)"
     ):

@@ -3,12 +3,13 @@
 A task receives its arguments and returns a value. Tasks may share a process, on separate threads.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -22,13 +23,30 @@ Result = TypeVar("Result")
 _CONNECT_FRAME = ("pyspark.sql.connect.dataframe", "DataFrame")
 
 
+# A replica's threads take turns to own the row of the most frequent word. With more threads, it
+# would have to move between their caches faster than it can. benchmarks/collisions.py counts that.
+MOST_THREADS = 16
+
+
+class PythonMemory(NamedTuple):
+    """What an executor's Python processes may use together."""
+
+    allowed: int  # bytes
+    setting: str  # the Spark property that sets them
+    workers: int  # that share them. Each stays alive between tasks
+    idle_bytes: int  # of a worker: its Python and its libraries
+
+    def for_data(self, vocabulary: int) -> int:
+        """Return the bytes left for one task, if each other worker holds the vocabulary."""
+        return max(0, self.allowed - self.workers * (self.idle_bytes + vocabulary) + vocabulary)
+
+
 @dataclass(frozen=True)
 class Capacity:
     cores: int  # in the whole application
     replica_cores: int  # the most that one task can have
     local: bool
-    # The bytes that an executor's Python processes may use, and the Spark property that sets them.
-    python_memory: tuple[int, str] | None = None
+    python_memory: PythonMemory | None = None
     unknown_because: str | None = None  # if set, `cores` is a guess
     knows_executors: bool = True  # if not, so is `replica_cores`
 
@@ -38,16 +56,19 @@ class Capacity:
 
     @property
     def replicas(self) -> int:
-        """The default number of replicas. It changes the model, so it is never guessed."""
+        """The replicas that use all cores. Their number changes the model, so is never guessed."""
         self._require(not self.unknown_because)
-        return self.executors
+        return self.executors * math.ceil(self.replica_cores / MOST_THREADS)
 
     def threads(self, replicas: int) -> int:
         """Threads per replica: an even share of the cores, up to the cores of one executor."""
         self._require(self.knows_executors)
-        if self.unknown_because:
-            return self.replica_cores
-        return max(1, min(self.replica_cores, self.cores // replicas))
+        most = min(self.replica_cores, MOST_THREADS)
+        return most if self.unknown_because else max(1, min(most, self.cores // replicas))
+
+    def replicas_an_executor(self, replicas: int, threads: int) -> int:
+        """Return how many replicas one executor may run at once."""
+        return min(replicas, max(1, self.replica_cores // threads))
 
     def _require(self, is_known: bool) -> None:
         if not is_known:

@@ -14,14 +14,13 @@ from wordkiln.errors import InputError
 from wordkiln.storage.layout import WORK
 from wordkiln.storage.manifest import Artifact
 from wordkiln.training.checkpoint import Checkpoint
-from wordkiln.training.duration import choose_replicas
+from wordkiln.training.duration import ALWAYS_FITS, choose_replicas
 from wordkiln.training.footprint import Footprint, estimate_footprint
 from wordkiln.training.model import Model, is_trained
 from wordkiln.training.model_source import ModelSource
-from wordkiln.training.planner import Workload
+from wordkiln.training.planner import Workload, vocabulary_bytes
 from wordkiln.training.stage import TRAIN, examples_stage
 
-_ALWAYS_FITS = 256 << 20  # not worth a Spark job to ask
 WORKER_BYTES = 600 << 20  # a worker's Python, its libraries and its buffers
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -71,22 +70,24 @@ def _require_memory(model: Model, settings: Settings, needs: Footprint, engine: 
     capacity = engine.capacity
     needed = needs.task
     threads = train.threads or (capacity.threads(needs.replicas) if needs.replicas > 1 else 1)
-    at_once = min(needs.replicas, max(1, capacity.replica_cores // threads))
+    at_once = capacity.replicas_an_executor(needs.replicas, threads)
     together = at_once * needs.replica
+    besides = ""
     if train.memory_mb:
         limit = train.memory_mb * 2**20
         limited_by = "train.memory_mb allows"
         together = 0
-    elif max(needed, together) <= _ALWAYS_FITS:
+    elif max(needed, together) <= ALWAYS_FITS:
         return
-    elif capacity.python_memory:
-        limit, setting = capacity.python_memory
-        limited_by = f"{setting} allows"
+    elif memory := capacity.python_memory:
+        limit = memory.for_data(vocabulary_bytes(model))
+        limited_by = f"{memory.setting} allows"
+        besides = f", besides {_megabytes(memory.allowed - limit)} for Python's workers themselves"
     else:
         limit = engine.map(_machine_memory, [None])[0]
         limited_by = "an executor's machine has"
     subject = f"{settings.model.kind} on {len(model.vocabulary):,} words in {model.dim:,}"
-    allowance = f"{limited_by} {limit / 2**20:,g} MB"
+    allowance = f"{limited_by} {limit // 2**20:,} MB{besides}"
     if max(needed, together) <= limit:
         return
     sharing = at_once if together > limit else 1

@@ -1,15 +1,20 @@
 """What a Spark application's properties say about its executors."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from wordkiln.config.sections import TrainSettings
-from wordkiln.engines.base import Capacity
+from wordkiln.engines.base import Capacity, PythonMemory
+
+log = logging.getLogger(__name__)
 
 # Platforms set the maximum to thousands, so only a small one says how large the cluster will be.
 _LARGEST_MEANT_MAXIMUM = 64
 _GUESSED_EXECUTORS = 8  # only for splitting work into tasks
+_IDLE_WORKER = 190 << 20
+_IDLE_WORKER_ON_YARN = 340 << 20  # it counts the shared libraries for each process
 
 
 @dataclass(frozen=True)
@@ -56,11 +61,20 @@ class Cluster:
             unknown_because = "the cluster autoscales"
         else:
             cores = registered_cores()
+        memory = self._python_memory(replica_cores)
+        if memory and not memory.for_data(vocabulary=0):
+            log.warning(
+                "%s allows %d MB, and Python's idle workers alone take %d MB, so executors may be "
+                "killed; `wordkiln plan` prints what this job needs",
+                memory.setting,
+                memory.allowed >> 20,
+                memory.workers * memory.idle_bytes >> 20,
+            )
         return Capacity(
             cores=cores,
             replica_cores=replica_cores,
             local=False,
-            python_memory=self._python_memory(replica_cores),
+            python_memory=memory,
             unknown_because=unknown_because,
             knows_executors=bool(executor_size),
         )
@@ -83,13 +97,14 @@ class Cluster:
             return most_cores
         return most_cores or size * int(self._get("executor.instances", "0"))
 
-    def _python_memory(self, cores: int) -> tuple[int, str] | None:
-        """Return the bytes that Python may use, and the property that sets them.
+    def _python_memory(self, cores: int) -> PythonMemory | None:
+        """Return the memory that Python may use.
 
         YARN and Kubernetes kill a container that outgrows its heap by more than the overhead.
         """
-        if limit := self._bytes("executor.pyspark.memory"):
-            return limit // cores, "spark.executor.pyspark.memory"  # each worker gets a share
+        idle = _IDLE_WORKER_ON_YARN if self._get("master").startswith("yarn") else _IDLE_WORKER
+        if limit := self._bytes("executor.pyspark.memory"):  # each worker gets a share
+            return PythonMemory(limit // cores, "spark.executor.pyspark.memory", 1, idle)
         if not self._has_containers:
             return None
         # On Kubernetes, Spark sets this to 0.4 for Python, but only in cluster mode.
@@ -97,7 +112,12 @@ class Cluster:
         share = float(self._get("executor.memoryOverheadFactor", older or "0.1"))
         least = self._bytes("executor.minMemoryOverhead", "384m")
         usual = max(least, int(share * self._bytes("executor.memory", "1g")))
-        return self._bytes("executor.memoryOverhead") or usual, "spark.executor.memoryOverhead"
+        return PythonMemory(
+            allowed=self._bytes("executor.memoryOverhead") or usual,
+            setting="spark.executor.memoryOverhead",
+            workers=max(1, int(cores / self.task_cores)),
+            idle_bytes=idle,
+        )
 
     def _bytes(self, name: str, default: str = "0") -> int:
         """Read a size, which Spark has checked already. Without a unit, it is in MiB."""
