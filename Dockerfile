@@ -1,30 +1,40 @@
-# An image for wordkiln's driver and executors on Kubernetes. It also runs on its own:
+# An image for wordkiln's driver and executors on Kubernetes. It also runs on its own, as any user:
 #   docker build -t wordkiln .
 #   docker run -v "$PWD:/data" -u "$(id -u)" wordkiln wordkiln run --input /data/corpus --output /data/out
-ARG SPARK_VERSION=4.0.1
-
-# Spark's own image has Python 3.10, which is too old. Only Spark and its scripts are taken from it.
-FROM spark:${SPARK_VERSION}-scala2.13-java17-ubuntu AS spark
-
 FROM python:3.11-slim-bookworm
-ARG SPARK_VERSION
-RUN apt-get update \
-    && apt-get install -y --no-install-recommends gosu libnss-wrapper openjdk-17-jre-headless procps tini \
+
+# Java's package fails to install without the folder for its manual pages.
+RUN mkdir -p /usr/share/man/man1 \
+    && apt-get update \
+    && apt-get install -y --no-install-recommends libnss-wrapper openjdk-17-jre-headless procps tini \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --system --gid 185 spark \
-    && useradd --system --uid 185 --gid spark --create-home spark
-COPY --from=spark --chown=spark:spark /opt/spark /opt/spark
-COPY --from=spark /opt/entrypoint.sh /opt/decom.sh /opt/
+    && useradd --system --uid 185 --gid spark --home-dir /tmp spark
 
-COPY pyproject.toml README.md LICENSE /src/
+# The package pyspark is the image's only Spark. SPARK_VERSION replaces its line in the lock file.
+ARG SPARK_VERSION
+ARG EXTRAS=evaluation,faiss,hub,wordpiece
+ARG PACKAGES=/usr/local/lib/python3.11/site-packages
+ENV SPARK_HOME=$PACKAGES/pyspark
+COPY pyproject.toml requirements.lock README.md LICENSE /src/
 COPY conf /src/conf
 COPY pipeline /src/pipeline
-RUN pip install --no-cache-dir "pyspark==${SPARK_VERSION}" "/src[evaluation,faiss,hub,spark,wordpiece]" \
-    && rm -rf /src \
-    && mkdir /opt/wordkiln \
-    && wordkiln init launcher > /opt/wordkiln/launcher.py
+# The libraries' own tests and the Scala shell of Spark Connect only take space.
+RUN sed -i "${SPARK_VERSION:+s/^pyspark==.*/pyspark==$SPARK_VERSION/}" /src/requirements.lock \
+    && pip install --no-cache-dir --constraint /src/requirements.lock "/src[spark${EXTRAS:+,$EXTRAS}]" \
+    && cd "$PACKAGES" \
+    && find numba pandas pyarrow scipy -type d -name tests -prune -exec rm -r {} + \
+    && rm -rf pyspark/jars/connect-repl /src
 
-ENV SPARK_HOME=/opt/spark PYSPARK_PYTHON=/usr/local/bin/python NUMBA_CACHE_DIR=/tmp/numba
+# /opt/spark has the usual layout of a Spark image. Any user may write to the working folder.
+RUN mkdir /opt/spark /opt/wordkiln \
+    && mkdir -m 1777 /opt/spark/work-dir \
+    && ln -s "$SPARK_HOME/bin" "$SPARK_HOME/jars" /opt/spark/ \
+    && wordkiln init launcher > /opt/wordkiln/launcher.py
+COPY docker/entrypoint.sh docker/decom.sh /opt/
+
+ENV HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba PYSPARK_PYTHON=/usr/local/bin/python
 WORKDIR /opt/spark/work-dir
 USER 185
-ENTRYPOINT ["/opt/entrypoint.sh"]
+ENTRYPOINT ["tini", "-s", "--", "/opt/entrypoint.sh"]
+CMD ["wordkiln", "--help"]
