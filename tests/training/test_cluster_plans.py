@@ -93,3 +93,9 @@ def test_text_that_many_tasks_spelled_has_the_bytes_of_one_tasks(run, cluster, t
 def test_a_chore_that_failed_meanwhile_fails_the_driver():
     with pytest.raises(ZeroDivisionError), ChoresMeanwhile() as chores:
         chores.start(lambda: 1 / 0)
+
+
+def test_the_export_flattens_only_what_many_replicas_learned_from_a_large_corpus():
+    small, large = zipf_model(10**7, 50_000), zipf_model(10**8, 50_000)
+    assert small.flattening(64) == large.flattening(1) == 0
+    assert [large.flattening(count) for count in (8, 64, 256)] == pytest.approx([0.2, 0.4, 0.4])

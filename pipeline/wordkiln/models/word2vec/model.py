@@ -4,6 +4,8 @@ import math
 from functools import cached_property
 from typing import ClassVar
 
+import numpy as np
+
 from wordkiln.config.settings import Settings
 from wordkiln.config.size_rules import BySize
 from wordkiln.corpus.examples.sentences import SentenceChunk
@@ -18,6 +20,7 @@ from wordkiln.training.tables import Tables
 
 _MOST_FLATTENING = 0.4
 _REPLICAS_AT_MOST_FLATTENING = 64
+_TOKENS_A_WORD_FLATTENED = (250, 1000)  # not at all, and fully
 
 
 class Word2Vec(WindowModel):
@@ -47,7 +50,11 @@ class SkipGram(Word2Vec):
     def flattening(self, replicas: int) -> float:
         if self.bags or self.settings.loss != "negative":  # these have not been measured
             return 0.0
-        return _MOST_FLATTENING * min(1, math.log(replicas, _REPLICAS_AT_MOST_FLATTENING))
+        # The more often a word occurs between two merges, the more the replicas' changes agree.
+        tokens_a_word = self.vocabulary.counts.mean()
+        by_corpus = np.interp(math.log(tokens_a_word), np.log(_TOKENS_A_WORD_FLATTENED), [0, 1])
+        by_replicas = min(1, math.log(replicas, _REPLICAS_AT_MOST_FLATTENING))
+        return _MOST_FLATTENING * by_replicas * float(by_corpus)
 
     @cached_property
     def bags(self) -> Bags | None:
