@@ -1,7 +1,7 @@
 """Word embeddings from large corpora, trained on one machine or on Spark.
 
-The public interface is the names in `__all__`, those of `wordkiln.ml` and `wordkiln.sklearn`, and
-`wordkiln.cli.run_job`.
+The public interface is the names in `__all__`, those of `wordkiln.ml`, `wordkiln.sklearn` and
+`wordkiln.fasttext`, and `wordkiln.cli.run_job`.
 """
 
 import importlib
@@ -11,12 +11,13 @@ from wordkiln.errors import InputError, RefusedError, UnknownWordError, Wordkiln
 from wordkiln.release import __version__ as __version__
 
 if TYPE_CHECKING:
-    from wordkiln.api.dataframes import embed
+    from wordkiln.api.dataframes import classify, embed
     from wordkiln.api.folder import OutputFolder
-    from wordkiln.api.jobs import embed_all, knn, recommend_all
-    from wordkiln.api.training import train
+    from wordkiln.api.jobs import classify_all, embed_all, knn, recommend_all
+    from wordkiln.api.training import train, train_classifier
     from wordkiln.evaluation.api import compare, evaluate
     from wordkiln.evaluation.transforms import align, debias
+    from wordkiln.models.classifier.classifier import Classifier, load_classifier
     from wordkiln.models.doc2vec.documents import Documents, load_documents
     from wordkiln.models.language.language_model import LanguageModel, load_language_model
     from wordkiln.report.api import write_report
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from wordkiln.workflow.run_result import RunResult
 
 __all__ = [
+    "Classifier",
     "Documents",
     "Embeddings",
     "Encoder",
@@ -37,6 +39,8 @@ __all__ = [
     "UnknownWordError",
     "WordkilnError",
     "align",
+    "classify",
+    "classify_all",
     "compare",
     "debias",
     "embed",
@@ -44,22 +48,25 @@ __all__ = [
     "evaluate",
     "knn",
     "load",
+    "load_classifier",
     "load_documents",
     "load_encoder",
     "load_language_model",
     "recommend_all",
     "train",
+    "train_classifier",
     "write_report",
 ]
 
 # These names are imported on first use, because `make` checks Java before NumPy is installed.
 _LAZY = {
-    "api.dataframes": ("embed",),
+    "api.dataframes": ("classify", "embed"),
     "api.folder": ("OutputFolder",),
-    "api.jobs": ("embed_all", "knn", "recommend_all"),
-    "api.training": ("train",),
+    "api.jobs": ("classify_all", "embed_all", "knn", "recommend_all"),
+    "api.training": ("train", "train_classifier"),
     "evaluation.api": ("compare", "evaluate"),
     "evaluation.transforms": ("align", "debias"),
+    "models.classifier.classifier": ("Classifier", "load_classifier"),
     "models.doc2vec.documents": ("Documents", "load_documents"),
     "models.language.language_model": ("LanguageModel", "load_language_model"),
     "report.api": ("write_report",),

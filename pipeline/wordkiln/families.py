@@ -22,6 +22,7 @@ MODELS = {
     "svd": "wordkiln.models.counts.baselines.Svd",
     "distilled": "wordkiln.models.text_tables.distilled.Distilled",
     "contrastive": "wordkiln.models.text_tables.contrastive.Contrastive",
+    "classifier": "wordkiln.models.classifier.model.TextClassifier",
 }
 
 

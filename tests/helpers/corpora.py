@@ -1,5 +1,6 @@
 """Generated corpora, and plain readers for what the stages make of them."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,14 @@ def write_topics(file, lines=3000):
     word = random.integers(WORDS_A_TOPIC, size=topic.shape)
     rows = (" ".join(map("t{}w{}".format, *row)) for row in zip(topic, word, strict=True))
     file.write_text("\n".join(rows) + "\n")
+    return file
+
+
+def write_labelled(file, lines=1500):
+    """The planted topics as fastText's lines. Each has the label of their topic, such as `t2`."""
+    texts = write_topics(file, lines).read_text().splitlines()
+    topics = (Counter(word[:2] for word in text.split()).most_common(1)[0][0] for text in texts)
+    file.write_text("".join(map("__label__{} {}\n".format, topics, texts)))
     return file
 
 

@@ -24,6 +24,7 @@ MODELS = {
     "elmo": {"model.window": 4},
     "svd": {},
     "contrastive": {"tokenize.kind": "wordpiece"},
+    "classifier": {"model.class_weights": "t1=5"},
 }
 
 

@@ -24,6 +24,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
+import fasttext
 import numpy as np
 
 import wordkiln
@@ -108,6 +109,24 @@ def vectors(kind, name, part=None):
     return in_file(part or name, [Path(part or name).read_bytes()], read)
 
 
+def classifier(quantised):
+    """fastText itself makes the sample."""
+
+    def read(name):
+        model = wordkiln.load_classifier(name)
+        assert len(model.predict(["cat thé 中文", ""], k=-1)) == 2
+        assert not np.isinf(model.predict_proba("she dog")).any()
+
+    lines = (f"__label__{n % 3} {WORDS[n % 8]} w{n % 90} {WORDS[n % 7]}\n" for n in range(300))
+    Path("labelled.txt").write_text("".join(lines))
+    options = {"dim": 10, "bucket": 300, "minn": 2, "maxn": 3, "wordNgrams": 2, "loss": "hs"}
+    model = fasttext.train_supervised("labelled.txt", thread=10, verbose=0, **options)
+    if quantised:
+        model.quantize(cutoff=256, qnorm=True)
+    model.save_model("sample")
+    return in_file("classifier.bin", [Path("sample").read_bytes()], read)
+
+
 def npy_header():
     """The header keeps a true length, so that the damage reaches its parser."""
 
@@ -173,6 +192,8 @@ PARSERS = {
     "compressed": partial(in_file, "v.txt.gz", [gzip.compress(b"a 1\n", mtime=0)], wordkiln.load),
     "word2vec_binary": partial(vectors, "word2vec_binary", "v.bin"),
     "fasttext_binary": partial(vectors, "fasttext_binary", "fasttext.bin"),
+    "classifier_bin": partial(classifier, quantised=False),
+    "classifier_ftz": partial(classifier, quantised=True),
     "numpy": partial(vectors, "numpy", "v.npy"),
     "numpy_header": npy_header,
     "numpy_words": partial(vectors, "numpy", "w.npy", "w.words.json"),
@@ -284,6 +305,7 @@ def main(seed, rounds, *names):
         Path("pairs.txt").write_text("she he\n")
         VECTORS.save("first.parquet")
         wordkiln.load("first.parquet").embed(["cat"])  # starts the threads and the late imports
+        classifier(quantised=False)[1](Path("sample").read_bytes())  # compiles its kernels
         used = int(re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
         resource.setrlimit(resource.RLIMIT_DATA, (used + MEMORY, used + MEMORY))
         try:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from corpora import folder, write_pairs, write_topics
+from corpora import folder, write_labelled, write_pairs, write_topics
 from teachers import tiny_teacher
 
 _OF_THE_RUN = ("inputs.json", "metrics.json", "settings.json")
@@ -22,6 +22,7 @@ REACHING = {
     "teacher": {"model.kind": "distilled"},
     "targets": {"model.kind": "distilled"},
     "text_pairs": {"model.kind": "contrastive"},
+    "labels": {"model.kind": "classifier"},
     "train": {"train.replicas": 2},
     "export": PHRASES | {"model.kind": "doc2vec", "train.replicas": 2},
 }
@@ -31,6 +32,8 @@ def needs_of(kind, place):
     """Return what a model needs besides a corpus of text, or in place of it."""
     if kind == "contrastive":
         return {"input.paths": str(write_pairs(place / "pairs.csv", rows=200)), "model.batch": 16}
+    if kind == "classifier":
+        return {"input.paths": str(write_labelled(place / "labelled.txt", lines=200))}
     if kind == "elmo":
         pytest.importorskip("torch")
         return SMALL_ELMO

@@ -15,7 +15,7 @@ from pyarrow import fs
 from servers import ROOT, family, kill, wait_for
 
 import wordkiln
-from corpora import EVENTS, topic_agreement, write_events
+from corpora import EVENTS, topic_agreement, write_events, write_labelled
 from wordkiln.cli.demo import package_folder
 
 pytestmark = pytest.mark.integration
@@ -123,6 +123,17 @@ def test_events_become_recommendations_for_every_session(submit, output, tmp_pat
         job.finish()
     assert {item for item, _ in wordkiln.load(output).recommend("i7", 2)} == {"i6", "i8"}
     assert len(set(pq.read_table(result)["session"].to_pylist())) == 600
+
+
+@pytest.mark.full
+def test_classify_labels_a_corpus_on_the_executors(submit, topics, output, tmp_path):
+    classifier = wordkiln.train_classifier(write_labelled(tmp_path / "rows.txt"), output=output)
+    result = tmp_path / "result"
+    with submit(output, "--input", topics, "--output", result, job="jobs/run_classify.py") as job:
+        job.finish()
+    rows = pq.read_table(result).to_pydict()
+    assert len(rows["text"]) == 3000
+    assert rows["predicted_label"] == [label for ((label, _),) in classifier.predict(rows["text"])]
 
 
 def kill_a_busy_executor(standalone):

@@ -10,7 +10,7 @@ from wordkiln.families import MODELS
 # For each model, a key of other models, a valid value of it, and the models that take it.
 FOREIGN_KEYS = {
     "skipgram": ("model.teacher", "nobody/nothing", "distilled"),
-    "cbow": ("model.buckets", 100, "fasttext"),
+    "cbow": ("model.buckets", 100, "fasttext, classifier"),
     "fasttext": ("model.x_max", 10, "glove"),
     "glove": ("model.negatives", 5, "skipgram, cbow, fasttext, doc2vec, nplm"),
     "doc2vec": ("model.hidden", 8, "nplm"),
@@ -21,8 +21,9 @@ FOREIGN_KEYS = {
     "svd": ("model.base_weighting", "sif", "distilled, contrastive"),
     "distilled": ("model.temperature", 1, "contrastive"),
     "contrastive": ("model.sample_mb", 1, "distilled"),
+    "classifier": ("model.x_max", 10, "glove"),
 }
-TRAINED = "skipgram, cbow, fasttext, glove, doc2vec, nplm, elmo, distilled, contrastive"
+TRAINED = "skipgram, cbow, fasttext, glove, doc2vec, nplm, elmo, distilled, contrastive, classifier"
 SMALL = {"run.engine": "local", "model.dim": 8, "train.epochs": 1, "train.threads": 1}
 
 

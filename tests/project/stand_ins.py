@@ -152,6 +152,12 @@ def with_pytorch(settings):
     return write
 
 
+def classified(folder):
+    model = folder.with_name(f"{folder.name}-model")
+    trained(intents, "a.csv", {"model.kind": "classifier"})(model)
+    wordkiln.classify_all(model, folder, lines(8))
+
+
 def transformer(folder):
     shutil.copytree(tiny_teacher(), folder)
 
@@ -162,6 +168,7 @@ rated_pairs = text([f"{one}\t{other}\t{score}" for one, other, score in RATED])
 rated_texts = text([f"the {one},the {other},{score % 5}" for one, other, score in RATED])
 analogies = text([": family", "man king woman queen", "he king she queen"])
 labelled = text([f"__label__{number % 4} {line}" for number, line in enumerate(lines(40))])
+intents = text(["text,category", *(f"{line},c{at % 4}" for at, line in enumerate(lines()))])
 baskets = text([" ".join(walk) for walk in walks()])
 documents = text(
     [json.dumps({"_id": f"d{number}", "text": line}) for number, line in enumerate(lines(200))]
@@ -198,7 +205,7 @@ STAND_INS = {
     for write, names in [
         (folder_of({"a.txt": corpus}), ["corpus", "extra", "wiki"]),
         (folder_of({f"{year}.txt": corpus for year in (1850, 1935, 1990)}), ["data/sotu"]),
-        (corpus, ["documents.txt"]),
+        (corpus, ["documents.txt", "questions.txt"]),
         (archive_of("text8", corpus), ["text8.zip"]),
         (archive_of("aclImdb/train/pos/a.txt", corpus), ["aclImdb_v1.tar.gz"]),
         (table, ["articles.parquet"]),
@@ -244,7 +251,10 @@ STAND_INS = {
         (rated_texts, ["stsb-en-dev.csv"]),
         (analogies, ["questions-words.txt"]),
         (folder_of({"family.txt": text(["king\tqueen", "man\twoman", "he\tshe"])}), ["BATS_3.0"]),
-        (labelled, ["TREC.train", "TREC.test"]),
+        (labelled, ["TREC.train", "TREC.test", "cooking.train", "cooking.valid"]),
+        (folder_of({"train.csv": intents, "test.csv": intents}), ["banking"]),
+        (trained(intents, "a.csv", {"model.kind": "classifier"}), ["out/intents"]),
+        (classified, ["out/labelled"]),
         (retrieval_set, ["scifact", "cranfield", "my_beir_folder"]),
         (weat, ["tests.json"]),
         (text(["she he", "woman man"]), ["gender.txt"]),

@@ -58,6 +58,8 @@ OTHER_VALUES = {
     },
     **{"model.cells": 20, "model.layers": 2, "model.token_layer": "words", "model.filters": [4]},
     **{"model.highways": 2, "model.samples": 9, "model.batch_tokens": 99, "model.dropout": 0.3},
+    **{"model.word_ngrams": 3, "model.weighting": "mean", "model.max_ngrams": 9},
+    **{"model.class_weights": "balanced", "input.weight_column": "w"},
     **{"substitution.pairs": [["t0w1", "t1w1"]], "substitution.seed": 2},
     **{"gates.require": "words >= 2", "gates.refuse_withdrawn": False},
 }
@@ -67,7 +69,7 @@ PLACES = {"input.paths", "output.folder", "tokenize.model", "model.teacher"} | {
     for key in (
         *("similarity", "analogies", "synonyms", "sentences", "sequences", "classification"),
         *("weat", "bias_pairs", "bias_words", "bias_exempt", "bias_reference", "retrieval"),
-        "item_names",
+        *("item_names", "labelled"),
     )
 }
 # In a window of one word all weights are alike. In a wider one, no context is rare for tf-idf.

@@ -15,7 +15,9 @@ from wordkiln.families import MODELS
 ONE_ITEM_A_ROW = "".join(f"item{number % 50}\n" for number in range(1000)) + "BANK CHARGES\n" * 8
 
 
-@pytest.mark.parametrize("kind", sorted(MODELS.keys() - {"doc2vec", "distilled", "contrastive"}))
+@pytest.mark.parametrize(
+    "kind", sorted(MODELS.keys() - {"doc2vec", "distilled", "contrastive", "classifier"})
+)
 def test_words_that_never_have_a_context_stop_the_run(build, output, kind):
     with pytest.raises(wordkiln.InputError, match=r"50 of the 52 words .* each line or row holds"):
         build(ONE_ITEM_A_ROW, {"model.kind": kind} | needs_of(kind, None), "export")

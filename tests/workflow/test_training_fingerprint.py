@@ -28,6 +28,8 @@ OTHER_VALUES = {
     **{"model.batch": 8, "model.temperature": 1, "model.sample_unit": "sentence"},
     **{"model.cells": 20, "model.layers": 2, "model.token_layer": "words", "model.filters": [4]},
     **{"model.highways": 2, "model.samples": 9, "model.batch_tokens": 99, "model.dropout": 0.3},
+    **{"model.word_ngrams": 3, "model.weighting": "mean", "model.max_ngrams": 9},
+    **{"model.class_weights": "balanced"},
 }
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from wordkiln.api import memory_data
 from wordkiln.config.loading import by_dotted_name, plain, read_file
-from wordkiln.config.sections import FRAME_NAME, MEMORY_NAME, InputSettings, PairInput
+from wordkiln.config.sections import FRAME_NAME, MEMORY_NAME, InputSettings, WideInput
 from wordkiln.corpus.columns import choose_typed_columns, is_list
 from wordkiln.engines.memory_table import MemoryRows
 from wordkiln.errors import InputError
@@ -72,7 +72,7 @@ def _read_for_training(data: Any, values: dict[str, Any]) -> Arguments:
         named = (source.column, source.id_column, source.date_column)
         keys = source.group_by + source.order_by
         wanted = [*filter(None, named), *keys]
-        detects_columns = not source.column or isinstance(source, PairInput)
+        detects_columns = not source.column or isinstance(source, WideInput)
         rows = memory_data.read_data_frame(data, () if detects_columns else wanted, keys)
     elif source.column or source.group_by:
         cause = "the data is a sequence of texts, which has no columns"
@@ -80,7 +80,7 @@ def _read_for_training(data: Any, values: dict[str, Any]) -> Arguments:
         raise InputError(cause, advice)
     else:
         # A document's id is its position.
-        numbered = settings.model.needs_every_line and not isinstance(source, PairInput)
+        numbered = settings.model.needs_every_line and not isinstance(source, WideInput)
         rows = memory_data.read_texts(data, numbered)
         defaults["input.id_column"] = memory_data.NUMBER_COLUMN if numbered else None
     defaults["input.version"] = rows.checksum

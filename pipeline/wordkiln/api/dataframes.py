@@ -1,15 +1,17 @@
-"""`wordkiln.embed`, which works in the caller's own Spark session."""
+"""`wordkiln.embed` and `wordkiln.classify`, which work in the caller's own Spark session."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from wordkiln import extras
 from wordkiln.api.arguments import Frame
+from wordkiln.batch import classify as job
 from wordkiln.batch.added_column import require_new_column, text_column
 from wordkiln.batch.embed import VectorColumn
 from wordkiln.batch.results import load_once
 from wordkiln.config.sections import FRAME_NAME, InputSettings
 from wordkiln.config.value_types import Weighting
+from wordkiln.models.classifier.classifier import Classifier
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings, detached
 from wordkiln.vectors.encoders.encoder import Encoder, encoder_or_vectors
@@ -59,4 +61,48 @@ def embed(
     else:
         fetch = partial(load_once, pin(Location.parse(model)))
     added = VectorColumn(vector_column, fetch, pooling)
-    return frames.with_vectors(frame, path, added.name, lambda cells: added(to_text(cells)))
+    return frames.with_vectors(frame, path, added.name, lambda cells: added(to_text(cells))[0])
+
+
+def classify(
+    data: Frame,
+    classifier: Classifier | Address,
+    column: str | None = None,
+    *,
+    k: int = 1,
+    threshold: float = 0.0,
+    labels: Sequence[str] = (),
+    prefix: str = "predicted_",
+) -> Frame:
+    """Add columns to a Spark DataFrame, with a classifier's labels for each text.
+
+    They are `predicted_label` and `predicted_probability`. With another `k`, they are the lists
+    `predicted_labels` and `predicted_probabilities`. A row without text gets nulls.
+
+    Args:
+        data: The texts, with any other columns.
+        classifier: A `Classifier`, which is broadcast, or a path that all executors can read.
+        column: Text, or lists of tokens. By default the obvious one.
+        k: The most labels for a text, or -1 for all.
+        threshold: Leave out the labels with a lower probability.
+        labels: Add the probability of each of these instead, as `predicted_LABEL`.
+        prefix: The start of the new columns' names.
+    """
+    extras.require("pyspark", "wordkiln.classify")
+    from wordkiln.engines.spark import frames
+
+    frame = frames.require_frame(data, column)
+    request = job.Request(k, threshold, [labels] if isinstance(labels, str) else labels, prefix)
+    for name in request.schema.names:
+        require_new_column(name, frame.columns, job.NAME_ADVICE)
+    path, to_text = text_column(
+        frames.schema_of(frame), InputSettings(table=FRAME_NAME, column=column)
+    )
+    if isinstance(classifier, Classifier):
+        request.check(classifier.labels)
+        fetch = frames.broadcast(frame, classifier)
+    else:
+        fetch = partial(job.load_once, pin(Location.parse(classifier)))
+        request.check(fetch().labels)
+    added = job.LabelColumns(fetch, request)
+    return frames.with_columns(frame, path, request.schema, lambda cells: added(to_text(cells)))

@@ -9,12 +9,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from wordkiln.api.arguments import Data, GivenSettings, read_arguments, read_settings
-from wordkiln.batch import embed, recommend
+from wordkiln.batch import classify, embed, recommend
 from wordkiln.batch import knn as neighbours
 from wordkiln.config.loading import require_sections
 from wordkiln.config.value_types import Weighting
 from wordkiln.engines.choice import choose_engine
 from wordkiln.errors import InputError
+from wordkiln.models.classifier.classifier import Classifier
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.encoders.encoder import Encoder, encoder_or_vectors
@@ -124,6 +125,43 @@ def embed_all(
 
     summary = "rows {rows:,}, of which {rows_without_vector:,} have no known word"
     log.info("embed: %s (%.1f s)", summary.format_map(result.counts), time.monotonic() - started)
+    return result.counts
+
+
+def classify_all(
+    classifier: Address,
+    output: Address,
+    data: Data | None = None,
+    *,
+    k: int = 1,
+    threshold: float = 0.0,
+    labels: Sequence[str] = (),
+    prefix: str = "predicted_",
+    keep: Sequence[str] = (),
+    settings: GivenSettings = None,
+) -> dict[str, int]:
+    """Copy a data set, with the columns of `wordkiln.classify`, as the command `classify` does.
+
+    Args:
+        classifier: The path of an output folder, a version or a fastText model.
+        keep: The columns to copy. By default, all.
+        settings: The `input` and `run` settings, such as `{"input.column": "title"}`.
+    """
+    values, frame = read_arguments(data, settings)
+    require_sections(values, "classify", "input", "run")
+    built = build_settings(values)
+    request = classify.Request(k, threshold, _names(labels), prefix)
+    if isinstance(classifier, Classifier):
+        raise InputError("a job's tasks read the classifier themselves", "give its path")
+    model = Location.parse(classifier)
+    folder = Location.parse(output)
+
+    started = time.monotonic()
+    with choose_engine(built, frame) as engine:
+        result = classify.classify(model, built.input, folder, request, engine, _names(keep))
+
+    summary = "rows {rows:,}, of which {unlabelled_rows:,} got no label".format_map(result.counts)
+    log.info("classify: %s (%.1f s)", summary, time.monotonic() - started)
     return result.counts
 
 

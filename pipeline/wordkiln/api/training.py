@@ -1,16 +1,19 @@
-"""`wordkiln.train`, which goes from any data to vectors in one call."""
+"""`wordkiln.train` and `train_classifier`, which go from any data to a model in one call."""
 
 import logging
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 from wordkiln.api.arguments import Arguments, Data, GivenSettings, read_arguments, read_settings
 from wordkiln.api.runs import run_stage
 from wordkiln.errors import InputError, RefusedError
-from wordkiln.storage.location import Address
+from wordkiln.models.classifier.classifier import Classifier, read_scorer
+from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings, detached, serving_of
-from wordkiln.vectors.loading import load_from
+from wordkiln.vectors.loading import load_from, pin
 
 log = logging.getLogger(__name__)
 
@@ -37,33 +40,71 @@ def train(
         InputError: The settings or the data are wrong.
         RefusedError: The model learned nothing, or a gate kept it from becoming current.
     """
-    values = read_settings(settings)
-    if isinstance(column, Mapping | list):
-        raise InputError("the second argument names a column", "give settings as settings=")
-    if column is not None:
-        values["input.column"] = str(column)
-    arguments = read_arguments(data, values, trains=True)
+    values = _with_column(read_settings(settings), "column", column)
     folder = os.fspath(output) if output is not None else values.get("output.folder")
-    if folder is not None:
-        return _train_in(folder, arguments)
+    if folder is None and values.get("model.kind") == "classifier":
+        cause = "train returns word vectors, so the classifier would be lost"
+        raise InputError(cause, "call wordkiln.train_classifier, or give an output")
+    with _trained(data, values, folder) as version:
+        vectors = load_from(version, mmap=False, in_context=False)
+        if folder is not None:
+            return vectors
+        if serving_of(vectors).context_model:
+            log.warning("train: to get contextual vectors, give an output for load_encoder")
+        return detached(vectors)
 
+
+def train_classifier(
+    data: Data,
+    column: str | int | None = None,
+    label_column: str | int | None = None,
+    *,
+    output: Address | None = None,
+    settings: GivenSettings = None,
+) -> Classifier:
+    """Like `train`, for `model.kind = "classifier"`. It returns the classifier.
+
+    Args:
+        data: Files or a data frame, with texts and labels. Plain text has `__label__` lines.
+        label_column: The column with each row's label, or its list of them. By default the
+            obvious one.
+    """
+    values = _with_column(read_settings(settings), "column", column)
+    values = _with_column(values, "label_column", label_column)
+    if (kind := values.setdefault("model.kind", "classifier")) != "classifier":
+        raise InputError(f"train_classifier cannot train {kind}", "leave out model.kind")
+    folder = os.fspath(output) if output is not None else values.get("output.folder")
+    with _trained(data, values, folder) as version:
+        return Classifier(read_scorer(pin(version)))
+
+
+def _with_column(values: dict[str, Any], key: str, column: str | int | None) -> dict[str, Any]:
+    if isinstance(column, Mapping | list):
+        place = "second" if key == "column" else "third"
+        raise InputError(f"the {place} argument names a column", "give settings as settings=")
+    return values if column is None else values | {f"input.{key}": str(column)}
+
+
+@contextmanager
+def _trained(data: Data, values: dict[str, Any], folder: str | None) -> Iterator[Location]:
+    """Train, and yield the version's folder. Without an output folder, it is deleted afterwards."""
+    arguments = read_arguments(data, values, trains=True)
+    if folder is not None:
+        yield _train_in(folder, arguments)
+        return
     if arguments.values.get("input.paths"):  # a cluster could not reach the temporary folder
         arguments.values["run.engine"] = values.get("run.engine") or "local"
     if not values.get("export.formats"):
         arguments.values["export.formats"] = "parquet"
     with tempfile.TemporaryDirectory(prefix="wordkiln-") as scratch:
         try:
-            vectors = _train_in(scratch, arguments)
+            yield _train_in(scratch, arguments)
         except RefusedError as refusal:
             raise _without_folder(refusal) from None
-        if serving_of(vectors).context_model:
-            log.warning("train: to get contextual vectors, give an output for load_encoder")
-        return detached(vectors)
 
 
-def _train_in(folder: str, arguments: Arguments) -> Embeddings:
-    version = run_stage("export", arguments.values | {"output.folder": folder}, arguments.frame)
-    return load_from(version.folder, mmap=False, in_context=False)
+def _train_in(folder: str, arguments: Arguments) -> Location:
+    return run_stage("export", arguments.values | {"output.folder": folder}, arguments.frame).folder
 
 
 def _without_folder(refusal: RefusedError) -> RefusedError:

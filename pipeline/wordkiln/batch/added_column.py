@@ -1,4 +1,4 @@
-"""Copies a data set to Parquet with one more column, which is computed from each row's text."""
+"""Copies a data set to Parquet with more columns, which are computed from each row's text."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,11 +33,11 @@ _ToText = Callable[[pa.Array], pa.Array]
 Written = tuple[list[Part], Counter[str]]
 
 
-class AddedColumn(Protocol):
+class AddedColumns(Protocol):
     """Tasks call it with the texts. It gives null for a text that it can do nothing with."""
 
     @property
-    def name(self) -> str: ...
+    def names(self) -> Sequence[str]: ...
 
     @property
     def width(self) -> int:
@@ -47,10 +47,10 @@ class AddedColumn(Protocol):
     def takes_ids(self) -> bool:
         """Whether the texts are lists of ids."""
 
-    def __call__(self, texts: pa.Array, /) -> pa.ChunkedArray: ...
+    def __call__(self, texts: pa.Array, /) -> Sequence[pa.ChunkedArray]: ...
 
     def has_answer(self, cells: pa.ChunkedArray, /) -> bool:
-        """Whether any of these cells tells something about its text."""
+        """Whether any of these cells of the last column tells something about its text."""
 
 
 def text_column(schema: pa.Schema, source: InputSettings) -> tuple[FieldPath, _ToText]:
@@ -89,7 +89,7 @@ class RowWriter:
     """Writes one Parquet file in each task."""
 
     job: str
-    column: AddedColumn
+    columns: AddedColumns
     source: InputSettings
     folder: Location
     keep: Sequence[str] = ()  # the columns to copy, or none for all
@@ -104,7 +104,8 @@ class RowWriter:
 
     def check(self, schema: pa.Schema) -> None:
         """Refuse kept columns that clash with the new one, are missing, or do not suit Parquet."""
-        require_new_column(self.column.name, schema.names, self.if_name_is_taken)
+        for name in self.columns.names:
+            require_new_column(name, schema.names, self.if_name_is_taken)
         for name in self.keep:
             if fold_name(name) not in map(fold_name, schema.names):
                 raise InputError(f"{self.source.name} has no column {name} to keep")
@@ -128,11 +129,11 @@ class RowWriter:
                 file.write_table(table)
                 added = table.columns[-1]
                 counts.update(rows=len(table), nulls=added.null_count)
-                counts["answers"] = counts["answers"] or self.column.has_answer(added)
+                counts["answers"] = counts["answers"] or self.columns.has_answer(added)
         return [Part.written(self.folder, path, examples=counts["rows"])], counts
 
     def _with_column(self, pieces: Iterable[RowsAndTexts]) -> Iterator[pa.Table]:
-        most_rows = max(1, _NUMBERS_AT_ONCE // self.column.width)
+        most_rows = max(1, _NUMBERS_AT_ONCE // self.columns.width)
 
         def share(piece: RowsAndTexts) -> float:
             return float(max(piece[0].nbytes / _TEXT_AT_ONCE, len(piece[0]) / most_rows))
@@ -142,12 +143,15 @@ class RowWriter:
             rows = pa.concat_tables(tables)
             texts = self._with_written_lists(pa.concat_arrays(arrays))
             for start in range(0, len(rows), most_rows):
-                added = self.column(texts.slice(start, most_rows))
-                yield rows.slice(start, most_rows).append_column(self.column.name, added)
+                table = rows.slice(start, most_rows)
+                added = self.columns(texts.slice(start, most_rows))
+                for name, cells in zip(self.columns.names, added, strict=True):
+                    table = table.append_column(name, cells)
+                yield table
 
     def _with_written_lists(self, texts: pa.Array) -> pa.Array:
         """Read a cell such as `['a1', 'b2']` as training reads it."""
-        if not pa.types.is_string(texts.type) or not self.column.takes_ids:
+        if not pa.types.is_string(texts.type) or not self.columns.takes_ids:
             return texts
         try:
             lists = written_lists(texts, self.source.exact_ids)

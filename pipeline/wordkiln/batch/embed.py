@@ -42,6 +42,10 @@ class VectorColumn:
             require_weighting(self.fetch, self.pooling.weighting)
 
     @property
+    def names(self) -> list[str]:
+        return [self.name]
+
+    @property
     def width(self) -> int:
         return self.fetch.dim if isinstance(self.fetch, Encoder) else embedder_of(self.fetch()).dim
 
@@ -51,7 +55,7 @@ class VectorColumn:
             return False
         return lexicon_of(self.fetch()).analyser.settings.holds_ids
 
-    def __call__(self, texts: pa.Array) -> pa.ChunkedArray:
+    def __call__(self, texts: pa.Array) -> list[pa.ChunkedArray]:
         """A vector for each text, or null if it has none."""
         chunks = []
         for start in range(0, len(texts), TEXTS_AT_ONCE):
@@ -61,7 +65,7 @@ class VectorColumn:
             numbers = matrix[known].ravel()
             nulls = pa.array(~known)
             chunks.append(pa.ListArray.from_arrays(offsets, numbers, _VECTORS, mask=nulls))
-        return pa.chunked_array(chunks, _VECTORS)
+        return [pa.chunked_array(chunks, _VECTORS)]
 
     def has_answer(self, cells: pa.ChunkedArray) -> bool:
         """Whether any text had a known word. With `unknown=zero`, the others have zeros."""

@@ -131,7 +131,7 @@ class _Recommendations:
     topn: int
     allowed: Filter
     decay: float
-    name: str = "recommendations"
+    names = ("recommendations",)
 
     @property
     def width(self) -> int:
@@ -141,7 +141,7 @@ class _Recommendations:
     def takes_ids(self) -> bool:
         return lexicon_of(load_once(self.vectors)).analyser.settings.holds_ids
 
-    def __call__(self, sessions: pa.Array) -> pa.ChunkedArray:
+    def __call__(self, sessions: pa.Array) -> list[pa.ChunkedArray]:
         """Recommend for each session. A column of dictionary type holds the model's own rows."""
         lexicon = lexicon_of(load_once(self.vectors))
         predictor = predictor_of(load_once(self.vectors))
@@ -155,7 +155,7 @@ class _Recommendations:
             histories = Sentences(items.offsets, rows).mask_words(is_known)
         asked = Sentences(np.unique(histories.offsets), histories.words)
         best, scores = predictor.recommend(asked, self.topn, self.allowed, self.decay)
-        return self._as_column(best, scores, histories.lengths > 0)
+        return [self._as_column(best, scores, histories.lengths > 0)]
 
     def has_answer(self, cells: pa.ChunkedArray) -> bool:
         return len(pc.list_flatten(cells)) > 0

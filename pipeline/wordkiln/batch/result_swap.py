@@ -30,7 +30,7 @@ PARQUET = ".parquet"  # only the result's parts have it, because some readers se
 _SUCCESS = "_SUCCESS"
 _ASIDE = "_earlier_result"
 _ASIDE_SUFFIX = ".old"
-_PART = re.compile(r"(?P<job>embed|knn|recommend)-\d{6}-[0-9a-f]{12}\.parquet")
+_PART = re.compile(r"(?P<job>classify|embed|knn|recommend)-\d{6}-[0-9a-f]{12}\.parquet")
 # The temporary file of a write that was killed.
 _DRAFT = re.compile(rf"\.({_PART.pattern}|{RESULT_FILE}|{_SUCCESS})(\.old)?\.[0-9a-f]{{32}}")
 

@@ -1,4 +1,4 @@
-"""Commands that run batch inference: `embed`, `knn` and `recommend-all`."""
+"""Commands that run batch inference: `embed`, `classify`, `knn` and `recommend-all`."""
 
 from collections.abc import Sequence
 from typing import Any, get_args
@@ -69,6 +69,54 @@ def embed(
     with shown_job(verbose):
         model = find_encoder(vectors) if encoder else vectors
         jobs.embed_all(model, output, inputs or None, settings=settings, **job_options)
+    click.echo(Location.parse(output))
+
+
+@click.command(short_help="Add a classifier's labels to a data set.")
+@click.argument("model")
+@options.input_option
+@_result_option
+@options.option_with_default(
+    "--top", type=click.IntRange(1), metavar="K", default=1, help="The most labels for a row."
+)
+@options.option_with_default(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    metavar="P",
+    default=0.0,
+    help="Leave out the labels with a lower probability.",
+)
+@click.option(
+    "--label",
+    "labels",
+    metavar="NAME",
+    multiple=True,
+    help="Add this label's probability, in place of the best labels. May be repeated.",
+)
+@options.option_with_default(
+    "--prefix", metavar="TEXT", default="predicted_", help="The start of the new columns' names."
+)
+@_keep_option
+@options.set_option_with("run.engine=spark")
+@options.verbose_option
+def classify(
+    model: str,
+    inputs: Sequence[str],
+    output: str,
+    top: int,
+    assignments: Sequence[str],
+    verbose: bool,
+    **job_options: Any,
+) -> None:
+    """Copy the input to Parquet, with the labels that MODEL gives each row's text.
+
+    MODEL is a classifier's output folder or version, or fastText's .bin or .ftz file.
+
+    --set takes the `input` settings, such as input.column=title or input.table=reviews.
+    """
+    settings = read_assignments(assignments)
+    with shown_job(verbose):
+        jobs.classify_all(model, output, inputs or None, k=top, settings=settings, **job_options)
     click.echo(Location.parse(output))
 
 

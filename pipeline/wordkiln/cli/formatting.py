@@ -5,9 +5,16 @@ from typing import Any
 
 from wordkiln.errors import printable
 from wordkiln.evaluation.comparison import direction_of
-from wordkiln.evaluation.score_captions import HIDDEN_BIAS, lines_of, scope_of, shared_scope
+from wordkiln.evaluation.score_captions import (
+    HIDDEN_BIAS,
+    LABEL_DETAILS,
+    lines_of,
+    scope_of,
+    shared_scope,
+)
 from wordkiln.evaluation.suite import KINDS
 
+_LABELS_SHOWN = 10
 _CHANGES = {
     "overlap": "of nearest neighbours",
     "cosine": "as they are",
@@ -24,6 +31,8 @@ def format_scores(metrics: Mapping[str, Any], sections: bool = False) -> str:
         covered = f"coverage {held_out['coverage']:.0%} of {held_out['total']:,} {unit}"
         measures = (name for name in ("loss", "perplexity") if name in held_out)
         rows += [("held-out", name, number(held_out[name]), covered) for name in measures]
+        if held_out.get("accuracy") is not None:
+            rows += _of_held_out_labels(held_out)
     for kind in KINDS:
         for name, score in metrics.get(kind, {}).items():
             lines = list(lines_of(kind, name, score))
@@ -31,10 +40,33 @@ def format_scores(metrics: Mapping[str, Any], sections: bool = False) -> str:
                 for title, section in score.get("sections", {}).items():
                     lines += lines_of(kind, f"  {title}", section)
             rows += [(line.label, line.measure, number(line.value), line.details) for line in lines]
+            rows += _of_each_label(score, None if sections else _LABELS_SHOWN)
             for pole, ends in zip(score.get("poles", ()), score.get("extremes", ()), strict=True):
                 listed = ", ".join(word for word, _ in ends)
                 notes.append(f"{name}, leaning most towards {pole}: {listed}")
     return "\n".join([format_table(rows), *map(printable, notes)])
+
+
+def _of_held_out_labels(scores: Mapping[str, Any]) -> list[tuple[str, str, str, str]]:
+    details = f"{LABEL_DETAILS.format_map(scores)}, on {scores['examples']:,} rows"
+    _, majority = lines_of("labelled", "", scores)
+    return [
+        ("held-out", "accuracy", number(scores["accuracy"]), details),
+        (majority.label, majority.measure, number(majority.value), majority.details),
+        *_of_each_label(scores, _LABELS_SHOWN),
+    ]
+
+
+def _of_each_label(scores: Mapping[str, Any], most: int | None) -> list[tuple[str, str, str, str]]:
+    """List the labels that the rows had, the most frequent in training first."""
+    tested = [(name, found) for name, found in scores.get("labels", {}).items() if found["rows"]]
+    rows = []
+    for name, found in tested[:most]:
+        details = f"precision {number(found['precision'])}, recall {number(found['recall'])}"
+        rows.append((f"  {name}", "f1", number(found["f1"]), f"{details}, rows {found['rows']:,}"))
+    if others := len(tested) - len(rows):
+        rows.append((f"  {others:,} more labels", "", "", "in the version's metrics.json"))
+    return rows
 
 
 def format_side_by_side(names: Sequence[str], metrics: Sequence[Mapping[str, Any]]) -> str:

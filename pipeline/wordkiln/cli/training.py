@@ -132,7 +132,8 @@ def _describe_cluster(estimate: Forecast, settings: Settings) -> list[tuple[str,
         rows.append(("training", f"about {_duration(cluster.seconds)} with {threads}{hint}"))
         if cluster.one_machine_would_do:
             alone = _duration(cluster.seconds_alone)
-            rows.append(("", f"one machine would do: a single replica takes about {alone}"))
+            reason = f"one replica takes about {alone}, and a cluster needs a minute to start"
+            rows.append(("", f"one machine would do: {reason}"))
     if estimate.replicas > 1 or settings.run.engine == "spark":
         lines = [f"{name}={value}" for name, value in cluster.spark_properties.items()]
         rows += [("Spark", lines[0]), *(("", line) for line in lines[1:])]

@@ -14,7 +14,7 @@ from pydantic import ValidationError, create_model
 from wordkiln.addresses import without_credentials
 from wordkiln.config.model_settings import ModelSettings
 from wordkiln.config.presets import settings_presets
-from wordkiln.config.sections import MEMORY_NAME, PairInput
+from wordkiln.config.sections import MEMORY_NAME, WideInput
 from wordkiln.config.settings import Settings
 from wordkiln.config.size_rules import BySize
 from wordkiln.config.stop_words import read_stop_words
@@ -242,8 +242,8 @@ def _check_combination(settings: Settings) -> None:
         check_time_format(source.time_format)
     if source.labels and source.label_column is False:
         raise InputError("input.labels needs a column of labels", "unset input.label_column")
-    if isinstance(settings.source, PairInput) and source.group_by:
-        raise InputError(f"{settings.model.kind} reads pairs of texts", "unset input.group_by")
+    if isinstance(settings.source, WideInput) and source.group_by:
+        raise InputError(f"{settings.model.kind} reads texts, not events", "unset input.group_by")
     if settings.substitution.pairs and settings.model.tokenizer_model:
         cause = f"{settings.model.kind} copies its teacher, which substitution does not change"
         raise InputError(cause, "unset substitution.pairs")

@@ -17,6 +17,7 @@ OPTIONAL_SETTINGS: Mapping[str, Any] = {
     "input.negative_column": None,
     "input.label_column": None,
     "input.labels": [],
+    "input.weight_column": None,
 }
 # The formats that only some models can write.
 OPTIONAL_FORMATS = ("fasttext_binary",)
@@ -37,6 +38,7 @@ class ModelSettings(Section):
     defaults: ClassVar[dict[str, Any]] = {}
     defaults_for_events: ClassVar[dict[str, Any]] = {}  # these win if `input.group_by` is set
     needs_every_line: ClassVar[bool] = False  # if so, repeated lines are never dropped
+    has_word_neighbours: ClassVar[bool] = True  # if not, gates do not expect them to stay
     text_weighting: ClassVar[Weighting] = "centered"  # the best way to average a text's words
     takes: ClassVar[tuple[str, ...]] = ()  # of the optional settings and formats
     follows_base: ClassVar[tuple[str, ...]] = ()  # keys that a base model of this kind sets

@@ -82,7 +82,9 @@ class InputSettings(Section):
     negative_column: ColumnOrNone | None = None
     """In pairs, a column of texts that do not match, or `false` for none. Default: detected."""
     label_column: ColumnOrNone | None = None
-    """In pairs, a column that says whether the texts match, or `false`. Default: detected."""
+    """A classifier's labels. In pairs, whether the texts match, or `false`. Default: detected."""
+    weight_column: ColumnName | None = None
+    """For a classifier, a column that says how much each row counts. By default all count alike."""
     labels: Labels = ()
     """The label of a match, and that of a mismatch, such as `0,2`. Other rows are skipped."""
     id_column: ColumnName | None = None
@@ -111,8 +113,16 @@ class InputSettings(Section):
         return [f"table://{self.table}"] if self.table else [*map(absolute_address, self.paths)]
 
 
-class PairInput(InputSettings):
+class WideInput(InputSettings):
+    """The input of a model that needs further columns of each row. A text is then one line."""
+
+
+class PairInput(WideInput):
     """The input of a model that reads each row as a pair of texts."""
+
+
+class LabelledInput(WideInput):
+    """The input of a model that reads each row as a text with labels."""
 
 
 class OutputSettings(Section):
@@ -282,6 +292,8 @@ class EvaluationSettings(Section):
     """Folders in BEIR's layout, or files in their `qrels` folders."""
     classification: Annotated[tuple[tuple[Path, Path], ...], BeforeValidator(as_pairs)] = ()
     """Pairs of a training file and a test file, with a label and a text on each line."""
+    labelled: Paths = ()
+    """Test files for a trained classifier, with the columns of its training data."""
     activation: Literal["relu", "tanh", "sigmoid"] = "relu"
     """The activation function of the feedforward classifier."""
     weighting: Weighting | None = None

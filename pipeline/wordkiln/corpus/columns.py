@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from wordkiln.config.sections import InputSettings, PairInput
+from wordkiln.config.sections import InputSettings, LabelledInput, PairInput
 from wordkiln.errors import InputError
 
 _OBVIOUS = ("text", "content", "body", "sentence", "document", "tokens", "words", "items")
 ITEM_COLUMNS = ("item", "item_id", "itemid", "items", "product", "product_id", "sku")
 ANCHOR_COLUMNS = ("anchor", "query", "question", "question1", "premise", "sentence1", "text1")
+LABEL_COLUMNS = ("label", "labels", "class", "category", "target", "intent", "sentiment", "tags")
 STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 
 # How much of a JSON value is searched for fields.
@@ -75,7 +76,7 @@ def names_the_text(headings: Sequence[str], settings: InputSettings) -> bool:
 
 def given_columns(settings: InputSettings) -> list[str]:
     """List the columns that the settings name."""
-    single = [settings.column, settings.id_column, settings.date_column]
+    single = [settings.column, settings.id_column, settings.date_column, settings.weight_column]
     of_pairs = [settings.positive_column, settings.negative_column, settings.label_column]
     return [name for name in (*single, *of_pairs, *settings.group_by, *settings.order_by) if name]
 
@@ -163,7 +164,8 @@ def choose_columns(
 def choose_typed_columns(origin: str, schema: pa.Schema, settings: InputSettings) -> Columns:
     """Like `choose_columns`, but a single column of strings or lists is taken as the text."""
     if not (settings.column or settings.group_by or names_the_text(schema.names, settings)):
-        taken = [fold_name(name or "") for name in (settings.id_column, settings.date_column)]
+        taken = [*map(fold_name, given_columns(settings))]
+        taken += LABEL_COLUMNS if isinstance(settings, LabelledInput) else ()
         others = (field for field in schema if fold_name(field.name) not in taken)
         possible = [field.name for field in others if _may_be_text(field.type)]
         if len(possible) == 1:

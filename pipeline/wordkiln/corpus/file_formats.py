@@ -41,7 +41,14 @@ _UNREADABLE = {
     rb"SQLite format 3\0": ("an SQLite database", _CONVERT),
 }
 _OPENS_JSON = re.compile(r'(\[\s*)*\{\s*"[^"\n]*"\s*:|\[\s*(\[\s*)?"')
-_COLUMN_SETTINGS = ("column", "id_column", "date_column", "group_by")
+_COLUMN_SETTINGS = (
+    "column",
+    "id_column",
+    "date_column",
+    "group_by",
+    "label_column",
+    "weight_column",
+)
 
 
 def format_by_name(file: Location, settings: InputSettings) -> InputFormat:

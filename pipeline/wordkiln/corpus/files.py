@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from wordkiln.config.periods import Period, date_in_path
-from wordkiln.config.sections import InputSettings, PairInput
+from wordkiln.config.sections import InputSettings, WideInput
 from wordkiln.config.settings import Settings
 from wordkiln.corpus import table_folders
 from wordkiln.corpus.columns import given_columns
@@ -205,4 +205,4 @@ class _Search:
 def input_settings(settings: Settings) -> list[str]:
     """Name the settings that decide what is read from a run's files."""
     names = [f"input.{key}" for key in InputSettings.model_fields if key != "paths"]
-    return [*names, "model.kind"] if isinstance(settings.source, PairInput) else names
+    return [*names, "model.kind"] if isinstance(settings.source, WideInput) else names

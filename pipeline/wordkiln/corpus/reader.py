@@ -7,12 +7,14 @@ A block is a table with these columns:
     line   its line or row within that split, from 0
     id     the name of its document, if input.id_column is set
     role   in pairs, which text of its row this is
+
+Labelled rows have the further columns that `corpus/labelled.py` describes.
 """
 
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -23,12 +25,13 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts
 from wordkiln.config.periods import Period, date_at_start
-from wordkiln.config.sections import InputSettings, PairInput, TokenizeSettings
+from wordkiln.config.sections import InputSettings, LabelledInput, PairInput, TokenizeSettings
 from wordkiln.corpus import splits
 from wordkiln.corpus.cells import has_content
 from wordkiln.corpus.columns import filters_by_date
 from wordkiln.corpus.formats.records import KEEP_ADVICE, OR_KEEP_ADVICE, ColumnFilter, Records
 from wordkiln.corpus.gaps import GapsBySplit, Origin, SplitGaps
+from wordkiln.corpus.labelled import LabelReader
 from wordkiln.corpus.pairs.rows import PairReader
 from wordkiln.corpus.splits import join_pieces
 from wordkiln.corpus.written_lists import written_lists
@@ -78,6 +81,8 @@ class SplitReader(ABC):
         rows = UsableRows(self.number, self.describe_line, self.settings, counts, gaps)
         if isinstance(self.settings, PairInput):
             yield from self._lines_of_pairs(PairReader(self.origin.name, self.settings), rows)
+        elif isinstance(self.settings, LabelledInput):
+            yield from self._labelled_lines(LabelReader(self.origin.name, self.settings), rows)
         else:
             yield from lines_of_records(self.records(counts), rows, tokenize)
         gaps.lines = counts[self.number, "lines_ended"]
@@ -85,13 +90,24 @@ class SplitReader(ABC):
     def _lines_of_pairs(self, pairs: PairReader, rows: "UsableRows") -> Iterator[pa.Table]:
         for batch in _without_keep_advice(self.records(rows.counts, pairs.columns.keeps)):
             lines, skipped = pairs.lines(rows.of_pairs(batch), self.describe_line, rows.gaps)
-            for reason, count in skipped.items():
-                rows.counts[self.number, reason] += count
+            self.count(rows.counts, skipped)
             yield lines
         pairs.require_plain_meaning()
         start, _ = self.byte_range
         if not start:
             pairs.columns.require_named()
+
+    def _labelled_lines(self, labels: LabelReader, rows: "UsableRows") -> Iterator[pa.Table]:
+        for batch in _without_keep_advice(self.records(rows.counts, labels.keeps)):
+            lines, skipped = labels.lines(batch, rows.with_text(batch), self.describe_line)
+            self.count(rows.counts, skipped)
+            yield lines
+        start, _ = self.byte_range
+        if not start:
+            labels.require_labels()
+
+    def count(self, counts: Counters, by_reason: Mapping[str, int]) -> None:
+        counts.update({(self.number, reason): count for reason, count in by_reason.items()})
 
 
 def read_blocks(
@@ -185,7 +201,7 @@ class UsableRows:
 
 
 def _without_keep_advice(batches: Iterable[Records]) -> Iterator[Records]:
-    """Remove the advice for batch jobs from errors. Pairs need every column that is read."""
+    """Remove the advice for batch jobs from errors. A model needs every column that is read."""
     try:
         yield from batches
     except InputError as error:

@@ -13,7 +13,7 @@ from typing import TextIO, TypeVar
 
 import pyarrow as pa
 
-from wordkiln.config.sections import InputSettings
+from wordkiln.config.sections import InputSettings, WideInput
 from wordkiln.corpus.file_formats import format_by_name
 from wordkiln.errors import InputError
 from wordkiln.storage.archives import Member
@@ -68,7 +68,7 @@ def plan_splits(
     for archive, group in groupby(files, _sequential_archive):
         for place, file in enumerate(group):
             kind = format_by_name(file.location, settings)
-            whole_lines = whole_documents or kind != "text"
+            whole_lines = whole_documents or kind != "text" or isinstance(settings, WideInput)
             for start, end, size in _cut(file, _can_cut(file, settings, whole_documents)):
                 if not (archive and place):
                     units.append([])

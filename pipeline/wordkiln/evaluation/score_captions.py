@@ -7,18 +7,21 @@ from typing import Any, NamedTuple
 from wordkiln.evaluation.suite import KINDS
 
 _INTERVAL = "95% interval {spearman_low:.3f} to {spearman_high:.3f}"
+LABEL_DETAILS = "macro F1 {macro_f1:.3f}, calibration error {calibration_error:.3f}"
 _DETAILS = {
     "similarity": _INTERVAL,
     "sentences": _INTERVAL + ", Pearson {pearson:.3f}, {weighting}",
     "analogies": "3CosMul {accuracy_cosmul:.3f}",
     "retrieval": "recall at 100 {recall:.3f}, MRR {mrr:.3f}, {weighting}",
     "classification": "{activation} network {accuracy_network:.3f}",
+    "labelled": LABEL_DETAILS,
     "weat": "p = {p_value:.2g}",
     "bias": "pairs {pairs}",
 }
 _BASELINES = {
     "ndcg_bm25": ("  by BM25", "recall at 100 {recall_bm25:.3f}, MRR {mrr_bm25:.3f}"),
     "accuracy_tfidf": ("  by TF-IDF", "without vectors"),
+    "majority": ("  by the majority", "always the most frequent label"),
 }
 _SEQUENCE_BASELINES = {"adjacent_counts": "  by adjacent counts", "popularity": "  by popularity"}
 HIDDEN_BIAS = {"clustering": "  two clusters", "classification": "  a classifier"}

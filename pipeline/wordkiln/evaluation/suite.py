@@ -16,11 +16,13 @@ from wordkiln.config.sections import EvaluationSettings, InputSettings
 from wordkiln.corpus.files import find_files_at
 from wordkiln.corpus.word_lists import read_word_rows, read_words
 from wordkiln.errors import InputError
+from wordkiln.evaluation import labelled
 from wordkiln.evaluation.bias import HIDDEN_MEASURES, Bias
 from wordkiln.evaluation.datasets.analogy import analogy_files, read_analogies
 from wordkiln.evaluation.datasets.answer_files import answer_file
 from wordkiln.evaluation.datasets.classification import read_classification
 from wordkiln.evaluation.datasets.item_names import read_item_names
+from wordkiln.evaluation.datasets.labelled import read_labelled
 from wordkiln.evaluation.datasets.retrieval import read_retrieval, retrieval_files
 from wordkiln.evaluation.datasets.sequences import read_sequences
 from wordkiln.evaluation.datasets.similarity import read_similarity
@@ -67,6 +69,7 @@ KINDS = {
     "sequences": Kind("pairs", _OF_SEQUENCES),
     "retrieval": Kind("queries", ("ndcg", "recall", "mrr", "ndcg_bm25", "recall_bm25", "mrr_bm25")),
     "classification": Kind("texts", ("accuracy", "accuracy_network", "accuracy_tfidf")),
+    "labelled": Kind("texts", labelled.MEASURES),
     "weat": Kind("words", ("effect_size", "p_value")),
     "bias": Kind("words", ("direct", *HIDDEN_MEASURES)),
 }
@@ -80,7 +83,7 @@ class Suite:
 
     @staticmethod
     def read(settings: EvaluationSettings, trained_on: InputSettings | None = None) -> "Suite":
-        """Read the sets, before any training. `trained_on` says how to read a table of events."""
+        """Read the sets, before any training. `trained_on` says how to read a table."""
         _require_extras(settings)
 
         def read_all(paths: Sequence[str], read: Any) -> dict[str, Test]:
@@ -130,6 +133,9 @@ class Suite:
                 [training for training, _ in settings.classification],
                 lambda file: read_classification(file, locate(tests_of[file])),
             ),
+            "labelled": read_all(
+                settings.labelled, lambda path: read_labelled(path, trained_on or InputSettings())
+            ),
             "weat": _weats(_by_name(settings.weat)),
             "bias": read_all(settings.bias_pairs, bias),
         }
@@ -158,6 +164,11 @@ class Suite:
             for measure in (*KINDS[kind].measures, "coverage")
             if measure not in HIDDEN_MEASURES or self.settings.bias_reference
         ]
+        names += [
+            f"labelled.{name}.{measure}"
+            for name in self.tests["labelled"]
+            for measure in labelled.OF_EACH_LABEL
+        ]
         return names + [
             f"analogies.{name}.sections.{section}.{measure}"
             for name, test in self.tests["analogies"].items()
@@ -179,7 +190,7 @@ class Suite:
 
     def words_for_encoder(self) -> list[str]:
         """The words that the tests look up. Tests that search a whole vocabulary are refused."""
-        for kind in ("analogies", "sequences", "bias"):
+        for kind in ("analogies", "sequences", "labelled", "bias"):
             if self.tests[kind]:
                 cause = f"the {kind} test needs a vocabulary, and an encoder has none"
                 raise InputError(cause, "leave it out")
@@ -199,7 +210,7 @@ def files_of(settings: EvaluationSettings) -> list[Location]:
     paths += filter(None, (settings.bias_words, settings.bias_exempt, settings.item_names))
     analogies = (analogy_files(locate(path)) for path in settings.analogies)
     retrieval = (retrieval_files(locate(path)) for path in settings.retrieval)
-    sequences = (find_files_at(locate(path)) for path in settings.sequences)
+    sequences = (find_files_at(locate(path)) for path in (*settings.sequences, *settings.labelled))
     files = [*map(locate, paths), *chain(*analogies, *retrieval, *sequences)]
     files += filter(None, [*map(answer_file, files)])
     if settings.bias_reference:
@@ -209,7 +220,15 @@ def files_of(settings: EvaluationSettings) -> list[Location]:
 
 
 def warn_of_low_coverage(metrics: Mapping[str, Any]) -> None:
-    for kind in ("similarity", "analogies", "synonyms", "sentences", "sequences", "retrieval"):
+    for kind in (
+        "similarity",
+        "analogies",
+        "synonyms",
+        "sentences",
+        "sequences",
+        "retrieval",
+        "labelled",
+    ):
         for name, score in metrics.get(kind, {}).items():
             if score["coverage"] < _LOW_COVERAGE:
                 log.warning(

@@ -31,7 +31,7 @@ _DRAWS_AHEAD = 16
 
 
 @inlined
-def _random_pair(seed: int, position: int) -> tuple[int, int]:
+def random_pair(seed: int, position: int) -> tuple[int, int]:
     """Draw two independent numbers in 0..2³²-1."""
     bits = np.uint64(seed) + np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -71,7 +71,7 @@ def _subsample(offsets: Ids, words: Ids, keep: Bits, seed: int, ends: Ids, kept:
             word = id_at(source, position)
             set_id(destination, size, word)
             threshold = id_at(thresholds, word) & _LOW_HALF
-            size += _random_pair(seed, _SUBSAMPLING + position)[0] <= threshold
+            size += random_pair(seed, _SUBSAMPLING + position)[0] <= threshold
         ends[sentence + 1] = size
 
 
@@ -130,7 +130,7 @@ def _list_windows(
         for position in range(start, end):
             reach = radius
             if shrink:
-                reach = 1 + (_random_pair(seed, _RADII + position)[0] * radius >> 32)
+                reach = 1 + (random_pair(seed, _RADII + position)[0] * radius >> 32)
             before = min(reach, position - start)
             after = min(reach, end - position - 1)
             _copy_ids(source + 4 * (position - before), destination + 4 * size, before)
@@ -199,9 +199,9 @@ def draw_noise(table: Bits, rows: int, columns: int, seed: int) -> Ids:
 def _fill_with_noise(table: Bits, drawn: Ids, seed: int) -> None:
     for position in range(len(drawn)):
         no_unrolling()
-        later = _random_pair(seed, _NOISE + position + _DRAWS_AHEAD)[0] * len(table) >> 32
+        later = random_pair(seed, _NOISE + position + _DRAWS_AHEAD)[0] * len(table) >> 32
         prefetch(address_of(table) + later * table.strides[0])
-        where, coin = _random_pair(seed, _NOISE + position)
+        where, coin = random_pair(seed, _NOISE + position)
         slot = where * len(table) >> 32
         # This uses arithmetic, because a branch on a random number cannot be predicted.
         drawn[position] = slot + (coin >= table[slot, 0]) * (table[slot, 1] - slot)

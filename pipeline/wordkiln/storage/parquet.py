@@ -32,6 +32,11 @@ def write_parquet(file: Location, table: pa.Table) -> None:
         pq.write_table(table, stream, write_page_checksum=True, **COMPRESSED)
 
 
+def read_parquet(file: Location) -> pa.Table:
+    with open_parquet(file) as reader:
+        return reader.read(use_threads=False)
+
+
 def bit_packed(ids: Iterable[str], repetitive: Iterable[str] = ()) -> dict[str, Any]:
     """An encoding for columns that every epoch reads: twice as fast as zstd, and a fifth larger."""
     return {

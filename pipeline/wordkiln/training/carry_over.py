@@ -80,7 +80,7 @@ class CarryOver:
     def _base_rows(self, reader: int, readers: int) -> Iterator[tuple[Shard, Ids, Floats]]:
         """Yield the weights in this reader's blocks of the base, with their places in a shard."""
         model: TrainedModel = self.source.open()
-        base = type(model)(model.settings, Vocabulary.read(self.base))
+        base = type(model)(model.settings, Vocabulary.read(self.base), self.base)
         stored = open_weights(base, self.base)
         for table in model.shared_tables():
             shards = [shard for shard in self.shards if shard.table.name == table.name]

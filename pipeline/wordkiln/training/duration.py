@@ -36,7 +36,7 @@ def training_seconds(
     products = model.products_a_token() * size.tokens * epochs
     steps = products * _SECONDS_A_PRODUCT / (plan.replicas * threads)
     stored = 4 * sum(table.rows * table.columns for table in model.estimated_tables)
-    rounds = plan.rounds_an_epoch * epochs
+    rounds = plan.rounds(epochs)
     checkpoint = _Work(2 * stored * _SECONDS_A_BYTE_STORED, 2 * stored)  # read, and written
     if plan.holds_whole_model:
         return steps + rounds * _job_seconds(1, threads, checkpoint)

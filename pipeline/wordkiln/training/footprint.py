@@ -74,7 +74,7 @@ def _with_training(
         version=of_export.version + of_export.tables,  # it keeps the tables for a warm start
         replicas=plan.replicas,
         replica=of_export.task + one_round.replica_bytes,
-        rounds=plan.rounds_an_epoch * train.epochs,
+        rounds=plan.rounds(train.epochs),
         working_rows=one_round.rows,
         round_traffic=2 * written_in_a_round,  # written, then read
     )

@@ -64,7 +64,7 @@ def measure_held_out(fitted: FittedModel) -> dict[str, Any] | None:
 def _measure_losses(fitted: FittedModel, model: TrainedModel, by_file: list[list[Any]]) -> _Losses:
     """Measure the loss and its references a file at a time, because a file may own some rows."""
     chunks = list(chain.from_iterable(by_file))
-    ids = DistinctIds.union((chunk.distinct_ids() for chunk in chunks), len(model.vocabulary))
+    ids = DistinctIds.union((chunk.distinct_ids() for chunk in chunks), model.id_count)
     if not len(ids.words):
         return _Losses(trained=Loss(), untrained=Loss(), shuffled=[])
     working = model.working_set(ids, _NOISE)

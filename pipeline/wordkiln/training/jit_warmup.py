@@ -50,4 +50,4 @@ def _example(kind: pa.DataType, dim: int) -> Any:
     """Return a dummy value of an Arrow type. A list of floats is taken for a vector."""
     if pa.types.is_list(kind):
         return [_example(kind.value_type, dim)] * (dim if kind.value_type == pa.float32() else 2)
-    return "" if pa.types.is_string(kind) else 1
+    return {pa.string(): "", pa.binary(): b""}.get(kind, 1)

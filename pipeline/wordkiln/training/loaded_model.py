@@ -54,7 +54,8 @@ def read_model(version: Version, kind: type[Kind]) -> LoadedModel[Kind]:
     saved = SavedVersion(version)
     vocabulary = saved.vocabulary()
     stored_class = _stored_class(saved, kind)
-    model = stored_class(version.section("model", stored_class.settings_class), vocabulary)
+    settings = version.section("model", stored_class.settings_class)
+    model = stored_class(settings, vocabulary, version.folder)
     version.require_as_listed(*(weights_path(table.name) for table in model.shared_tables()))
     tables = {}
     for name, matrix in open_weights(model, version.folder).items():

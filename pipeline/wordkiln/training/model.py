@@ -12,7 +12,7 @@ checkpoints, warm starts and the export then need no code of the model's own.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +28,7 @@ from wordkiln.corpus.examples.example_files import Chunk
 from wordkiln.corpus.stage import Stage
 from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.families import import_model
+from wordkiln.storage.location import Location
 from wordkiln.text.subwords import Ngrams
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.training.tables import Table, Tables
@@ -58,9 +59,13 @@ class Model(ABC):
     # Raise it when the same examples and settings would give other weights. Runs then train again.
     revision: ClassVar[int] = 0
 
-    def __init__(self, settings: ModelSettings, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, settings: ModelSettings, vocabulary: Vocabulary, files: Location | None = None
+    ) -> None:
+        """`files` is the folder with the `version_files` of its last stage, once that has run."""
         self.settings = settings
         self.vocabulary = vocabulary
+        self.files = files
 
     # Its examples
 
@@ -93,6 +98,11 @@ class Model(ABC):
     def dim(self) -> int:
         """The number of dimensions of a word vector."""
         return self.settings.dim
+
+    @property
+    def id_count(self) -> int:
+        """The ids in its examples are below this. By default they are words."""
+        return len(self.vocabulary)
 
     def working_set(self, ids: DistinctIds, noise: "NoisePool | None" = None) -> "WorkingSet[Self]":
         """Restrict the model to some words, and select the rows of each table that they need.
@@ -182,7 +192,7 @@ class TrainedModel(Model):
     """A model that learns by gradient steps, in replicas that are merged after each round."""
 
     scheduling: ClassVar[Scheduling] = Scheduling()
-    # The keys of `own_metrics`. A gate or a sweep can use each as `held_out.NAME`.
+    # The keys of `own_metrics`. A gate or a sweep can use each as `held_out.NAME`. * is any text.
     own_metric_names: ClassVar[tuple[str, ...]] = ()
     # The keys of `model` that shape the tables. A warm start takes the tables if these are equal.
     layout: ClassVar[tuple[str, ...]] = ("kind", "dim")
@@ -212,8 +222,13 @@ class TrainedModel(Model):
         return self, threads
 
     def own_metrics(self, load: Callable[[], Tables], chunks: Iterable[Any]) -> dict[str, Any]:
-        """Return this model's metrics on the held-out chunks, other than the loss."""
+        """Return this model's metrics on the held-out chunks. They may replace `loss`."""
         return {}
+
+    @classmethod
+    def notes_on_change(cls, new: Mapping[str, Any], old: Mapping[str, Any]) -> list[str]:
+        """Say what differs from the current version, given the held-out metrics of both."""
+        return []
 
     # Estimates of time and memory
 
@@ -323,5 +338,7 @@ def is_trained(settings: ModelSettings) -> bool:
     return issubclass(model_class(settings.kind), TrainedModel)
 
 
-def build_model(settings: ModelSettings, vocabulary: Vocabulary) -> Model:
-    return model_class(settings.kind)(settings, vocabulary)
+def build_model(
+    settings: ModelSettings, vocabulary: Vocabulary, files: Location | None = None
+) -> Model:
+    return model_class(settings.kind)(settings, vocabulary, files)

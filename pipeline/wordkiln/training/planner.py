@@ -20,6 +20,8 @@ from wordkiln.training.tables import Table
 # larger model, so the bound grows with its rows.
 _ROUND_TOKENS_ALONE = 50_000_000
 _ROUND_TOKENS_A_ROW = 15
+SMALLEST_SLOW_CHECKPOINT = 64 << 20  # bytes
+_PRODUCTS_A_CHECKPOINT_BYTE = 200  # so that checkpoints take under a tenth of the time
 # docs/explanation/training.md gives the formulas in which these stand.
 _FEWEST_ROUNDS = 1.5
 _ROUNDS_A_REPLICA = 0.4
@@ -91,7 +93,8 @@ def usual_plan(model: TrainedModel, train: TrainSettings, replicas: int, size: W
         rows = sum(table.rows for table in _shared(model))
         longest = max(_ROUND_TOKENS_ALONE / scheduling.token_cost, _ROUND_TOKENS_A_ROW * rows)
         rounds = min(math.ceil(size.tokens / longest), size.chunks)
-        return Plan(1, rounds, train.learning_rate, holds_whole_model=True)
+        epochs = _epochs_a_checkpoint(model, size) if rounds == 1 else 1
+        return Plan(1, rounds, train.learning_rate, holds_whole_model=True, epochs_a_round=epochs)
     # The more often a word occurs, the further the replicas drift apart between two merges.
     tokens_a_word = size.tokens / len(model.vocabulary)
     root = math.sqrt(replicas)
@@ -157,8 +160,17 @@ def vocabulary_bytes(model: Model) -> int:
     return int(model.vocabulary.words.nbytes) + _BYTES_A_WORD * len(model.vocabulary)
 
 
+def _epochs_a_checkpoint(model: TrainedModel, size: Workload) -> int:
+    """Rows that examples own are read and written in each step, so they need a round an epoch."""
+    stored = 4 * sum(table.rows * table.columns for table in _shared(model))
+    if stored < SMALLEST_SLOW_CHECKPOINT or any(table.owned for table in model.estimated_tables):
+        return 1
+    an_epoch = model.products_a_token() * size.tokens
+    return max(1, int(_PRODUCTS_A_CHECKPOINT_BYTE * stored / max(1, an_epoch)))
+
+
 def _with_rounds(plan: Plan, count: int) -> Plan:
-    return replace(plan, rounds_an_epoch=count, holds_whole_model=False)
+    return replace(plan, rounds_an_epoch=count, holds_whole_model=False, epochs_a_round=1)
 
 
 def _shared(model: Model) -> list[Table]:

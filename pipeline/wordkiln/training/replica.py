@@ -209,7 +209,7 @@ def rows_of_share(
     model: TrainedModel, examples: Examples, share: Share
 ) -> tuple[DistinctIds, dict[str, Ids]]:
     """Return a share's words, and the rows of each table that it needs."""
-    ids = examples.ids_in(((step.path, step.chunk) for step in share.steps), len(model.vocabulary))
+    ids = examples.ids_in(((step.path, step.chunk) for step in share.steps), model.id_count)
     return ids, _working_set(model, ids, share).rows
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,10 @@ class Plan:
     rounds_an_epoch: int
     starting_rate: float
     holds_whole_model: bool = False  # the only replica does, and needs no working set or merge
+    epochs_a_round: int = 1  # of the only replica, if a checkpoint takes long beside an epoch
+
+    def rounds(self, epochs: int) -> int:
+        return -(-self.rounds_an_epoch * epochs // self.epochs_a_round)
 
 
 class Step(NamedTuple):
@@ -67,10 +71,28 @@ def rounds(
     after: int = 0,
     is_mostly_new: Callable[[Part], bool] = lambda _: False,
 ) -> Iterator[Round]:
-    """Yield the rounds after round `after`. Epochs cycle through the stored passes.
+    """Yield the rounds after round `after`. Epochs cycle through the stored passes."""
+    skipped = after * plan.epochs_a_round
+    single = _rounds_within_epochs(plan, settings, passes, dealing, skipped, is_mostly_new)
+    if plan.epochs_a_round == 1:
+        yield from single
+        return
+    for number in range(after + 1, plan.rounds(settings.epochs) + 1):
+        epochs = list(islice(single, plan.epochs_a_round))
+        steps = [step for epoch in epochs for step in epoch.shares[0].steps]
+        tokens = sum(epoch.tokens for epoch in epochs)
+        yield Round(number, epochs[-1].epoch, tokens, {0: Share(steps, noise_offset=0.0)})
 
-    An epoch's chunks are divided equally among the replicas, shuffled, and cut into rounds.
-    """
+
+def _rounds_within_epochs(
+    plan: Plan,
+    settings: TrainSettings,
+    passes: Sequence[Sequence[Part]],
+    dealing: Dealing,
+    after: int,
+    is_mostly_new: Callable[[Part], bool],
+) -> Iterator[Round]:
+    """An epoch's chunks are divided equally among the replicas, shuffled, and cut into rounds."""
     for epoch in range(after // plan.rounds_an_epoch, settings.epochs):
         parts = passes[epoch % len(passes)]
         random = np.random.default_rng([settings.seed, epoch])

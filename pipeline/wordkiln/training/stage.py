@@ -43,7 +43,7 @@ def examples_stage(settings: Settings) -> Stage:
 def _fit(job: Job) -> Outcome:
     settings = job.settings
     encoded = job.inputs[VOCABULARY]
-    source = ModelSource.of(settings.model, encoded.folder)
+    source = ModelSource.of(settings.model, job.inputs)
     model = source.open()
     for warning in [*model.check(), *_warnings_on_long_lines(settings.model, encoded)]:
         log.warning("train: %s", warning)

@@ -83,7 +83,7 @@ class Trainer:
         checkpoint = self._resume_or_start()
         plan = checkpoint.plan
         done = len(checkpoint.history)
-        total = plan.rounds_an_epoch * self.settings.epochs
+        total = plan.rounds(self.settings.epochs)
         threads = self.settings.threads or self.engine.capacity.threads(plan.replicas)
         log.info(
             "train: replicas %d, threads each %d, rounds %d, starting rate %.3g%s",

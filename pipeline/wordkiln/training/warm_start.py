@@ -38,7 +38,7 @@ _SEQUENCE_SETTINGS = ("input.group_by", "input.order_by", "input.session_gap")
 
 def inherits_tables(model: ModelSettings, train: TrainSettings, base: Version | None) -> bool:
     """Whether the base model has the same table layout. If not, only its vectors are used."""
-    if base is None or model.reweights_base:
+    if base is None or model.reweights_base or base.setting("model", "kind") != model.kind:
         return False
     if train.adapts or ExportResult.of(base.manifest).base_words:
         return False  # the tables are in another space than the exported vectors, or lack words

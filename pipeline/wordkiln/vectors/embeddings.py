@@ -370,6 +370,8 @@ def detached(vectors: Embeddings, recommends: bool = True) -> Embeddings:
     read_predictor = None
     if recommends and vectors._serving.read_predictor:
         read_predictor = partial(vectors._predictor.first, len(vectors))
-    serving = replace(vectors._serving, read_predictor=read_predictor, context_model=None)
+    serving = replace(
+        vectors._serving, read_predictor=read_predictor, context_model=None, read_classifier=None
+    )
     lexicon = vectors._lexicon if recommends else replace(vectors._lexicon, provenance=None)
     return assemble(lexicon, vectors._matrix, serving)

@@ -1,19 +1,22 @@
-"""Uncompressed copies of vectors on the local disk, which processes map and so share.
+"""Uncompressed copies of vectors and classifiers on the local disk, which processes map and share.
 
 A copy is a folder in the cache. It is only a cache: any copy may be deleted at any time.
 """
 
+import functools
 import hashlib
+import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from wordkiln.errors import InputError, WordkilnError
@@ -28,8 +31,13 @@ from wordkiln.vectors.subwords import Subwords
 CACHE_VARIABLE = "WORDKILN_CACHE"
 _ADVICE = f"set {CACHE_VARIABLE} to a local folder that you can write"
 _PREFIX = "vectors-1-"  # the number is the version of this layout
+_NAMES = "arrays.json"
 _COPIES_KEPT = 4
+SMALLEST_SHARED = 8 << 20  # bytes
 _NUMBERS_AT_ONCE = 1 << 23
+
+Array = NDArray[Any]
+Arrays = Mapping[str, Any]  # by name. To be written, one may also be in blocks
 
 
 class _Header(BaseModel):
@@ -38,11 +46,46 @@ class _Header(BaseModel):
     is_by_frequency: bool
 
 
+class SharedArrays(dict[str, Array]):
+    """Arrays by name. Large ones are mapped from the cache, also after they have been pickled."""
+
+    identity: str | None = None
+
+    @staticmethod
+    def open(identity: str | None, read: Callable[[], Arrays]) -> "SharedArrays":
+        """Without an identity, or without a cache that can be written, they stay in memory."""
+        read_once = functools.cache(read)
+        arrays = None
+        with suppress(WordkilnError, OSError):
+            arrays = _reuse(_copy_folder(identity)) if identity else None
+        if identity and not arrays and _size_of(read_once()) >= SMALLEST_SHARED:
+            with suppress(WordkilnError, OSError):
+                arrays = _mapped(identity, read_once)
+        shared = SharedArrays(arrays or read_once())
+        shared.identity = identity
+        return shared
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedArrays.open, (self.identity, functools.partial(dict, dict(self)))
+
+
+def _size_of(arrays: Arrays) -> int:
+    return sum(array.nbytes for array in arrays.values())
+
+
 def mapped_copy(identity: str, read: Callable[[], FileContent]) -> FileContent:
     """Map the copy with this identity. If there is none, make it from what `read` returns."""
-    cache = _cache_folder()
+    return _as_content(_mapped(identity, lambda: _as_arrays(read())))
+
+
+def _copy_folder(identity: str) -> Path:
     digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32]
-    copy = cache / f"{_PREFIX}{digest}"
+    return _cache_folder() / f"{_PREFIX}{digest}"
+
+
+def _mapped(identity: str, read: Callable[[], Arrays]) -> Arrays:
+    copy = _copy_folder(identity)
+    cache = copy.parent
     draft = cache / f"{_PREFIX}draft"
     if (content := _reuse(copy)) is not None:
         return content
@@ -72,7 +115,7 @@ def stamp_of(file: StoredFile) -> str:
     return repr((file.stamp, metadata.get("ETag"), metadata.get("generation")))
 
 
-def _reuse(copy: Path) -> FileContent | None:
+def _reuse(copy: Path) -> Arrays | None:
     with suppress(OSError):  # a cache that is filled may be read-only
         os.utime(copy)
     try:
@@ -106,12 +149,12 @@ def _cache_folder() -> Path:
     return folder
 
 
-def _write(content: FileContent, folder: Path) -> None:
+def _as_arrays(content: FileContent) -> Arrays:
     words = WordList.of(content.lexicon.words)
     vocabulary = content.lexicon.vocabulary
     subwords = content.composer if isinstance(content.composer, Subwords) else None
     offsets, letters = words.buffers()
-    arrays = {
+    arrays: dict[str, Any] = {
         "vectors": content.vectors,
         "offsets": offsets,
         "letters": letters,
@@ -126,11 +169,15 @@ def _write(content: FileContent, folder: Path) -> None:
     header = _Header(
         ngrams=ngrams, totals=totals or None, is_by_frequency=content.lexicon.is_by_frequency
     )
+    return arrays | {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8)}
+
+
+def _write(arrays: Arrays, folder: Path) -> None:
     try:
         folder.mkdir()
         for name, array in arrays.items():
             _save(folder / f"{name}.npy", array)
-        (folder / "header.json").write_text(header.model_dump_json())
+        (folder / _NAMES).write_text(json.dumps(list(arrays)))
     except BaseException as error:
         shutil.rmtree(folder, ignore_errors=True)
         if isinstance(error, OSError) and error.errno:
@@ -152,11 +199,14 @@ def _save(file: Path, array: Any) -> None:
         os.fsync(stream.fileno())  # or a power cut could leave a whole copy with wrong values
 
 
-def _open(folder: Path) -> FileContent:
-    def array(name: str) -> Any:
-        return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
+def _open(folder: Path) -> Arrays:
+    names = json.loads((folder / _NAMES).read_bytes())
+    return {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names}
 
-    header = _Header.model_validate_json((folder / "header.json").read_bytes())
+
+def _as_content(arrays: Arrays) -> FileContent:
+    array = arrays.__getitem__
+    header = _Header.model_validate_json(array("header").tobytes())
     offsets = array("offsets")
     buffers = map(pa.py_buffer, (offsets, array("letters")))
     words = WordList(pa.StringArray.from_buffers(len(offsets) - 1, *buffers))

@@ -27,6 +27,7 @@ from numpy.typing import NDArray
 from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.families import import_serve
 from wordkiln.storage.row_blocks import RowBlocks
+from wordkiln.text.analyser import Analyser
 from wordkiln.text.subwords import Ngrams
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.vocabulary import Vocabulary
@@ -44,6 +45,11 @@ class SavedModel(ABC):
     @abstractmethod
     def settings(self) -> Mapping[str, Mapping[str, Any]]:
         """The run's settings by section, as in `settings["model"]["dim"]`."""
+
+    @property
+    def metrics(self) -> Mapping[str, Any]:
+        """What the export measured. It is empty before the export."""
+        return {}
 
     @property
     def kind(self) -> str:
@@ -111,6 +117,19 @@ class ContextModel(Protocol):
         """Sum the tokens' vectors of each text between two offsets. A spelling has a weight."""
 
 
+class LabelScorer(Protocol):
+    """A classifier, as tests ask it."""
+
+    @property
+    def labels(self) -> Sequence[str]: ...
+
+    @property
+    def is_multi_label(self) -> bool: ...
+
+    def probabilities(self, texts: pa.Array) -> Floats:
+        """Return a row for each text, and a column for each label."""
+
+
 @dataclass(frozen=True)
 class Serving:
     """What a model can do besides looking up its words. The defaults give plain vectors."""
@@ -123,6 +142,8 @@ class Serving:
     context_model: Callable[[int | None], ContextModel] | None = None
     # Reads the model behind `recommend`. It is called once, on first use.
     read_predictor: Callable[[], Predictor] | None = None
+    # Given how texts are split, reads the classifier that `evaluation.labelled` scores.
+    read_classifier: Callable[[Analyser], LabelScorer] | None = None
     # Without a predictor, the start of the error: "the model has no ..."
     lacks_for_predictor: str = ""
 

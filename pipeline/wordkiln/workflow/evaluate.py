@@ -3,6 +3,7 @@
 import difflib
 import json
 import logging
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -32,7 +33,13 @@ _REVISION = 4  # raise it when the same vectors and sets would get other scores
 _MOST_NAMES_LISTED = 20
 _SCORES = [name for kind in KINDS.values() for name in kind.measures]
 _CHANGES = [f"change.{name}" for name in (*MEASURES, "token_coverage")]
-_AT_MOST_ONE = ("held_out.gain", *MEASURES, *(name for name in _SCORES if name != "effect_size"))
+_AT_MOST_ONE = (
+    "held_out.gain",
+    ".precision",
+    ".f1",
+    *MEASURES,
+    *(name for name in _SCORES if name != "effect_size"),
+)
 
 
 class Scored(NamedTuple):
@@ -102,7 +109,8 @@ class Evaluation:
 
 
 def require_metric(name: str, known: Sequence[str], setting: str) -> None:
-    if name not in known:
+    patterns = (re.escape(pattern).replace(r"\*", ".+") for pattern in known)
+    if not any(re.fullmatch(pattern, name) for pattern in patterns):
         near = difflib.get_close_matches(name, known, 1, 0.8)
         listed = known[:_MOST_NAMES_LISTED]
         hint = f"did you mean {near[0]}?" if near else f"it has {', '.join(listed)}"

@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 def fitted_model(settings: Settings, inputs: Artifacts) -> FittedModel:
     stage = model_class(settings.model.kind).examples_stage()
-    model = ModelSource.of(settings.model, inputs[VOCABULARY].folder)
+    model = ModelSource.of(settings.model, inputs)
     inputs[VOCABULARY].require_intact(wordpiece.FILE_NAME)
     phrases = inputs[PHRASES].folder if PHRASES in inputs else None
     examples = stage.examples(inputs[stage])

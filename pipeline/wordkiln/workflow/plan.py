@@ -93,10 +93,11 @@ def forecast(settings: Settings) -> Forecast:
     elif settings.input.table and not counted:  # its size is unknown
         chosen = {}
     settings = settings.with_values(chosen)
-    model = build_model(settings.model, vocabulary)
+    examples = targets[examples_stage(settings)].artifact
+    model = build_model(settings.model, vocabulary, examples.folder if examples else None)
     if counted:
         model.check()
-    workload = workload_of(model, settings, targets[examples_stage(settings)].artifact)
+    workload = workload_of(model, settings, examples)
     replicas = _replicas(settings, targets[TRAIN], output)
     needs = estimate_footprint(model, settings.train, settings.export, replicas, workload)
     sizes = Sizes(settings, vocabulary, tokens, needs.tables, needs.checkpoints, needs.version)

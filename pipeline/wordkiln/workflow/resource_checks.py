@@ -40,7 +40,7 @@ def require_trainable(settings: Settings, artifacts: Artifacts, engine: Engine) 
         most_replicas = train.replicas or capacity.replicas
         _ = train.threads or capacity.threads(most_replicas)
     if encoded := artifacts.get(VOCABULARY):
-        model = ModelSource.of(settings.model, encoded.folder).open()
+        model = ModelSource.of(settings.model, artifacts).open()
         model.check()
         if settings.run.lone_words == "stop":
             _require_contexts(model, settings, VocabularyResult.of(encoded.manifest))

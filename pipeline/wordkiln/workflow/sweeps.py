@@ -79,7 +79,7 @@ def sweep(
             trial["seconds"], trial["metrics"] = _train_and_measure(settings, engine)
             flat = flatten(trial["metrics"])
             test = metric.rpartition(".")[0]
-            trial["score"] = flat[metric]
+            trial["score"] = flat.get(metric)
             trial["coverage"] = flat.get(f"{test}.coverage")
             trial["overall"] = overall_score(metric, trial["score"], trial["coverage"])
         except (DivergenceError, InputError) as error:  # such as a min_count that no word has
@@ -118,18 +118,22 @@ def _idle_keys(values: Mapping[str, Any]) -> set[str]:
     return {*foreign_keys(values), *idle_stage_settings(settings)}
 
 
-def _train_and_measure(settings: Settings, engine: Engine) -> tuple[float, dict[str, Any]]:
+def train_without_export(settings: Settings, engine: Engine) -> tuple[FittedModel, Pinned | None]:
+    """Train a model, and return it with its base model."""
     runner.run(TRAIN.name, settings, engine)
     targets = survey(TRAIN, settings)
     inputs = {}
     for stage in EXPORT.reads(settings):
         built = targets[stage].artifact if stage in targets else None  # only export may read it
         inputs[stage] = built or runner.run(stage.name, settings, engine)
-    settings = settings.with_values(chosen_by(inputs))
+    return fitted_model(settings.with_values(chosen_by(inputs)), inputs), targets[TRAIN].base_model
+
+
+def _train_and_measure(settings: Settings, engine: Engine) -> tuple[float, dict[str, Any]]:
+    fitted, base_model = train_without_export(settings, engine)
     suite = Suite.read(settings.evaluation, settings.input)
-    base_model = targets[TRAIN].base_model if keeps_base_words(settings) else None
-    task = partial(_measure, fitted_model(settings, inputs), base_model, suite)
-    return inputs[TRAIN].manifest.seconds, engine.run_alone(task)
+    task = partial(_measure, fitted, base_model if keeps_base_words(settings) else None, suite)
+    return fitted.trained.manifest.seconds, engine.run_alone(task)
 
 
 def _measure(fitted: FittedModel, kept_base: Pinned | None, suite: Suite) -> dict[str, Any]:

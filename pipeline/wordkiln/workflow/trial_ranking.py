@@ -16,7 +16,14 @@ from wordkiln.evaluation.suite import KINDS
 Trial = dict[str, Any]
 
 # These are compared by their size.
-_LOWER_IS_BETTER = ("loss", "perplexity", "zero_vectors", "effect_size", *KINDS["bias"].measures)
+_LOWER_IS_BETTER = (
+    "loss",
+    "perplexity",
+    "zero_vectors",
+    "effect_size",
+    "_error",
+    *KINDS["bias"].measures,
+)
 _SKIP_UNANSWERED = ("similarity.", "analogies.", "synonyms.", "sentences.", "sequences.")
 _COUNT_UNANSWERED = ("coverage", ".recall_overall")
 # An unanswered item has no neutral value here, so the trials that answer most come first.
@@ -47,6 +54,8 @@ def held_out_task(metric: str, held_out: Mapping[str, Any], settings: Settings) 
     tokens = [held_out["answered"], held_out["total"]]
     if metric == "held_out.perplexity":
         return tokens
+    if metric not in ("held_out.loss", "held_out.gain"):  # a model's own, such as its accuracy
+        return [held_out["examples"]]
     negatives = getattr(settings.model, "noise_exponent", None)
     scale = round(held_out["untrained_loss"] or 0, 3)
     return [*tokens, held_out["examples"], negatives, scale]

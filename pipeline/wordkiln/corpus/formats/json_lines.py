@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from wordkiln.config.sections import InputSettings, PairInput
+from wordkiln.config.sections import InputSettings, WideInput
 from wordkiln.corpus.cells import from_value
 from wordkiln.corpus.columns import (
     Columns,
@@ -193,15 +193,15 @@ class _Parser:
         return choose_columns(str(self._split.file), paths, self._settings, are_in_order=False)
 
     @cached_property
-    def _pair_fields(self) -> list[str]:
-        """The fields of positives, negatives and labels. A batch job only copies what it keeps."""
-        if not self._keeps or not isinstance(self._settings, PairInput):
+    def _further_fields(self) -> list[str]:
+        """The other fields that a model needs. A batch job only copies what it keeps."""
+        if not self._keeps or not isinstance(self._settings, WideInput):
             return []
         return [path[0] for path in self._survey.paths if len(path) == 1 and self._keeps(path[0])]
 
     @cached_property
     def _needed(self) -> list[NeededField]:
-        paths = [*filter(None, self._columns.paths), *((name,) for name in self._pair_fields)]
+        paths = [*filter(None, self._columns.paths), *((name,) for name in self._further_fields)]
         return [NeededField(path, self._survey.shapes) for path in paths]
 
     @cached_property
@@ -255,7 +255,9 @@ class _Parser:
         record |= self._in_path
         for field in self._needed:
             field.note(record, line)
-        for name in self._pair_fields:  # or a split without labels would take all rows for matches
+        for (
+            name
+        ) in self._further_fields:  # or a split without labels would take all rows for matches
             record.setdefault(name, None)
         text, document_id, date, *keys = (
             path and from_value(record, path) for path in self._columns.paths
@@ -313,7 +315,7 @@ class _Parser:
         if SURROGATE.search(name):
             cause = f"{where}: the name {name!r} has half of a surrogate pair"
             raise InputError(cause, KEEP_ADVICE)
-        are_texts = isinstance(self._settings, PairInput)
+        are_texts = isinstance(self._settings, WideInput)
         cells = []
         for row in rows:
             try:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from wordkiln.arrays import Counts
-from wordkiln.config.sections import InputSettings, PairInput
+from wordkiln.config.sections import InputSettings, WideInput
 from wordkiln.corpus.cells import as_ids, as_keys, as_order, as_text, cells_of
 from wordkiln.corpus.columns import (
     Columns,
@@ -70,12 +70,12 @@ def to_records(
 def kept_names(
     names: Iterable[str], settings: InputSettings, keeps: ColumnFilter | None
 ) -> list[str]:
-    """Pairs get the other columns too, because an unused one may hold their labels."""
+    """A model gets the other columns too. An unused one may hold labels, and some are numbered."""
     if not keeps:
         return []
     listed = list(names)
     needed = [*filter(keeps, listed)]
-    return listed if isinstance(settings, PairInput) else needed
+    return listed if isinstance(settings, WideInput) else needed
 
 
 def keys_in_path(
@@ -84,7 +84,7 @@ def keys_in_path(
     """Return the needed columns that a file's folders give, as in `day=2024-03-17/`."""
     values = partition_values(file)
     wanted = set(map(fold_name, given_columns(settings)))
-    if isinstance(settings, PairInput):  # any folder may hold their labels
+    if isinstance(settings, WideInput):  # any folder may hold their labels
         wanted |= set(map(fold_name, values))
     if isinstance(file, DeltaFile):
         wanted |= set(map(fold_name, filter(is_usual_heading, values)))

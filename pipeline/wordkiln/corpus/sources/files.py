@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wordkiln.config.sections import InputSettings, PairInput, TokenizeSettings
+from wordkiln.config.sections import InputSettings, LabelledInput, PairInput, TokenizeSettings
 from wordkiln.config.value_types import InputFormat
+from wordkiln.corpus.cells import has_content
 from wordkiln.corpus.columns import fold_name
 from wordkiln.corpus.file_formats import checked_format, format_by_name
 from wordkiln.corpus.files import input_roots, partition_values
@@ -23,6 +24,7 @@ from wordkiln.corpus.formats.parquet import read_parquet
 from wordkiln.corpus.formats.records import OR_KEEP_ADVICE, ColumnFilter, Records
 from wordkiln.corpus.formats.wet import read_wet
 from wordkiln.corpus.gaps import Origin, SplitGaps
+from wordkiln.corpus.labelled import labelled_lines
 from wordkiln.corpus.reader import SplitReader, with_lists_apart
 from wordkiln.corpus.sources.base import Portion, Result, RowCopier, RowsAndTexts, Source
 from wordkiln.corpus.splits import FileSplit, plan_splits, read_utf8
@@ -32,6 +34,7 @@ from wordkiln.errors import InputError
 from wordkiln.storage.location import Location, StoredFile
 from wordkiln.storage.stored_file import unchanged
 from wordkiln.text.arrow import as_cell, contiguous
+from wordkiln.text.cell_errors import naming_lines
 from wordkiln.text.token_block import Counters
 
 _READERS = {
@@ -137,6 +140,8 @@ class _FileReader(SplitReader):
             advice = "give CSV or TSV with headings, JSON Lines or Parquet, or set input.format"
             raise InputError(f"{self.split.file} is plain text, and holds no pairs", advice)
         blocks = _read_text(self.split, self.settings, counts)
+        if isinstance(self.settings, LabelledInput):
+            return (self._with_labels(block, counts) for block in blocks)
         if not tokenize.holds_ids or self.settings.exact_ids:
             return blocks
         find_lists = partial(unmistakable_lists, are_ids=True)
@@ -145,6 +150,13 @@ class _FileReader(SplitReader):
             for block in blocks
             for lines in with_lists_apart(block, find_lists, self.describe_line)
         )
+
+    def _with_labels(self, block: pa.Table, counts: Counters) -> pa.Table:
+        filled = block.filter(has_content(block["text"]))
+        with naming_lines(filled["line"], self.describe_line):
+            lines, skipped = labelled_lines(filled, self.settings.exact_ids)
+        self.count(counts, skipped)
+        return lines
 
     @cached_property
     def _format(self) -> InputFormat:

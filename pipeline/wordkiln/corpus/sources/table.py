@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wordkiln.config.sections import InputSettings, PairInput
+from wordkiln.config.sections import InputSettings, LabelledInput, PairInput
 from wordkiln.corpus.cells import as_text, cells_of
 from wordkiln.corpus.columns import (
     Columns,
@@ -18,6 +18,7 @@ from wordkiln.corpus.columns import (
 )
 from wordkiln.corpus.formats.records import ColumnFilter, Records, to_records
 from wordkiln.corpus.gaps import Origin
+from wordkiln.corpus.labelled import LabelReader
 from wordkiln.corpus.pairs.columns import PairColumns
 from wordkiln.corpus.reader import SplitReader
 from wordkiln.corpus.sources.base import Portion, Result, RowCopier, RowsAndTexts, Source
@@ -34,7 +35,7 @@ class TableSource(Source):
     def map(
         self, task: Callable[[Portion], Result], label: str, reused: Mapping[int, Any] | None = None
     ) -> list[Result]:
-        names = self._pair_columns() or self._columns.names
+        names = self._wide_columns() or self._columns.names
         read = partial(_read_partition, task, self.settings, self._columns)
         return self._table.map_partitions(read, names)
 
@@ -46,8 +47,13 @@ class TableSource(Source):
     def describe(self) -> str:
         return self.settings.name
 
-    def _pair_columns(self) -> list[str]:
-        """Check the columns of pairs. They read all, because an unused one may hold labels."""
+    def _wide_columns(self) -> list[str]:
+        """Check a model's further columns. It reads all, because an unused one may hold labels."""
+        if isinstance(self.settings, LabelledInput):
+            labels = LabelReader(self.settings.name, self.settings)
+            labels.find(self._table.schema, dotted(self._columns.text))
+            labels.require_labels(self._table.schema.names)
+            return list(self._table.schema.names)
         if not isinstance(self.settings, PairInput):
             return []
         pairs = PairColumns(self.settings.name, self.settings)

@@ -20,7 +20,15 @@ _SUMMED = (
     "characters_replaced",
     "rows_above_headings",
     "rows_with_other_label",
+    "rows_without_label",
+    "rows_without_weight",
 )
+_REASONS = {
+    "rows_outside_period": "outside_period",
+    "rows_with_other_label": "other_label",
+    "rows_without_label": "no_label",
+    "rows_without_weight": "no_weight",
+}
 _DOCUMENTS = ("documents", "documents_kept")
 
 
@@ -59,10 +67,7 @@ def add_up(splits: Sequence[SplitStatistics]) -> tuple[dict[str, int], CorpusSta
     documents, kept = (_count_documents(splits, name) for name in _DOCUMENTS)
     counts |= {"documents": documents, "documents_without_tokens": documents - kept}
     lost = {"no_text": counts["rows_without_text"], "no_token": documents - kept}
-    if counts["rows_outside_period"]:
-        lost["outside_period"] = counts["rows_outside_period"]
-    if counts["rows_with_other_label"]:
-        lost["other_label"] = counts["rows_with_other_label"]
+    lost |= {reason: counts[name] for name, reason in _REASONS.items() if counts[name]}
     dropped = {"too_long": counts["tokens_too_long"], "stop_word": counts["tokens_stop_words"]}
     return counts, CorpusStatistics(
         documents=DropCounts(read=kept + sum(lost.values()), dropped=lost),

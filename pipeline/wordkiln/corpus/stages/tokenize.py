@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Container, Mapping
 from dataclasses import replace
 
-from wordkiln.config.sections import PairInput
+from wordkiln.config.sections import WideInput
 from wordkiln.corpus.files import input_settings
 from wordkiln.corpus.gaps import SplitGaps, is_most, require_filled
 from wordkiln.corpus.sources import open_source
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 _WARNINGS = {
     "rows_without_text": "skipped %d rows without text",
+    "rows_without_label": "skipped %d rows without a label",
     "tokens_too_long": f"dropped %d tokens of over {LONGEST_TOKEN} characters",
     "characters_replaced": "replaced %d runs of bytes that do not decode",
     "rows_above_headings": "skipped %d rows above the headings, as titles",
@@ -56,6 +57,12 @@ def _tokenize(job: Job) -> Outcome:
     counts["files"] = len(job.sources)
     counts["bytes"] = sum(file.size for file in job.sources)
     counts["files_tokenized"] = counts["files"] - _count_reused_files(source, cached)
+    if counts["rows_without_label"] and not counts["documents"]:
+        raise InputError(
+            f"no row of {source.settings.name} has a label",
+            "fill the column of labels, or start each line of plain text with __label__ and its "
+            "label; for a file without headings, set input.separator and the columns by number",
+        )
     _warn(counts)
     if not counts["tokens"]:
         cause = f"the corpus is empty: tokenize found no token in {source.settings.name}"
@@ -143,7 +150,7 @@ def _summary(source: Source, counts: Mapping[str, int]) -> str:
 
 def _writer(job: Job) -> TokenWriter:
     settings = job.settings.tokenize
-    if isinstance(job.settings.source, PairInput):  # each text of a pair is one line
+    if isinstance(job.settings.source, WideInput):  # each text is one line
         settings = settings.model_copy(update={"sentences": False})
     return TokenWriter(job.settings.source, settings, job.folder, pieces_folder(job))
 
@@ -156,7 +163,7 @@ TOKENIZE = Stage(
     name="tokenize",
     summary="Split the corpus into tokens.",
     run=_tokenize,
-    revision=6,
+    revision=7,
     settings=lambda settings: (*input_settings(settings), "tokenize"),
     reads=tokenizer_stages,
     reads_corpus=lambda _: True,

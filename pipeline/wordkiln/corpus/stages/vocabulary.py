@@ -178,12 +178,14 @@ def _require_words(job: Job, words: int, distinct: int, tokens: int, min_count: 
 
 
 def _checksum_of_texts(file: Location) -> int:
-    """Add up the hashes of a file's lines. In pairs, a hash covers the text's anchor too."""
+    """Add up the hashes of a file's lines. A hash covers the text's anchor or its labels too."""
     block = TokenBlock.read(file)
     hashes = hash_sentences(block.lines, hash_words(block.spellings))
     if "role" in block.positions.schema.names:
         _, anchors, rows = np.unique(block.document_numbers(), True, True)
         hashes = hashes * (mix(hashes[anchors])[rows] | 1)
+    if "labels" in block.positions.schema.names:
+        hashes = hashes * (hash_words(block.positions["labels"].combine_chunks()) | 1)
     return int(hashes.sum(dtype=np.uint64))
 
 

@@ -10,6 +10,7 @@ from pyspark.resource import ResourceProfile
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.functions import pandas_udf
+from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import ArrayType, DataType, IntegralType, StringType, StructType
 
 from wordkiln import extras
@@ -66,24 +67,52 @@ def with_vectors(
     frame: Frame, path: Sequence[str], name: str, embed: Callable[[pa.Array], pa.Array]
 ) -> Frame:
     """Add a vector column. Only the text goes to Python, so other columns may have any type."""
-    extras.require("pandas", "embedding a DataFrame")
+    text, to_arrow = _text_of(frame, path)
     import pandas as pd
 
+    def convert(batches: Iterator[pd.Series]) -> Iterator[pd.Series]:
+        for texts in batches:
+            yield embed(to_arrow(texts)).to_pandas()
+
+    with warnings.catch_warnings():
+        ignore_pandas_notice()
+        return frame.withColumn(name, pandas_udf(convert, "array<float>")(text))  # type: ignore[call-overload]
+
+
+def with_columns(
+    frame: Frame,
+    path: Sequence[str],
+    schema: pa.Schema,
+    compute: Callable[[pa.Array], Sequence[pa.ChunkedArray]],
+) -> Frame:
+    """Like `with_vectors`, for several columns that one call computes."""
+    text, to_arrow = _text_of(frame, path)
+    import pandas as pd
+
+    numbered = pa.schema((f"c{number}", kind) for number, kind in enumerate(schema.types))
+
+    def convert(batches: Iterator[pd.Series]) -> Iterator[pd.DataFrame]:
+        for texts in batches:
+            yield pa.table(list(compute(to_arrow(texts))), schema=numbered).to_pandas()
+
+    with warnings.catch_warnings():
+        ignore_pandas_notice()
+        row = pandas_udf(convert, from_arrow_schema(numbered))(text)  # type: ignore[call-overload]
+        both = zip(numbered.names, schema.names, strict=True)
+        return frame.select("*", *(row[field].alias(name) for field, name in both))
+
+
+def _text_of(frame: Frame, path: Sequence[str]) -> tuple[Any, Callable[[Any], pa.Array]]:
+    """Return the column of text, and a function that takes its cells from pandas to Arrow."""
+    extras.require("pandas", "adding columns to a DataFrame")
     cells, kind = _field(_column(path[0]), frame.schema[path[0]].dataType, path[1:])
     if not _is_text(kind):
         advice = "it should hold strings or integers"
         raise InputError(f"{'.'.join(path)} holds {kind.simpleString()}", advice)
     is_list = isinstance(kind, ArrayType)
     arrow_type = pa.list_(pa.string()) if is_list else pa.string()
-
-    def convert(batches: Iterator[pd.Series]) -> Iterator[pd.Series]:
-        for texts in batches:
-            yield embed(pa.array(texts.tolist(), arrow_type, from_pandas=True)).to_pandas()
-
     text = cells.cast("array<string>" if is_list else "string")
-    with warnings.catch_warnings():
-        ignore_pandas_notice()
-        return frame.withColumn(name, pandas_udf(convert, "array<float>")(text))  # type: ignore[call-overload]
+    return text, lambda texts: pa.array(texts.tolist(), arrow_type, from_pandas=True)
 
 
 def broadcast(frame: Frame, vectors: Any) -> Callable[[], Any]:

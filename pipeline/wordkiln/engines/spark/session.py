@@ -157,5 +157,6 @@ def _connect(verbose: bool) -> Any:
         except PySparkRuntimeError:
             output.seek(0)
             lines = [line for line in output if not line.startswith(("\t", "WARNING"))]
-            reason = " ".join("".join(lines[:5]).split())
+            causes = [line for line in lines if "Exception" in line or "Error" in line]
+            reason = " ".join("".join((causes or lines)[:5]).split())
             raise WordkilnError(f"Spark did not start: {reason}") from None

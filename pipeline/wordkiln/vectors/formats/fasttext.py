@@ -4,6 +4,7 @@ The input matrix has a row for each word and then for each bucket. A word's vect
 its own row and its n-grams' rows.
 """
 
+import logging
 import re
 import struct
 from typing import NamedTuple
@@ -21,24 +22,51 @@ from wordkiln.vectors.formats.word2vec import spelled, without_separators
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.subwords import Subwords
 
+log = logging.getLogger(__name__)
+
 MAGIC = struct.pack("<i", 793712314)
 
 _NUL = re.compile("\0")
 _LIMIT = "fastText format cannot hold NUL characters"
-_VERSION = 12
-_HEADER = struct.Struct("<4si12id3i2q")  # to the end of the dictionary's sizes
+VERSION = 12
+HEADER = struct.Struct("<4si12id3i2q")  # to the end of the dictionary's sizes
 _FIRST_HEADER = struct.Struct("<12id3iq")  # without the magic, the version and the pruning
-_ENTRY = struct.Struct("<qb")  # after a word and its NUL: its count, and 0 for "not a label"
-_MATRIX = struct.Struct("<?qq")  # quantized, rows, columns
+ENTRY = struct.Struct("<qb")  # after a word and its NUL: its count, and 0 for "not a label"
+MATRIX = struct.Struct("<?qq")  # quantized, rows, columns
 _SHAPE = struct.Struct("<qq")
 _LOSSES = {"hierarchical": 1, "negative": 2}
 _SKIPGRAM = 2
-_SUPERVISED = 3
+SUPERVISED = 3
 _RATE_INTERVAL = 100
 _NOT_PRUNED = -1
-_LINE_END = b"</s>"  # since 2017, fastText gives this word no n-grams
+LINE_END = b"</s>"  # since 2017, fastText gives this word no n-grams
 _ROWS_AT_ONCE = 1 << 14
-_LONGEST_NGRAM = 256  # hashing takes memory in proportion
+LONGEST_NGRAM = 256  # hashing takes memory in proportion
+
+
+class Header(NamedTuple):
+    """The values of `HEADER`."""
+
+    magic: bytes
+    version: int
+    dim: int
+    window: int
+    epochs: int
+    min_count: int
+    negatives: int
+    word_ngrams: int
+    loss: int
+    model: int
+    buckets: int
+    shortest: int
+    longest: int
+    rate_interval: int
+    subsample: float
+    entries: int
+    words: int
+    labels: int
+    tokens: int
+    pruned: int  # the buckets that have a row, or -1 for all
 
 
 class Arguments(NamedTuple):
@@ -68,8 +96,8 @@ def write_binary(content: FileContent, file: Location, arguments: Arguments) -> 
     buckets = ngrams.buckets
     lengths = (ngrams.shortest, ngrams.longest) if buckets else (0, 0)
     tokens = int(vocabulary.counts.sum()) + vocabulary.unknown_tokens
-    header = _HEADER.pack(
-        *(MAGIC, _VERSION, dim, window, epochs, min(min_count, 2**31 - 1), negatives),
+    header = HEADER.pack(
+        *(MAGIC, VERSION, dim, window, epochs, min(min_count, 2**31 - 1), negatives),
         *(1, _LOSSES[loss], _SKIPGRAM, buckets, *lengths),
         *(_RATE_INTERVAL, subsample, size, size, 0, tokens, _NOT_PRUNED),
     )
@@ -79,8 +107,8 @@ def write_binary(content: FileContent, file: Location, arguments: Arguments) -> 
             words = spelled(content, respelled, batch)
             counts = vocabulary.counts[batch].tolist()
             entries = zip(words, counts, strict=True)
-            stream.write(b"".join(b"%b\0%b" % (w.encode(), _ENTRY.pack(n, 0)) for w, n in entries))
-        stream.write(_MATRIX.pack(False, size + buckets, dim))
+            stream.write(b"".join(b"%b\0%b" % (w.encode(), ENTRY.pack(n, 0)) for w, n in entries))
+        stream.write(MATRIX.pack(False, size + buckets, dim))
         for batch in batches:
             # The row is derived from the word's vector, so a respelled word keeps its vector.
             utf8 = [word.encode() for word in spelled(content, respelled, batch)]
@@ -91,7 +119,7 @@ def write_binary(content: FileContent, file: Location, arguments: Arguments) -> 
             trained = slice(*np.searchsorted(subwords.buckets, [start, start + len(rows)]))
             rows[subwords.buckets[trained] - start] = subwords.vectors[trained]
             stream.write(rows.data)
-        stream.write(_MATRIX.pack(False, size, dim))
+        stream.write(MATRIX.pack(False, size, dim))
         for batch in batches:
             rows = np.zeros((batch.stop - batch.start, dim), "<f4")
             if (outputs := content.output_rows) and batch.start < len(outputs):
@@ -111,47 +139,53 @@ def is_model(start: bytes) -> bool:
 def read_binary(file: Location, _limit: int | None = None) -> FileContent:
     stored = file.read_bytes()
     quantised = InputError(
-        f"{file} is a quantised fastText model", "use the .bin or .vec file that it was made from"
+        f"{file} is a quantised fastText classifier", "open it with wordkiln.load_classifier"
     )
     try:
         is_old = not stored.startswith(MAGIC)
-        layout = _FIRST_HEADER if is_old else _HEADER
-        header = layout.unpack_from(stored)
-        header = (MAGIC, _VERSION, *header, _NOT_PRUNED) if is_old else header
-        version = header[1]
-        model, buckets, shortest, longest = header[9:13]
-        entries, size = header[15:17]
-        pruned = header[19]
-        if version not in (11, _VERSION):
+        layout = _FIRST_HEADER if is_old else HEADER
+        values = layout.unpack_from(stored)
+        header = Header(*((MAGIC, VERSION, *values, _NOT_PRUNED) if is_old else values))
+        version, model, buckets = header.version, header.model, header.buckets
+        shortest, longest = header.shortest, header.longest
+        entries, size = header.entries, header.words
+        if version not in (11, VERSION):
             raise InputError(f"{file} has fastText's format {version}", "use its .vec file")
-        if pruned != _NOT_PRUNED:
+        if header.pruned != _NOT_PRUNED:
             raise quantised
-        if version == 11 and model == _SUPERVISED:  # fastText ignores its n-gram settings
+        if version == 11 and model == SUPERVISED:  # fastText ignores its n-gram settings
             longest = 0
         words = []
         position = layout.size
         for _ in range(entries):
             end = stored.index(b"\0", position)
             words.append(stored[position:end])
-            position = end + 1 + _ENTRY.size
+            position = end + 1 + ENTRY.size
         if not is_old and stored[position]:
             raise quantised
         rows, dim = _SHAPE.unpack_from(stored, position := position + (not is_old))
-        if (rows, dim) != (size + buckets, header[2]) or min(size, dim) < 1:
+        if (rows, dim) != (size + buckets, header.dim) or min(size, dim) < 1:
             raise ValueError
         if buckets < 0 or size > entries:
             raise ValueError
         inputs = np.frombuffer(stored, "<f4", rows * dim, position + _SHAPE.size)
     except (ValueError, IndexError, OverflowError, struct.error):
         raise InputError(f"{file} is a fastText model that is cut short or damaged") from None
+    if model == SUPERVISED:
+        log.warning(
+            "%s is a fastText classifier, and these are only its word vectors; to predict its %d "
+            "labels, open it with wordkiln.load_classifier",
+            file,
+            header.labels,
+        )
     decoded = decode_words(file, words[:size])
     inputs = inputs.reshape(rows, dim)
     vectors = inputs[:size].copy()
     if not buckets or longest < max(1, shortest):
         return FileContent(Lexicon(decoded), vectors)
-    if longest > _LONGEST_NGRAM:
+    if longest > LONGEST_NGRAM:
         raise InputError(
-            f"{file} declares n-grams of {longest:,} characters, and the limit is {_LONGEST_NGRAM}",
+            f"{file} declares n-grams of {longest:,} characters, and the limit is {LONGEST_NGRAM}",
             "if it is not damaged, use its .vec file",
         )
     used = np.flatnonzero(inputs[size:].any(axis=1)).astype(np.int32)
@@ -159,13 +193,13 @@ def read_binary(file: Location, _limit: int | None = None) -> FileContent:
     for start in range(0, size, _ROWS_AT_ONCE):
         batch = slice(start, min(start + _ROWS_AT_ONCE, size))
         # The n-grams are those of the bytes, whether they are valid UTF-8 or not.
-        sums, sizes = _add_up_ngrams(subwords, words[batch], None if is_old else _LINE_END)
+        sums, sizes = _add_up_ngrams(subwords, words[batch], None if is_old else LINE_END)
         vectors[batch] = (vectors[batch] + sums) / (sizes + 1)
     return FileContent(Lexicon(decoded), vectors, subwords)
 
 
 def _add_up_ngrams(
-    subwords: Subwords, words: list[bytes], plain: bytes | None = _LINE_END
+    subwords: Subwords, words: list[bytes], plain: bytes | None = LINE_END
 ) -> tuple[Floats, Floats]:
     if not subwords.ngrams.buckets:
         return np.zeros((1, 1), np.float32), np.zeros((1, 1), np.float32)

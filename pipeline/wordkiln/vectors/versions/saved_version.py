@@ -43,6 +43,10 @@ class SavedVersion(SavedModel):
         return self.version.settings
 
     @property
+    def metrics(self) -> Mapping[str, Any]:
+        return self.version.export_metrics
+
+    @property
     def kind(self) -> str:
         return str(self.version.setting("model", "kind"))
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from wordkiln.errors import InputError
 from wordkiln.evaluation.change import measure_change, token_coverage
 from wordkiln.evaluation.suite import KINDS, flatten
 from wordkiln.text.vocabulary import Vocabulary
+from wordkiln.training.model import TrainedModel, model_class
 from wordkiln.vectors.loading import open_plain
 from wordkiln.vectors.versions.gate_results import Check, GateResult
 from wordkiln.vectors.versions.publications import Current
@@ -45,6 +47,7 @@ class Judge:
         result.checks.extend(check_learned(self.version, flatten(scored.metrics)))
         if not pointer:
             return result
+        self._warn_of_changes(pointer)
         defaults = self._model_defaults()
         if self.evaluation.settings.gates.refuse_withdrawn:
             result.checks.extend(check_withdrawn(self.version, defaults, pointer))
@@ -54,6 +57,15 @@ class Judge:
                 scored = scored._replace(comparison=None)  # it is with the current version
             return self._with_retraining_checks(result, scored, earlier)
         return result
+
+    def _warn_of_changes(self, pointer: Current) -> None:
+        model = model_class(self.evaluation.settings.model.kind)
+        with suppress(InputError):  # a damaged version does not block its replacement
+            current, _ = self._comparable(pointer)
+            if current and issubclass(model, TrainedModel):
+                both = (version.export_metrics["held_out"] for version in (self.version, current))
+                for note in model.notes_on_change(*both):
+                    log.warning("gate: against the current version, %s", note)
 
     def _apply_rules(self, scored: Scored, pointer: Current | None) -> GateResult:
         rules = self.evaluation.rules
@@ -87,13 +99,16 @@ class Judge:
         try:
             old = flatten(earlier.export_metrics)
             change = change or self._change_from(earlier)
-            rules = [*rules, *retraining.change_rules(self.version, earlier)]
+            has_neighbours = self.evaluation.settings.model.has_word_neighbours
+            rules = [*rules, *retraining.change_rules(self.version, earlier, has_neighbours)]
         except InputError as error:
             log.warning("gate: the vectors cannot be compared: %s", error.cause)
         new = flatten(scored.metrics | {"change": change})
         checks = {rule.metric: check_rule(rule, new, old) for rule in rules}
         if scored.metrics["held_out"]:
             checks["held_out.gain"] = retraining.check_gain(new, old)
+        if "held_out.accuracy" in new:
+            checks["held_out.accuracy"] = retraining.check_accuracy(new, old)
         if scored.comparison:
             checks |= retraining.check_scores(scored.comparison.differences)
         for rule in filter(retraining.replaces_default, self.evaluation.rules):

@@ -5,6 +5,7 @@ resemble that version. After a change of the settings or of the input, it need n
 """
 
 import logging
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -39,6 +40,7 @@ _CLEAR_GAIN = 0.05
 _SHARE_OF_GAIN = 0.5
 _FEWEST_HELD_OUT_TOKENS = 1000  # the gain on a few lines depends on which lines they are
 _SHARE_OF_SCORE = 0.75
+_DEVIATIONS = 2
 
 
 def version_retrained(
@@ -61,13 +63,15 @@ def version_retrained(
             new.input, published.input
         ):
             return None if recipe.has_data_of(earlier) else published
-    log.info("gate: no published version has this input and these settings, so none is compared")
+    log.info("gate: no published version has this input and these settings, so it is no retraining")
     return None
 
 
-def change_rules(new: Version, earlier: Version) -> list[Rule]:
+def change_rules(new: Version, earlier: Version, has_neighbours: bool) -> list[Rule]:
     """The rules that compare the vectors of the two versions."""
     rules = [_WORDS_RULE]
+    if not has_neighbours:
+        return rules
     gain_before, noise_before = _gain(earlier)
     gain, noise = _gain(new)
     if gain_before and gain - noise > 2 * (gain_before + noise_before):
@@ -113,6 +117,28 @@ def check_gain(new: Metrics, old: Metrics) -> Check:
         limit = _SHARE_OF_GAIN * assured - new["held_out.gain_noise"]
         return _share_check(metric, _SHARE_OF_GAIN, gain, current, limit)
     return Check(rule=f"{metric} >= current * {_SHARE_OF_GAIN}", passed=None, finding=reason)
+
+
+def check_accuracy(new: Metrics, old: Metrics) -> Check:
+    """Labels that lost their texts leave a classifier no lead over the most frequent label."""
+    rule = f"held_out.accuracy keeps {_SHARE_OF_GAIN} of its lead over the majority"
+    if None in (new.get("held_out.accuracy"), old.get("held_out.accuracy")):
+        return Check(rule=rule, passed=None, finding="a version has no value")
+    lead, variance = _lead(new)
+    earlier_lead, earlier_variance = _lead(old)
+    noise = _DEVIATIONS * math.sqrt(variance + _SHARE_OF_GAIN**2 * earlier_variance)
+    value = new["held_out.accuracy"]
+    limit = value - lead + _SHARE_OF_GAIN * earlier_lead - noise
+    finding = f"the lead is {show_number(lead)}, and was {show_number(earlier_lead)}"
+    return Check(rule=rule, passed=value >= limit, finding=finding, value=value, limit=limit)
+
+
+def _lead(metrics: Metrics) -> tuple[float, float]:
+    """Return the accuracy less the majority's, and about the variance of that."""
+    rows = metrics["held_out.examples"]
+    scores = [metrics[f"held_out.{name}"] for name in ("accuracy", "majority")]
+    smoothed = ((score * rows + 1) / (rows + 2) for score in scores)
+    return scores[0] - scores[1], sum(share * (1 - share) for share in smoothed) / rows
 
 
 def replaces_default(rule: Rule) -> bool:
