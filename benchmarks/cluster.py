@@ -22,9 +22,11 @@ from wordkiln.engines.base import Capacity
 from wordkiln.workflow import runner
 from wordkiln.workflow.configuration import build_settings
 
-_STEPS = {
-    **dict.fromkeys(("tokenize", "repeats", "drop repeats", "count", "encode"), "Tokens and ids"),
-    **dict.fromkeys(("Replicas.train_whole", "Replicas.train_working_set"), "Replicas"),
+TOKENS = "Tokens and ids"
+REPLICAS = "Replicas"
+STEPS = {
+    **dict.fromkeys(("tokenize", "repeats", "drop repeats", "count", "encode"), TOKENS),
+    **dict.fromkeys(("Replicas.train_whole", "Replicas.train_working_set"), REPLICAS),
     "MergeTask": "Merges",
 }
 _OTHER = "Export and single tasks"
@@ -60,7 +62,7 @@ def seconds_by_step(jobs: list[Job], capacity: Capacity, network: Network) -> di
     for job in jobs:
         seconds[_DRIVER] += job.driver_seconds
         if job.tasks:
-            seconds[_STEPS.get(job.step, _OTHER)] += job.path(capacity, network)
+            seconds[STEPS.get(job.step, _OTHER)] += job.path(capacity, network)
     return seconds | {"Total": sum(seconds.values())}
 
 
@@ -116,7 +118,7 @@ if __name__ == "__main__":
         seconds_by_step(spread, cluster, Network()),
         seconds_by_step(spread, cluster, network_of(given)),
     ]
-    steps = [*dict.fromkeys(_STEPS.values()), _OTHER, _DRIVER, "Total"]
+    steps = [*dict.fromkeys(STEPS.values()), _OTHER, _DRIVER, "Total"]
     gain = "Speed-up, efficiency"
     heading = [
         "Seconds",

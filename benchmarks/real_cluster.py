@@ -31,6 +31,7 @@ from wordkiln.workflow.configuration import build_settings
 
 _STORE, _DRIVER, _FIRST_EXECUTOR = 1, 2, 3
 _WARM_UP_BYTES = 1 << 20
+_PAYLOAD_SHARE = 1448 / 1514  # of a frame; the limit counts the headers too
 
 
 def _address(host: int) -> str:
@@ -154,7 +155,9 @@ if __name__ == "__main__":
     changes = [*given.set, f"train.replicas={given.executors}"]
     jobs, _ = timed_run(given, given.executors, 1, *changes)
     cluster = Capacity(given.executors, 1, local=False)
-    predicted = seconds_by_step(jobs, cluster, network_of(given))["Total"]
+    network = network_of(given)
+    network = network._replace(bytes_a_second=network.bytes_a_second * _PAYLOAD_SHARE)
+    predicted = seconds_by_step(jobs, cluster, network)["Total"]
     measured = measured_seconds(given, changes)
     figures = [f"{predicted:.0f}", f"{measured:.0f}", f"{predicted / measured - 1:+.0%}"]
     print_rows(
