@@ -42,6 +42,7 @@ def counted(run, tmp_path):
     ("name", "content", "changes"),
     [
         ("a.txt", as_lines("{1} {0}\n"), {}),
+        ("a.txt", as_lines("{1} {0}\n").replace(" ", "\xa0"), {}),
         ("a.txt", "\ufeff" + as_lines("{0}\t{1}\r\n\r\n"), {}),
         ("a.csv", as_csv("text,label\n", ",".join), {}),
         ("a.csv", as_csv("Text;Category\n", " | ".join, ";"), {}),

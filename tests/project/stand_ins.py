@@ -97,6 +97,11 @@ def ratings_without_headings(file):
     text(rows)(file)
 
 
+def intents(file, seed=0):
+    rows = (f"{line},c{number % 4}" for number, line in enumerate(lines(seed=seed)))
+    text(["text,category", *rows])(file)
+
+
 def delta_table(folder):
     write_deltalake(folder, pa.table({"text": lines(200)}))
 
@@ -168,7 +173,6 @@ rated_pairs = text([f"{one}\t{other}\t{score}" for one, other, score in RATED])
 rated_texts = text([f"the {one},the {other},{score % 5}" for one, other, score in RATED])
 analogies = text([": family", "man king woman queen", "he king she queen"])
 labelled = text([f"__label__{number % 4} {line}" for number, line in enumerate(lines(40))])
-intents = text(["text,category", *(f"{line},c{at % 4}" for at, line in enumerate(lines()))])
 baskets = text([" ".join(walk) for walk in walks()])
 documents = text(
     [json.dumps({"_id": f"d{number}", "text": line}) for number, line in enumerate(lines(200))]
@@ -252,7 +256,7 @@ STAND_INS = {
         (analogies, ["questions-words.txt"]),
         (folder_of({"family.txt": text(["king\tqueen", "man\twoman", "he\tshe"])}), ["BATS_3.0"]),
         (labelled, ["TREC.train", "TREC.test", "cooking.train", "cooking.valid"]),
-        (folder_of({"train.csv": intents, "test.csv": intents}), ["banking"]),
+        (folder_of({"train.csv": intents, "test.csv": partial(intents, seed=1)}), ["banking"]),
         (trained(intents, "a.csv", {"model.kind": "classifier"}), ["out/intents"]),
         (classified, ["out/labelled"]),
         (retrieval_set, ["scifact", "cranfield", "my_beir_folder"]),

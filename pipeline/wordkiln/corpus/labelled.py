@@ -63,11 +63,13 @@ def labels_among(written: str, known: Container[str], has_several: bool) -> list
 def labelled_lines(block: pa.Table, exact: bool | None) -> tuple[pa.Table, dict[str, int]]:
     """Take the words that start with `__label__` out of lines of plain text. None is blank."""
     spaced = pc.binary_join_element_wise(" ", contiguous(block["text"]), "")
-    spaced = pc.replace_substring(spaced, f"\t{PREFIX}", f" {PREFIX}")
+    for space in "\t" if exact else "\t\xa0":
+        spaced = pc.replace_substring(spaced, f"{space}{PREFIX}", f" {PREFIX}")
     # A line's first piece is text. Each later one is a label, and then any more text.
     pieces = pc.split_pattern(spaced, f" {PREFIX}")
     offsets = pieces.offsets.to_numpy()
-    halves = pc.ascii_split_whitespace(pieces.flatten(), max_splits=1)
+    split = pc.ascii_split_whitespace if exact else pc.utf8_split_whitespace
+    halves = split(pieces.flatten(), max_splits=1)
     is_labelled = np.ones(len(halves), np.bool_)
     is_labelled[offsets[:-1]] = False
     is_label = np.zeros(len(halves.values), np.bool_)
