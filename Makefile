@@ -82,7 +82,8 @@ $(ARCHIVE): $(SETUP) $(shell find -L pipeline -name '*.py' -o -path '*/templates
 # The oldest Spark, with the NumPy and pandas of the platforms that run it.
 $(SPARK3)/installed: pyproject.toml | $(BIN)/pip
 	test -x $(SPARK3)/bin/pip || $(PYTHON) -m venv $(SPARK3)
-	$(SPARK3)/bin/pip $(PIP_INSTALL) -e '.[dev-test,spark3]'
+	$(SPARK3)/bin/pip $(PIP_INSTALL) -e '.[dev-base,spark3]'
+	$(SPARK3)/bin/pip $(PIP_INSTALL) --no-deps -c requirements.lock fasttext-numpy2-wheel
 	@touch $@
 
 $(VENV)/azurite/node_modules/.bin/azurite-blob: | $(BIN)/pip

@@ -37,7 +37,8 @@ def _runs(options: argparse.Namespace, scratch: Path) -> Iterator[dict[str, Any]
     if options.words:
         corpus = write_corpus(scratch / "wide", options.tokens + options.words, options.words)
         settings = ["vocabulary.min_count=1", f"vocabulary.max_size={options.words}", _GATES]
-        settings += options.set
+        # The text has no meaning, so a gate would refuse a model that is scored on it.
+        settings += ["vocabulary.held_out=0", *options.set]
         yield _run(corpus, settings, scratch / "out")
         write_corpus(corpus / "more", options.tokens // 8)
         yield _run(corpus, [*settings, "train.warm_start=current"], scratch / "out")

@@ -358,7 +358,9 @@ def test_pretrained_vectors_classify_words_that_the_rows_lack(fit, run, tmp_path
     assert accuracy(warm, unseen) > 0.9
 
 
-def test_a_classifier_outlives_its_folder_and_pickles(tmp_path):
+def test_a_classifier_outlives_its_folder_and_pickles(tmp_path, monkeypatch):
+    shrink(monkeypatch, smallest_shared_bytes=1)
+    monkeypatch.setenv("WORDKILN_CACHE", str(tmp_path / "cache"))
     (tmp_path / "rows.txt").write_text("\n".join(lines := noisy_lines(300)))
     classifier = pickle.loads(pickle.dumps(wordkiln.train_classifier(tmp_path / "rows.txt")))
     assert accuracy(classifier, lines) > 0.99
@@ -366,6 +368,7 @@ def test_a_classifier_outlives_its_folder_and_pickles(tmp_path):
     assert classifier.predict([None, "", "?"], threshold=0.9) == [[], [], []]
     assert np.isnan(classifier.predict_proba([None, ""])).all(axis=1).tolist() == [True, False]
     assert classifier.predict([]) == []
+    assert not (tmp_path / "cache").exists()
     with pytest.raises(wordkiln.InputError, match="train_classifier"):
         wordkiln.train(tmp_path / "rows.txt", settings=KIND)
 

@@ -75,7 +75,8 @@ def train_classifier(
         raise InputError(f"train_classifier cannot train {kind}", "leave out model.kind")
     folder = os.fspath(output) if output is not None else values.get("output.folder")
     with _trained(data, values, folder) as version:
-        return Classifier(read_scorer(pin(version)))
+        # Without an output nothing is kept, not even in the cache.
+        return Classifier(read_scorer(pin(version), shares=folder is not None))
 
 
 def _with_column(values: dict[str, Any], key: str, column: str | int | None) -> dict[str, Any]:

@@ -88,9 +88,9 @@ def load_classifier(path: Address) -> Classifier:
     return Classifier(read_scorer(pin(Location.parse(path))))
 
 
-def read_scorer(pinned: Pinned) -> Scorer:
-    """Open what was pinned. A large table is mapped from the machine's cache."""
-    identity = repr(("classifier", str(pinned.location), pinned.stamps))
+def read_scorer(pinned: Pinned, shares: bool = True) -> Scorer:
+    """Open what was pinned. If it `shares`, a large table is mapped from the machine's cache."""
+    identity = repr(("classifier", str(pinned.location), pinned.stamps)) if shares else None
     if pinned.version_name:
         scorer = following_pointer(pinned.location, partial(_of_version, identity))
         if pin(pinned.location).stamps != pinned.stamps:
@@ -116,7 +116,7 @@ def checked_request(k: int, threshold: float, labels: int) -> int:
     return labels if k == -1 else int(k)
 
 
-def _of_version(identity: str, version: Version) -> Scorer:
+def _of_version(identity: str | None, version: Version) -> Scorer:
     if (kind := version.setting("model", "kind")) != "classifier":
         cause = f"{version.folder} holds a {kind} model, which has no labels"
         raise InputError(cause, "train with model.kind = classifier")
