@@ -10,14 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from corpora import SMALL
+import wordkiln
+from corpora import SMALL, write_labelled
 from stage_cases import REACHING, small_settings
 from wordkiln.workflow.configuration import without_foreign_keys
 
 pytestmark = [pytest.mark.spark, pytest.mark.integration]
 
 JOBS = Path(__file__).parents[2] / "jobs"
-BATCH_JOBS = ["embed", "knn", "recommend"]
+BATCH_JOBS = ["classify", "embed", "knn", "recommend"]
 SMALL_OPTIONS = [f"--set={assignment}" for assignment in SMALL]
 
 
@@ -69,8 +70,11 @@ def test_a_stage_runs_on_spark(job, tmp_path, output, stage):
 
 @pytest.mark.parametrize("name", BATCH_JOBS)
 def test_a_batch_job_runs_on_spark(job, small_run, output, tmp_path, name):
-    small_run(output)
-    data = ["--input", tmp_path / "corpus"] if name == "embed" else []
+    if name == "classify":
+        wordkiln.train_classifier(write_labelled(tmp_path / "rows.txt", 100), output=output)
+    else:
+        small_run(output)
+    data = ["--input", tmp_path / "corpus"] if name in ("classify", "embed") else []
     job(name, output, "--output", tmp_path / "result", *data)
     assert any((tmp_path / "result").glob("*.parquet"))
 
