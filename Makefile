@@ -10,7 +10,7 @@ POSTGRES ?= $(VENV)/postgres/bin/postgres
 SPARK3 := $(VENV)/spark3
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 JOBS := $(patsubst jobs/run_%.py,%,$(sort $(wildcard jobs/run_*.py)))
-STAGES := $(filter-out all classify embed knn recommend,$(JOBS))
+STAGES := $(filter-out all classify clean embed knn recommend,$(JOBS))
 
 # Each target installs only the extra that it needs. These files record what is installed.
 DEMO := $(VENV)/with-demo

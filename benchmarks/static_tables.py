@@ -14,6 +14,7 @@ from harness import print_rows
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.files import find_corpus
 from wordkiln.corpus.sample import sample_lines
+from wordkiln.corpus.sources import open_rows
 from wordkiln.engines.local import LocalEngine
 from wordkiln.evaluation.suite import headline_scores
 from wordkiln.text.tokenizers import mark_sentences
@@ -37,7 +38,9 @@ def print_speeds(version: Path, teacher: str, corpus: str) -> None:
     from model2vec import StaticModel
 
     source = InputSettings(paths=[corpus])
-    lines = sample_lines(source, find_corpus(source), 60 << 20, False, LocalEngine()).lines
+    lines = sample_lines(
+        open_rows(source, find_corpus(source), LocalEngine()), 60 << 20, False
+    ).lines
     sentences = mark_sentences("\n".join(lines[:30_000])).replace("\r", "\n").splitlines()
     sentences = [each.strip() for each in sentences if each.strip()]
     encoder, rows = wordkiln.load_encoder(teacher), []

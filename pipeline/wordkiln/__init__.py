@@ -13,7 +13,7 @@ from wordkiln.release import __version__ as __version__
 if TYPE_CHECKING:
     from wordkiln.api.dataframes import classify, embed
     from wordkiln.api.folder import OutputFolder
-    from wordkiln.api.jobs import classify_all, embed_all, knn, recommend_all
+    from wordkiln.api.jobs import classify_all, clean, embed_all, knn, recommend_all
     from wordkiln.api.training import train, train_classifier
     from wordkiln.evaluation.api import compare, evaluate
     from wordkiln.evaluation.transforms import align, debias
@@ -41,6 +41,7 @@ __all__ = [
     "align",
     "classify",
     "classify_all",
+    "clean",
     "compare",
     "debias",
     "embed",
@@ -62,7 +63,7 @@ __all__ = [
 _LAZY = {
     "api.dataframes": ("classify", "embed"),
     "api.folder": ("OutputFolder",),
-    "api.jobs": ("classify_all", "embed_all", "knn", "recommend_all"),
+    "api.jobs": ("classify_all", "clean", "embed_all", "knn", "recommend_all"),
     "api.training": ("train", "train_classifier"),
     "evaluation.api": ("compare", "evaluate"),
     "evaluation.transforms": ("align", "debias"),

@@ -32,6 +32,11 @@ def import_model(kind: str) -> Any:
     return getattr(importlib.import_module(module), name)
 
 
+def import_classifier_reader() -> Any:
+    """Import the function that opens a pinned classifier, for the rules of `clean.keep`."""
+    return importlib.import_module("wordkiln.models.classifier.classifier").read_scorer
+
+
 def import_serve(kind: str) -> Any:
     """Import the function `serve` from `serve.py`, beside the module of the model's class.
 

@@ -65,7 +65,7 @@ def as_corpus(split, settings):
 
 def to_embed(split, settings):
     pieces = read_raw_rows(split, 0, settings, lambda name: True)
-    return [(rows.to_string(preview_cols=9), texts.to_pylist()) for rows, texts in pieces]
+    return [(rows.to_string(preview_cols=9), texts.to_pylist()) for rows, texts, *_ in pieces]
 
 
 def outcome(read, path, settings):

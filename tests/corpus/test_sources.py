@@ -47,7 +47,7 @@ class CopiesUsers:
     def write(self, number, pieces):
         return [
             (row, text)
-            for rows, texts in pieces
+            for rows, texts, _, _ in pieces
             for row, text in zip(rows.to_pylist(), texts.to_pylist(), strict=True)
         ]
 

@@ -126,7 +126,7 @@ def copy_pairs(job):
 
     def task(splits):
         (split,), path = splits, attempt_path("pairs", ".parquet")
-        ((rows, _),) = read_raw_rows(split, 0, source, lambda name: name in ("query", "answer"))
+        ((rows, *_),) = read_raw_rows(split, 0, source, lambda name: name in ("query", "answer"))
         write_parquet(folder / path, rows)
         return Part.written(folder, path, examples=len(rows))
 

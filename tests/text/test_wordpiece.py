@@ -17,6 +17,7 @@ from teachers import TOKENS, bert_tokenizer
 from wordkiln.config.sections import InputSettings, TokenizeSettings
 from wordkiln.corpus.files import find_corpus
 from wordkiln.corpus.sample import sample_lines
+from wordkiln.corpus.sources import open_rows
 from wordkiln.engines.local import LocalEngine
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.wordpiece import WordPiece, train_wordpiece
@@ -121,7 +122,9 @@ def test_training_repeats_keeps_marks_and_stays_within_its_size():
 
 def sample(path, size, **source):
     source = InputSettings(paths=[str(path)], **source)
-    return sample_lines(source, find_corpus(source), size, False, LocalEngine(cores=2)).lines
+    return sample_lines(
+        open_rows(source, find_corpus(source), LocalEngine(cores=2)), size, False
+    ).lines
 
 
 def test_a_sample_is_bounded_has_no_repeats_and_ignores_the_order_of_the_files(

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from wordkiln import extras
 from wordkiln.api.arguments import Frame
-from wordkiln.batch import classify as job
-from wordkiln.batch.added_column import require_new_column, text_column
+from wordkiln.batch.added_column import text_column
+from wordkiln.batch.copied_rows import require_new_column
 from wordkiln.batch.embed import VectorColumn
 from wordkiln.batch.results import load_once
 from wordkiln.config.sections import FRAME_NAME, InputSettings
 from wordkiln.config.value_types import Weighting
-from wordkiln.models.classifier.classifier import Classifier
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings, detached
 from wordkiln.vectors.encoders.encoder import Encoder, encoder_or_vectors
 from wordkiln.vectors.loading import pin
 from wordkiln.vectors.pooling import Pooling, Unknown
+
+if TYPE_CHECKING:
+    from wordkiln.models.classifier.classifier import Classifier
 
 
 def embed(
@@ -66,7 +69,7 @@ def embed(
 
 def classify(
     data: Frame,
-    classifier: Classifier | Address,
+    classifier: "Classifier | Address",
     column: str | None = None,
     *,
     k: int = 1,
@@ -89,7 +92,9 @@ def classify(
         prefix: The start of the new columns' names.
     """
     extras.require("pyspark", "wordkiln.classify")
+    from wordkiln.batch import classify as job  # it imports Numba, which `embed` may not need
     from wordkiln.engines.spark import frames
+    from wordkiln.models.classifier.classifier import Classifier
 
     frame = frames.require_frame(data, column)
     request = job.Request(k, threshold, [labels] if isinstance(labels, str) else labels, prefix)

@@ -9,13 +9,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from wordkiln.api.arguments import Data, GivenSettings, read_arguments, read_settings
-from wordkiln.batch import classify, embed, recommend
+from wordkiln.batch import embed, recommend
 from wordkiln.batch import knn as neighbours
 from wordkiln.config.loading import require_sections
 from wordkiln.config.value_types import Weighting
 from wordkiln.engines.choice import choose_engine
 from wordkiln.errors import InputError
-from wordkiln.models.classifier.classifier import Classifier
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.encoders.encoder import Encoder, encoder_or_vectors
@@ -25,6 +24,8 @@ from wordkiln.vectors.queries import item_names
 from wordkiln.workflow.configuration import build_settings
 
 log = logging.getLogger(__name__)
+
+_USUAL_SIMILARITY = 0.8
 
 
 def knn(
@@ -147,6 +148,9 @@ def classify_all(
         keep: The columns to copy. By default, all.
         settings: The `input` and `run` settings, such as `{"input.column": "title"}`.
     """
+    from wordkiln.batch import classify  # it imports Numba, which the other jobs may not need
+    from wordkiln.models.classifier.classifier import Classifier
+
     values, frame = read_arguments(data, settings)
     require_sections(values, "classify", "input", "run")
     built = build_settings(values)
@@ -162,6 +166,47 @@ def classify_all(
 
     summary = "rows {rows:,}, of which {unlabelled_rows:,} got no label".format_map(result.counts)
     log.info("classify: %s (%.1f s)", summary, time.monotonic() - started)
+    return result.counts
+
+
+def clean(
+    data: Data | None,
+    output: Address,
+    *,
+    removed: Address | None = None,
+    keep: Sequence[str] = (),
+    settings: GivenSettings = None,
+) -> dict[str, int]:
+    """Copy a data set without the rows that cleaning removes, as `wordkiln clean` does.
+
+    Args:
+        data: Files, a data frame or texts. With None, the settings name the input.
+        removed: A second folder, for the removed rows with their reasons.
+        keep: The columns to copy. By default, all.
+        settings: The `clean`, `input` and `run` settings. With no `clean` setting, the job removes
+            near-duplicates at 0.8.
+
+    Returns:
+        The number of `rows`, of those `kept`, and of those removed for each reason.
+    """
+    from wordkiln.batch import clean as job
+
+    values, frame = read_arguments(data, settings)
+    require_sections(values, "clean", "clean", "input", "run")
+    if values.get("clean.max_repeats") is not None:
+        raise InputError("clean never changes a row's lines", "leave out clean.max_repeats")
+    built = build_settings(values)
+    if not built.clean.removes_documents:
+        built = built.with_values({"clean.near_duplicates": _USUAL_SIMILARITY})
+    folder = Location.parse(output)
+    removed_folder = None if removed is None else Location.parse(removed)
+
+    started = time.monotonic()
+    with choose_engine(built, frame) as engine:
+        result = job.clean(built, folder, removed_folder, engine, _names(keep))
+
+    summary = "rows {rows:,}, without text {no_text:,}, kept {kept:,}"
+    log.info("clean: %s (%.1f s)", summary.format_map(result.counts), time.monotonic() - started)
     return result.counts
 
 

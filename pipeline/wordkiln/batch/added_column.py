@@ -4,21 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from wordkiln.batch.results import JobOutput, part_path
+from wordkiln.batch.copied_rows import KeptColumns, PartWriter
+from wordkiln.batch.results import JobOutput
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.cells import as_text
-from wordkiln.corpus.columns import FieldPath, choose_typed_columns, dotted, fold_name
-from wordkiln.corpus.files import find_corpus
-from wordkiln.corpus.formats.records import KEEP_ADVICE, OR_KEEP_ADVICE
+from wordkiln.corpus.columns import FieldPath, choose_typed_columns, dotted
+from wordkiln.corpus.formats.records import KEEP_ADVICE
 from wordkiln.corpus.sources import open_source
-from wordkiln.corpus.sources.base import RowsAndTexts
+from wordkiln.corpus.sources.base import Rows
 from wordkiln.corpus.splits import join_pieces
 from wordkiln.corpus.written_lists import lists_or, written_lists
 from wordkiln.engines.base import Engine
@@ -59,17 +57,6 @@ def text_column(schema: pa.Schema, source: InputSettings) -> tuple[FieldPath, _T
     return path, partial(as_text, source.name, dotted(path), settings=source)
 
 
-def require_new_column(name: str, names: Iterable[str], advice: str | Advice) -> None:
-    if name.casefold() in map(str.casefold, names):
-        raise InputError(f"the data already has a column {name}", advice)
-
-
-def find_input(source: InputSettings, result: Location) -> list[StoredFile]:
-    """Find the input files. A result that lies inside a folder of the input is left out."""
-    excluded = [] if any(map(result.contains, map(Location.parse, source.paths))) else [result]
-    return find_corpus(source, excluded)
-
-
 def outcome_of(
     results: Sequence[Written], source: str, nulls_as: str, if_no_answer: InputError
 ) -> JobOutput:
@@ -100,48 +87,35 @@ class RowWriter:
         return open_source(self.source, files, engine, self.folder).copy_rows(self)
 
     def keeps(self, name: str) -> bool:
-        return not self.keep or fold_name(name) in map(fold_name, self.keep)
+        return self._kept.keeps(name)
 
     def check(self, schema: pa.Schema) -> None:
-        """Refuse kept columns that clash with the new one, are missing, or do not suit Parquet."""
-        for name in self.columns.names:
-            require_new_column(name, schema.names, self.if_name_is_taken)
-        for name in self.keep:
-            if fold_name(name) not in map(fold_name, schema.names):
-                raise InputError(f"{self.source.name} has no column {name} to keep")
-        try:
-            pq.write_table(schema.empty_table(), pa.BufferOutputStream())
-        except pa.ArrowNotImplementedError as error:
-            raise InputError(error, OR_KEEP_ADVICE) from None
+        self._kept.check(schema)
 
-    def write(self, number: int, pieces: Iterable[RowsAndTexts]) -> Written:
+    def write(self, number: int, pieces: Iterable[Rows]) -> Written:
         """Write one task's rows with the new column, and count them."""
-        tables = self._with_column(pieces)
-        path = part_path(self.job, number)
         counts: Counter[str] = Counter()
-        if (first := next(tables, None)) is None:
-            return [], counts
-        with (
-            (self.folder / path).create() as stream,
-            pq.ParquetWriter(stream, first.schema, use_dictionary=False) as file,
-        ):
-            for table in chain([first], tables):
-                file.write_table(table)
+        with PartWriter(self.job, number, self.folder) as file:
+            for table in self._with_column(pieces):
+                file.write(table)
                 added = table.columns[-1]
                 counts.update(rows=len(table), nulls=added.null_count)
                 counts["answers"] = counts["answers"] or self.columns.has_answer(added)
-        return [Part.written(self.folder, path, examples=counts["rows"])], counts
+        return file.parts, counts
 
-    def _with_column(self, pieces: Iterable[RowsAndTexts]) -> Iterator[pa.Table]:
+    @property
+    def _kept(self) -> KeptColumns:
+        return KeptColumns(self.source, self.keep, self.columns.names, self.if_name_is_taken)
+
+    def _with_column(self, pieces: Iterable[Rows]) -> Iterator[pa.Table]:
         most_rows = max(1, _NUMBERS_AT_ONCE // self.columns.width)
 
-        def share(piece: RowsAndTexts) -> float:
-            return float(max(piece[0].nbytes / _TEXT_AT_ONCE, len(piece[0]) / most_rows))
+        def share(piece: Rows) -> float:
+            return float(max(piece.table.nbytes / _TEXT_AT_ONCE, len(piece.table) / most_rows))
 
-        for batch in join_pieces(pieces, lambda piece: piece[1].type, share):
-            tables, arrays = zip(*batch, strict=True)
-            rows = pa.concat_tables(tables)
-            texts = self._with_written_lists(pa.concat_arrays(arrays))
+        for batch in join_pieces(pieces, lambda piece: piece.texts.type, share):
+            rows = pa.concat_tables(piece.table for piece in batch)
+            texts = self._with_written_lists(pa.concat_arrays([piece.texts for piece in batch]))
             for start in range(0, len(rows), most_rows):
                 table = rows.slice(start, most_rows)
                 added = self.columns(texts.slice(start, most_rows))

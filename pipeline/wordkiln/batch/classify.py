@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wordkiln.batch.added_column import RowWriter, find_input, outcome_of
+from wordkiln.batch.added_column import RowWriter, outcome_of
+from wordkiln.batch.copied_rows import find_input
 from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import JobOutput, write_result
 from wordkiln.config.sections import InputSettings

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats
-from wordkiln.batch.added_column import RowWriter, find_input, outcome_of
+from wordkiln.batch.added_column import RowWriter, outcome_of
+from wordkiln.batch.copied_rows import find_input
 from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import JobOutput, load_once, write_result
 from wordkiln.config.sections import InputSettings

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wordkiln.arrays import Floats
-from wordkiln.batch.added_column import RowWriter, Written, find_input, outcome_of
+from wordkiln.batch.added_column import RowWriter, Written, outcome_of
+from wordkiln.batch.copied_rows import find_input
 from wordkiln.batch.knn import require_count
 from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import TASK_PRODUCTS, JobOutput, load_once, write_result
@@ -19,6 +20,7 @@ from wordkiln.config.loading import validate_settings
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.file_formats import detect_format, separator_as_in_training
 from wordkiln.corpus.files import find_files
+from wordkiln.corpus.sources.base import Rows
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
@@ -177,7 +179,8 @@ def _for_items(writer: RowWriter, pinned: Pinned, size: int, engine: Engine) -> 
         rows = np.arange(start, min(start + step, size))
         words = load_once(pinned).words
         items = pa.DictionaryArray.from_arrays(rows, WordList.of(words).array)
-        return writer.write(number, [(pa.table({"item": items.dictionary_decode()}), items)])
+        table = pa.table({"item": items.dictionary_decode()})
+        return writer.write(number, [Rows(table, items, 0, rows)])
 
     step = max(_FEWEST_ITEMS, min(TASK_PRODUCTS // size, math.ceil(size / engine.capacity.cores)))
     return engine.map(write, [*enumerate(range(0, size, step))], "recommend")

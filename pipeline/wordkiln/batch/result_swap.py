@@ -26,11 +26,14 @@ from wordkiln.storage.parts import Part, discard
 from wordkiln.storage.staging import FILES_AT_ONCE, STAGING
 
 PARQUET = ".parquet"  # only the result's parts have it, because some readers search all folders
+CACHE = "_wordkiln_cache"  # what a job keeps for its next run
 
 _SUCCESS = "_SUCCESS"
 _ASIDE = "_earlier_result"
 _ASIDE_SUFFIX = ".old"
-_PART = re.compile(r"(?P<job>classify|embed|knn|recommend)-\d{6}-[0-9a-f]{12}\.parquet")
+_PART = re.compile(
+    r"(?P<job>classify|clean|embed|knn|recommend|removed)-\d{6}-[0-9a-f]{12}\.parquet"
+)
 # The temporary file of a write that was killed.
 _DRAFT = re.compile(rf"\.({_PART.pattern}|{RESULT_FILE}|{_SUCCESS})(\.old)?\.[0-9a-f]{{32}}")
 
@@ -51,7 +54,7 @@ class Result(Record):
 def require_only_own_files(job: str, folder: Location) -> None:
     """Refuse a folder that holds anything but an earlier result of this job."""
     names = _names(folder)
-    for name in sorted(names - {LEASES, STAGING, RESULT_FILE, _ASIDE}):
+    for name in sorted(names - {LEASES, STAGING, RESULT_FILE, CACHE, _ASIDE}):
         if name == _SUCCESS:
             has_result = RESULT_FILE in names or any(map(_PART.fullmatch, names))
             is_own = has_result and (folder / name).size_and_time()[0] == 0

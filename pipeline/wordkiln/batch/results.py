@@ -1,7 +1,8 @@
 """Runs a batch job in its output folder. A job replaces only an earlier result of the same job."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from wordkiln.engines.base import Engine
 from wordkiln.engines.preflight import require_same_view
 from wordkiln.errors import InputError
 from wordkiln.storage.layout import is_job_result, require_outside_results
-from wordkiln.storage.lease import acquire_lease
+from wordkiln.storage.lease import Lease, acquire_lease
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.storage.pretrained import Pretrained
@@ -53,23 +54,48 @@ def write_result(
 
     `work` runs the tasks, which write to the staging folder that it is given.
     """
+    aids = [*filter(None, [vectors.location])]
+    with begin_result(job, folder, inputs, engine, aids) as pending:
+        origin = str(vectors if isinstance(vectors, Pretrained) else vectors.location)
+        return pending.commit(work(pending.staged), settings, origin)
+
+
+@dataclass(frozen=True)
+class PendingResult:
+    job: str
+    folder: Location
+    staged: Location  # where the tasks write
+    lease: Lease
+
+    def commit(self, outcome: JobOutput, settings: dict[str, Any], vectors: str = "") -> Result:
+        _require_like_earlier(outcome, self.folder)
+        result = Result(
+            job=self.job,
+            vectors=vectors,
+            settings=settings,
+            counts=outcome.counts,
+            parts=[replace(part, path=part.path + PARQUET) for part in outcome.parts],
+            recall=outcome.recall,
+        )
+        swap_in(result, self.staged, self.folder, self.lease)
+        return result
+
+
+@contextmanager
+def begin_result(
+    job: str,
+    folder: Location,
+    inputs: Sequence[Location],
+    engine: Engine,
+    aids: Sequence[Location] = (),
+) -> Iterator[PendingResult]:
+    """Hold a job's folder. `aids` are the files besides the input that every executor must see."""
     _require_usable(job, folder, inputs)
     with acquire_lease(folder, "result", 0) as lease:
         recover(folder)
-        require_same_view(engine, lease, folder, [*filter(None, [vectors.location]), *inputs[:1]])
+        require_same_view(engine, lease, folder, [*aids, *inputs[:1]])
         with staging_folder(folder, lease) as staged:
-            outcome = work(staged)
-            _require_like_earlier(outcome, folder)
-            result = Result(
-                job=job,
-                vectors=str(vectors if isinstance(vectors, Pretrained) else vectors.location),
-                settings=settings,
-                counts=outcome.counts,
-                parts=[replace(part, path=part.path + PARQUET) for part in outcome.parts],
-                recall=outcome.recall,
-            )
-            swap_in(result, staged, folder, lease)
-    return result
+            yield PendingResult(job, folder, staged, lease)
 
 
 def _require_like_earlier(outcome: JobOutput, folder: Location) -> None:

@@ -39,7 +39,7 @@ _SECTIONS = (
     _Section("Query", _in("queries", "neighbors", "analogy", "similarity", "recommend")),
     _Section("Evaluate", _in("evaluation", "evaluate", "compare", "report")),
     _Section("Write new vectors", _in("convert", "convert", "align", "debias")),
-    _Section("Batch jobs", _in("batch", "embed", "classify", "knn", "recommend-all")),
+    _Section("Batch jobs", _in("batch", "clean", "embed", "classify", "knn", "recommend-all")),
     _Section("Versions", _in("versions", "status", "rollback")),
     _Section("Prepare a job", _in("deployment", "init", "pack")),
 )

@@ -1,4 +1,4 @@
-"""Commands that run batch inference: `embed`, `classify`, `knn` and `recommend-all`."""
+"""Commands that run batch jobs: `clean`, `embed`, `classify`, `knn` and `recommend-all`."""
 
 from collections.abc import Sequence
 from typing import Any, get_args
@@ -21,6 +21,36 @@ _result_option = click.option(
 _keep_option = click.option(
     "--keep", metavar="COLUMN", multiple=True, help="Copy only these. May be repeated."
 )
+
+
+@click.command(short_help="Remove near-duplicates and unwanted rows from a data set.")
+@options.input_option
+@_result_option
+@click.option("--removed", metavar="DIR", help="Also write the removed rows, with their reasons.")
+@_keep_option
+@options.set_option_with("clean.near_duplicates=0.9")
+@options.verbose_option
+def clean(
+    inputs: Sequence[str],
+    output: str,
+    assignments: Sequence[str],
+    verbose: bool,
+    **job_options: Any,
+) -> None:
+    """Copy the input to Parquet, without the rows that cleaning removes.
+
+    \b
+    --set takes the `input` and `run` settings, and these:
+      clean.near_duplicates=0.8                keep the oldest of similar rows
+      "clean.keep=lid.176.ftz: en >= 0.65"     keep what a classifier accepts
+      clean.exclude=tests/                     remove what overlaps these files
+
+    If none of the three is set, near-duplicates are removed at 0.8.
+    """
+    settings = read_assignments(assignments)
+    with shown_job(verbose):
+        jobs.clean(inputs or None, output, settings=settings, **job_options)
+    click.echo(Location.parse(output))
 
 
 @click.command(short_help="Add a vector column to a data set.")

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from operator import ge, gt, le, lt
-from typing import Self
+from typing import Any, Self
 
 _COMPARISONS = {">=": ge, "≥": ge, "<=": le, "≤": le, ">": gt, "<": lt}
 _NUMBER = r"(?>\d+(?:_\d+)*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?"
@@ -55,4 +55,8 @@ class Rule:
         return None if current is None else self.factor * current + self.offset
 
     def allows(self, value: float, bound: float) -> bool:
-        return bool(_COMPARISONS[self.comparison](value, bound))
+        return bool(self.compare(value, bound))
+
+    def compare(self, values: Any, bound: float) -> Any:
+        """Like `allows`, for each number of an array."""
+        return _COMPARISONS[self.comparison](values, bound)

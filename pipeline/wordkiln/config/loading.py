@@ -231,7 +231,7 @@ def _check_combination(settings: Settings) -> None:
     if source.table == MEMORY_NAME and settings.run.engine == "spark":
         cause = f"only the embedded engine can read {source.table}"
         raise InputError(cause, "unset run.engine, or give files or a Spark DataFrame")
-    if source.table not in (None, MEMORY_NAME) and settings.run.engine == "local":
+    if source.is_spark_table and settings.run.engine == "local":
         raise InputError(f"only Spark can read {source.table}", "unset run.engine")
     if source.table and source.period and not source.date_column:
         raise InputError("input.period needs input.date_column for a table")
@@ -244,6 +244,9 @@ def _check_combination(settings: Settings) -> None:
         raise InputError("input.labels needs a column of labels", "unset input.label_column")
     if isinstance(settings.source, WideInput) and source.group_by:
         raise InputError(f"{settings.model.kind} reads texts, not events", "unset input.group_by")
+    if source.group_by and settings.clean.removes_documents:
+        cause = "cleaning is for texts, not for events"
+        raise InputError(cause, "unset clean.near_duplicates, clean.keep and clean.exclude")
     if settings.substitution.pairs and settings.model.tokenizer_model:
         cause = f"{settings.model.kind} copies its teacher, which substitution does not change"
         raise InputError(cause, "unset substitution.pairs")

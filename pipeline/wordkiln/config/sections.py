@@ -15,6 +15,7 @@ from wordkiln.config.value_types import (
     Formats,
     InputFormat,
     Integer,
+    KeepRuleText,
     Labels,
     Markup,
     Number,
@@ -92,7 +93,7 @@ class InputSettings(Section):
     period: PeriodText | None = None
     """Read only the documents of these dates, such as `1801..1900`, `2024-03` or `2020..`."""
     date_column: ColumnName | None = None
-    """The column of dates for `input.period`. By default the date comes from the file's path."""
+    """The column of dates for `input.period`, in place of a file's path. It also dates copies."""
     separator: Separator | None = None
     """What stands between cells, such as `::`, `tab` or `space`. Plain text is then a table."""
     headings: bool | None = None
@@ -106,6 +107,10 @@ class InputSettings(Section):
     def name(self) -> str:
         """The name of the input, for messages."""
         return self.table or ", ".join(self.paths)
+
+    @property
+    def is_spark_table(self) -> bool:
+        return self.table not in (None, MEMORY_NAME)
 
     @property
     def addresses(self) -> list[str]:
@@ -177,6 +182,16 @@ class SubstitutionSettings(Section):
 class CleanSettings(Section):
     max_repeats: Copies | None = None
     """The copies of a line to keep. Default: 1, more of a short line, and all of a list or ids."""
+    near_duplicates: Number | None = Field(default=None, ge=0.5, le=1)
+    """Remove a document whose runs of words have this Jaccard similarity to an older one's."""
+    keep: Annotated[tuple[KeepRuleText, ...], BeforeValidator(as_list)] = ()
+    """Rules on classifiers that a document must all meet, such as `lid.176.ftz: en >= 0.65`."""
+    exclude: Paths = ()
+    """Test files. A document that shares 13 words in a row with one is removed."""
+
+    @property
+    def removes_documents(self) -> bool:
+        return bool(self.near_duplicates or self.keep or self.exclude)
 
 
 class PhraseSettings(Section):

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from wordkiln.addresses import checked_path, without_credentials
 from wordkiln.config.declared_columns import check_declaration, declaration_to_store
 from wordkiln.config.gate_rules import Rule
+from wordkiln.config.keep_rules import check_keep_rule, keep_rule_to_store
 from wordkiln.config.periods import Period
 
 LARGEST_WINDOW = 1000
@@ -124,6 +125,11 @@ Format = Literal[
 ]
 Formats = Annotated[tuple[Format, ...], BeforeValidator(as_list)]
 RuleText = Annotated[str, AfterValidator(lambda text: Rule.parse(text).text)]
+KeepRuleText = Annotated[
+    str,
+    AfterValidator(check_keep_rule),
+    pydantic.PlainSerializer(keep_rule_to_store, when_used="json"),
+]
 Declaration = Annotated[
     str,
     AfterValidator(check_declaration),

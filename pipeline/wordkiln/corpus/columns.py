@@ -92,6 +92,11 @@ def are_numbered(settings: InputSettings) -> bool:
     return bool(given) and all(map(column_number, given))
 
 
+def is_id_column(name: str) -> bool:
+    """Whether cleaning takes this column for the documents' ids, if the settings name none."""
+    return fold_name(name) in ("id", "_id")
+
+
 def is_usual_heading(name: str) -> bool:
     return fold_name(name) in (*_OBVIOUS, *ITEM_COLUMNS, *ANCHOR_COLUMNS)
 
@@ -144,7 +149,7 @@ def choose_columns(
         error.choices = listed
         raise error
 
-    date = only("input.date_column", settings.date_column) if filters_by_date(settings) else None
+    date = only("input.date_column", settings.date_column) if settings.date_column else None
     id_path = only("input.id_column", settings.id_column) if settings.id_column else None
     keys = [only("input.group_by", name) for name in settings.group_by]
     keys += [only("input.order_by", name) for name in settings.order_by]

@@ -25,7 +25,13 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts
 from wordkiln.config.periods import Period, date_at_start
-from wordkiln.config.sections import InputSettings, LabelledInput, PairInput, TokenizeSettings
+from wordkiln.config.sections import (
+    InputSettings,
+    LabelledInput,
+    PairInput,
+    TokenizeSettings,
+    WideInput,
+)
 from wordkiln.corpus import splits
 from wordkiln.corpus.cells import has_content
 from wordkiln.corpus.columns import filters_by_date
@@ -86,6 +92,22 @@ class SplitReader(ABC):
         else:
             yield from lines_of_records(self.records(counts), rows, tokenize)
         gaps.lines = counts[self.number, "lines_ended"]
+
+    def documents(self, counts: Counters, keeps: ColumnFilter | None = None) -> Iterator[pa.Table]:
+        """Like `lines`, but each text is whole and has its `date`, if the settings name one.
+
+        The first column that `keeps` accepts becomes `id`.
+        """
+        if isinstance(self.settings, WideInput):
+            yield from self.lines(counts, SplitGaps(), AS_WRITTEN)
+            return
+        rows = UsableRows(self.number, self.describe_line, self.settings, counts, SplitGaps())
+        for batch in self.records(counts, keeps):
+            documents = batch.table
+            if batch.kept.num_columns:
+                documents = documents.append_column("id", batch.kept.column(0))
+            usable = rows.with_text(batch)
+            yield documents if len(usable) == len(documents) else documents.take(usable)
 
     def _lines_of_pairs(self, pairs: PairReader, rows: "UsableRows") -> Iterator[pa.Table]:
         for batch in _without_keep_advice(self.records(rows.counts, pairs.columns.keeps)):

@@ -5,7 +5,7 @@ corpus grows a little, most of the sample stays.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -15,14 +15,11 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from wordkiln.arrays import Doubles
-from wordkiln.config.sections import InputSettings, TokenizeSettings
+from wordkiln.config.sections import TokenizeSettings
 from wordkiln.config.value_types import Markup
 from wordkiln.corpus.reader import read_blocks
-from wordkiln.corpus.sources import open_rows
-from wordkiln.corpus.sources.base import Portion
-from wordkiln.engines.base import Engine
+from wordkiln.corpus.sources.base import Portion, Source
 from wordkiln.errors import InputError
-from wordkiln.storage.location import StoredFile
 from wordkiln.text.arrow import contiguous
 from wordkiln.text.markup import strip_markup
 from wordkiln.text.token_block import Counters
@@ -37,11 +34,8 @@ class Sample(NamedTuple):
     share: float  # of the corpus's distinct lines
 
 
-def sample_lines(
-    settings: InputSettings, files: Sequence[StoredFile], size: int, markup: Markup, engine: Engine
-) -> Sample:
+def sample_lines(source: Source, size: int, markup: Markup) -> Sample:
     """Return at most `size` bytes of lines, by rising hash. The corpus is read at least twice."""
-    source = open_rows(settings, files, engine)
     histograms = source.map(partial(_bytes_by_hash, markup), "sample")
     sizes = np.cumsum(sum(histograms, np.zeros(len(_LIMITS))))
     limit = float(_LIMITS[min(int(np.searchsorted(sizes, _MARGIN * size)), len(_LIMITS) - 1)])
@@ -53,7 +47,7 @@ def sample_lines(
             break
         limit = min(1, limit * _MARGIN * size / max(int(ends[-1]), 1))  # blocks repeat each other
     if not lines:
-        raise InputError(f"the corpus is empty: there is no text in {settings.name}")
+        raise InputError(f"the corpus is empty: there is no text in {source.settings.name}")
     kept = max(1, int(np.searchsorted(ends, size, "right")) - 1)
     return Sample(lines[:kept], _hash(lines[kept]) / 2.0**64 if kept < len(lines) else limit)
 

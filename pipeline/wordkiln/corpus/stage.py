@@ -44,6 +44,13 @@ class Outcome(NamedTuple):
     result: StageResult  # the values that later stages need
 
 
+class Aids(NamedTuple):
+    """Files of the user's that a stage reads besides the corpus."""
+
+    contents: Mapping[str, Any]  # values that follow their content, for the fingerprint
+    files: Sequence[Location]  # every executor must see these
+
+
 class Sizes(NamedTuple):
     """What an estimate of disk space starts from."""
 
@@ -80,6 +87,8 @@ class Stage:
     settings_with: Callable[[Settings, Location], Sequence[str]] = lambda *_: ()
     # The pretrained model that it reads. Its revision is part of the fingerprint.
     pretrained: Callable[[Settings], Pretrained | None] = lambda _: None
+    # Other files that it reads. This is called before any work, and may refuse the run.
+    aids: Callable[[Settings], Aids] = lambda _: Aids({}, ())
     check: Callable[[Settings, Engine], None] = lambda *_: None  # refuses before any stage runs
     # Compiles its kernels on the driver while the engine starts, so that no task waits for them.
     warm_up: Callable[[Settings], object] = lambda _: None

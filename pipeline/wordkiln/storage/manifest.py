@@ -67,6 +67,10 @@ class DropCounts(BaseModel):
         """Add counts of dropped items. A reason that is given again replaces its count."""
         return DropCounts(read=self.read, dropped=self.dropped | dropped)
 
+    def with_unread(self, **skipped: int) -> "DropCounts":
+        """Add items that were dropped before they were counted as read."""
+        return DropCounts(read=self.read + sum(skipped.values()), dropped=self.dropped | skipped)
+
 
 class CorpusStatistics(BaseModel):
     """How many documents and tokens were read and dropped, up to and including a stage."""
@@ -75,11 +79,10 @@ class CorpusStatistics(BaseModel):
     tokens: DropCounts
 
     def with_unread_tokens(self, **skipped: int) -> "CorpusStatistics":
-        """Add tokens that were dropped before they were counted as read."""
-        read = self.tokens.read + sum(skipped.values())
-        dropped = self.tokens.dropped | skipped
-        tokens = DropCounts(read=read, dropped=dropped)
-        return CorpusStatistics(documents=self.documents, tokens=tokens)
+        return CorpusStatistics(documents=self.documents, tokens=self.tokens.with_unread(**skipped))
+
+    def with_unread_documents(self, **skipped: int) -> "CorpusStatistics":
+        return CorpusStatistics(documents=self.documents.with_unread(**skipped), tokens=self.tokens)
 
     def without_tokens(self, **dropped: int) -> "CorpusStatistics":
         return CorpusStatistics(documents=self.documents, tokens=self.tokens.without(**dropped))

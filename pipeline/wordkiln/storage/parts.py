@@ -16,7 +16,7 @@ from wordkiln.storage.parquet import (
 log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
-Use = Literal["tokens", "examples", "held_out", "ids", "start"]
+Use = Literal["tokens", "examples", "held_out", "ids", "start", "rows", "verdicts"]
 
 _ROWS_AT_ONCE = 1 << 12
 

@@ -6,10 +6,9 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from wordkiln.arrays import Bits
+from wordkiln.arrays import Bits, Counts, Hashes
 from wordkiln.text.token_ids import Sentences
 
 WORDS_AT_ONCE = 1 << 16
@@ -35,13 +34,24 @@ def hash_sentences(sentences: Sentences, word_hashes: Bits) -> Bits:
     return mix(np.add.reduceat(mixed, starts, dtype=np.uint32))
 
 
-def identify_sentences(sentences: Sentences, spellings: pa.StringArray) -> NDArray[np.uint64]:
+def identify_texts(texts: pa.StringArray) -> Hashes:
+    return np.fromiter(map(xxh3_64_intdigest, _as_bytes(texts)), np.uint64, len(texts))
+
+
+def identify_numbers(numbers: Counts) -> Hashes:
+    """Hash to 64 bits, so that the sum of the hashes stands for a set of numbers."""
+    bits = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(_BASE)
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(_BASE)
+    return np.asarray(bits ^ (bits >> np.uint64(32)))
+
+
+def identify_sentences(sentences: Sentences, spellings: pa.StringArray) -> Hashes:
     """Hash each sentence to 64 bits, which tell billions of them apart. None may be empty.
 
     The hash is Σ hash(word i) · base^i modulo 2^64. Here i counts through a run of sentences, and
     each sum is then divided by the power at which its sentence starts.
     """
-    of_words = np.fromiter(map(xxh3_64_intdigest, _as_bytes(spellings)), np.uint64, len(spellings))
+    of_words = identify_texts(spellings)
     runs = sentences.chunks(_TOKENS_AT_ONCE)
     longest = max(len(run.words) for run in runs)
     powers = np.full(longest, _BASE, np.uint64).cumprod()

@@ -109,3 +109,10 @@ def index_of(words: Sequence[str]) -> WordList | WordDict:
         return words
     # Backwards, so that a word that is listed twice keeps its first row.
     return WordDict(zip(reversed(words), range(len(words) - 1, -1, -1), strict=True))
+
+
+def buffers_of(texts: pa.Array) -> tuple[Ids, NDArray[np.uint8]]:
+    """Return the offsets and the bytes. Both are read-only, so that a kernel compiles once."""
+    offsets, letters = WordList(texts).buffers()
+    offsets.flags.writeable = letters.flags.writeable = False
+    return offsets, letters

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from wordkiln.config.gate_rules import Rule
 from wordkiln.config.settings import Settings
+from wordkiln.corpus.stages import cleaning
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError, WordkilnError
 from wordkiln.evaluation.bias import HIDDEN_MEASURES
@@ -37,6 +38,7 @@ _AT_MOST_ONE = (
     "held_out.gain",
     ".precision",
     ".f1",
+    "clean.removed_share",
     *MEASURES,
     *(name for name in _SCORES if name != "effect_size"),
 )
@@ -68,6 +70,8 @@ class Evaluation:
         held_out = (f"held_out.{name}" for name in names)
         sizes = ("words", "dimensions", "zero_vectors", "tokens", "coverage")
         self.metric_names = [*self.suite.metric_names(), *held_out, *sizes]
+        if settings.clean.removes_documents:
+            self.metric_names += [f"clean.{name}" for name in cleaning.METRICS]
         self.settings = settings
         self.rules = [*map(Rule.parse, settings.gates.require)]
         for rule in self.rules:

@@ -11,6 +11,7 @@ from wordkiln.config.sections import CURRENT
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.examples.held_out import WithHeldOut
 from wordkiln.corpus.stage import Artifacts, Job, Outcome, Stage
+from wordkiln.corpus.stages.cleaning import CLEANING, cleaning_metrics
 from wordkiln.corpus.stages.phrases import PHRASES
 from wordkiln.corpus.stages.substitution import SUBSTITUTION
 from wordkiln.corpus.stages.vocabulary import VOCABULARY
@@ -75,6 +76,8 @@ def _export(job: Job) -> Outcome:
         for folder, written in attempts:
             commit_parts(folder, job.folder, written)
     parts = [part for _, written in attempts for part in written]
+    if cleaned := job.inputs.get(CLEANING):
+        metrics["clean"] = cleaning_metrics(cleaned.manifest)
     job.lineage.write(job.folder)
     write_json(job.folder / METRICS, metrics)
     settings = {name: keys for name, keys in job.settings.sections().items() if name != "output"}
@@ -162,7 +165,11 @@ def _aligns_to(settings: Settings) -> list[str]:
 
 
 def _reads(settings: Settings) -> list[Stage]:
-    optional = {SUBSTITUTION: settings.substitution.pairs, PHRASES: settings.phrases.enabled}
+    optional = {
+        CLEANING: settings.clean.removes_documents,
+        SUBSTITUTION: settings.substitution.pairs,
+        PHRASES: settings.phrases.enabled,
+    }
     model = model_class(settings.model.kind)
     with_files = [stage for stage in model.stages if stage.version_files]
     return [*filter(optional.get, optional), VOCABULARY, *with_files, model.examples_stage(), TRAIN]

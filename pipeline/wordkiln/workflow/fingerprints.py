@@ -115,7 +115,7 @@ def _identify(
     """Describe a stage without a base model. `earlier` has the stages that it reads."""
     inputs = stage.reads(settings)
     sources = corpus if stage.reads_corpus(settings) else ()
-    values = stage.select(settings)
+    values = {**stage.select(settings), **stage.aids(settings).contents}
     if pretrained := stage.pretrained(settings):
         values["pretrained.revision"] = pretrained.revision
     identity = {

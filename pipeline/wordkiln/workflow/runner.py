@@ -32,6 +32,7 @@ from wordkiln.workflow.fingerprints import (
     files_behind,
     recipe_of,
     survey,
+    upstream,
 )
 from wordkiln.workflow.publication.publish import Publisher
 from wordkiln.workflow.publication.registry import Registry
@@ -66,6 +67,8 @@ def _run(stage: Stage, settings: Settings, engine: Engine) -> tuple[Artifact, Ru
     require_effect(settings, stage)
     evaluation = Evaluation(settings) if stage.makes_version else None
     files_behind(stage, settings)
+    for earlier in upstream(stage, settings):
+        earlier.aids(settings)
 
     with registry.writing(60 * settings.output.wait_minutes) as lease:
         builder = _Builder(settings, registry, engine, lease, Checksums(registry.location))
@@ -126,6 +129,7 @@ class _Builder:
         self.engine.start(meanwhile=warm_ups)
         files = [target.sources[0].location for target in pending if target.sources]
         files += [target.base_model.location for target in pending if target.base_model]
+        files += [file for target in pending for file in target.stage.aids(self.settings).files]
         require_same_view(self.engine, self.lease, self.registry.location, files)
         for target in pending:
             target.stage.check(self.settings, self.engine)
@@ -183,6 +187,10 @@ class _Builder:
             self.checksums.save()
         if target.base_model:
             target.base_model.require_unchanged()
+        aids = target.stage.aids(self.settings)
+        if any(target.identity["settings"][name] != now for name, now in aids.contents.items()):
+            cause = f"one of {', '.join(map(str, aids.files))} changed while this run was using it"
+            raise WordkilnError(cause, "repeat the command once it is complete")
 
 
 def _lineage(settings: Settings, chosen: Chosen, targets: Targets, artifacts: Artifacts) -> Lineage:

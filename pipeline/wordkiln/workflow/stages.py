@@ -3,6 +3,7 @@
 from typing import Any
 
 from wordkiln.corpus.stage import Stage
+from wordkiln.corpus.stages.cleaning import CLEANING
 from wordkiln.corpus.stages.phrases import PHRASES
 from wordkiln.corpus.stages.repeats import REPEATS
 from wordkiln.corpus.stages.substitution import SUBSTITUTION
@@ -17,7 +18,7 @@ from wordkiln.workflow.export import EXPORT
 
 def all_stages() -> dict[str, Stage]:
     """Return every stage by its name. Each comes after the stages that it reads."""
-    shared = (WORDPIECE, TOKENIZE, SUBSTITUTION, REPEATS, PHRASES, VOCABULARY)
+    shared = (CLEANING, WORDPIECE, TOKENIZE, SUBSTITUTION, REPEATS, PHRASES, VOCABULARY)
     of_families = (stage for kind in MODELS for stage in model_class(kind).stages)
     stages: dict[str, Stage] = {}
     for stage in (*shared, *of_families, TRAIN, EXPORT):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from wordkiln.config.keep_rules import KeepRule
 from wordkiln.config.sections import CURRENT, EvaluationSettings
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.files import checked_corpus, find_files
@@ -61,8 +62,10 @@ class _OtherFiles:
         inputs = [locate(path) for path in settings.input.paths]
         named = _aids(settings, inputs)
         aids = [place for place in named if not any(map(place.contains, inputs))]
+        tests = [file.describe() for file in _tests(settings.evaluation) if file.is_file()]
+        excluded = settings.clean.exclude
         return _OtherFiles(
-            tests=[file.describe() for file in _tests(settings.evaluation) if file.is_file()],
+            tests=tests + (find_files(excluded) if excluded else []),
             aids=tuple(f"{place.real_path}/" for place in aids),
             inputs={place.real_path for place in inputs},
         )
@@ -96,6 +99,7 @@ def _aids(settings: Settings, inputs: Sequence[Location]) -> Iterator[Location]:
             yield judgements.parent
     paths = [training for training, _ in evaluation.classification]
     paths += settings.word_files
+    paths += [KeepRule.parse(rule).model for rule in settings.clean.keep]
     paths += filter(None, (evaluation.item_names, evaluation.bias_reference))
     if (base := settings.train.warm_start) and base != CURRENT:
         paths.append(base)

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
+from wordkiln.arrays import Counts
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.reader import SplitReader
 from wordkiln.corpus.splits import FileSplit
@@ -15,7 +16,14 @@ from wordkiln.engines.base import Engine
 Result = TypeVar("Result")
 Written = TypeVar("Written", covariant=True)
 
-RowsAndTexts = tuple[pa.Table, pa.Array]  # rows with their own columns, and the text of each
+
+class Rows(NamedTuple):
+    """A batch of rows from one split."""
+
+    table: pa.Table  # with their own columns
+    texts: pa.Array
+    split: int
+    lines: Counts  # as the split's reader numbers them
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class RowCopier(Protocol[Written]):
     def check(self, schema: pa.Schema, /) -> None:
         """Refuse the kept columns, before any row is copied."""
 
-    def write(self, number: int, pieces: Iterable[RowsAndTexts], /) -> Written:
+    def write(self, number: int, pieces: Iterable[Rows], /) -> Written:
         """Do the task of that number."""
 
 
@@ -60,10 +68,6 @@ class Source(ABC):
 
         `reused` has an entry for some of the `file_splits`, which goes to that split's task.
         """
-
-    @abstractmethod
-    def copy_rows(self, copier: RowCopier[Result]) -> list[Result]:
-        """Give every row to a task of the copier. All tasks get the same columns."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -89,3 +93,11 @@ class Source(ABC):
     def skipped_tokens(self) -> Mapping[str, int]:
         """By reason, the tokens that `map` left out before any task saw them."""
         return {}
+
+
+class RowSource(Source):
+    """A source whose rows a job can copy."""
+
+    @abstractmethod
+    def copy_rows(self, copier: RowCopier[Result]) -> list[Result]:
+        """Give every row to a task of the copier. All tasks get the same columns."""

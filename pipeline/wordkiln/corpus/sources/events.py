@@ -27,7 +27,7 @@ from wordkiln.corpus.events.sequences import (
 from wordkiln.corpus.formats.records import ColumnFilter, Records
 from wordkiln.corpus.gaps import Origin, SplitGaps, require_filled
 from wordkiln.corpus.reader import SplitReader
-from wordkiln.corpus.sources.base import Portion, Result, RowCopier, Source
+from wordkiln.corpus.sources.base import Portion, Result, RowCopier, Rows, RowSource, Source
 from wordkiln.corpus.splits import join_pieces
 from wordkiln.engines.buckets import by_bucket
 from wordkiln.errors import InputError
@@ -42,7 +42,7 @@ EVENTS_A_TASK = 1 << 20
 _SAMPLES_A_BUCKET = 128
 
 
-class EventSource(Source):
+class EventSource(RowSource):
     """The sequences that the rows of another source make. Each bucket of them is one split."""
 
     def __init__(self, rows: Source, scratch: Location) -> None:
@@ -138,7 +138,8 @@ def _copy_bucket(
 ) -> Result:
     ended = sequences.filter(~np.asarray(sequences["continues"]))  # its last part stands for it
     keys = ended.select(list(names)).rename_columns(list(names.values()))
-    return copier.write(number, [(keys, ended["items"].combine_chunks())])
+    rows = Rows(keys, ended["items"].combine_chunks(), number, np.arange(len(ended)))
+    return copier.write(number, [rows])
 
 
 class _Stored(NamedTuple):

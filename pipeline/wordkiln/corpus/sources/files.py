@@ -10,7 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wordkiln.config.sections import InputSettings, LabelledInput, PairInput, TokenizeSettings
+from wordkiln.config.sections import (
+    InputSettings,
+    LabelledInput,
+    PairInput,
+    TokenizeSettings,
+    WideInput,
+)
 from wordkiln.config.value_types import InputFormat
 from wordkiln.corpus.cells import has_content
 from wordkiln.corpus.columns import fold_name
@@ -26,7 +32,7 @@ from wordkiln.corpus.formats.wet import read_wet
 from wordkiln.corpus.gaps import Origin, SplitGaps
 from wordkiln.corpus.labelled import labelled_lines
 from wordkiln.corpus.reader import SplitReader, with_lists_apart
-from wordkiln.corpus.sources.base import Portion, Result, RowCopier, RowsAndTexts, Source
+from wordkiln.corpus.sources.base import Portion, Result, RowCopier, Rows, RowSource
 from wordkiln.corpus.splits import FileSplit, plan_splits, read_utf8
 from wordkiln.corpus.written_lists import unmistakable_lists
 from wordkiln.engines.base import Engine
@@ -54,11 +60,17 @@ _ROWS_OF_TEXT = pa.schema([("file", pa.string()), ("line", pa.int64()), ("text",
 _Placed = tuple[FileSplit, int]  # a split, and the number of lines before it in its file
 
 
-class FileSource(Source):
+class FileSource(RowSource):
     def __init__(
-        self, settings: InputSettings, engine: Engine, files: Sequence[StoredFile]
+        self,
+        settings: InputSettings,
+        engine: Engine,
+        files: Sequence[StoredFile],
+        whole_documents: bool = False,
     ) -> None:
+        """With `whole_documents`, `map` has the splits of `copy_rows`, which cut no document."""
         super().__init__(settings, engine)
+        self._whole_documents = whole_documents
         self._files = files
 
     def map(
@@ -105,7 +117,7 @@ class FileSource(Source):
 
     @cached_property
     def _splits_by_task(self) -> list[list[FileSplit]]:
-        return plan_splits(self._files, self.settings)
+        return plan_splits(self._files, self.settings, self._whole_documents)
 
 
 @dataclass(frozen=True)
@@ -150,6 +162,11 @@ class _FileReader(SplitReader):
             for block in blocks
             for lines in with_lists_apart(block, find_lists, self.describe_line)
         )
+
+    def documents(self, counts: Counters, keeps: ColumnFilter | None = None) -> Iterator[pa.Table]:
+        if self._format != "text" or isinstance(self.settings, WideInput):
+            return super().documents(counts, keeps)
+        return _read_documents(self.split, self.settings, counts)
 
     def _with_labels(self, block: pa.Table, counts: Counters) -> pa.Table:
         filled = block.filter(has_content(block["text"]))
@@ -200,13 +217,25 @@ def _read_text(split: FileSplit, settings: InputSettings, counts: Counters) -> I
         yield pa.table({"text": lines, "line": np.arange(first, first + len(lines))})
 
 
+def _read_documents(
+    split: FileSplit, settings: InputSettings, counts: Counters
+) -> Iterator[pa.Table]:
+    """Read the whole documents of a text file. A blank one is none."""
+    if settings.document == "file":
+        whole = b"".join(read_utf8(split, settings)).decode()
+        blocks = iter([pa.table({"text": [whole], "line": [0]})])
+    else:
+        blocks = _read_text(split, settings, counts)
+    return (block.filter(has_content(block["text"])) for block in blocks)
+
+
 def read_raw_rows(
     split: FileSplit,
     lines_before: int,
     settings: InputSettings,
     keeps: ColumnFilter,
     roots: Sequence[Location] = (),
-) -> Iterator[RowsAndTexts]:
+) -> Iterator[Rows]:
     """Yield batches of the columns that `keeps` accepts, each with the text of `input.column`.
 
     Further text columns are among the kept ones, and `cells.as_text` converts them. The folders
@@ -214,21 +243,19 @@ def read_raw_rows(
     """
     partitions = partition_values(split.file, roots)
     counts: Counters = Counter()
+
+    def as_rows(records: pa.Table, columns: pa.Table) -> Rows:
+        table = _with_partitions(columns, partitions, keeps)
+        return Rows(table, contiguous(records["text"]), split.number, records["line"].to_numpy())
+
     if (kind := checked_format(split.file, settings)) != "text":
-        for records, rows, _ in _read_records(split, kind, settings, counts, keeps):
-            yield _with_partitions(rows, partitions, keeps), contiguous(records["text"])
+        for records, columns, _ in _read_records(split, kind, settings, counts, keeps):
+            yield as_rows(records, columns)
         return
-    if settings.document == "file":
-        whole = b"".join(read_utf8(split, settings)).decode()
-        blocks = iter([pa.table({"text": [whole], "line": [0]})])
-    else:
-        blocks = _read_text(split, settings, counts)
-    for block in blocks:
-        lines = block.filter(pc.not_equal(pc.ascii_trim_whitespace(block["text"]), ""))
+    for lines in _read_documents(split, settings, counts):
         numbers = np.asarray(lines["line"]) + lines_before + 1
         files = pa.repeat(str(split.file), len(lines))
-        rows = pa.table([files, numbers, lines["text"]], schema=_ROWS_OF_TEXT)
-        yield _with_partitions(rows, partitions, keeps), contiguous(lines["text"])
+        yield as_rows(lines, pa.table([files, numbers, lines["text"]], schema=_ROWS_OF_TEXT))
 
 
 def _copy_splits(
@@ -240,9 +267,9 @@ def _copy_splits(
 ) -> Result:
     number, splits = task
     pieces = (
-        (_conform(rows, schema), texts)
+        rows._replace(table=_conform(rows.table, schema))
         for split, lines_before in splits
-        for rows, texts in read_raw_rows(split, lines_before, settings, copier.keeps, roots)
+        for rows in read_raw_rows(split, lines_before, settings, copier.keeps, roots)
     )
     return copier.write(number, pieces)
 
@@ -264,8 +291,8 @@ def _survey(
             surveyed.append((schema, sum(block.count(b"\n") for block in blocks)))
             continue
         schema = pa.schema([])
-        for rows, _ in read_raw_rows(split, 0, settings, keeps, roots):
-            schema = _unify(schema, rows.schema, split)
+        for rows in read_raw_rows(split, 0, settings, keeps, roots):
+            schema = _unify(schema, rows.table.schema, split)
             if kind not in ("jsonl", "json"):  # in JSON, any record may add a field
                 break
         surveyed.append((schema, 0))

@@ -15,29 +15,33 @@ from wordkiln.corpus.columns import (
     FieldPath,
     choose_typed_columns,
     dotted,
+    is_id_column,
 )
 from wordkiln.corpus.formats.records import ColumnFilter, Records, to_records
 from wordkiln.corpus.gaps import Origin
 from wordkiln.corpus.labelled import LabelReader
 from wordkiln.corpus.pairs.columns import PairColumns
 from wordkiln.corpus.reader import SplitReader
-from wordkiln.corpus.sources.base import Portion, Result, RowCopier, RowsAndTexts, Source
+from wordkiln.corpus.sources.base import Portion, Result, RowCopier, Rows, RowSource
 from wordkiln.engines.base import Engine, SourceTable
 from wordkiln.text.token_block import Counters
 
 
-class TableSource(Source):
-    def __init__(self, settings: InputSettings, engine: Engine, table: SourceTable) -> None:
+class TableSource(RowSource):
+    def __init__(
+        self, settings: InputSettings, engine: Engine, table: SourceTable, with_ids: bool = False
+    ) -> None:
+        """`with_ids` also reads a column that has the usual name of ids."""
         super().__init__(settings, engine)
+        self._id_columns = [*filter(is_id_column, table.schema.names)] if with_ids else []
         self._table = table
         self._columns = choose_typed_columns(settings.name, table.schema, settings)
 
     def map(
         self, task: Callable[[Portion], Result], label: str, reused: Mapping[int, Any] | None = None
     ) -> list[Result]:
-        names = self._wide_columns() or self._columns.names
         read = partial(_read_partition, task, self.settings, self._columns)
-        return self._table.map_partitions(read, names)
+        return self._table.map_partitions(read, self.columns_read())
 
     def copy_rows(self, copier: RowCopier[Result]) -> list[Result]:
         copier.check(pa.schema(field for field in self._table.schema if copier.keeps(field.name)))
@@ -46,6 +50,9 @@ class TableSource(Source):
 
     def describe(self) -> str:
         return self.settings.name
+
+    def columns_read(self) -> list[str]:
+        return self._wide_columns() or [*dict.fromkeys([*self._columns.names, *self._id_columns])]
 
     def _wide_columns(self) -> list[str]:
         """Check a model's further columns. It reads all, because an unused one may hold labels."""
@@ -77,6 +84,7 @@ class _PartitionReader(SplitReader):
             rows = np.arange(first_row, first_row + len(batch))
             yield to_records(self.settings.name, batch, rows, self.columns, self.settings, keeps)
             first_row += len(batch)
+        counts[self.number, "rows_of_partition"] = first_row
 
 
 def _read_partition(
@@ -96,8 +104,12 @@ def _copy_partition(
     number: int,
     batches: Iterable[pa.RecordBatch],
 ) -> Result:
-    def with_texts(batch: pa.RecordBatch) -> RowsAndTexts:
-        rows = pa.table(batch).select([name for name in batch.schema.names if copier.keeps(name)])
-        return rows, as_text(settings.name, dotted(text), cells_of(batch, text), settings)
+    def pieces() -> Iterator[Rows]:
+        first_row = 0
+        for batch in batches:
+            table = pa.table(batch).select([*filter(copier.keeps, batch.schema.names)])
+            texts = as_text(settings.name, dotted(text), cells_of(batch, text), settings)
+            yield Rows(table, texts, number, np.arange(first_row, first_row + len(batch)))
+            first_row += len(batch)
 
-    return copier.write(number, map(with_texts, batches))
+    return copier.write(number, pieces())

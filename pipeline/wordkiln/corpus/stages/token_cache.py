@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ from wordkiln.text.token_block import TokenBlock
 SPLITS_FILE = "spans.parquet"  # one row per split, with its range and its statistics
 _ARTIFACTS_SEARCHED = 4
 
-# The file's path, size, time and checksum, and the split's start and end.
-Key = tuple[str, int, int, str | None, int, int | None]
+# The file's path, size, time and checksum, and the split's start, end and mark.
+Key = tuple[str, int, int, str | None, int, int | None, int | None]
 
 
 class TokensResult(StageResult):
@@ -35,6 +36,7 @@ class TokenizeResult(TokensResult):
     spans_of_parts: list[tuple[int, int]]  # the first and the last split in each file of tokens
     spans_of_lists: list[int]  # the splits that hold lists of tokens, and not text
     tokenizer: str | None = None  # the digest of a WordPiece tokenizer
+    marks: Sequence[int] = ()  # with cleaning, what stands for the documents that each split lost
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,14 @@ def find_cached(
     required_fields: Mapping[str, Any],
     files: Sequence[StoredFile],
     splits: Sequence[FileSplit],
+    marks: Sequence[int],
 ) -> dict[int, CachedSplit]:
     """Find cached splits, by number. Their manifest must match `required_fields`."""
     by_location = {file.location: (*file.identity, file.checksum) for file in files}
-    wanted = {(*by_location[split.file], split.start, split.end): split.number for split in splits}
+    wanted = {
+        (*by_location[split.file], split.start, split.end, mark): split.number
+        for split, mark in zip_longest(splits, marks)
+    }
     found: dict[int, CachedSplit] = {}
     for artifact in newest_artifacts(stage_folder, _ARTIFACTS_SEARCHED):
         recorded = dict(artifact.manifest) | artifact.manifest.details
@@ -88,7 +94,8 @@ def _intact_splits(artifact: Artifact) -> Iterator[tuple[Key, CachedSplit]]:
             source = manifest.sources[result.spans[number][0]]
             cached = CachedSplit(folder, number, tuple(part.path for part in parts), statistics)
             checksum = manifest.checksums.get(source[0])
-            yield (*source, checksum, statistics["start"], statistics["end"]), cached
+            mark = result.marks[number] if result.marks else None
+            yield (*source, checksum, statistics["start"], statistics["end"], mark), cached
 
 
 def read_cached(splits: Mapping[int, CachedSplit]) -> Iterator[TokenBlock]:

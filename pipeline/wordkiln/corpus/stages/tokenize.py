@@ -11,6 +11,7 @@ from wordkiln.corpus.gaps import SplitGaps, is_most, require_filled
 from wordkiln.corpus.sources import open_source
 from wordkiln.corpus.sources.base import Source
 from wordkiln.corpus.stage import Job, Outcome, Stage
+from wordkiln.corpus.stages.cleaning import CLEANING, CleaningResult, cleaning_stages, open_cleaned
 from wordkiln.corpus.stages.statistics import (
     SplitStatistics,
     add_up,
@@ -42,7 +43,7 @@ _WARNINGS = {
 def _tokenize(job: Job) -> Outcome:
     """Tokenize the source. The result is the same whichever splits come from earlier runs."""
     try:
-        source = open_source(job.settings.source, job.sources, job.engine, job.folder)
+        source = _open_source(job)
         cached = _find_cached(job, source)
         results = source.map(_writer(job), "tokenize", cached)
         splits = _statistics_by_split(results)
@@ -69,6 +70,8 @@ def _tokenize(job: Job) -> Outcome:
         advice = "if it has text, check the tokenize settings" if counts["documents"] else ""
         raise InputError(cause, advice)
 
+    if cleaned := job.inputs.get(CLEANING):
+        statistics = statistics.with_unread_documents(**cleaned.manifest.account.documents.dropped)
     write_parquet(job.folder / SPLITS_FILE, as_table(splits))
     located = list(locate(splits))
     written = [part for result in results for part in result.parts]
@@ -86,9 +89,21 @@ def _tokenize(job: Job) -> Outcome:
             spans_of_parts=ranges,
             spans_of_lists=[at for at, split in enumerate(splits) if split["lines_of_lists"]],
             tokenizer=_tokenizer_digest(job),
+            marks=_cleaning_marks(job),
             **counts,
         ),
     )
+
+
+def _open_source(job: Job) -> Source:
+    if CLEANING in job.inputs:
+        return open_cleaned(job)
+    return open_source(job.settings.source, job.sources, job.engine, job.folder)
+
+
+def _cleaning_marks(job: Job) -> list[int]:
+    cleaned = job.inputs.get(CLEANING)
+    return CleaningResult.of(cleaned.manifest).marks if cleaned else []
 
 
 def _find_cached(job: Job, source: Source) -> dict[int, CachedSplit]:
@@ -99,7 +114,7 @@ def _find_cached(job: Job, source: Source) -> dict[int, CachedSplit]:
         "settings": TOKENIZE.select(job.settings),
         "tokenizer": _tokenizer_digest(job),
     }
-    return find_cached(job.folder.parent, alike, job.sources, splits)
+    return find_cached(job.folder.parent, alike, job.sources, splits, _cleaning_marks(job))
 
 
 def _count_reused_files(source: Source, cached: Container[int]) -> int:
@@ -165,7 +180,7 @@ TOKENIZE = Stage(
     run=_tokenize,
     revision=7,
     settings=lambda settings: (*input_settings(settings), "tokenize"),
-    reads=tokenizer_stages,
+    reads=lambda settings: [*cleaning_stages(settings), *tokenizer_stages(settings)],
     reads_corpus=lambda _: True,
     disk=lambda sizes: (20 if sizes.settings.input.group_by else 2.3) * sizes.tokens,
 )

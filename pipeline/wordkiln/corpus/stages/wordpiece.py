@@ -6,6 +6,7 @@ from wordkiln.config.settings import Settings
 from wordkiln.corpus.files import input_settings
 from wordkiln.corpus.sample import sample_lines
 from wordkiln.corpus.stage import Job, Outcome, Stage
+from wordkiln.corpus.stages.cleaning import cleaning_stages, open_cleaned
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import CorpusStatistics, DropCounts, StageResult
@@ -36,8 +37,7 @@ def _choose_tokenizer(job: Job) -> Outcome:
                 "tokenize.lowercase and tokenize.pieces say"
             )
     else:
-        markup = settings.markup
-        lines, _ = sample_lines(job.settings.source, job.sources, SAMPLE_BYTES, markup, job.engine)
+        lines, _ = sample_lines(open_cleaned(job), SAMPLE_BYTES, settings.markup)
         pieces = train_wordpiece(lines, settings.pieces, settings.lowercase)
         origin = f"a sample of {len(lines):,} lines"
     pieces.write(job.folder)
@@ -85,6 +85,7 @@ WORDPIECE = Stage(
     run=_choose_tokenizer,
     revision=1,
     settings=_settings,
+    reads=lambda settings: [] if settings.tokenizer_model else cleaning_stages(settings),
     reads_corpus=_reads_corpus,
     builds_on=_builds_on,
     pretrained=lambda settings: (

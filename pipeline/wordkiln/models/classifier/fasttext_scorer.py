@@ -14,11 +14,12 @@ from wordkiln.arrays import Floats
 from wordkiln.corpus.labelled import PREFIX
 from wordkiln.kernels.hashed_features import BucketIndex, Hashing, index_words, mean_rows
 from wordkiln.models.classifier.fasttext_file import FastTextModel, block_edges
-from wordkiln.models.classifier.features import Features, buffers_of
+from wordkiln.models.classifier.features import Features
 from wordkiln.models.classifier.label_set import LabelSet, make_head
 from wordkiln.models.classifier.scorer import Scorer, fold
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.arrow import as_binary, as_numpy, as_strings
+from wordkiln.text.word_list import buffers_of
 from wordkiln.vectors.formats.fasttext import LINE_END, MAGIC, SUPERVISED, VERSION, Header
 from wordkiln.vectors.mapped import SharedArrays
 

@@ -19,7 +19,6 @@ import pyarrow as pa
 from wordkiln.arrays import Counts, Doubles, Floats, Ids
 from wordkiln.kernels.hashed_features import (
     BucketIndex,
-    Letters,
     find_buckets,
     hash_spellings,
     word_ngrams,
@@ -30,20 +29,13 @@ from wordkiln.text.arrow import as_numpy, as_strings
 from wordkiln.text.subwords import Ngrams
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.vocabulary import Vocabulary
-from wordkiln.text.word_list import WordList
+from wordkiln.text.word_list import buffers_of
 
 FILE_NAME = "ngrams.parquet"
 SCHEMA = pa.schema([("bucket", pa.int32()), ("documents", pa.int64())])
 
 _CHARACTER_SHARE = np.float32(0.35)  # a word has many n-grams, which would drown it
 _MARKS = as_strings(["<s>", "</s>"])
-
-
-def buffers_of(texts: pa.Array) -> tuple[Ids, Letters]:
-    """Return the offsets and the bytes. Both are read-only, so that a kernel compiles once."""
-    offsets, letters = WordList(texts).buffers()
-    offsets.flags.writeable = letters.flags.writeable = False
-    return offsets, letters
 
 
 def ngrams_of_lines(

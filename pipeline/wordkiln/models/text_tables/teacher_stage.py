@@ -21,6 +21,7 @@ from wordkiln.config.settings import Settings
 from wordkiln.corpus.files import input_settings
 from wordkiln.corpus.sample import sample_lines
 from wordkiln.corpus.stage import Job, Outcome, Sizes, Stage
+from wordkiln.corpus.stages.cleaning import cleaning_stages, open_cleaned
 from wordkiln.corpus.stages.wordpiece import WORDPIECE, pieces_folder
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
@@ -104,7 +105,7 @@ def _sample(job: Job) -> list[str]:
     model = distilled_settings(job.settings.model)
     markup = job.settings.tokenize.markup
     size = round(model.sample_mb * 2**20)
-    lines, share = sample_lines(job.settings.source, job.sources, size, markup, job.engine)
+    lines, share = sample_lines(open_cleaned(job), size, markup)
     unit = model.sample_unit or ("line" if share >= _SHARE_FOR_LINES else "sentence")
     log.info("teacher: the sample has %.3g%% of the corpus, as %ss", 100 * share, unit)
     if unit == "line":
@@ -212,7 +213,7 @@ TEACHER = Stage(
         "model.sample_unit",
         "tokenize.markup",
     ],
-    reads=lambda _: [WORDPIECE],
+    reads=lambda settings: [*cleaning_stages(settings), WORDPIECE],
     reads_corpus=_reads_corpus,
     pretrained=lambda settings: Pretrained.find(distilled_settings(settings.model).teacher),
     check=_check,

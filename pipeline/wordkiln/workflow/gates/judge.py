@@ -139,7 +139,7 @@ class Judge:
         """The defaults of the settings that the model depends on, and of those that pick stages."""
         fitted = (target for target in self.targets.values() if not target.stage.makes_version)
         names = (name for target in fitted for name in target.identity["settings"])
-        choices = ("pairs.stored", "phrases.enabled", "substitution.pairs", "clean.max_repeats")
+        choices = ("pairs.stored", "phrases.enabled", "substitution.pairs", "clean")
         usual = usual_settings(self.evaluation.settings)
         return usual.select_as_given(*choices, *(name for name in names if name not in _RESOURCES))
 

@@ -1,0 +1,204 @@
+"""Hashes the words of raw text, and compares texts by their runs of words: the shingles.
+
+A signature is Broder's MinHash (1997). Two texts agree in a slot with the probability that is the
+Jaccard similarity of their shingles.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wordkiln.arrays import Bits, Counts, Hashes, Ids
+from wordkiln.kernels.compiler import inlined, kernel
+
+SHINGLE_WORDS = 5
+SLOTS = 128
+LONGEST_RUN = 13  # words that a text shares with a test, as in GPT-3's check (Brown et al. 2020)
+SHORTEST_RUN = 8  # a shorter text of a test matches only a whole text
+
+Signatures = NDArray[np.uint16]  # a row of SLOTS for each text
+
+_BASE = np.uint64(0x9E3779B97F4A7C15)
+_ZERO = np.uint64(0)
+
+
+class Alphabet(NamedTuple):
+    """By code point: a word's hash becomes hash * factor + term. The last stands for the rest."""
+
+    factors: Hashes
+    terms: Hashes
+    ends_word: NDArray[np.bool_]
+
+
+class Words(NamedTuple):
+    """Text t has the words from offsets[t] to offsets[t + 1]."""
+
+    offsets: Counts
+    hashes: Hashes
+
+
+@inlined
+def _mix(bits: np.uint64) -> np.uint64:
+    """SplitMix64's finaliser: each input bit affects each output bit."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def _hash_run(hashes: Hashes, start: int, length: int) -> np.uint64:
+    total = _ZERO
+    for at in range(start, start + length):
+        total = total * _BASE + hashes[np.uint64(at)]
+    return total
+
+
+@kernel
+def hash_words(offsets: Ids, utf8: NDArray[np.uint8], alphabet: Alphabet) -> Words:
+    """Split texts of valid UTF-8 into words."""
+    factors, terms, ends_word = alphabet
+    last_code = np.uint64(len(factors) - 1)
+    # A word takes at least two bytes, except at the end of a text.
+    hashes = np.empty((offsets[-1] - offsets[0]) // 2 + len(offsets), np.uint64)
+    word_offsets = np.zeros(len(offsets), np.int64)
+    one = np.uint64(1)
+    count = _ZERO
+    for text in range(len(offsets) - 1):
+        word = _ZERO
+        at = np.uint64(offsets[text])
+        end = np.uint64(offsets[text + 1])
+        while at < end:
+            code = np.uint64(utf8[at])
+            at += one
+            if code >= 0x80:
+                following = 1 + (code >= 0xE0) + (code >= 0xF0)
+                code &= np.uint64(0x3F >> following)
+                for _ in range(min(following, np.int64(end - at))):
+                    code = (code << np.uint64(6)) | np.uint64(utf8[at] & 0x3F)
+                    at += one
+                code = min(code, last_code)
+            # Without a branch, because the processor cannot predict where a word ends.
+            word = word * factors[code] + terms[code]
+            hashes[count] = word
+            count += np.uint64(ends_word[code] & (word != 0))
+            word &= np.uint64(ends_word[code]) - one
+        hashes[count] = word
+        count += np.uint64(word != 0)
+        word_offsets[text + 1] = count
+    for index in range(np.int64(count)):
+        hashes[index] = _mix(hashes[index])
+    return Words(word_offsets, hashes[: np.int64(count)])
+
+
+@kernel
+def sign(words: Words, multipliers: Bits) -> Signatures:
+    """Return each text's signature. A text of few words is one shingle.
+
+    Slot s orders the shingles by low * multipliers[s] + high, the halves of their hashes. It keeps
+    16 bits that depend on all of the minimum, so unrelated slots agree once in 65,536 times.
+    """
+    offsets, hashes = words
+    signatures = np.empty((len(offsets) - 1, SLOTS), np.uint16)
+    least = np.empty(len(multipliers), np.uint32)
+    for text in range(len(signatures)):
+        start = offsets[text]
+        size = offsets[text + 1] - start
+        least[:] = 0xFFFFFFFF
+        for first in range(start, start + max(1, size - SHINGLE_WORDS + 1)):
+            if size >= SHINGLE_WORDS:
+                shingle = _mix(_hash_run(hashes, first, SHINGLE_WORDS))
+            else:
+                shingle = _mix(_hash_run(hashes, first, size))
+            low = np.uint32(shingle)
+            high = np.uint32(shingle >> np.uint64(32))
+            for slot in range(len(multipliers)):
+                least[slot] = min(least[slot], np.uint32(low * multipliers[slot] + high))
+        for slot in range(SLOTS):
+            signatures[text, slot] = np.uint32(least[slot] * np.uint32(0x9E3779B1)) >> 16
+    return signatures
+
+
+@kernel
+def band_keys(signatures: Signatures, width: int) -> Hashes:
+    """Return a key for each band of `width` slots. Keys of different bands differ."""
+    keys = np.empty((len(signatures), SLOTS // width), np.uint64)
+    for text in range(len(signatures)):
+        for band in range(SLOTS // width):
+            key = np.uint64(band + 1)
+            for slot in range(band * width, (band + 1) * width):
+                key = key * _BASE + np.uint64(signatures[text, slot])
+            keys[text, band] = _mix(key)
+    return keys
+
+
+@kernel
+def first_similar(signatures: Signatures, candidates: Counts, equal_slots: int) -> Counts:
+    """Return for each text the first earlier candidate that is similar enough, or itself."""
+    firsts = np.arange(len(signatures))
+    for text in range(len(signatures)):
+        for candidate in candidates[text]:
+            if candidate < firsts[text]:
+                equal = 0
+                for slot in range(SLOTS):
+                    equal += signatures[text, slot] == signatures[candidate, slot]
+                if equal >= equal_slots:
+                    firsts[text] = candidate
+    return firsts
+
+
+@kernel
+def hash_runs(words: Words) -> tuple[Hashes, Hashes]:
+    """Return the hashes that stand for a test's texts, and those of their first SHORTEST_RUN words.
+
+    A long text has one for each run of LONGEST_RUN words. Any other has one for the whole text.
+    """
+    offsets, hashes = words
+    runs = np.empty(len(hashes), np.uint64)
+    openings = np.empty(len(hashes), np.uint64)
+    count = 0
+    for text in range(len(offsets) - 1):
+        size = offsets[text + 1] - offsets[text]
+        length = min(size, LONGEST_RUN)
+        for first in range(offsets[text], offsets[text] + min(size, size - length + 1)):
+            runs[count] = _hash_run(hashes, first, length)
+            openings[count] = _hash_run(hashes, first, min(size, SHORTEST_RUN))
+            count += 1
+    return runs[:count], openings[:count]
+
+
+@inlined
+def _place_of(runs: Hashes, wanted: np.uint64) -> int:
+    low = 0
+    high = len(runs)
+    while low < high:
+        middle = (low + high) // 2
+        if runs[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < len(runs) and runs[low] == wanted else -1
+
+
+@kernel
+def find_runs(words: Words, runs: Hashes, may_open: NDArray[np.bool_]) -> Counts:
+    """Return for each text the place of a run that it has among the sorted `runs`, or -1.
+
+    `may_open` flags the openings by their lowest bits. It spares nearly all searches.
+    """
+    offsets, hashes = words
+    mask = np.uint64(len(may_open) - 1)
+    places = np.full(len(offsets) - 1, -1)
+    for text in range(len(places)):
+        start = offsets[text]
+        end = offsets[text + 1]
+        if 0 < end - start < SHORTEST_RUN:
+            places[text] = _place_of(runs, _hash_run(hashes, start, end - start))
+        for first in range(start, end - SHORTEST_RUN + 1):
+            if may_open[_hash_run(hashes, first, SHORTEST_RUN) & mask]:
+                for length in range(SHORTEST_RUN, min(LONGEST_RUN, end - first) + 1):
+                    found = _place_of(runs, _hash_run(hashes, first, length))
+                    places[text] = max(places[text], found)
+                if places[text] >= 0:
+                    break
+    return places
