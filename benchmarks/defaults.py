@@ -38,9 +38,9 @@ def with_copies(lines: Sequence[str], seed: int) -> list[str]:
 
 
 def scores(
-    lines: Sequence[str], settings: dict[str, object], sets: dict[str, object]
+    data: Sequence[str] | Path, settings: dict[str, object], sets: dict[str, object]
 ) -> list[float]:
-    found = wordkiln.evaluate(wordkiln.train(lines, settings=settings), **sets)
+    found = wordkiln.evaluate(wordkiln.train(data, settings=settings), **sets)
     analogies = [result["accuracy"] for result in found.get("analogies", {}).values()]
     return analogies + [result["spearman"] for result in found.get("similarity", {}).values()]
 

@@ -203,7 +203,7 @@ def test_a_stage_that_a_family_declares_gets_its_command(command, monkeypatch):
 
 def test_the_script_of_a_stage_has_a_make_target_for_each_engine():
     scripts = {file.stem.removeprefix("run_"): file for file in ROOT.glob("jobs/run_*.py")}
-    stages = scripts.keys() - {"all", "classify", "embed", "knn", "recommend"}
+    stages = scripts.keys() - {"all", "classify", "clean", "embed", "knn", "recommend"}
     assert stages <= all_stages().keys()
     for stage in stages:
         assert f'run_job("{stage}")' in scripts[stage].read_text()

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import wordkiln
-from corpora import EVENTS, write_events
+from corpora import EVENTS, warc_record, write_events
 from size_limits import shrink
 
 TEXTS = ["café noir", "green tea"]
@@ -174,13 +174,6 @@ def test_an_array_is_cut_into_the_records_that_the_json_module_finds(
     records = [{"n": [1.25e3, {"]": ","}], "text": f"x{word[:200]}"} for word in words]
     (tmp_path / "a.json").write_text(json.dumps(records, indent=len(words) % 2 or None))
     assert lines_read(tmp_path / "a.json", kind="exact") == [row["text"] for row in records]
-
-
-def warc_record(kind, text, **headers):
-    content = text.encode()
-    fields = {"WARC-Type": kind, **headers, "Content-Length": len(content)}
-    lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
-    return f"WARC/1.0\r\n{lines}\r\n".encode() + content + b"\r\n\r\n"
 
 
 PAGES = {"http://a.example/": "café noir\nWARC/1.0\n", "http://b.example/": "green tea\n"}

@@ -18,7 +18,7 @@ from wordkiln.workflow.configuration import without_foreign_keys
 pytestmark = [pytest.mark.spark, pytest.mark.integration]
 
 JOBS = Path(__file__).parents[2] / "jobs"
-BATCH_JOBS = ["classify", "embed", "knn", "recommend"]
+BATCH_JOBS = ["classify", "clean", "embed", "knn", "recommend"]
 SMALL_OPTIONS = [f"--set={assignment}" for assignment in SMALL]
 
 
@@ -72,10 +72,11 @@ def test_a_stage_runs_on_spark(job, tmp_path, output, stage):
 def test_a_batch_job_runs_on_spark(job, small_run, output, tmp_path, name):
     if name == "classify":
         wordkiln.train_classifier(write_labelled(tmp_path / "rows.txt", 100), output=output)
-    else:
+    elif name != "clean":
         small_run(output)
-    data = ["--input", tmp_path / "corpus"] if name in ("classify", "embed") else []
-    job(name, output, "--output", tmp_path / "result", *data)
+    model = [output] if output.exists() else []
+    data = [] if name in ("knn", "recommend") else ["--input", tmp_path / "corpus"]
+    job(name, *model, "--output", tmp_path / "result", *data)
     assert any((tmp_path / "result").glob("*.parquet"))
 
 

@@ -95,3 +95,10 @@ def write_pairs(file, rows=1500, seed=0):
     pairs = ((text(topic, 0), text(topic, 1)) for topic in random.integers(TOPICS, size=rows))
     file.write_text("anchor,positive\n" + "".join(f"{one},{other}\n" for one, other in pairs))
     return file
+
+
+def warc_record(kind, text, **headers):
+    content = text.encode()
+    fields = {"WARC-Type": kind, **headers, "Content-Length": len(content)}
+    lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+    return f"WARC/1.0\r\n{lines}\r\n".encode() + content + b"\r\n\r\n"

@@ -13,6 +13,9 @@ LIMITS = {
     "fields_taken_at_once": "wordkiln.text.block_tokenizer._FIELDS_TAKEN_AT_ONCE",
     "pattern_seconds": "wordkiln.text.tokenizers._PATTERN_SECONDS",
     "lines_a_bucket": "wordkiln.corpus.stages.repeats.LINES_A_BUCKET",
+    "documents_a_partition": "wordkiln.corpus.cleaning.facts.DOCUMENTS_A_FILE",
+    "band_keys_a_bucket": "wordkiln.corpus.cleaning.near_duplicates.KEYS_A_BUCKET",
+    "inspected_bytes_at_once": "wordkiln.corpus.cleaning.inspection._TEXT_AT_ONCE",
     "filled_vocabulary": "wordkiln.text.vocabulary.FILLED_SIZE",
     "memory_partition_bytes": "wordkiln.engines.memory_table.PARTITION_BYTES",
     # Storage

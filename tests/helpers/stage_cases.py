@@ -5,11 +5,12 @@ import pytest
 from corpora import folder, write_labelled, write_pairs, write_topics
 from teachers import tiny_teacher
 
-_OF_THE_RUN = ("inputs.json", "metrics.json", "settings.json")
+_OF_THE_RUN = ("inputs.json", "inspection.json", "metrics.json", "settings.json")
 PHRASES = {"phrases.enabled": True, "phrases.min_count": 2, "phrases.threshold": 0.5}
 SMALL_ELMO = {"model.cells": 24, "model.filters": [8, 16, 16], "train.learning_rate": 0.01}
 # By stage, the settings with which a run uses it.
 REACHING = {
+    "cleaning": {"clean.near_duplicates": 0.8},
     "wordpiece": {"tokenize.kind": "wordpiece"},
     "tokenize": {},
     "substitution": {"substitution.pairs": [["t0w0", "t1w0"]]},

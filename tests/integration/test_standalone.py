@@ -16,6 +16,7 @@ from servers import ROOT, family, kill, wait_for
 
 import wordkiln
 from corpora import EVENTS, topic_agreement, write_events, write_labelled
+from dirty_texts import column, families, write_pages
 from wordkiln.cli.demo import package_folder
 
 pytestmark = pytest.mark.integration
@@ -227,3 +228,33 @@ def test_a_folder_that_the_executors_do_not_share_is_refused_before_any_work(sub
         assert [each.name for each in (ROOT / place).iterdir()] == ["_turns"]
     finally:
         shutil.rmtree(ROOT / place, ignore_errors=True)
+
+
+@pytest.mark.full
+def test_cleaning_resumes_after_a_kill_and_keeps_the_rows_of_one_process(submit, output, tmp_path):
+    texts = families(1, 2000)
+    for file in range(8):  # 100 MB, as several tasks
+        write_pages(tmp_path / f"in/{file}.jsonl", texts, file * len(texts), modified=1000)
+    arguments = ["--input", tmp_path / "in", "--output", output]
+    arguments += ["--removed", tmp_path / "removed"]
+    with submit(*arguments, job="jobs/run_clean.py") as job:
+        receipt = wait_for(lambda: [*output.glob("_wordkiln_cache/*/receipts/0*")], "a task")[0]
+        kill(family(job.process.pid))
+    (finished,) = json.loads(receipt.read_text())["files"]
+    assert not (output / "_SUCCESS").exists()
+    with submit(*arguments, job="jobs/run_clean.py") as job:
+        job.finish()
+    settings = {"run.engine": "local", "clean.near_duplicates": 0.8}
+    counts = wordkiln.clean(tmp_path / "in", tmp_path / "here", settings=settings)
+
+    assert (receipt.parents[1] / finished["part"]["path"]).exists()
+    assert column(output) == column(tmp_path / "here")
+    assert set(map(int, column(tmp_path / "removed", "copy_of"))) == set(column(output))
+
+    values = ["--set=clean.near_duplicates=0.8", "--set=model.dim=16", "--set=train.epochs=1"]
+    trained = ["--input", tmp_path / "in", "--output", tmp_path / "trained", *values]
+    with submit(*trained, job="jobs/run_vocabulary.py") as job:
+        wait_for(lambda: [*tmp_path.glob("trained/stages/cleaning/*/receipts/0*")], "a task")
+        kill(family(job.process.pid))
+    with submit(*trained, job="jobs/run_vocabulary.py") as job:
+        assert f"near_duplicate {counts['near_duplicate']:,}" in job.finish()

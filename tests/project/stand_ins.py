@@ -18,9 +18,11 @@ import pytest
 from deltalake import write_deltalake
 
 import wordkiln
+from corpora import warc_record
 from manual_examples import PAGES, ROOT, blocks
 from size_limits import shrink
 from teachers import tiny_teacher
+from wordkiln import fasttext
 from wordkiln.workflow.configuration import without_foreign_keys
 
 # As little work as still makes a model that has learned, and so passes the gates.
@@ -163,6 +165,29 @@ def classified(folder):
     wordkiln.classify_all(model, folder, lines(8))
 
 
+def crawl(file):
+    pages = [*lines(), *lines(5)]
+    headers = ({"WARC-Target-URI": f"http://{at}.example/"} for at in range(len(pages)))
+    file.write_bytes(b"".join(warc_record("conversion", page, **next(headers)) for page in pages))
+
+
+def languages(file):
+    """One topic stands for French."""
+    rows = (f"__label__{'en' if at % 4 else 'fr'} {line}" for at, line in enumerate(lines()))
+    text(rows)(data := file.with_suffix(".txt"))
+    fasttext.train_supervised(str(data), lr=1, epoch=20, dim=8, verbose=0).save_model(file)
+
+
+def cleaned(folder, which):
+    crawl(data := folder.with_suffix(".wet"))
+    places = {name: folder.with_suffix(f".{name}") for name in ("kept", "removed")} | {
+        which: folder
+    }
+    wordkiln.clean(
+        data, places["kept"], removed=places["removed"], settings={"run.engine": "local"}
+    )
+
+
 def transformer(folder):
     shutil.copytree(tiny_teacher(), folder)
 
@@ -252,12 +277,17 @@ STAND_INS = {
             ),
             ["ratings.csv"],
         ),
-        (rated_texts, ["stsb-en-dev.csv"]),
+        (rated_texts, ["stsb-en-dev.csv", "stsb-en-test.csv"]),
         (analogies, ["questions-words.txt"]),
         (folder_of({"family.txt": text(["king\tqueen", "man\twoman", "he\tshe"])}), ["BATS_3.0"]),
         (labelled, ["TREC.train", "TREC.test", "cooking.train", "cooking.valid"]),
         (folder_of({"train.csv": intents, "test.csv": partial(intents, seed=1)}), ["banking"]),
         (trained(intents, "a.csv", {"model.kind": "classifier"}), ["out/intents"]),
+        (folder_of({"a.warc.wet": crawl}), ["crawl"]),
+        (languages, ["lid.176.ftz"]),
+        (folder_of({"a.txt": text(lines(3))}), ["test-sets"]),
+        (partial(cleaned, which="kept"), ["out/kept"]),
+        (partial(cleaned, which="removed"), ["out/removed"]),
         (classified, ["out/labelled"]),
         (retrieval_set, ["scifact", "cranfield", "my_beir_folder"]),
         (weat, ["tests.json"]),

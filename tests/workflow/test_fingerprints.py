@@ -5,6 +5,7 @@ import pytest
 import wordkiln
 from stage_cases import REACHING, contents, small_settings
 from wordkiln.config.loading import setting_names
+from wordkiln.corpus.stages.cleaning import CLEANING
 from wordkiln.corpus.stages.phrases import PHRASES
 from wordkiln.corpus.stages.substitution import SUBSTITUTION
 from wordkiln.families import MODELS
@@ -61,10 +62,12 @@ OTHER_VALUES = {
     **{"model.word_ngrams": 3, "model.weighting": "mean", "model.max_ngrams": 9},
     **{"model.class_weights": "balanced", "input.weight_column": "w"},
     **{"substitution.pairs": [["t0w1", "t1w1"]], "substitution.seed": 2},
+    **{"clean.near_duplicates": 0.9},
     **{"gates.require": "words >= 2", "gates.refuse_withdrawn": False},
 }
 # Each of these names files. The test changes the output folder and adds a similarity set itself.
-PLACES = {"input.paths", "output.folder", "tokenize.model", "model.teacher"} | {
+PLACES = {"input.paths", "output.folder", "tokenize.model", "model.teacher"}
+PLACES |= {"clean.keep", "clean.exclude"} | {
     f"evaluation.{key}"
     for key in (
         *("similarity", "analogies", "synonyms", "sentences", "sequences", "classification"),
@@ -119,7 +122,7 @@ def test_every_setting_is_in_some_fingerprint():
     covered = set()
     for settings in kinds:
         stages = [*upstream(EXPORT, settings), *model_class(settings.model.kind).stages]
-        for stage in [*stages, SUBSTITUTION, PHRASES]:
+        for stage in [*stages, CLEANING, SUBSTITUTION, PHRASES]:
             covered.update(stage.select(settings))
     # These act through the list of source files, and the stages that are read.
     indirect = {"input.paths", "pairs.stored", "phrases.enabled"}

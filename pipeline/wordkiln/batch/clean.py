@@ -17,8 +17,8 @@ from wordkiln.batch.results import JobOutput, begin_result
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.cells import has_content
 from wordkiln.corpus.cleaning.cleaner import Cleaned, Cleaner, digest
-from wordkiln.corpus.cleaning.criteria import REASONS, Cause, Criteria
-from wordkiln.corpus.cleaning.verdicts import Verdicts, places_among
+from wordkiln.corpus.cleaning.criteria import Cause, Criteria
+from wordkiln.corpus.cleaning.verdicts import REASONS, Verdicts, places_among
 from wordkiln.corpus.sources import open_documents, store_rows
 from wordkiln.corpus.sources.base import Rows
 from wordkiln.engines.base import Engine

@@ -240,9 +240,9 @@ class TrainSettings(Section):
     learning_rate: Number = Field(default=0.05, gt=0, le=10)
     """The initial learning rate for one replica. It is scaled up when there are more replicas."""
     replicas: Integer | None = Field(default=None, ge=1, le=4096)
-    """Copies that train in parallel. By default the count that is expected to be fastest."""
+    """Copies that train in parallel. By default the fastest count for the cores."""
     threads: Integer | None = Field(default=None, ge=1, le=1024)
-    """Threads per replica. By default an even share of the cores, up to 16. 1 is reproducible."""
+    """Threads per replica, by default up to 16. With 1 and given replicas, a run is repeatable."""
     merge: Literal["adaptive", "mean"] = "adaptive"
     """How the replicas' changes are combined after each round."""
     seed: Integer = Field(default=1, ge=0, lt=2**63)

@@ -29,7 +29,8 @@ class StoredTable:
         self, task: Callable[[int, Iterable[pa.RecordBatch]], Result], columns: Sequence[str] = ()
     ) -> list[Result]:
         read = partial(_run_on_file, task, [*columns] or None)
-        return self.engine.map_gil_bound(read, list(enumerate(self.files)), "read")
+        items = list(enumerate(self.files))
+        return self.engine.map_gil_bound(read, items, "read") if items else []
 
 
 def store_table(table: SourceTable, folder: Location, columns: Sequence[str] = ()) -> list[Part]:

@@ -21,6 +21,8 @@ Signatures = NDArray[np.uint16]  # a row of SLOTS for each text
 
 _BASE = np.uint64(0x9E3779B97F4A7C15)
 _ZERO = np.uint64(0)
+_ONE = np.uint64(1)
+_SHINGLES_AT_ONCE = 4
 
 
 class Alphabet(NamedTuple):
@@ -28,7 +30,7 @@ class Alphabet(NamedTuple):
 
     factors: Hashes
     terms: Hashes
-    ends_word: NDArray[np.bool_]
+    masks: NDArray[np.int8]  # 0 if the word ends after it, or else -1, which has every bit
 
 
 class Words(NamedTuple):
@@ -57,12 +59,11 @@ def _hash_run(hashes: Hashes, start: int, length: int) -> np.uint64:
 @kernel
 def hash_words(offsets: Ids, utf8: NDArray[np.uint8], alphabet: Alphabet) -> Words:
     """Split texts of valid UTF-8 into words."""
-    factors, terms, ends_word = alphabet
+    factors, terms, masks = alphabet
     last_code = np.uint64(len(factors) - 1)
     # A word takes at least two bytes, except at the end of a text.
     hashes = np.empty((offsets[-1] - offsets[0]) // 2 + len(offsets), np.uint64)
     word_offsets = np.zeros(len(offsets), np.int64)
-    one = np.uint64(1)
     count = _ZERO
     for text in range(len(offsets) - 1):
         word = _ZERO
@@ -70,25 +71,46 @@ def hash_words(offsets: Ids, utf8: NDArray[np.uint8], alphabet: Alphabet) -> Wor
         end = np.uint64(offsets[text + 1])
         while at < end:
             code = np.uint64(utf8[at])
-            at += one
-            if code >= 0x80:
-                following = 1 + (code >= 0xE0) + (code >= 0xF0)
-                code &= np.uint64(0x3F >> following)
-                for _ in range(min(following, np.int64(end - at))):
+            at += _ONE
+            if code >= np.uint64(0x80):
+                following = (
+                    _ONE + np.uint64(utf8[at - _ONE] >= 0xE0) + np.uint64(utf8[at - _ONE] >= 0xF0)
+                )
+                code &= np.uint64(0x3F) >> following
+                stop = min(at + following, end)
+                while at < stop:
                     code = (code << np.uint64(6)) | np.uint64(utf8[at] & 0x3F)
-                    at += one
+                    at += _ONE
                 code = min(code, last_code)
             # Without a branch, because the processor cannot predict where a word ends.
             word = word * factors[code] + terms[code]
             hashes[count] = word
-            count += np.uint64(ends_word[code] & (word != 0))
-            word &= np.uint64(ends_word[code]) - one
+            mask = np.uint64(np.int64(masks[code]))
+            count += np.uint64(word != _ZERO) & ~mask
+            word &= mask
         hashes[count] = word
-        count += np.uint64(word != 0)
+        count += np.uint64(word != _ZERO)
         word_offsets[text + 1] = count
     for index in range(np.int64(count)):
         hashes[index] = _mix(hashes[index])
     return Words(word_offsets, hashes[: np.int64(count)])
+
+
+@inlined
+def _hash_shingles(hashes: Hashes, start: int, end: int, low: Bits, high: Bits) -> int:
+    """Write the halves of a text's shingles, and count them. Copies of the first one follow."""
+    count = max(1, end - start - SHINGLE_WORDS + 1)
+    for at in range(count):
+        if end - start >= SHINGLE_WORDS:
+            shingle = _mix(_hash_run(hashes, start + at, SHINGLE_WORDS))
+        else:
+            shingle = _mix(_hash_run(hashes, start, end - start))
+        low[at] = np.uint32(shingle)
+        high[at] = np.uint32(shingle >> np.uint64(32))
+    for at in range(count, count + _SHINGLES_AT_ONCE - 1):
+        low[at] = low[0]
+        high[at] = high[0]
+    return count
 
 
 @kernel
@@ -101,19 +123,20 @@ def sign(words: Words, multipliers: Bits) -> Signatures:
     offsets, hashes = words
     signatures = np.empty((len(offsets) - 1, SLOTS), np.uint16)
     least = np.empty(len(multipliers), np.uint32)
+    low = np.empty(len(hashes) + _SHINGLES_AT_ONCE, np.uint32)
+    high = np.empty_like(low)
     for text in range(len(signatures)):
-        start = offsets[text]
-        size = offsets[text + 1] - start
+        count = _hash_shingles(hashes, offsets[text], offsets[text + 1], low, high)
         least[:] = 0xFFFFFFFF
-        for first in range(start, start + max(1, size - SHINGLE_WORDS + 1)):
-            if size >= SHINGLE_WORDS:
-                shingle = _mix(_hash_run(hashes, first, SHINGLE_WORDS))
-            else:
-                shingle = _mix(_hash_run(hashes, first, size))
-            low = np.uint32(shingle)
-            high = np.uint32(shingle >> np.uint64(32))
+        for at in range(0, count, _SHINGLES_AT_ONCE):
+            lows = (low[at], low[at + 1], low[at + 2], low[at + 3])
+            highs = (high[at], high[at + 1], high[at + 2], high[at + 3])
             for slot in range(len(multipliers)):
-                least[slot] = min(least[slot], np.uint32(low * multipliers[slot] + high))
+                value = least[slot]
+                for shingle in range(_SHINGLES_AT_ONCE):
+                    ordered = np.uint32(lows[shingle] * multipliers[slot] + highs[shingle])
+                    value = min(value, ordered)
+                least[slot] = value
         for slot in range(SLOTS):
             signatures[text, slot] = np.uint32(least[slot] * np.uint32(0x9E3779B1)) >> 16
     return signatures
@@ -130,6 +153,24 @@ def band_keys(signatures: Signatures, width: int) -> Hashes:
                 key = key * _BASE + np.uint64(signatures[text, slot])
             keys[text, band] = _mix(key)
     return keys
+
+
+@kernel
+def first_with_key(keys: Hashes) -> Counts:
+    """Return for each key the index at which it first occurs. The keys are hashes already."""
+    bits = 1
+    while 1 << bits < 2 * len(keys):
+        bits += 1
+    slots = np.full(1 << bits, -1, np.int32)
+    firsts = np.empty(len(keys), np.int64)
+    for index, key in enumerate(keys):
+        slot = np.int64(key >> np.uint64(64 - bits))  # the low bits have chosen a bucket
+        while slots[slot] >= 0 and keys[slots[slot]] != key:
+            slot = (slot + 1) & (len(slots) - 1)
+        if slots[slot] < 0:
+            slots[slot] = index
+        firsts[index] = slots[slot]
+    return firsts
 
 
 @kernel

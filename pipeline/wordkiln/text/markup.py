@@ -6,6 +6,7 @@ Stored versions split new text with these rules, so a changed rule needs a new v
 import html
 import re
 from collections.abc import Sequence
+from string import ascii_letters
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wordkiln.text.arrow import as_arrow, as_strings
+from wordkiln.text.arrow import as_arrow, as_strings, split_lines
 
 _Replacements = Sequence[tuple[str, str]]  # Arrow's patterns take linear time, whatever the text
 
@@ -66,11 +67,16 @@ _ENTITY = re.compile(_ENTITY_PATTERN)
 _MARKUP_PATTERN = rf"<[A-Za-z/!?]|\]\]>|{_ENTITY_PATTERN}"
 _MARKUP = re.compile(_MARKUP_PATTERN)
 _BYTES_AT_ONCE = 1 << 20
+# By the first character of markup, a flag for each byte that may be the second.
+_MAY_FOLLOW = {
+    mark: np.isin(np.arange(256), [*seconds.encode()])
+    for mark, seconds in {"<": f"{ascii_letters}/!?", "&": f"{ascii_letters}#", "]": "]"}.items()
+}
 
 
 def strip_markup(lines: pa.StringArray, tags: Literal["html", True]) -> pa.StringArray:
     """Remove the tags of HTML, or any tags, and decode entities. Clean lines are not copied."""
-    is_marked = _holds_any(lines, b"<&]")
+    is_marked = _holds_any(lines, "<&]")
     if is_marked.any():
         found = pc.match_substring_regex(lines.filter(as_arrow(is_marked)), _MARKUP_PATTERN)
         is_marked[is_marked] = found.to_pylist()
@@ -87,9 +93,19 @@ def strip_markup(lines: pa.StringArray, tags: Literal["html", True]) -> pa.Strin
 
 def strip_across_lines(cells: pa.StringArray) -> pa.StringArray:
     """Remove the comments, scripts, styles and tags that span lines, before a text is split."""
-    if not _holds_any(cells, b"<").any():
+    if not _holds_any(cells, "<").any():
         return cells
     return pc.replace_substring_regex(cells, _ACROSS_LINES, " ")
+
+
+def strip_html(cells: pa.StringArray) -> pa.StringArray:
+    """Strip whole texts as the tokenizer does, which is mostly line by line."""
+    is_marked = _holds_any(cells, "<&]")
+    if not is_marked.any():
+        return cells
+    lines = split_lines(strip_across_lines(cells.filter(as_arrow(is_marked))))
+    stripped = pa.ListArray.from_arrays(lines.offsets, strip_markup(lines.values, "html"))
+    return pc.replace_with_mask(cells, as_arrow(is_marked), pc.binary_join(stripped, "\n"))
 
 
 def find_marked(texts: Sequence[str]) -> list[int]:
@@ -98,8 +114,8 @@ def find_marked(texts: Sequence[str]) -> list[int]:
     return [at for at in likely if _MARKUP.search(texts[at])]
 
 
-def _holds_any(lines: pa.StringArray, characters: bytes) -> NDArray[np.bool_]:
-    """Flag the lines that hold one of these bytes. This is far faster than a search of each."""
+def _holds_any(lines: pa.StringArray, marks: str) -> NDArray[np.bool_]:
+    """Flag the lines that may hold markup that starts so. It is far faster than a search."""
     flags = np.zeros(len(lines), np.bool_)
     _, offset_buffer, data = lines.buffers()
     if not len(lines) or data is None:
@@ -107,8 +123,9 @@ def _holds_any(lines: pa.StringArray, characters: bytes) -> NDArray[np.bool_]:
     offsets = np.frombuffer(offset_buffer, np.int32, len(lines) + 1, 4 * lines.offset)
     utf8 = np.frombuffer(data, np.uint8, offsets[-1])
     for start in range(offsets[0], len(utf8), _BYTES_AT_ONCE):
-        for character in characters:
-            places = start + np.flatnonzero(utf8[start : start + _BYTES_AT_ONCE] == character)
+        for mark in marks:
+            places = start + np.flatnonzero(utf8[start : start + _BYTES_AT_ONCE] == ord(mark))
+            places = places[_MAY_FOLLOW[mark][utf8.take(places + 1, mode="clip")]]
             flags[np.searchsorted(offsets, places.astype(np.int32), "right") - 1] = True
     return flags
 

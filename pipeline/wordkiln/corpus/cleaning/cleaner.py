@@ -14,13 +14,13 @@ from wordkiln.arrays import Counts
 from wordkiln.config.sections import InputSettings
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.cleaning import facts, inspection
-from wordkiln.corpus.cleaning.criteria import NEAR_DUPLICATE, REASONS, Cause, Criteria
+from wordkiln.corpus.cleaning.criteria import Cause, Criteria
 from wordkiln.corpus.cleaning.facts import Inspection, find_cached
 from wordkiln.corpus.cleaning.inspection import Inspector
 from wordkiln.corpus.cleaning.near_duplicates import find_copies
 from wordkiln.corpus.cleaning.partitions import Origins, Partitions
 from wordkiln.corpus.cleaning.tracing import trace_copies
-from wordkiln.corpus.cleaning.verdicts import SCHEMA, Verdicts
+from wordkiln.corpus.cleaning.verdicts import NEAR_DUPLICATE, REASONS, SCHEMA, Verdicts
 from wordkiln.corpus.files import input_settings
 from wordkiln.corpus.sources.base import Source
 from wordkiln.corpus.splits import FileSplit

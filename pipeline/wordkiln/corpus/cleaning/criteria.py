@@ -13,6 +13,7 @@ from wordkiln.arrays import Floats, Ids
 from wordkiln.config.keep_rules import KeepRule
 from wordkiln.config.sections import CleanSettings
 from wordkiln.corpus.cleaning.leaks import RunsOfTests
+from wordkiln.corpus.cleaning.verdicts import EXCLUDED, FILTERED, NEAR_DUPLICATE
 from wordkiln.corpus.files import find_files
 from wordkiln.corpus.labelled import PREFIX
 from wordkiln.errors import InputError
@@ -22,11 +23,6 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.stored_file import StoredFile, unchanged
 from wordkiln.vectors.loading import Pinned, pin
 from wordkiln.vectors.serving import LabelScorer
-
-FILTERED = "filtered"
-EXCLUDED = "excluded"
-NEAR_DUPLICATE = "near_duplicate"
-REASONS = (FILTERED, EXCLUDED, NEAR_DUPLICATE)
 
 _PROBABILITIES_AT_ONCE = 1 << 22
 

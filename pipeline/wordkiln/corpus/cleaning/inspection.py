@@ -24,7 +24,7 @@ from wordkiln.corpus.cleaning.facts import (
     read_cached,
     write_facts,
 )
-from wordkiln.corpus.cleaning.words import plain_texts, signatures_of, words_of
+from wordkiln.corpus.cleaning.words import signatures_of, words_of
 from wordkiln.corpus.columns import is_id_column
 from wordkiln.corpus.reader import SplitReader
 from wordkiln.corpus.sources.base import Portion
@@ -34,6 +34,7 @@ from wordkiln.kernels.shingles import Signatures, Words
 from wordkiln.storage.location import Location
 from wordkiln.text.arrow import as_lists, contiguous
 from wordkiln.text.hashing import identify_texts
+from wordkiln.text.markup import strip_html
 from wordkiln.text.token_block import Counters
 
 REVISION = 1  # raise it when the same text would get other facts
@@ -140,7 +141,7 @@ class Inspector:
     def _facts(self, block: pa.Table) -> pa.Table:
         criteria = self.criteria
         edges = _document_edges(block)
-        texts = plain_texts(contiguous(block["text"]))
+        texts = strip_html(contiguous(block["text"]))  # or the pages of one site would look alike
         words = words_of(texts)
         tests = np.maximum.reduceat(criteria.overlapped_tests(words), edges[:-1])
         if len(edges) <= len(texts):

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Hashes, Ids
 from wordkiln.config.sections import InputSettings
-from wordkiln.corpus.cleaning.words import plain_texts, words_of
+from wordkiln.corpus.cleaning.words import words_of
 from wordkiln.corpus.file_formats import detect_format, require_usual_name
 from wordkiln.corpus.formats.arrow_ipc import FILE_SIGNATURE
 from wordkiln.corpus.formats.dialect import Dialect, ParseError, choose_separator
@@ -26,6 +26,7 @@ from wordkiln.errors import InputError
 from wordkiln.kernels.shingles import Words, find_runs, hash_runs
 from wordkiln.storage.location import Location
 from wordkiln.text.arrow import as_strings
+from wordkiln.text.markup import strip_html
 
 _FLAGS_A_RUN = 16
 _MOST_FLAGS = 1 << 26
@@ -61,7 +62,7 @@ class RunsOfTests:
 def _runs_in(file: Location) -> tuple[Hashes, Hashes]:
     # JSON may hold half of a surrogate pair.
     texts = as_strings(text.encode(errors="replace").decode() for text in _texts_in(file))
-    runs, openings = hash_runs(words_of(plain_texts(texts)))
+    runs, openings = hash_runs(words_of(strip_html(texts)))
     if not len(runs):
         raise InputError(f"clean.exclude: there is no text in {file}")
     return runs, openings

@@ -19,13 +19,13 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from wordkiln.arrays import Counts, Hashes
+from wordkiln.arrays import Counts
 from wordkiln.corpus.cleaning.partitions import Partitions, partition_at, place_of, row_at
 from wordkiln.corpus.splits import join_pieces
 from wordkiln.engines.base import Engine
 from wordkiln.engines.buckets import by_bucket
 from wordkiln.engines.messages import Outbox, deliver, post
-from wordkiln.kernels.shingles import SLOTS, Signatures, band_keys, first_similar
+from wordkiln.kernels.shingles import SLOTS, Signatures, band_keys, first_similar, first_with_key
 from wordkiln.text.arrow import contiguous
 
 KEYS_A_BUCKET = 1 << 20
@@ -77,7 +77,7 @@ class _Finder:
         keys = band_keys(_signatures(documents), self.width)
         bands = keys.shape[1]
         keys = keys.ravel()
-        firsts = np.flatnonzero(_first_with_key(keys) == np.arange(len(keys)))
+        firsts = np.flatnonzero(first_with_key(keys) == np.arange(len(keys)))
         records = documents.drop_columns("signature").take(firsts // bands)
         bucket_of = (keys[firsts] % np.uint64(self.buckets)).astype(
             np.min_scalar_type(self.buckets)
@@ -88,10 +88,10 @@ class _Finder:
         if not (tables := list(pieces)):
             return None
         records = pa.concat_tables(tables)
-        firsts = _first_with_key(records["key"].to_numpy())
+        firsts = first_with_key(np.array(records["key"]))
         shared = records.filter(np.bincount(firsts)[firsts] > 1).sort_by(_BY_AGE)
         places = shared["place"].to_numpy()
-        oldest = places[_first_with_key(shared["key"].to_numpy())]
+        oldest = places[first_with_key(np.array(shared["key"]))]
         requests = pa.table({"place": oldest, "asker": partition_at(places)})
         requests = _distinct(requests.filter(oldest != places))
         owners = partition_at(requests["place"].to_numpy())
@@ -117,7 +117,7 @@ class _Finder:
         documents = pa.concat_tables([own, *pieces]).sort_by(_BY_AGE)
         signatures = _signatures(documents)
         keys = band_keys(signatures, self.width)
-        oldest = _first_with_key(keys.ravel()).reshape(keys.shape) // keys.shape[1]
+        oldest = first_with_key(keys.ravel()).reshape(keys.shape) // keys.shape[1]
         places = documents["place"].to_numpy()
         originals = places[first_similar(signatures, oldest, self.equal_slots)]
         is_copy = (originals != places) & (partition_at(places) == partition)
@@ -145,13 +145,6 @@ def _signatures(documents: pa.Table) -> Signatures:
     cells = contiguous(documents["signature"])
     stored = np.frombuffer(cells.buffers()[1], np.uint16).reshape(-1, SLOTS)
     return stored[cells.offset : cells.offset + len(cells)].copy()
-
-
-def _first_with_key(keys: Hashes) -> Counts:
-    """Return for each key the index at which it first occurs."""
-    numbers = pa.array(keys).dictionary_encode().indices.to_numpy()  # in the order of appearance
-    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
-    return np.asarray(firsts[numbers])
 
 
 def _distinct(requests: pa.Table) -> pa.Table:

@@ -32,6 +32,11 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import read_parquet
 from wordkiln.text.token_block import Counters
 
+FILTERED = "filtered"
+EXCLUDED = "excluded"
+NEAR_DUPLICATE = "near_duplicate"
+REASONS = (FILTERED, EXCLUDED, NEAR_DUPLICATE)
+
 SCHEMA = pa.schema(
     {
         "span": pa.int32(),

@@ -14,9 +14,7 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Bits
 from wordkiln.kernels.shingles import SLOTS, Alphabet, Signatures, Words, hash_words, sign
-from wordkiln.text.arrow import as_strings
 from wordkiln.text.hashing import mix
-from wordkiln.text.markup import strip_across_lines, strip_markup
 from wordkiln.text.word_list import buffers_of
 
 _CODES = 0x32400  # up to the last ideographs
@@ -31,21 +29,12 @@ _HAS_OTHER_FORM = r"\p{Changes_When_Casefolded}\P{Decomposition_Type=None}"
 _MULTIPLIERS: Bits = mix(np.arange(1, SLOTS + 1, dtype=np.uint32)) | np.uint32(1)
 
 
-def plain_texts(texts: pa.StringArray) -> pa.StringArray:
-    """Strip HTML, or else the pages of one site would look alike."""
-    return strip_markup(strip_across_lines(texts), "html")
-
-
 def words_of(texts: pa.StringArray) -> Words:
     return hash_words(*buffers_of(texts), _alphabet())
 
 
 def signatures_of(words: Words) -> Signatures:
     return sign(words, _MULTIPLIERS)
-
-
-def compile_kernels() -> None:
-    signatures_of(words_of(as_strings(["a"])))
 
 
 @cache
@@ -76,4 +65,4 @@ def _alphabet() -> Alphabet:
             term = term * _LETTER_BASE + ord(letter)
         factors[code] = factor % 2**64
         terms[code] = term % 2**64
-    return Alphabet(factors, terms, ends_word)
+    return Alphabet(factors, terms, np.where(ends_word, np.int8(0), np.int8(-1)))

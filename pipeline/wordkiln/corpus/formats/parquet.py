@@ -1,6 +1,7 @@
 """Reads the records of a Parquet file."""
 
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from wordkiln.corpus.formats.records import BATCH_SIZE, ColumnFilter, Records, r
 from wordkiln.corpus.splits import FileSplit
 from wordkiln.errors import InputError
 from wordkiln.storage.delta import DeltaFile
+from wordkiln.storage.location import Location
 from wordkiln.text.token_block import Counters
 
 
@@ -21,12 +23,31 @@ def read_parquet(
     split: FileSplit, settings: InputSettings, counts: Counters, keeps: ColumnFilter | None
 ) -> Iterator[Records]:
     """Read the row groups that start in the split. Rows are numbered through the whole file."""
-    with split.file.reporting_read_errors(), split.file.open() as source:
-        reader = pq.ParquetFile(
-            source, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us"
-        )
+    with _opened(split.file) as reader:
         read = partial(_current_batches, reader, split)
         yield from read_typed(split.file, reader.schema_arrow, read, settings, keeps)
+
+
+def read_parquet_schema(
+    split: FileSplit, settings: InputSettings, counts: Counters, keeps: ColumnFilter | None
+) -> Iterator[Records]:
+    """Yield a batch without rows, unless the file has none. Only its footer is read."""
+    with _opened(split.file) as reader:
+        empty = _in_utc(_without_rows(reader.schema_arrow), reader.schema)
+        batches = [(np.arange(0), empty)] if reader.metadata.num_rows else []
+        yield from read_typed(split.file, reader.schema_arrow, lambda _: batches, settings, keeps)
+
+
+@contextmanager
+def _opened(file: Location) -> Iterator[pq.ParquetFile]:
+    with file.reporting_read_errors(), file.open() as source:
+        yield pq.ParquetFile(
+            source, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us"
+        )
+
+
+def _without_rows(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(0, kind) for kind in schema.types], schema=schema)
 
 
 def _current_batches(

@@ -26,7 +26,7 @@ from wordkiln.corpus.formats.arrow_ipc import read_arrow
 from wordkiln.corpus.formats.delimited import read_delimited
 from wordkiln.corpus.formats.json_array import read_json_array
 from wordkiln.corpus.formats.json_lines import read_json_lines
-from wordkiln.corpus.formats.parquet import read_parquet
+from wordkiln.corpus.formats.parquet import read_parquet, read_parquet_schema
 from wordkiln.corpus.formats.records import OR_KEEP_ADVICE, ColumnFilter, Records
 from wordkiln.corpus.formats.wet import read_wet
 from wordkiln.corpus.gaps import Origin, SplitGaps
@@ -284,15 +284,18 @@ def _survey(
     surveyed = []
     for split in splits:
         kind = checked_format(split.file, settings)
+        partitions = partition_values(split.file, roots)
         if kind == "text":
             blocks = read_utf8(split, settings) if split.end else ()
-            partitions = partition_values(split.file, roots)
             schema = _with_partitions(_ROWS_OF_TEXT.empty_table(), partitions, keeps).schema
             surveyed.append((schema, sum(block.count(b"\n") for block in blocks)))
             continue
         schema = pa.schema([])
-        for rows in read_raw_rows(split, 0, settings, keeps, roots):
-            schema = _unify(schema, rows.table.schema, split)
+        batches = _read_records(split, kind, settings, Counter(), keeps)
+        if kind == "parquet":
+            batches = read_parquet_schema(split, settings, Counter(), keeps)
+        for batch in batches:
+            schema = _unify(schema, _with_partitions(batch.kept, partitions, keeps).schema, split)
             if kind not in ("jsonl", "json"):  # in JSON, any record may add a field
                 break
         surveyed.append((schema, 0))

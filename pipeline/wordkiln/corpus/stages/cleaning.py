@@ -1,13 +1,13 @@
-"""Decides which documents later stages read. It stores the verdicts, and no copy of the text."""
+"""Decides which documents later stages read. It stores the verdicts, and no copy of the text.
+
+Every run and batch job imports this module, so it imports Numba only when it has work.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
 from wordkiln.config.settings import Settings
-from wordkiln.corpus.cleaning.cleaner import Cleaner
-from wordkiln.corpus.cleaning.criteria import REASONS, Criteria
-from wordkiln.corpus.cleaning.verdicts import CleanedSource, Verdicts
-from wordkiln.corpus.cleaning.words import compile_kernels
+from wordkiln.corpus.cleaning.verdicts import REASONS, CleanedSource, Verdicts
 from wordkiln.corpus.files import input_settings
 from wordkiln.corpus.sources import open_documents, open_rows, store_rows
 from wordkiln.corpus.sources.base import Source
@@ -51,6 +51,9 @@ def cleaning_metrics(manifest: Manifest) -> dict[str, Any]:
 
 
 def _clean(job: Job) -> Outcome:
+    from wordkiln.corpus.cleaning.cleaner import Cleaner
+    from wordkiln.corpus.cleaning.criteria import Criteria
+
     settings = job.settings.source
     rows = store_rows(settings, job.engine, job.folder, all_columns=False)
     stored = [job.folder / part.path for part in rows]
@@ -82,6 +85,8 @@ def _reads_corpus(settings: Settings) -> bool:
 
 
 def _aids(settings: Settings) -> Aids:
+    from wordkiln.corpus.cleaning.criteria import Criteria
+
     criteria = Criteria.of(settings.clean)
     return Aids(criteria.contents, criteria.files)
 
@@ -94,6 +99,5 @@ CLEANING = Stage(
     settings=lambda settings: (*input_settings(settings), *SETTINGS),
     reads_corpus=_reads_corpus,
     aids=_aids,
-    warm_up=lambda _: compile_kernels(),
     disk=lambda sizes: (6 if sizes.settings.clean.near_duplicates else 1) * sizes.tokens,
 )
