@@ -147,13 +147,14 @@ def test_a_file_that_keeps_its_size_and_time_is_read_again_if_it_changed(clean, 
 def test_a_column_of_dates_decides_which_copy_is_older(clean, tmp_path, output):
     (tmp_path / "in").mkdir()
     file = tmp_path / "in/a.csv"
-    dates = ["", "2024-03-17T10:00:00Z", "2024-03-17 09:59", "2025"]
+    dates = ["", "2024-03-17T10:00:00Z", "2024-03-17 9:59", "2025"]
     file.write_text("text,day\n" + "".join(f"{page(0)},{day}\n" for day in dates))
     clean({"input.date_column": "day"})
     assert column(output, "day") == [dates[2]]
-    file.write_text(f"text,day\n{page(0)},03/04/2024\n")
-    with pytest.raises(wordkiln.InputError, match="line 2: day should start with the year"):
-        clean({"input.date_column": "day"})
+    for day in ("03/04/2024", "1700000000", "15032020", "2024-03-17 9:00 PM"):
+        file.write_text(f"text,day\n{page(0)},{day}\n")
+        with pytest.raises(wordkiln.InputError, match="line 2: day should be like 2024-03-17"):
+            clean({"input.date_column": "day"})
 
 
 def test_a_killed_job_reads_no_file_twice(clean, cluster, tmp_path, removed, texts_read):
@@ -263,6 +264,19 @@ def test_a_text_of_a_test_file_is_found_in_any_layout(clean, tmp_path, output, r
     clean({"clean.exclude": str(tmp_path / name), "clean.near_duplicates": None})
     assert column(output) == [0, 3]
     assert set(column(removed, "removed_by")) == {str(tmp_path / name)}
+
+
+def test_a_test_is_found_behind_labels_in_markup_in_a_line_and_in_chinese(clean, tmp_path, output):
+    (tests := tmp_path / "tests").mkdir()
+    (tests / "empty.txt").touch()
+    (tests / "a.txt").write_text(f"__label__a why boil\nwhat a great movie\n{LONG}\n")
+    chinese = "".join(map(chr, range(0x4E00, 0x4E40)))
+    (tests / "b.json").write_text(json.dumps([chinese, "今天天气怎么样"]))
+    staying = ["Menu\nwhy boil", f"{chinese[:14]}。{page(0)}"]
+    leaking = ["__label__b Why boil?", f"<!-- {LONG} -->x", "Menu\nWhat a great movie!\nEnd"]
+    write_pages(tmp_path / "in/a.jsonl", [*staying, *leaking, "今天天气怎么样？", chinese[9:50]])
+    clean({"clean.exclude": str(tests), "clean.near_duplicates": None})
+    assert column(output) == [0, 1]
 
 
 def test_the_command_explains_mistakes_and_keeps_its_earlier_result(

@@ -121,6 +121,17 @@ def test_a_pair_is_removed_if_either_text_is_in_a_test(run, tmp_path):
     assert [*map(" ".join, tokens)] == expected
 
 
+@pytest.mark.parametrize(
+    ("kind", "columns"), [("contrastive", "query,passage"), ("classifier", "label,text")]
+)
+def test_one_text_with_another_question_or_label_is_no_copy(run, tmp_path, kind, columns):
+    rows = [f"why,{page(0)}", f"how,{page(0)}", f"why,{edited(page(0), 1)}"]
+    (tmp_path / "a.csv").write_text("\n".join([columns, *rows]))
+    values = {"model.kind": kind, "input.paths": str(tmp_path / "a.csv")}
+    artifact = run("cleaning", values | {"clean.near_duplicates": 0.8})
+    assert pq.read_table(folder(artifact) / "verdicts")["line"].to_pylist() == [3]
+
+
 def test_a_tokenizer_is_trained_without_the_removed_documents(build, tmp_path):
     (tmp_path / "test.txt").write_text("zzzz zzzz\n")
     values = {"tokenize.kind": "wordpiece", "clean.exclude": str(tmp_path / "test.txt")}

@@ -50,7 +50,7 @@ def test_case_and_forms_of_unicode_do_not_change_a_word(one, other):
 
 
 def test_accents_and_emoji_tell_texts_apart():
-    texts = ["côte", "cote", "good 😀", "good 😡", "good"]
+    texts = ["côte", "cote", "good 😀", "good 😡", "good ❤️", "good"]
     assert len({tuple(hashes(text)) for text in texts}) == len(texts)
 
 
@@ -113,7 +113,7 @@ def test_overlaps_are_those_of_a_plain_search(seed):
         return any(" ".join(words[at : at + 13]) in text for at in range(max(1, len(words) - 12)))
 
     tests, documents = texts(40, 3), texts(400, 0)
-    runs, openings = hash_runs(words_of(pa.array(tests)))
+    runs, openings, _ = hash_runs(words_of(pa.array(tests)))
     may_open = np.zeros(1024, np.bool_)
     may_open[openings % np.uint64(1024)] = True
     found = find_runs(words_of(pa.array(documents)), np.unique(runs), may_open) >= 0

@@ -59,7 +59,8 @@ def clean(
             removed = stack.enter_context(begin_result("removed", removed_folder, inputs, engine))
         stored = store_rows(source, engine, kept.staged, all_columns=True)
         rows = open_documents(source, files, engine, [kept.staged / part.path for part in stored])
-        cleaner = Cleaner(settings, criteria, rows, files, finds_ids=columns.keeps("id"))
+        finds_ids = bool(removed) or columns.keeps("id")
+        cleaner = Cleaner(settings, criteria, rows, files, finds_ids)
         # The facts about files outlast the job, for the next one and for a job that was killed.
         work = folder / CACHE / digest(cleaner.keys) if files else kept.staged / CACHE
         cleaned = _clean_despite_damage(cleaner, work)

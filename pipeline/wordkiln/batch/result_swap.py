@@ -134,7 +134,8 @@ def _is_written_by(job: str, name: str) -> bool:
 
 
 def _foreign(job: str, folder: Location, name: str) -> InputError:
-    cause = f"{folder} holds {name}, which {job} did not write"
+    writer = "clean --removed" if job == "removed" else job
+    cause = f"{folder} holds {name}, which {writer} did not write"
     return InputError(cause, "choose another output folder")
 
 

@@ -189,14 +189,15 @@ def first_similar(signatures: Signatures, candidates: Counts, equal_slots: int) 
 
 
 @kernel
-def hash_runs(words: Words) -> tuple[Hashes, Hashes]:
-    """Return the hashes that stand for a test's texts, and those of their first SHORTEST_RUN words.
+def hash_runs(words: Words) -> tuple[Hashes, Hashes, Counts]:
+    """Return the hash of each run in a test's texts, that of its opening, and its text's number.
 
-    A long text has one for each run of LONGEST_RUN words. Any other has one for the whole text.
+    A run has LONGEST_RUN words, or is a whole shorter text. Its opening has up to SHORTEST_RUN.
     """
     offsets, hashes = words
     runs = np.empty(len(hashes), np.uint64)
     openings = np.empty(len(hashes), np.uint64)
+    owners = np.empty(len(hashes), np.int64)
     count = 0
     for text in range(len(offsets) - 1):
         size = offsets[text + 1] - offsets[text]
@@ -204,8 +205,9 @@ def hash_runs(words: Words) -> tuple[Hashes, Hashes]:
         for first in range(offsets[text], offsets[text] + min(size, size - length + 1)):
             runs[count] = _hash_run(hashes, first, length)
             openings[count] = _hash_run(hashes, first, min(size, SHORTEST_RUN))
+            owners[count] = text
             count += 1
-    return runs[:count], openings[:count]
+    return runs[:count], openings[:count], owners[:count]
 
 
 @inlined

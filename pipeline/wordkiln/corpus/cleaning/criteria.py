@@ -18,7 +18,6 @@ from wordkiln.corpus.files import find_files
 from wordkiln.corpus.labelled import PREFIX
 from wordkiln.errors import InputError
 from wordkiln.families import import_classifier_reader
-from wordkiln.kernels.shingles import Words
 from wordkiln.storage.location import Location
 from wordkiln.storage.stored_file import StoredFile, unchanged
 from wordkiln.vectors.loading import Pinned, pin
@@ -91,11 +90,11 @@ class Criteria:
                 probabilities[rows, start : start + step] = of_all[:, columns].T
         return np.clip(np.nan_to_num(probabilities), 0, 1)  # fastText adds 0.00001 to each
 
-    def overlapped_tests(self, texts: Words) -> Ids:
+    def overlapped_tests(self, texts: pa.StringArray, stripped: pa.StringArray) -> Ids:
         """Return for each text the number of a test file that it overlaps, or -1."""
         if not self.tests:
-            return np.full(len(texts.offsets) - 1, -1, np.int32)
-        return _read_tests(self.tests).file_of(texts)
+            return np.full(len(texts), -1, np.int32)
+        return _read_tests(self.tests).file_of(texts, stripped)
 
     def first_causes(self, probabilities: Sequence[Floats], overlapped_tests: Ids) -> Ids:
         """Return the first cause that applies to each document by itself, or -1."""

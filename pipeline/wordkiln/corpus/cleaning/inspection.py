@@ -12,6 +12,7 @@ from itertools import groupby, pairwise
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts
 from wordkiln.config.sections import InputSettings
@@ -30,7 +31,7 @@ from wordkiln.corpus.reader import SplitReader
 from wordkiln.corpus.sources.base import Portion
 from wordkiln.corpus.splits import join_pieces
 from wordkiln.errors import InputError
-from wordkiln.kernels.shingles import Signatures, Words
+from wordkiln.kernels.shingles import Signatures
 from wordkiln.storage.location import Location
 from wordkiln.text.arrow import as_lists, contiguous
 from wordkiln.text.hashing import identify_texts
@@ -41,8 +42,13 @@ REVISION = 1  # raise it when the same text would get other facts
 
 _TEXT_AT_ONCE = 2 << 20
 _DOCUMENTS_AT_ONCE = 1 << 14
-_DATE = r"^\s*[12]\d{3}(?:$|[-/._]?\d\d(?:$|[-/._]?\d\d))"
-_DATE_DIGITS = 14
+_DATE = (
+    r"^\s*(?P<year>[12]\d{3})"
+    r"(?:[-/._]?(?P<month>0[1-9]|1[0-2])(?:[-/._]?(?P<day>0[1-9]|[12]\d|3[01])"
+    r"(?:[T ](?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.\d+)?)?"
+    r"\s*(?:Z|UTC|[-+][\d:]+)?)?"
+    r")?)?\s*$"
+)
 
 
 @dataclass(frozen=True)
@@ -119,6 +125,7 @@ class Inspector:
                 "line": documents["line"].cast(pa.int64()),
                 "id": ids,
                 "date": self._dates(split, documents),
+                "meaning": _meanings(documents),
             }
         )
 
@@ -128,33 +135,33 @@ class Inspector:
             return np.zeros(len(documents), np.int64)
         cells = contiguous(documents["date"])
         dates = pc.if_else(has_content(cells), cells, "2999")
-        is_date = pc.match_substring_regex(dates, _DATE)
-        if (row := pc.index(is_date, False).as_py()) >= 0:
+        parts = pc.extract_regex(dates, _DATE)
+        if (row := pc.index(parts.is_valid(), False).as_py()) >= 0:
             raise InputError(
                 f"{split.describe_line(documents['line'][row].as_py())}: "
-                f"{self.settings.date_column} should start with the year, as in 2024-03-17, not "
+                f"{self.settings.date_column} should be like 2024-03-17 or 2024-03-17 14:30, not "
                 f"{dates[row].as_py()!r:.40}"
             )
-        digits = pc.ascii_rpad(pc.replace_substring_regex(dates, r"\D", ""), _DATE_DIGITS, "0")
-        return np.asarray(pc.utf8_slice_codeunits(digits, 0, _DATE_DIGITS).cast(pa.int64()))
+        padded = (pc.ascii_lpad(part, 2, "0") for part in parts.flatten())
+        return np.asarray(pc.binary_join_element_wise(*padded, "").cast(pa.int64()))
 
     def _facts(self, block: pa.Table) -> pa.Table:
         criteria = self.criteria
         edges = _document_edges(block)
-        texts = strip_html(contiguous(block["text"]))  # or the pages of one site would look alike
+        original = contiguous(block["text"])
+        texts = strip_html(original)  # or the pages of one site would look alike
         words = words_of(texts)
-        tests = np.maximum.reduceat(criteria.overlapped_tests(words), edges[:-1])
+        tests = np.maximum.reduceat(criteria.overlapped_tests(original, texts), edges[:-1])
         if len(edges) <= len(texts):
             texts = pc.binary_join(as_lists(edges, texts), " ")
-            words = Words(words.offsets[edges], words.hashes)
-        facts = block.drop_columns("text").take(edges[:-1])
+        facts = block.drop_columns(["text", "meaning"]).take(edges[:-1])
         columns = {
             "rank": self._ranks(contiguous(facts["id"]), texts),
             "test": tests,
-            "words": np.diff(words.offsets),
+            "words": np.diff(words.offsets[edges]),
         }
         if criteria.threshold:
-            columns["signature"] = _as_cells(signatures_of(words))
+            columns["signature"] = _as_cells(_joined(signatures_of(words), block["meaning"], edges))
         for number, probabilities in enumerate(criteria.probabilities(texts)):
             columns[f"probability_{number}"] = probabilities
         for name, cells in columns.items():
@@ -170,6 +177,22 @@ class Inspector:
         is_number = pc.match_substring_regex(ids, r"^-?\d{1,18}$")
         numbers = pc.if_else(is_number, ids, "0").cast(pa.int64())
         return np.where(np.asarray(is_number), np.asarray(numbers), hashes.astype(np.int64))
+
+
+def _meanings(texts: pa.Table) -> NDArray[np.uint16]:
+    """Hash the labels of each text, or its role in a pair. With others, a text is no copy."""
+    for name in ("labels", "role"):
+        if name in texts.schema.names:
+            return identify_texts(contiguous(texts[name]).cast(pa.string())).astype(np.uint16)
+    return np.zeros(len(texts), np.uint16)
+
+
+def _joined(signatures: Signatures, meanings: pa.ChunkedArray, edges: Counts) -> Signatures:
+    """Add up the texts of each document. Two pairs then agree in a slot only if all texts do."""
+    signatures += meanings.to_numpy()[:, None]
+    if len(edges) > len(signatures):
+        return signatures
+    return np.add.reduceat(signatures, edges[:-1], dtype=np.uint16)
 
 
 def _document_edges(block: pa.Table) -> Counts:

@@ -1,8 +1,8 @@
 """Finds the documents that are similar to an older one.
 
 Similar documents very likely agree in a whole band of their signatures. In each of its bands, a
-document is compared with the oldest one that has the same key. So a new document never changes the
-verdict on an old one, and the result does not depend on the partitions. There are three shuffles:
+document is compared with the oldest one that has the same key. So a newer one never changes the
+verdict on an older one, and the partitions do not matter. There are three shuffles:
 
 1. Each partition sends its oldest document for each key to the key's bucket. A million copies of a
    page therefore send one record for each partition.
