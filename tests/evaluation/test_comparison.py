@@ -127,8 +127,9 @@ def test_next_items_are_compared_after_items_that_both_know(run, tmp_path):
     found = wordkiln.compare(cut, whole, sequences=held_out, recall_at=3)
     difference = found["differences"]["sequences"]["b"]["next_item.recall"]
     rows = sorted((s, int(t), i) for s, t, i in np.loadtxt(held_out, str, delimiter=",")[1:])
-    pairs = [(a[2], b[2]) for a, b in pairwise(rows) if a[0] == b[0]]
-    asked = [(first, second) for first, second in pairs if first in cut]
+    lines = [[row[2] for row in rows[start : start + 6]] for start in range(0, len(rows), 6)]
+    pairs = [(line[:at], line[at]) for line in lines for at in range(1, 6)]
+    asked = [(first, second) for first, second in pairs if any(item in cut for item in first)]
     for side, vectors in (("old", cut), ("new", whole)):
         hits = [second in dict(vectors.recommend(first, 3)) for first, second in asked]
         assert difference[side] == pytest.approx(np.mean(hits))

@@ -11,7 +11,7 @@ import pytest
 from sklearn.metrics import ndcg_score
 
 import wordkiln
-from corpora import folder
+from corpora import folder, write_beir
 from wordkiln.evaluation.suite import flatten
 
 TRAINING = ["a b c d", "a b e", "c b a f", "d e f a", "b c", "a a d", "e rare b"]
@@ -33,16 +33,18 @@ def as_events(file, lines, headings="session,time,item"):
 
 
 def measures(propose, known):
-    pairs = [
-        (a, b) for line in HELD_OUT for a, b in pairwise(line.split()) if a in known and a != b
+    lines = [line.split() for line in HELD_OUT]
+    steps = [
+        ([a for a in line[:at] if a in known], b) for line in lines for at, b in enumerate(line)
     ]
-    ranks = [propose(a).index(b) + 1 for a, b in pairs if b in propose(a)]
+    pairs = [(propose(history)[:2], b) for history, b in steps if history]
+    ranks = [proposed.index(b) + 1 for proposed, b in pairs if b in proposed]
     return {
         "recall": len(ranks) / len(pairs),
         "recall_overall": len(ranks) / 8,
         "mrr": sum(1 / rank for rank in ranks) / len(pairs),
         "ndcg": sum(1 / math.log2(rank + 1) for rank in ranks) / len(pairs),
-        "catalog_coverage": len({each for a, _ in pairs for each in propose(a)}) / len(known),
+        "catalog_coverage": len({item for proposed, _ in pairs for item in proposed}) / len(known),
     }
 
 
@@ -53,22 +55,26 @@ def values(tmp_path):
     return SMALL | files | {"input.group_by": "session", "input.order_by": "time"}
 
 
-def test_all_pairs_are_scored_beside_both_baselines(run, values, output):
+def test_every_step_is_scored_beside_the_baselines(run, values, output):
     version = folder(run("export", values))
     found = json.loads((version / "metrics.json").read_text())["sequences"]["dev"]
     vectors = wordkiln.load(output)
     words = vectors.words
     adjacent = Counter(frozenset(pair) for line in TRAINING for pair in pairwise(line.split()))
 
-    def by_count(a):
-        return sorted((b for b in words if b != a), key=lambda b: -adjacent[frozenset((a, b))])[:2]
+    def popular(history):
+        return [b for b in words if b not in history]
 
-    predicted = measures(lambda a: [b for b, _ in vectors.recommend(a, 2)], words)
-    scope = {"coverage": 6 / 8, "answered": 6, "total": 8, "ranked_by": "prediction"}
+    def by_count(history):
+        return sorted(popular(history), key=lambda b: -adjacent[frozenset((history[-1], b))])
+
+    predicted = measures(lambda history: [b for b, _ in vectors.recommend(history, 2)], words)
+    scope = {"coverage": 7 / 8, "answered": 7, "total": 8, "ranked_by": "prediction"}
     assert found["next_item"] == pytest.approx(predicted | scope)
     assert found["adjacent_counts"] == pytest.approx(measures(by_count, words))
-    popular = measures(lambda a: [b for b in words if b != a][:2], words)
-    assert found["popularity"] == pytest.approx(popular)
+    assert found["popularity"] == pytest.approx(measures(popular, words))
+    recent = measures(lambda history: [*dict.fromkeys(history[::-1]), *popular(history)], words)
+    assert found["recent_items"] == pytest.approx(recent)
     assert "by adjacent counts" in (version / "report.html").read_text()
 
 
@@ -115,7 +121,9 @@ def test_without_output_rows_or_stages_what_can_be_scored_is(run, values, output
     vectors = wordkiln.load(version / "vectors.parquet")
     options = {"sequences": held_out, "columns": "dev=item,session,time", "recall_at": 2}
     found = wordkiln.evaluate(vectors, **options)["sequences"]["dev"]["next_item"]
-    expected = measures(lambda a: [b for b, _ in vectors.most_similar(a, 2)], vectors.words)
+    expected = measures(
+        lambda items: [b for b, _ in vectors.most_similar(items[-1], exclude=items)], vectors.words
+    )
     assert found == pytest.approx(found | expected | {"ranked_by": "cosine"})
 
 
@@ -130,16 +138,6 @@ def test_gates_and_sweeps_use_the_next_item_scores(values, output):
         out.run(settings=values | rule)
     assert found["metric"] == "sequences.dev.next_item.recall_overall"
     assert found["trials"][0]["metrics"]["sequences"] == refusal.value.result.metrics["sequences"]
-
-
-def write_beir(root, documents, queries, judgements, split="test"):
-    (root / "qrels").mkdir(parents=True, exist_ok=True)
-    for name, texts in (("corpus", documents), ("queries", queries)):
-        records = ({"_id": key, "title": None, "text": text} for key, text in texts.items())
-        (root / f"{name}.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in records))
-    rows = [("query-id", "corpus-id", "score"), *judgements]
-    (root / f"qrels/{split}.tsv").write_text("".join("{}\t{}\t{}\n".format(*row) for row in rows))
-    return root
 
 
 def test_retrieval_equals_scikit_learn_and_a_plain_bm25(tmp_path):

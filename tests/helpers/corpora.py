@@ -1,5 +1,6 @@
 """Generated corpora, and plain readers for what the stages make of them."""
 
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -102,3 +103,13 @@ def warc_record(kind, text, **headers):
     fields = {"WARC-Type": kind, **headers, "Content-Length": len(content)}
     lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
     return f"WARC/1.0\r\n{lines}\r\n".encode() + content + b"\r\n\r\n"
+
+
+def write_beir(root, documents, queries, judgements, split="test"):
+    (root / "qrels").mkdir(parents=True, exist_ok=True)
+    for name, texts in (("corpus", documents), ("queries", queries)):
+        records = ({"_id": key, "title": None, "text": text} for key, text in texts.items())
+        (root / f"{name}.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in records))
+    rows = [("query-id", "corpus-id", "score"), *judgements]
+    (root / f"qrels/{split}.tsv").write_text("".join("{}\t{}\t{}\n".format(*row) for row in rows))
+    return root

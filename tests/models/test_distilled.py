@@ -11,7 +11,7 @@ import pytest
 
 import wordkiln
 from contract import ModelContract
-from corpora import folder, write_topics
+from corpora import folder, write_beir, write_topics
 from faults import DiesAfter, Killed, flip_a_bit
 from size_limits import shrink
 from teachers import PLANTED, TOKENS, tiny_teacher, write_plain
@@ -203,3 +203,26 @@ def test_a_warm_start_does_not_reuse_the_targets_of_a_version_that_was_rotated(d
 def test_more_dimensions_than_the_teacher_has_are_refused(distil):
     with pytest.raises(wordkiln.InputError, match="the teacher has only 24; lower model"):
         distil("export", {"model.dim": 25})
+
+
+def test_a_table_in_the_teachers_space_searches_the_teachers_documents(distil, topics, tmp_path):
+    texts = (topics / "a.txt").read_text().splitlines()[:40]
+    judged = [(number, number, 1) for number in range(40)]
+    write_beir(
+        tmp_path / "set",
+        dict(enumerate(texts)),
+        {f"{n}": f"{t} ." for n, t in enumerate(texts)},
+        judged,
+    )
+    own = {"model.space": "teacher", "model.dim": None, "train.epochs": 8}
+    version = folder(distil(changes=own | {"evaluation.retrieval": str(tmp_path / "set")}))
+
+    documents = wordkiln.load_encoder(tiny_teacher()).embed(texts)
+    cosines = wordkiln.load(version).embed([f"{text} ." for text in texts]) @ documents.T
+    ranks = (cosines >= cosines.diagonal()[:, None]).sum(axis=1)
+    scores = json.loads((version / "metrics.json").read_text())["retrieval"]["set"]
+    assert cosines.diagonal().mean() > 0.95
+    assert scores["mrr"] == pytest.approx(np.mean((ranks <= 10) / ranks))
+    assert not (version / "weights").exists()
+    with pytest.raises(wordkiln.InputError, match=r"set model\.dim to 24"):
+        distil(changes=own | {"model.dim": 8})

@@ -48,12 +48,20 @@ def test_integer_baskets_find_their_planted_groups(run, tmp_path, output, kind, 
 
 
 @pytest.mark.parametrize(
-    ("kind", "examples"), [("skipgram", 3000 * 12 * 11), ("doc2vec", 3000 * 12)]
+    ("kind", "examples"), [("skipgram", 3000 * (12 * 11 - 12)), ("doc2vec", 3000 * 12)]
 )
 def test_a_chunk_that_is_trained_in_runs_loses_no_example(run, monkeypatch, kind, examples):
     shrink(monkeypatch, contexts_at_once=50_000)
     values = {"model.kind": kind, "train.epochs": 1, "vocabulary.held_out": 0}
     assert run("train", WHOLE | values).manifest.counts["examples"] == examples
+
+
+def test_a_long_list_gives_each_item_other_contexts_in_every_draw(build):
+    values = WHOLE | {"vocabulary.min_count": 1, "pairs.stored": True, "pairs.draws": 40}
+    drawn = folder(build(" ".join(map(str, range(40))), values, "pairs"))
+    rows = pq.read_table(drawn / "examples").to_pylist()
+    assert max(len(row["contexts"]) for row in rows) == 16
+    assert len({(row["center"], other) for row in rows for other in row["contexts"]}) == 40 * 39
 
 
 def test_a_list_beyond_the_largest_window_is_pointed_out(build, caplog):

@@ -62,7 +62,7 @@ OTHER_VALUES = {
     **{"model.word_ngrams": 3, "model.weighting": "mean", "model.max_ngrams": 9},
     **{"model.class_weights": "balanced", "input.weight_column": "w"},
     **{"substitution.pairs": [["t0w1", "t1w1"]], "substitution.seed": 2},
-    **{"clean.near_duplicates": 0.9},
+    **{"clean.near_duplicates": 0.9, "export.precision": "int8", "model.space": "teacher"},
     **{"gates.require": "words >= 2", "gates.refuse_withdrawn": False},
 }
 # Each of these names files. The test changes the output folder and adds a similarity set itself.
@@ -72,7 +72,7 @@ PLACES |= {"clean.keep", "clean.exclude"} | {
     for key in (
         *("similarity", "analogies", "synonyms", "sentences", "sequences", "classification"),
         *("weat", "bias_pairs", "bias_words", "bias_exempt", "bias_reference", "retrieval"),
-        *("item_names", "labelled"),
+        *("item_names", "labelled", "baskets", "document_encoder"),
     )
 }
 # In a window of one word all weights are alike. In a wider one, no context is rare for tf-idf.

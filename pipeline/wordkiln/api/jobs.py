@@ -12,15 +12,16 @@ from wordkiln.api.arguments import Data, GivenSettings, read_arguments, read_set
 from wordkiln.batch import embed, recommend
 from wordkiln.batch import knn as neighbours
 from wordkiln.config.loading import require_sections
-from wordkiln.config.value_types import Weighting
+from wordkiln.config.value_types import Precision, Weighting
 from wordkiln.engines.choice import choose_engine
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Address, Location
 from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.encoders.encoder import Encoder, encoder_or_vectors
 from wordkiln.vectors.pooling import Pooling, Unknown
-from wordkiln.vectors.prediction import DECAY
+from wordkiln.vectors.precision import require_precision
 from wordkiln.vectors.queries import item_names
+from wordkiln.vectors.recommending import Preferences
 from wordkiln.workflow.configuration import build_settings
 
 log = logging.getLogger(__name__)
@@ -33,23 +34,31 @@ def knn(
     output: Address,
     topn: int = 10,
     *,
+    queries: Address | None = None,
     approximate: bool = False,
     probes: int | None = None,
     settings: GivenSettings = None,
 ) -> dict[str, Any]:
-    """Write the nearest neighbours of every word, as `wordkiln knn` does.
+    """Write the nearest neighbours of every word or document, as `wordkiln knn` does.
 
-    `settings` takes the `run` settings. The result has `words`, `rows`, and an index's `recall`.
+    Args:
+        vectors: The path of word vectors, or of a result of `embed_all`.
+        queries: A second such path. Its rows are then looked up among the vectors.
+        settings: The `run` settings.
+
+    Returns:
+        The number of queries as `words`, the `rows` written, and an index's `recall`.
     """
     values = read_settings(settings)
     source = _stored(vectors)
     folder = Location.parse(output)
+    others = None if queries is None else _stored(queries)
     require_sections(values, "knn", "run")
 
     with choose_engine(build_settings(values)) as engine:
-        result = neighbours.knn(source, folder, topn, engine, approximate, probes)
+        result = neighbours.knn(source, folder, topn, engine, approximate, probes, others)
 
-    counts = "words {words:,}, rows {rows:,}".format_map(result.counts)
+    counts = "queries {words:,}, rows {rows:,}".format_map(result.counts)
     recall = "" if result.recall is None else f", recall {result.recall:.3f}"
     log.info("knn: %s%s", counts, recall)
     return {**result.counts, "recall": result.recall}
@@ -63,7 +72,8 @@ def recommend_all(
     topn: int = 10,
     exclude: Iterable[str | int] = (),
     candidates: Iterable[str | int] | None = None,
-    decay: float = DECAY,
+    decay: float | None = None,
+    repeats: bool | None = None,
     keep: Sequence[str] = (),
     settings: GivenSettings = None,
 ) -> dict[str, int]:
@@ -79,7 +89,7 @@ def recommend_all(
     folder = Location.parse(output)
     require_sections(values, "recommend-all", "input", "run")
     listed = None if candidates is None else item_names(candidates)
-    request = recommend.Request(topn, item_names(exclude), listed, decay)
+    request = recommend.Request(topn, item_names(exclude), listed, Preferences(decay, repeats))
     built = build_settings(recommend.with_training_columns(source, values))
 
     with choose_engine(built, frame) as engine:
@@ -99,6 +109,7 @@ def embed_all(
     unknown: Unknown = "skip",
     normalize: bool | None = None,
     vector_column: str = "vector",
+    precision: Precision = "float32",
     keep: Sequence[str] = (),
     settings: GivenSettings = None,
 ) -> dict[str, int]:
@@ -107,9 +118,11 @@ def embed_all(
     Args:
         vectors: A path, or an `Encoder`, which each worker loads once. The path of a contextual
             model gives contextual vectors, as `Encoder.embed` does.
+        precision: Also `float16`, or `int8`, which adds a column with each row's scale.
         keep: The columns to copy. By default, all.
         settings: The `input` and `run` settings, such as `{"input.column": "title"}`.
     """
+    require_precision(precision)
     values, frame = read_arguments(data, settings)
     require_sections(values, "embed", "input", "run")
     built = build_settings(values)
@@ -121,7 +134,7 @@ def embed_all(
     started = time.monotonic()
     with choose_engine(built, frame) as engine:
         result = embed.embed(
-            source, built.input, folder, pooling, vector_column, engine, _names(keep)
+            source, built.input, folder, pooling, vector_column, engine, _names(keep), precision
         )
 
     summary = "rows {rows:,}, of which {rows_without_vector:,} have no known word"

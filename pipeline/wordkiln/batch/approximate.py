@@ -16,6 +16,7 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.storage.segments import read_arrays, write_arrays
 from wordkiln.vectors.neighbours import nearest_rows, unit_rows
+from wordkiln.vectors.precision import Matrix
 
 FEWEST_WORDS = 10_000  # fewer cannot train an index, and an exact search of them is quick
 _ROWS_AT_ONCE = 1 << 16
@@ -38,7 +39,9 @@ class Index:
     probes: int  # the lists that a query searches
 
     @staticmethod
-    def build(vectors: Floats, folder: Location, probes: int | None, count: int) -> "Index":
+    def build(
+        vectors: Matrix, others: Matrix | None, folder: Location, probes: int | None, count: int
+    ) -> "Index":
         """Build and store an index. By default, probes double until few neighbours are missed."""
         import faiss  # slow to import, and only this job needs it
 
@@ -52,12 +55,16 @@ class Index:
         part = write_arrays(folder, attempt_path("index", ".faiss"), [faiss.serialize_index(index)])
         stored = Index(folder, part, lists, min(lists, probes or _usual_probes(lists)))
         if not probes:
-            check = _RecallCheck(vectors, count, seed=1)  # not the words that `recall` reports
+            check = _RecallCheck(
+                vectors, others, count, seed=1
+            )  # not the words that `recall` reports
             while stored.probes < lists and check(stored) < _WANTED_RECALL:
                 stored = replace(stored, probes=min(lists, 2 * stored.probes))
         return stored
 
-    def nearest_rows(self, vectors: Floats, queries: Counts, count: int) -> tuple[Counts, Floats]:
+    def nearest_rows(
+        self, vectors: Matrix, queries: Counts, count: int, others: Matrix | None = None
+    ) -> tuple[Counts, Floats]:
         """Like `neighbours.nearest_rows`. A query with too few candidates is answered exactly."""
         import faiss
 
@@ -68,31 +75,36 @@ class Index:
         wanted = _FEWEST_CANDIDATES * max(1, self.probes / _usual_probes(self.lists)) ** 2
         wanted = max(min(wanted, _MOST_CANDIDATES), _CANDIDATES_A_NEIGHBOUR * count)
         index.nprobe = self.probes
-        _, proposed = index.search(_padded(vectors[queries]), round(wanted))
+        asked = (vectors if others is None else others)[queries]
+        _, proposed = index.search(_padded(asked), round(wanted))
         proposed.sort(axis=1)  # so that ties go to the earlier row
         cosines = np.empty(proposed.shape, np.float32)
-        for place, query in enumerate(unit_rows(vectors[queries])):
+        for place, query in enumerate(unit_rows(asked)):
             cosines[place] = unit_rows(vectors[proposed[place]]) @ query
-        cosines[(proposed < 0) | (proposed == queries[:, None])] = -np.inf
+        is_itself = (proposed == queries[:, None]) & (others is None)
+        cosines[(proposed < 0) | is_itself] = -np.inf
         best = np.argsort(-cosines, axis=1, kind="stable")[:, :count]
         rows, cosines = (np.take_along_axis(values, best, axis=1) for values in (proposed, cosines))
         if len(short := np.flatnonzero(np.isinf(cosines[:, -1]))):
-            rows[short], cosines[short] = nearest_rows(vectors, queries[short], count)
+            rows[short], cosines[short] = nearest_rows(vectors, queries[short], count, others)
         return rows, cosines
 
-    def recall(self, vectors: Floats, count: int) -> float:
+    def recall(self, vectors: Matrix, others: Matrix | None, count: int) -> float:
         """For a sample of the words, the fraction of the true neighbours that it finds."""
-        return _RecallCheck(vectors, count, seed=0)(self)
+        return _RecallCheck(vectors, others, count, seed=0)(self)
 
 
 class _RecallCheck:
-    def __init__(self, vectors: Floats, count: int, seed: int) -> None:
-        self._queries = np.random.default_rng(seed).integers(len(vectors), size=_CHECKED_WORDS)
+    def __init__(self, vectors: Matrix, others: Matrix | None, count: int, seed: int) -> None:
+        size = len(vectors if others is None else others)
+        self._queries = np.random.default_rng(seed).integers(size, size=_CHECKED_WORDS)
         self._vectors = vectors
-        self._exact = nearest_rows(vectors, self._queries, count)[1]
+        self._others = others
+        self._exact = nearest_rows(vectors, self._queries, count, others)[1]
 
     def __call__(self, index: Index) -> float:
-        _, proposed = index.nearest_rows(self._vectors, self._queries, self._exact.shape[1])
+        count = self._exact.shape[1]
+        _, proposed = index.nearest_rows(self._vectors, self._queries, count, self._others)
         return float(np.mean(proposed >= self._exact[:, -1:] - 1e-6))  # a tie is as good
 
 

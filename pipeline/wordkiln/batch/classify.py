@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from wordkiln.batch.added_column import RowWriter, outcome_of
 from wordkiln.batch.copied_rows import find_input
-from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import JobOutput, write_result
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.cells import has_content
@@ -23,6 +22,7 @@ from wordkiln.models.classifier.classifier import (
     scorer_of,
 )
 from wordkiln.storage.location import Location
+from wordkiln.storage.manifest import Result
 from wordkiln.vectors.loading import Pinned, pin
 
 NAME_ADVICE = Advice("choose another name with prefix=", "choose another name with --prefix")

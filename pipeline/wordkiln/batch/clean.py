@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.batch.copied_rows import KeptColumns, PartWriter, find_input
-from wordkiln.batch.result_swap import CACHE, Result
+from wordkiln.batch.result_swap import CACHE
 from wordkiln.batch.results import JobOutput, begin_result
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.cells import has_content
@@ -24,6 +24,7 @@ from wordkiln.corpus.sources.base import Rows
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
+from wordkiln.storage.manifest import Result
 from wordkiln.storage.parquet import DamagedError
 from wordkiln.storage.parts import Part, discard, remove_all_but
 

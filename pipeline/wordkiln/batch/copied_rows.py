@@ -19,6 +19,7 @@ from wordkiln.storage.location import Location, StoredFile
 from wordkiln.storage.parts import Part
 
 _BYTES_A_ROW_GROUP = 8 << 20
+_CODES = pa.list_(pa.int8())
 
 
 def find_input(source: InputSettings, *results: Location) -> list[StoredFile]:
@@ -100,6 +101,8 @@ class PartWriter:
         self._held_bytes = 0
         if not self._file:
             stream = self._open.enter_context((self._folder / self._path).create())
-            writer = pq.ParquetWriter(stream, table.schema, use_dictionary=False)
+            # Parquet stores every integer in 32 bits, unless it has a dictionary.
+            codes = [f"{field.name}.list.element" for field in table.schema if field.type == _CODES]
+            writer = pq.ParquetWriter(stream, table.schema, use_dictionary=codes)
             self._file = self._open.enter_context(writer)
         self._file.write_table(table)

@@ -15,19 +15,20 @@ from numpy.typing import NDArray
 from wordkiln.arrays import Floats
 from wordkiln.batch.added_column import RowWriter, outcome_of
 from wordkiln.batch.copied_rows import find_input
-from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import JobOutput, load_once, write_result
 from wordkiln.config.sections import InputSettings
+from wordkiln.config.value_types import Precision
 from wordkiln.engines.base import Engine
 from wordkiln.errors import Advice, InputError
 from wordkiln.storage.location import Location
+from wordkiln.storage.manifest import Result
 from wordkiln.vectors.embeddings import Embeddings, embedder_of, lexicon_of
 from wordkiln.vectors.encoders.encoder import Encoder, encode_batch, origin_of, require_weighting
+from wordkiln.vectors.formats.embedded_rows import scale_column
 from wordkiln.vectors.loading import pin
 from wordkiln.vectors.pooling import Pooling
+from wordkiln.vectors.precision import rounded, stored_form
 from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE
-
-_VECTORS = pa.list_(pa.float32())
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class VectorColumn:
     name: str
     fetch: Callable[[], Embeddings] | Encoder  # a function gives the vectors inside a task
     pooling: Pooling
+    precision: Precision = "float32"
 
     def __post_init__(self) -> None:
         if isinstance(self.fetch, Encoder):
@@ -44,7 +46,7 @@ class VectorColumn:
 
     @property
     def names(self) -> list[str]:
-        return [self.name]
+        return [self.name, scale_column(self.name)] if self.precision == "int8" else [self.name]
 
     @property
     def width(self) -> int:
@@ -57,20 +59,26 @@ class VectorColumn:
         return lexicon_of(self.fetch()).analyser.settings.holds_ids
 
     def __call__(self, texts: pa.Array) -> list[pa.ChunkedArray]:
-        """A vector for each text, or null if it has none."""
-        chunks = []
+        """A vector for each text, or null if it has none. In int8, its scale follows."""
+        kind = pa.list_(pa.type_for_alias(self.precision))
+        vectors = []
+        all_scales = []
         for start in range(0, len(texts), TEXTS_AT_ONCE):
-            batch = texts.slice(start, TEXTS_AT_ONCE)
-            matrix, known = self._embed(batch)
+            matrix, known = self._embed(texts.slice(start, TEXTS_AT_ONCE))
+            values, scales = stored_form(rounded(matrix, self.precision))
             offsets = np.concatenate([[0], np.cumsum(known) * matrix.shape[1]]).astype(np.int32)
-            numbers = matrix[known].ravel()
             nulls = pa.array(~known)
-            chunks.append(pa.ListArray.from_arrays(offsets, numbers, _VECTORS, mask=nulls))
-        return [pa.chunked_array(chunks, _VECTORS)]
+            vectors.append(
+                pa.ListArray.from_arrays(offsets, values[known].ravel(), kind, mask=nulls)
+            )
+            all_scales += [] if scales is None else [pa.array(scales, mask=~known)]
+        columns = [pa.chunked_array(vectors, kind), pa.chunked_array(all_scales, pa.float32())]
+        return columns[: len(self.names)]
 
     def has_answer(self, cells: pa.ChunkedArray) -> bool:
         """Whether any text had a known word. With `unknown=zero`, the others have zeros."""
-        return bool(pc.list_flatten(cells).to_numpy().any())
+        numbers = cells.drop_null() if self.precision == "int8" else pc.list_flatten(cells)
+        return bool(numbers.to_numpy().any())
 
     def _embed(self, texts: pa.Array) -> tuple[Floats, NDArray[np.bool_]]:
         if not isinstance(self.fetch, Encoder):
@@ -86,17 +94,18 @@ def embed(
     column: str,
     engine: Engine,
     keep: Sequence[str] = (),
+    precision: Precision = "float32",
 ) -> Result:
     if source.period or source.group_by:
         raise InputError("embed copies every row", "leave out input.period and input.group_by")
     files = find_input(source, folder)
     if isinstance(model, Encoder):
         origin, layer = origin_of(model)
-        added = VectorColumn(column, model, pooling)
+        added = VectorColumn(column, model, pooling, precision)
     else:
         origin = pinned = pin(model)
         layer = None
-        added = VectorColumn(column, partial(load_once, pinned), pooling)
+        added = VectorColumn(column, partial(load_once, pinned), pooling, precision)
 
     def work(staged: Location) -> JobOutput:
         advice = Advice("choose another with vector_column=", "choose another with --vector-column")
@@ -106,6 +115,7 @@ def embed(
         return outcome_of(written, source.name, "rows_without_vector", refusal)
 
     settings = {"input": source.model_dump(mode="json"), **asdict(pooling), "column": column}
+    settings["precision"] = precision
     settings |= {} if layer is None else {"layer": layer}
     inputs = [file.location for file in files]
     return write_result("embed", folder, origin, settings, inputs, engine, work)

@@ -1,8 +1,9 @@
-"""Writes the nearest words of every word, by blocked matrix products or from an index."""
+"""Writes the neighbours of every word or document, by blocked matrix products or from an index."""
 
 import math
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,19 +11,21 @@ import pyarrow.parquet as pq
 
 from wordkiln import extras
 from wordkiln.batch.approximate import FEWEST_WORDS, Index
-from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import TASK_PRODUCTS, JobOutput, load_once, part_path, write_result
 from wordkiln.blas import one_blas_thread
 from wordkiln.engines.base import Engine
 from wordkiln.errors import Advice, InputError
 from wordkiln.storage.location import Location
+from wordkiln.storage.manifest import Result
 from wordkiln.storage.parts import Part
 from wordkiln.text.word_list import WordList
+from wordkiln.vectors.embeddings import matrix_of
+from wordkiln.vectors.formats.embedded_rows import result_in
 from wordkiln.vectors.loading import Pinned, pin
 from wordkiln.vectors.neighbours import nearest_rows
+from wordkiln.vectors.precision import Matrix, stored_form
 
 MOST_NEIGHBOURS = 1000
-SCHEMA = pa.schema({"word": "string", "rank": "int32", "neighbor": "string", "cosine": "float32"})
 _QUERIES_AT_ONCE = 512
 _FILE_ROWS = 4 << 20
 
@@ -34,42 +37,67 @@ def knn(
     engine: Engine,
     approximate: bool = False,
     probes: int | None = None,
+    queries: Location | None = None,
 ) -> Result:
     require_count(count)
     if probes is not None and not (approximate and probes >= 1):
         advice = Advice("add approximate=True", "add --approximate")
         raise InputError("probes apply only to an index, from 1", advice)
-    pinned = pin(vectors)
-    settings = {"top": count, "approximate": approximate, "probes": probes}
+    search = _Search(pin(vectors), pin(queries) if queries else None)
+    settings: dict[str, Any] = {"top": count, "approximate": approximate, "probes": probes}
+    settings |= {"queries": str(queries)} if queries else {}
 
-    def prepare(staged: Location) -> tuple[int, Index | None, float | None]:
-        matrix = load_once(pinned).vectors
-        if not matrix.any():
-            raise InputError(f"every vector of {vectors} is zero, so no word has neighbours")
+    def prepare(staged: Location) -> tuple[int, int, Index | None, float | None]:
+        matrix, others = search.checked_matrices()
+        size = len(matrix if others is None else others)
+        found = len(matrix) - (others is None)
         if approximate:  # whatever the size, so that a job does not start to fail as it grows
             extras.require("faiss", "an approximate knn")
         if not approximate or len(matrix) < FEWEST_WORDS:
-            return len(matrix), None, None
-        index = Index.build(matrix, staged, probes, count)
-        return len(matrix), index, index.recall(matrix, count)
+            return size, found, None, None
+        index = Index.build(matrix, others, staged, probes, count)
+        return size, found, index, index.recall(matrix, others, count)
 
     def work(staged: Location) -> JobOutput:
-        size, index, recall = engine.run_alone(partial(prepare, staged))
-        if size < 2:
+        size, found, index, recall = engine.run_alone(partial(prepare, staged))
+        if not found:
             raise InputError(f"{vectors} has only one word")
-        products = size if index else TASK_PRODUCTS // size
+        products = size if index else TASK_PRODUCTS // found
         most = max(1, min(_FILE_ROWS // count, products, size / engine.capacity.executors))
         step = _QUERIES_AT_ONCE * math.ceil(most / _QUERIES_AT_ONCE)
         tasks = list(enumerate(range(at, min(at + step, size)) for at in range(0, size, step)))
         # A task has a whole executor, whose threads share one copy of the vectors.
         threads = 1 if engine.capacity.local and len(tasks) > 1 else engine.capacity.replica_cores
-        task = partial(_write_neighbours, pinned, index, staged, min(count, size - 1), threads)
+        task = partial(_write_neighbours, search, index, staged, min(count, found), threads)
         parts = engine.map(task, tasks, "knn", threads)
         return JobOutput(
             parts, {"words": size, "rows": sum(part.examples for part in parts)}, recall
         )
 
-    return write_result("knn", folder, pinned, settings, [], engine, work)
+    inputs = [search.queries.location] if search.queries else []
+    return write_result("knn", folder, search.vectors, settings, inputs, engine, work)
+
+
+class _Search(NamedTuple):
+    vectors: Pinned
+    queries: Pinned | None  # without these, each row looks for the others
+
+    def matrices(self) -> tuple[Matrix, Matrix | None]:
+        others = matrix_of(load_once(self.queries)) if self.queries else None
+        return matrix_of(load_once(self.vectors)), others
+
+    def checked_matrices(self) -> tuple[Matrix, Matrix | None]:
+        matrix, others = self.matrices()
+        for pinned, rows in ((self.vectors, matrix), (self.queries, others)):
+            if pinned and rows is not None and not stored_form(rows)[0].any():
+                cause = f"every vector of {pinned.location} is zero, so no word has neighbours"
+                raise InputError(cause)
+        if others is not None and others.shape[1] != matrix.shape[1]:
+            cause = (
+                f"the queries have {others.shape[1]} dimensions, and the vectors {matrix.shape[1]}"
+            )
+            raise InputError(cause, "embed both with the same model")
+        return matrix, others
 
 
 def require_count(count: object) -> None:
@@ -78,7 +106,7 @@ def require_count(count: object) -> None:
 
 
 def _write_neighbours(
-    pinned: Pinned,
+    search: _Search,
     index: Index | None,
     folder: Location,
     count: int,
@@ -86,17 +114,30 @@ def _write_neighbours(
     task: tuple[int, range],
 ) -> Part:
     number, queries = task
-    vectors = load_once(pinned)
-    words = WordList.of(vectors.words).array
-    search = index.nearest_rows if index else nearest_rows
+    matrix, others = search.matrices()
+    asking = search.queries or search.vectors
+    words, query_words = (
+        WordList.of(load_once(each).words).array for each in (search.vectors, asking)
+    )
+    nearest = index.nearest_rows if index else nearest_rows
     starts = queries[::_QUERIES_AT_ONCE]
     blocks = [np.arange(start, min(start + _QUERIES_AT_ONCE, queries.stop)) for start in starts]
     with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
-        by_block = pool.map(lambda block: search(vectors.vectors, block, count), blocks)
+        by_block = pool.map(lambda block: nearest(matrix, block, count, others), blocks)
         rows, cosines = (np.concatenate(parts).ravel() for parts in zip(*by_block, strict=True))
-    ranks = np.tile(np.arange(1, count + 1, dtype=np.int32), len(queries))
-    columns = [words.take(np.repeat(queries, count)), ranks, words.take(rows), cosines]
+    columns = {
+        "id" if _holds_documents(asking.location) else "word": query_words.take(
+            np.repeat(queries, count)
+        ),
+        "rank": np.tile(np.arange(1, count + 1, dtype=np.int32), len(queries)),
+        "neighbor": words.take(rows),
+        "cosine": cosines,
+    }
     path = part_path("knn", number)
     with (folder / path).create() as stream:
-        pq.write_table(pa.table(columns, schema=SCHEMA), stream)
+        pq.write_table(pa.table(columns), stream)
     return Part.written(folder, path, examples=len(rows))
+
+
+def _holds_documents(location: Location) -> bool:
+    return location.is_folder() and bool(result_in(location))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,6 @@ from wordkiln.arrays import Floats
 from wordkiln.batch.added_column import RowWriter, Written, outcome_of
 from wordkiln.batch.copied_rows import find_input
 from wordkiln.batch.knn import require_count
-from wordkiln.batch.result_swap import Result
 from wordkiln.batch.results import TASK_PRODUCTS, JobOutput, load_once, write_result
 from wordkiln.config.loading import validate_settings
 from wordkiln.config.sections import InputSettings
@@ -24,13 +23,14 @@ from wordkiln.corpus.sources.base import Rows
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
+from wordkiln.storage.manifest import Result
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.word_list import WordList
-from wordkiln.vectors.embeddings import lexicon_of, predictor_of
+from wordkiln.vectors.embeddings import lexicon_of, recommender_of
 from wordkiln.vectors.loading import Pinned, is_standalone, pin
 from wordkiln.vectors.neighbours import Filter
-from wordkiln.vectors.prediction import DECAY, require_decay
 from wordkiln.vectors.queries import make_filter
+from wordkiln.vectors.recommending import Preferences
 from wordkiln.vectors.serving import open_serving
 from wordkiln.vectors.versions.saved_version import SavedVersion
 from wordkiln.vectors.versions.version import SETTINGS, find_version
@@ -45,11 +45,10 @@ class Request:
     topn: int = 10
     exclude: Sequence[str] = ()
     candidates: Sequence[str] | None = None
-    decay: float = DECAY
+    preferences: Preferences = field(default_factory=Preferences)
 
     def __post_init__(self) -> None:
         require_count(self.topn)
-        require_decay(self.decay)
 
 
 def with_training_columns(vectors: Location, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -94,7 +93,7 @@ def recommend_all(
 
     def work(staged: Location) -> JobOutput:
         size, allowed = engine.run_alone(partial(_prepare, pinned, request))
-        column = _Recommendations(pinned, request.topn, allowed, request.decay)
+        column = _Recommendations(pinned, request.topn, allowed, request.preferences)
         writer = RowWriter("recommend", column, source, staged, keep)
         if not has_input:
             written = _for_items(writer, pinned, size, engine)
@@ -103,7 +102,7 @@ def recommend_all(
         refusal = _nothing_recommended(written, pinned, source)
         return outcome_of(written, source.name, "rows_without_known_item", refusal)
 
-    settings: dict[str, Any] = {"top": request.topn, "decay": request.decay}
+    settings: dict[str, Any] = {"top": request.topn, **asdict(request.preferences)}
     settings |= {"input": source.model_dump(mode="json")} if has_input else {}
     inputs = [file.location for file in files]
     return write_result("recommend", folder, pinned, settings, inputs, engine, work)
@@ -120,7 +119,7 @@ def _nothing_recommended(
 
 def _prepare(pinned: Pinned, request: Request) -> tuple[int, Filter]:
     vectors = load_once(pinned)
-    size = len(predictor_of(vectors).outputs)
+    size = len(recommender_of(vectors).predictor.outputs)
     allowed = make_filter(lexicon_of(vectors), request.exclude, request.candidates)
     if allowed.candidates is not None and not len(allowed.candidates):
         raise InputError(f"{pinned.location} knows none of the candidates")
@@ -132,7 +131,7 @@ class _Recommendations:
     vectors: Pinned
     topn: int
     allowed: Filter
-    decay: float
+    preferences: Preferences
     names = ("recommendations",)
 
     @property
@@ -146,17 +145,17 @@ class _Recommendations:
     def __call__(self, sessions: pa.Array) -> list[pa.ChunkedArray]:
         """Recommend for each session. A column of dictionary type holds the model's own rows."""
         lexicon = lexicon_of(load_once(self.vectors))
-        predictor = predictor_of(load_once(self.vectors))
+        recommender = recommender_of(load_once(self.vectors))
         if pa.types.is_dictionary(sessions.type):
             histories = Sentences.singly(sessions.indices.to_numpy())
         else:
             block = lexicon.analyser.block(sessions)
             items = block.by_text(len(sessions))
             rows = lexicon.item_rows(block.spellings.to_pylist()).astype(np.int32)[items.words]
-            is_known = (rows >= 0) & (rows < len(predictor.outputs))
+            is_known = (rows >= 0) & (rows < len(recommender.predictor.outputs))
             histories = Sentences(items.offsets, rows).mask_words(is_known)
         asked = Sentences(np.unique(histories.offsets), histories.words)
-        best, scores = predictor.recommend(asked, self.topn, self.allowed, self.decay)
+        best, scores = recommender.recommend(asked, self.topn, self.allowed, self.preferences)
         return [self._as_column(best, scores, histories.lengths > 0)]
 
     def has_answer(self, cells: pa.ChunkedArray) -> bool:

@@ -15,14 +15,13 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
 
 from wordkiln.errors import InputError, WordkilnError
 from wordkiln.storage.durability import flush_folder
 from wordkiln.storage.lease import LEASES, Lease
 from wordkiln.storage.location import Location
-from wordkiln.storage.manifest import RESULT_FILE, Record
-from wordkiln.storage.parts import Part, discard
+from wordkiln.storage.manifest import RESULT_FILE, Result
+from wordkiln.storage.parts import discard
 from wordkiln.storage.staging import FILES_AT_ONCE, STAGING
 
 PARQUET = ".parquet"  # only the result's parts have it, because some readers search all folders
@@ -38,17 +37,6 @@ _PART = re.compile(
 _DRAFT = re.compile(rf"\.({_PART.pattern}|{RESULT_FILE}|{_SUCCESS})(\.old)?\.[0-9a-f]{{32}}")
 
 _Move = tuple[Location, Location]
-
-
-class Result(Record):
-    file_name = RESULT_FILE
-
-    job: str
-    vectors: str
-    settings: dict[str, Any]
-    counts: dict[str, int]
-    parts: list[Part]
-    recall: float | None = None  # of an approximate search
 
 
 def require_only_own_files(job: str, folder: Location) -> None:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from wordkiln.batch.result_swap import PARQUET, Result, recover, require_only_own_files, swap_in
+from wordkiln.batch.result_swap import PARQUET, recover, require_only_own_files, swap_in
 from wordkiln.engines.base import Engine
 from wordkiln.engines.preflight import require_same_view
 from wordkiln.errors import InputError
 from wordkiln.storage.layout import is_job_result, require_outside_results
 from wordkiln.storage.lease import Lease, acquire_lease
 from wordkiln.storage.location import Location
+from wordkiln.storage.manifest import Result
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.storage.pretrained import Pretrained
 from wordkiln.storage.staging import staging_folder
@@ -35,7 +36,7 @@ def part_path(job: str, number: int) -> str:
     return attempt_path(f"{job}-{number:06d}", "")
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)  # `knn` may have a second set, of queries
 def load_once(vectors: Pinned) -> Embeddings:
     """Load the vectors once in each Python worker, which runs many tasks."""
     return vectors.load()

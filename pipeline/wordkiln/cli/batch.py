@@ -9,7 +9,7 @@ from wordkiln.api import jobs
 from wordkiln.batch.knn import MOST_NEIGHBOURS
 from wordkiln.cli import options
 from wordkiln.cli.process import shown_job
-from wordkiln.cli.queries import decay_option, filter_options
+from wordkiln.cli.queries import filter_options, history_options
 from wordkiln.config.loading import read_assignments
 from wordkiln.storage.location import Location
 from wordkiln.vectors.encoders.encoder import find_encoder
@@ -75,6 +75,9 @@ def clean(
     "--normalize/--no-normalize",
     default=None,
     help="Scale each vector to unit length. Default: as the version records.",
+)
+@options.precision_option(
+    default="float32", show_default=True, help="int8 adds a column with each row's scale."
 )
 @options.encoder_option
 @_keep_option
@@ -150,12 +153,13 @@ def classify(
     click.echo(Location.parse(output))
 
 
-@click.command(short_help="Write the nearest neighbours of every word.")
+@click.command(short_help="Write the nearest neighbours of every word or document.")
 @click.argument("vectors")
 @_result_option
 @options.option_with_default(
     "--top", type=click.IntRange(1, MOST_NEIGHBOURS), metavar="K", default=10, help="Rows per word."
 )
+@click.option("--queries", metavar="VECTORS", help="Look up the rows of this second set instead.")
 @click.option("--approximate", is_flag=True, help="Search an index. The log gives its recall.")
 @click.option(
     "--probes", type=click.IntRange(1), metavar="N", help="Search N of the index's lists per word."
@@ -166,18 +170,19 @@ def knn(
     vectors: str,
     output: str,
     top: int,
-    approximate: bool,
-    probes: int | None,
     assignments: Sequence[str],
     verbose: bool,
+    **job_options: Any,
 ) -> None:
     """Write Parquet rows of word, rank, neighbor and cosine, for every word of VECTORS.
+
+    VECTORS may also be a result of `embed`. The rows then have its ids in place of words.
 
     --set takes the `run` settings, such as run.engine=spark.
     """
     settings = read_assignments(assignments)
     with shown_job(verbose):
-        jobs.knn(vectors, output, top, approximate=approximate, probes=probes, settings=settings)
+        jobs.knn(vectors, output, top, settings=settings, **job_options)
     click.echo(Location.parse(output))
 
 
@@ -189,7 +194,7 @@ def knn(
     "--top", type=click.IntRange(1, MOST_NEIGHBOURS), metavar="K", default=10, help="Items per row."
 )
 @filter_options
-@decay_option
+@history_options
 @_keep_option
 @options.set_option_with("input.group_by=user_id")
 @options.verbose_option

@@ -6,8 +6,8 @@ from typing import Any, get_args
 import click
 
 from wordkiln.cli import formatting
-from wordkiln.cli.options import evaluation_options, json_option
-from wordkiln.config.value_types import Format
+from wordkiln.cli.options import evaluation_options, json_option, precision_option
+from wordkiln.config.value_types import Format, Precision
 from wordkiln.errors import InputError
 from wordkiln.evaluation import api, transforms
 from wordkiln.storage.location import Location
@@ -36,6 +36,8 @@ overwrite_option = click.option(
     help="spark_ml: the model's inputCol and outputCol.",
 )
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N words.")
+@click.option("--dim", type=click.IntRange(min=1), metavar="N", help="Shorten to N dimensions.")
+@precision_option(help="The type of the numbers. By default that of SOURCE, if the format has it.")
 @click.option("--normalize", is_flag=True, help="Scale the vectors to unit length.")
 @overwrite_option
 def convert(
@@ -44,13 +46,15 @@ def convert(
     to: str | None,
     spark_columns: tuple[str, str],
     limit: int | None,
+    dim: int | None,
+    precision: Precision | None,
     normalize: bool,
     overwrite: bool,
 ) -> None:
     """Write SOURCE, which is anything that `wordkiln.load` reads, as DESTINATION."""
-    write = open_destination(destination, to, overwrite, spark_columns)
+    write = open_destination(destination, to, overwrite, spark_columns, precision)
     vectors = load_from(Location.parse(source), limit=limit)
-    click.echo(write(content_of(vectors, normalize)))
+    click.echo(write(content_of(vectors, normalize, dim)))
 
 
 @click.command(short_help="Rotate vectors into another set's space.")

@@ -12,11 +12,13 @@ from wordkiln.addresses import without_credentials
 from wordkiln.config.loading import read_assignments, read_file
 from wordkiln.config.presets import settings_presets
 from wordkiln.config.sections import EvaluationSettings
+from wordkiln.config.value_types import Precision
 from wordkiln.errors import InputError
 
 _Command = Callable[..., None]
 
 _METAVARS = {
+    "document_encoder": "MODEL",
     "classification": "TRAIN TEST",
     "columns": "FILE=A,B,C",
     "retrieval": "FOLDER",
@@ -43,6 +45,9 @@ encoder_option = click.option(
     "--encoder",
     is_flag=True,
     help="VECTORS is an encoder, as hf://OWNER/MODEL always is.",
+)
+precision_option = functools.partial(
+    click.option, "--precision", type=click.Choice(get_args(Precision))
 )
 output_option = click.option("--output", metavar="DIR", help="The folder for stages and versions.")
 input_option = _repeated_option(

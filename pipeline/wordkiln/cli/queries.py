@@ -11,17 +11,25 @@ from wordkiln.errors import InputError, printable
 from wordkiln.evaluation.datasets.item_lists import read_items
 from wordkiln.storage.archives import locate
 from wordkiln.vectors.loading import load_any_size
-from wordkiln.vectors.prediction import DECAY
+from wordkiln.vectors.recommending import DECAY
 
 _top_option = top_option(1, 10, "How many words to list.")
-decay_option = click.option(
-    "--decay",
-    type=click.FloatRange(0, 1),
-    metavar="X",
-    default=DECAY,
-    show_default=True,
-    help="The weight of an item, as a fraction of the next one's.",
-)
+
+
+def history_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options of `recommend` that say how a history is read."""
+    decay = click.option(
+        "--decay",
+        type=click.FloatRange(0, 1),
+        metavar="X",
+        help=f"An item's weight over the next one's. Default: {DECAY}, or 1 for baskets.",
+    )
+    repeats = click.option(
+        "--repeats/--no-repeats",
+        default=None,
+        help="Whether the given items may be listed. Default: if items came again in training.",
+    )
+    return decay(repeats(command))
 
 
 def filter_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -64,7 +72,7 @@ def neighbors(vectors: str, query: Sequence[str], top: int, **allowed: Any) -> N
 @click.argument("items", metavar="ITEM...", nargs=-1, required=True)
 @_top_option
 @filter_options
-@decay_option
+@history_options
 def recommend(vectors: str, items: Sequence[str], top: int, **options: Any) -> None:
     """List the best next items, with their scores. Give the latest ITEM last.
 

@@ -205,8 +205,8 @@ def _implied_defaults(settings: Settings) -> dict[str, Any]:
         implied["clean.max_repeats"] = "all"
     if settings.train.adapts:  # shrinking would move the pretrained vectors
         implied["export.level"] = False
-    if settings.tokenize.kind == "wordpiece" and not settings.phrases.enabled:
-        implied["export.formats"] = (*settings.export.formats, "model2vec")
+    if settings.export.precision != "float32":  # the other formats would undo the saving
+        implied["export.formats"] = ("parquet",)
     return implied
 
 
@@ -270,9 +270,6 @@ def _check_tokenizer(settings: Settings) -> None:
     for name in ("tokenize.pattern", "tokenize.stop_words", "input.group_by"):
         if is_wordpiece and settings.select(name)[name]:
             raise InputError(f"tokenize.kind = wordpiece cannot be combined with {name}")
-    if "model2vec" in settings.export.formats and (has_phrases or not is_wordpiece):
-        cause = "the model2vec format needs tokenize.kind = wordpiece, and no phrases"
-        raise InputError(cause, "take it from export.formats")
 
 
 def check_printable(name: str, value: Any, depth: int = 0) -> None:

@@ -22,6 +22,7 @@ from wordkiln.config.value_types import (
     Path,
     Paths,
     PeriodText,
+    Precision,
     RuleText,
     Separator,
     Text,
@@ -270,7 +271,9 @@ class ExportSettings(Section):
     level: bool = True
     """Shrink the meaningless directions of the vectors. Only models that predict a word do so."""
     formats: Formats = ("parquet", "word2vec_text", "word2vec_binary")
-    """The formats to write. Parquet is always written. WordPiece adds model2vec by default."""
+    """The formats to write. Parquet is always written, and by default alone below float32."""
+    precision: Precision = "float32"
+    """The type of the numbers in Parquet and model2vec, and in memory. `int8` has a scale a row."""
     spark_columns: tuple[Text, Text] = ("words", "features")
     """The `inputCol` and `outputCol` of the model in the `spark_ml` format."""
     normalize: bool = False
@@ -301,10 +304,14 @@ class EvaluationSettings(Section):
     """Sentence-similarity files, with two sentences and a score on each line."""
     sequences: Paths = ()
     """Held-out sequences of items, in any of the corpus formats, or as a table of events."""
+    baskets: Paths = ()
+    """Held-out baskets, in the same forms. An item is taken out of each, and has to be found."""
     recall_at: Integer = Field(default=10, ge=1, le=1000)
-    """The k of the sequence test: how many items are proposed as the next one."""
+    """The k of the tests on sequences and baskets: how many items are proposed."""
     retrieval: Paths = ()
     """Folders in BEIR's layout, or files in their `qrels` folders."""
+    document_encoder: Path | None = None
+    """A transformer that embeds the retrieval test's documents. The vectors embed the queries."""
     classification: Annotated[tuple[tuple[Path, Path], ...], BeforeValidator(as_pairs)] = ()
     """Pairs of a training file and a test file, with a label and a text on each line."""
     labelled: Paths = ()

@@ -93,6 +93,7 @@ def one_error(rule: str) -> pydantic.WrapValidator:
 
 
 Weighting = Literal["mean", "tfidf", "centered", "sif"]
+Precision = Literal["float32", "float16", "int8"]
 Integer = Annotated[int, BeforeValidator(_not_a_flag)]
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Text = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]

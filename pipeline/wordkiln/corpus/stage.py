@@ -94,11 +94,14 @@ class Stage:
     warm_up: Callable[[Settings], object] = lambda _: None
     defaults: Mapping[str, Any] = field(default_factory=dict)  # when its own command runs it
     chunks: ChunkType | None = None  # the kind of examples that it stores
-    version_files: Sequence[str] = ()  # files of its folder that each version gets a copy of
+    version_files: Sequence[str] = ()  # each version gets a copy of those that it has written
     makes_version: bool = False
 
     def select(self, settings: Settings) -> dict[str, Any]:
         return settings.select_as_given(*self.settings(settings))
+
+    def files_for_version(self, artifact: Artifact) -> list[str]:
+        return [part.path for part in artifact.manifest.parts if part.path in self.version_files]
 
     def examples(self, artifact: Artifact) -> Examples:
         assert self.chunks

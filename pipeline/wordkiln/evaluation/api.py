@@ -47,7 +47,7 @@ def read_suite(*vectors: Vectors, **settings: Any) -> Suite:
     """Read the tests. A table is read as in the training of the first vectors that had one."""
     values = {f"evaluation.{name}": plain(value) for name, value in settings.items()}
     wanted = validate_settings(values).evaluation
-    reads_tables = wanted.sequences or wanted.item_names or wanted.labelled
+    reads_tables = wanted.sequences or wanted.baskets or wanted.item_names or wanted.labelled
     sources = filter(None, map(_trained_on, vectors if reads_tables else ()))
     suited = (source for source in sources if source.group_by or wanted.labelled)
     return Suite.read(wanted, next(suited, None))

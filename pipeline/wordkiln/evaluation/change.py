@@ -11,6 +11,7 @@ from wordkiln.vectors.alignment import ANCHORS, best_rotation, mean_cosine, shar
 from wordkiln.vectors.embeddings import (
     Embeddings,
     lexicon_of,
+    matrix_of,
 )
 from wordkiln.vectors.neighbours import unit_rows
 
@@ -36,8 +37,8 @@ def measure_change(
     coverage  the share of those words that still have a vector
     """
     new_rows, old_rows = shared_rows(new, old, ANCHORS)
-    after = new.vectors[new_rows]
-    before = old.vectors[old_rows]
+    after = matrix_of(new)[new_rows]
+    before = matrix_of(old)[old_rows]
     change: dict[str, float | None] = dict.fromkeys(MEASURES)
     frequent = old.words[: lexicon_of(old).frequent(ANCHORS)]
     change["coverage"] = float((lexicon_of(new).rows(frequent) >= 0).mean())
@@ -98,8 +99,8 @@ def find_movers(old: Embeddings, new: Embeddings, top: int) -> list[dict[str, An
     if len(old_rows) < 2:
         return []
     width = max(old.dim, new.dim)
-    before = widen(_centred(old.vectors[old_rows]), width)
-    after = widen(_centred(new.vectors[new_rows]), width)
+    before = widen(_centred(matrix_of(old)[old_rows]), width)
+    after = widen(_centred(matrix_of(new)[new_rows]), width)
     distances = 1 - np.einsum("ij,ij->i", before @ best_rotation(before, after, width), after)
     words = [old.words[row] for row in old_rows.tolist()]
 

@@ -11,11 +11,13 @@ import pyarrow as pa
 
 from wordkiln.arrays import Counts, Doubles
 from wordkiln.config.sections import TokenizeSettings
+from wordkiln.errors import InputError
 from wordkiln.evaluation.vectors_under_test import Answers, Test, VectorsUnderTest, coverage
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.token_ids import Sentences
+from wordkiln.vectors.encoders.encoder import load_encoder
 from wordkiln.vectors.neighbours import Filter, highest, rank, row_norms
-from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE
+from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE, Embedded
 
 TOP, RECALL_AT = 10, 100  # the cut-offs that BEIR reports
 MEASURES = ("ndcg", "recall", "mrr")
@@ -32,13 +34,18 @@ class RetrievalSet(Test):
 
     def answer(self, tested: VectorsUnderTest) -> Answers:
         """Search for each query. One without a known word finds nothing, and scores 0."""
-        starts = range(0, len(self.documents), TEXTS_AT_ONCE)
-        batches = (
-            tested.embed(self.documents[at : at + TEXTS_AT_ONCE].to_pylist(), "document")
-            for at in starts
-        )
-        documents, has_vector = map(np.concatenate, zip(*batches, strict=True))
         queries, known = tested.embed(self.queries, "query")
+        weighting = tested.weighting
+        if encoder := tested.settings.document_encoder:
+            documents, has_vector = self._encoded(encoder, queries.shape[1])
+            weighting += ", documents by an encoder"
+        else:
+            starts = range(0, len(self.documents), TEXTS_AT_ONCE)
+            batches = (
+                tested.embed(self.documents[at : at + TEXTS_AT_ONCE].to_pylist(), "document")
+                for at in starts
+            )
+            documents, has_vector = map(np.concatenate, zip(*batches, strict=True))
         usable = Filter(excluded=np.flatnonzero(~has_vector))
         best, _ = rank(queries, documents, RECALL_AT, self.copies, usable, row_norms(documents))
         rankings = best.mask_words(np.repeat(known, best.lengths)).to_arrow().to_pylist()
@@ -48,9 +55,26 @@ class RetrievalSet(Test):
         def scores(places: Counts) -> dict[str, Any]:
             means = {name: float(values[places].mean()) for name, values in terms.items()}
             covered = coverage(int(known[places].sum()), len(known))
-            return means | covered | {"weighting": tested.weighting}
+            return means | covered | {"weighting": weighting}
 
         return Answers("ndcg", np.arange(len(known)), scores, terms["ndcg"].take)
+
+    def _encoded(self, name: str, dim: int) -> Embedded:
+        """Embed the documents with a transformer, once for all the vectors that are compared."""
+        encoder = load_encoder(name)
+        if encoder.dim != dim:
+            raise InputError(
+                f"the queries have {dim} dimensions, and {name} gives {encoder.dim}",
+                "distil that model with model.space = teacher",
+            )
+        if name not in self._by_encoder:
+            vectors = encoder.embed(self.documents, prompt="document")
+            self._by_encoder[name] = vectors, np.asarray(vectors.any(axis=1))
+        return self._by_encoder[name]
+
+    @cached_property
+    def _by_encoder(self) -> dict[str, Embedded]:
+        return {}
 
     @cached_property
     def _bm25(self) -> Rankings:

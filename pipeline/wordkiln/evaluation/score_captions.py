@@ -13,6 +13,7 @@ _DETAILS = {
     "sentences": _INTERVAL + ", Pearson {pearson:.3f}, {weighting}",
     "analogies": "3CosMul {accuracy_cosmul:.3f}",
     "retrieval": "recall at 100 {recall:.3f}, MRR {mrr:.3f}, {weighting}",
+    "baskets": "at {k}, MRR {mrr:.3f}",
     "classification": "{activation} network {accuracy_network:.3f}",
     "labelled": LABEL_DETAILS,
     "weat": "p = {p_value:.2g}",
@@ -20,10 +21,15 @@ _DETAILS = {
 }
 _BASELINES = {
     "ndcg_bm25": ("  by BM25", "recall at 100 {recall_bm25:.3f}, MRR {mrr_bm25:.3f}"),
+    "recall_counts": ("  by counts", "MRR {mrr_counts:.3f}, the cosine of co-occurrence counts"),
     "accuracy_tfidf": ("  by TF-IDF", "without vectors"),
     "majority": ("  by the majority", "always the most frequent label"),
 }
-_SEQUENCE_BASELINES = {"adjacent_counts": "  by adjacent counts", "popularity": "  by popularity"}
+_SEQUENCE_BASELINES = {
+    "recent_items": "  by the most recent items",
+    "adjacent_counts": "  by adjacent counts",
+    "popularity": "  by popularity",
+}
 HIDDEN_BIAS = {"clustering": "  two clusters", "classification": "  a classifier"}
 _RANKING = {
     "mrr": "MRR {:.3f}",

@@ -10,13 +10,15 @@ from itertools import chain
 from operator import getitem
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from wordkiln import extras
 from wordkiln.config.declared_columns import DeclaredColumns
 from wordkiln.config.sections import EvaluationSettings, InputSettings
 from wordkiln.corpus.files import find_files_at
 from wordkiln.corpus.word_lists import read_word_rows, read_words
 from wordkiln.errors import InputError
-from wordkiln.evaluation import labelled
+from wordkiln.evaluation import baskets, labelled
 from wordkiln.evaluation.bias import HIDDEN_MEASURES, Bias
 from wordkiln.evaluation.datasets.analogy import analogy_files, read_analogies
 from wordkiln.evaluation.datasets.answer_files import answer_file
@@ -28,7 +30,7 @@ from wordkiln.evaluation.datasets.sequences import read_sequences
 from wordkiln.evaluation.datasets.similarity import read_similarity
 from wordkiln.evaluation.datasets.synonyms import read_synonyms
 from wordkiln.evaluation.datasets.weat import read_weats
-from wordkiln.evaluation.sequences import RANKERS, RANKING_MEASURES
+from wordkiln.evaluation.sequences import RANKERS, RANKING_MEASURES, SequenceSet
 from wordkiln.evaluation.vectors_under_test import Test, VectorsUnderTest
 from wordkiln.storage.archives import locate
 from wordkiln.storage.location import Location
@@ -67,6 +69,7 @@ KINDS = {
     "synonyms": Kind("questions", ("accuracy",)),
     "sentences": Kind("pairs", ("spearman", "spearman_low", "spearman_high", "pearson")),
     "sequences": Kind("pairs", _OF_SEQUENCES),
+    "baskets": Kind("items", baskets.MEASURES),
     "retrieval": Kind("queries", ("ndcg", "recall", "mrr", "ndcg_bm25", "recall_bm25", "mrr_bm25")),
     "classification": Kind("texts", ("accuracy", "accuracy_network", "accuracy_tfidf")),
     "labelled": Kind("texts", labelled.MEASURES),
@@ -94,6 +97,9 @@ class Suite:
         def rated(sentences: bool, file: Location) -> Test:
             return read_similarity(file, sentences, declared.get(file, ()))
 
+        def lines_in(path: Location) -> list[pa.Array]:
+            return read_sequences(path, trained_on or InputSettings(), declared.get(path, ()))
+
         tests_of = {locate(training): test for training, test in settings.classification}
         if len(tests_of) < len(settings.classification):
             raise InputError(
@@ -119,12 +125,8 @@ class Suite:
             ),
             "synonyms": read_all(settings.synonyms, read_synonyms),
             "sentences": read_all(settings.sentences, partial(rated, True)),
-            "sequences": read_all(
-                settings.sequences,
-                lambda path: read_sequences(
-                    path, trained_on or InputSettings(), declared.get(path, ())
-                ),
-            ),
+            "sequences": read_all(settings.sequences, lambda path: SequenceSet(lines_in(path))),
+            "baskets": read_all(settings.baskets, lambda path: baskets.BasketSet(lines_in(path))),
             "retrieval": {
                 _retrieval_name(name, path): read_retrieval(path)
                 for name, path in _by_name(settings.retrieval).items()
@@ -177,11 +179,13 @@ class Suite:
         ]
 
     def default_metric(self) -> str | None:
-        """Name the first score. For sequences, it is the one that counts skipped pairs too."""
+        """Name the first score. For items, it is the one that counts skipped questions too."""
         for kind, tests in self.tests.items():
             for name in tests:
                 if kind == "sequences":
                     return f"{kind}.{name}.next_item.recall_overall"
+                if kind == "baskets":
+                    return f"{kind}.{name}.recall_overall"
                 return f"{kind}.{name}.{KINDS[kind].headline}"
         return None
 
@@ -190,7 +194,7 @@ class Suite:
 
     def words_for_encoder(self) -> list[str]:
         """The words that the tests look up. Tests that search a whole vocabulary are refused."""
-        for kind in ("analogies", "sequences", "labelled", "bias"):
+        for kind in ("analogies", "sequences", "baskets", "labelled", "bias"):
             if self.tests[kind]:
                 cause = f"the {kind} test needs a vocabulary, and an encoder has none"
                 raise InputError(cause, "leave it out")
@@ -210,7 +214,10 @@ def files_of(settings: EvaluationSettings) -> list[Location]:
     paths += filter(None, (settings.bias_words, settings.bias_exempt, settings.item_names))
     analogies = (analogy_files(locate(path)) for path in settings.analogies)
     retrieval = (retrieval_files(locate(path)) for path in settings.retrieval)
-    sequences = (find_files_at(locate(path)) for path in (*settings.sequences, *settings.labelled))
+    sequences = (
+        find_files_at(locate(path))
+        for path in (*settings.sequences, *settings.baskets, *settings.labelled)
+    )
     files = [*map(locate, paths), *chain(*analogies, *retrieval, *sequences)]
     files += filter(None, [*map(answer_file, files)])
     if settings.bias_reference:
@@ -226,6 +233,7 @@ def warn_of_low_coverage(metrics: Mapping[str, Any]) -> None:
         "synonyms",
         "sentences",
         "sequences",
+        "baskets",
         "retrieval",
         "labelled",
     ):
@@ -273,14 +281,20 @@ def _require_extras(settings: EvaluationSettings) -> None:
 
 def declared_columns(settings: EvaluationSettings) -> dict[Location, Sequence[str]]:
     """A declaration names a file by its path, its name or the name of its test."""
-    kinds = (settings.similarity, settings.sentences, settings.analogies, settings.sequences)
+    kinds = (
+        settings.similarity,
+        settings.sentences,
+        settings.analogies,
+        settings.sequences,
+        settings.baskets,
+    )
     names = [settings.item_names] if settings.item_names else []
     tests = [test for paths in (*kinds, names) for test in _by_name(paths).items()]
     declared: dict[Location, Sequence[str]] = {}
     for wanted, columns in map(DeclaredColumns.parse, settings.columns):
         found = [file for name, file in tests if _is_named(wanted, name, file)]
         if not found:
-            listed = "similarity, sentences or analogies, nor of sequences or item_names"
+            listed = "similarity, sentences or analogies, nor of sequences, baskets or item_names"
             raise InputError(f"evaluation.columns: {wanted} is no file of {listed}")
         declared |= dict.fromkeys(found, columns)
     return declared

@@ -23,6 +23,7 @@ from wordkiln.vectors.embeddings import (
     assemble,
     embedder_of,
     lexicon_of,
+    matrix_of,
     serving_of,
 )
 from wordkiln.vectors.neighbours import row_norms, unit_rows
@@ -68,13 +69,14 @@ def translation_accuracy(
     asked = np.unique(rows[:, 0])[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY][:_MOST_TRANSLATED]
     scores: dict[str, Any] = {"accuracy": None, "accuracy_at_5": None, "held_out": len(asked)}
     if len(asked):
-        rotated = source.vectors[asked] @ _rotation(
+        rotated = matrix_of(source)[asked] @ _rotation(
             source, other, *rows[~np.isin(rows[:, 0], asked)].T
         )
-        norms = row_norms(other.vectors)
+        targets = other.vectors
+        norms = row_norms(targets)
         ranks = []
         for word, vector in zip(asked, unit_rows(rotated), strict=True):
-            cosines = other.vectors @ vector / norms
+            cosines = targets @ vector / norms
             ranks.append((cosines > cosines[rows[rows[:, 0] == word, 1]].max()).sum())
         scores["accuracy"] = float(np.mean(np.less(ranks, 1)))
         scores["accuracy_at_5"] = float(np.mean(np.less(ranks, 5)))
@@ -129,4 +131,6 @@ def _rotation(source: Embeddings, other: Embeddings, rows: Counts, partners: Cou
         raise InputError(
             f"vectors of {narrow} dimensions do not fit in {wide}", "align the other way"
         )
-    return best_rotation(widen(source.vectors[rows], wide), other.vectors[partners], wide)[:narrow]
+    return best_rotation(widen(matrix_of(source)[rows], wide), matrix_of(other)[partners], wide)[
+        :narrow
+    ]

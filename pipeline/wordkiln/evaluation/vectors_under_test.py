@@ -23,12 +23,15 @@ from wordkiln.vectors.embeddings import (
     assemble,
     embedder_of,
     lexicon_of,
+    recommender_of,
 )
 from wordkiln.vectors.encoders.encoder import Encoder, encode_batch, weighting_of
 from wordkiln.vectors.encoders.transformer import Prompt
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.pooling import Pooling
+from wordkiln.vectors.prediction import NoPredictionError
+from wordkiln.vectors.recommending import Recommender
 
 
 def fold(word: str) -> str:
@@ -100,6 +103,18 @@ class VectorsUnderTest:
     @cached_property
     def lookup(self) -> WordLookup:
         return WordLookup(self.lexicon.words)
+
+    @cached_property
+    def recommender(self) -> Recommender | None:
+        try:
+            return recommender_of(self.vectors)
+        except NoPredictionError:
+            return None
+
+    @property
+    def catalog(self) -> int:
+        """The number of first rows that can be recommended."""
+        return len(self.recommender.predictor.outputs) if self.recommender else len(self.vectors)
 
     def unit(self, rows: Counts | slice) -> Floats:
         return unit_rows(self.matrix[rows])

@@ -256,3 +256,18 @@ def address_at(builder: Any, addresses: Any, place: Any) -> Any:
 @instruction(types.void(types.intp, types.intp, types.intp))
 def set_address(builder: Any, addresses: Any, place: Any, value: Any) -> None:
     builder.store(value, builder.gep(builder.inttoptr(addresses, place.type.as_pointer()), [place]))
+
+
+@generic_instruction
+def as_float32(_: Any, number: Any) -> Typed:
+    """Widen an int8, or the bits of a finite float16, which are given as a uint16."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if number != types.uint16:
+            return context.cast(builder, arguments[0], number, types.float32)
+        # The sign is copied, and the other bits move up. A product then corrects the exponent.
+        bits = builder.shl(builder.sext(arguments[0], INT32), INT32(13))
+        moved = builder.bitcast(builder.and_(bits, INT32(0x8FFFE000)), ir.FloatType())
+        return builder.fmul(moved, ir.FloatType()(2.0**112))
+
+    return types.float32(number), generate

@@ -161,7 +161,7 @@ def _characters(word: Bytes) -> int:
 
 
 @inlined
-def _add_up(vectors: Floats, rows: Ids, weights: Floats, total: Floats) -> None:
+def _add_up(vectors: NDArray[Any], rows: Ids, factors: Floats, total: Floats) -> None:
     """Add four rows at once, so that the sum is loaded and stored less often."""
     total[:] = 0
     whole = len(rows) - len(rows) % 4
@@ -170,18 +170,22 @@ def _add_up(vectors: Floats, rows: Ids, weights: Floats, total: Floats) -> None:
         b = rows[at + 1]
         c = rows[at + 2]
         d = rows[at + 3]
-        p = weights[a]
-        q = weights[b]
-        r = weights[c]
-        s = weights[d]
+        p = factors[at]
+        q = factors[at + 1]
+        r = factors[at + 2]
+        s = factors[at + 3]
         for i in range(len(total)):
             total[i] += (
-                p * vectors[a, i] + q * vectors[b, i] + r * vectors[c, i] + s * vectors[d, i]
+                p * simd.as_float32(vectors[a, i])
+                + q * simd.as_float32(vectors[b, i])
+                + r * simd.as_float32(vectors[c, i])
+                + s * simd.as_float32(vectors[d, i])
             )
-    for row in rows[whole:]:
-        weight = weights[row]
+    for at in range(whole, len(rows)):
+        row = rows[at]
+        factor = factors[at]
         for i in range(len(total)):
-            total[i] += weight * vectors[row, i]
+            total[i] += factor * simd.as_float32(vectors[row, i])
 
 
 @summing_kernel
@@ -192,7 +196,8 @@ def embed_utf8(
     slots: Slots,
     longest: int,
     row_of_id: Ids,
-    vectors: Floats,
+    vectors: NDArray[Any],
+    scales: Floats | None,
     weights: Floats,
     normalize: bool,
     means: Floats,
@@ -201,10 +206,12 @@ def embed_utf8(
     """Write each text's weighted mean and its outcome. Return how many texts are left out.
 
     utf8: the texts, end to end.    longest: the most characters of a word that is split.
+    vectors: float32, int8 with `scales`, or the bits of float16.
     """
     room = sizes.max() * SPELLING_BYTES // 2 + 1  # an ASCII character gives at most three bytes
     plain = np.empty(room, np.uint8)
     ids = np.empty(room, np.int32)
+    factors = np.empty(room, np.float32)
     hashes = np.empty(4 * longest, np.uint64)
     start = 0
     left_out = 0
@@ -223,9 +230,10 @@ def embed_utf8(
             if row >= 0:
                 simd.prefetch(simd.address_of(vectors) + row * vectors.strides[0])
                 ids[known] = row
+                factors[known] = weights[row] if scales is None else weights[row] * scales[row]
                 known = known + 1
                 total = total + weights[row]
-        _add_up(vectors, ids[:known], weights, mean)
+        _add_up(vectors, ids[:known], factors, mean)
         if normalize:
             total = np.float32(0)
             for i in range(len(mean)):

@@ -126,6 +126,19 @@ class Manifest(Record):
     parts: list[Part]
 
 
+class Result(Record):
+    """The manifest of a batch job."""
+
+    file_name = RESULT_FILE
+
+    job: str
+    vectors: str
+    settings: dict[str, Any]
+    counts: dict[str, int]
+    parts: list[Part]
+    recall: float | None = None  # of an approximate search
+
+
 @dataclass(frozen=True)
 class Artifact:
     """The output of a stage: a folder and its manifest."""

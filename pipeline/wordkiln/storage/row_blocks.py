@@ -57,6 +57,10 @@ class RowBlocks:
 
         return RowBlocks([edge - first for edge in edges], self.shape[1], read)
 
+    def first(self, rows: int) -> "RowBlocks":
+        edges = [*self._edges[self._edges < min(rows, len(self))].tolist(), min(rows, len(self))]
+        return RowBlocks(edges, self.shape[1], lambda block: self._slice(*edges[block : block + 2]))
+
     def kept_from_row(self, first: int) -> "RowBlocks":
         """The same matrix, in which the rows from `first` on are read only once."""
         edges = [*self._edges[self._edges < first], first]

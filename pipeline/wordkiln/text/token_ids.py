@@ -73,6 +73,11 @@ class Sentences(NamedTuple):
         ]
         return Sentences(np.unique(np.concatenate([self.offsets, *cuts])), self.words)
 
+    def heads(self, longest: int) -> "Sentences":
+        """Keep the first `longest` words of each sentence."""
+        starts = np.repeat(self.offsets[:-1], self.lengths)
+        return self.mask_words(np.arange(len(self.words)) - starts < longest)
+
     def tails(self, longest: int) -> "Sentences":
         """Keep the last `longest` words of each sentence."""
         ends = np.repeat(self.offsets[1:], self.lengths)

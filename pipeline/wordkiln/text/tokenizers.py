@@ -15,7 +15,7 @@ Tokenizer = Callable[[str], list[str]]
 # Marks stay inside a word, and so do the joiners that Persian and Indic spelling need.
 _WORD = regex.compile(r"[\p{L}\p{N}](?:[\p{L}\p{M}\p{N}_]|[\u200c\u200d]+(?=[\p{L}\p{M}]))*")
 # Soft hyphens, direction marks, word joiners, variation selectors and byte-order marks.
-_INVISIBLE = regex.compile(r"[\u00ad\u200e\u200f\u2060\ufe00-\ufe0f\ufeff]")
+INVISIBLE = regex.compile(r"[\u00ad\u200e\u200f\u2060\ufe00-\ufe0f\ufeff]")
 # The scripts that are written without spaces, and for which ICU has a dictionary.
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
 # NFKC decomposes these Thai and Lao letters, but ICU's dictionaries need them whole.
@@ -23,10 +23,11 @@ _WHOLE_LETTERS = [
     (unicodedata.normalize("NFKC", letter), letter) for letter in "\u0e33\u0eb3\u0edc\u0edd"
 ]
 # These only stretch a word on the page: Arabic's tatweel, and its like in N'Ko and Mongolian.
-_STRETCHING = regex.compile(r"[\u0640\u07fa\u180a]")
+STRETCHING = regex.compile(r"[\u0640\u07fa\u180a]")
 # One emoji, as in Unicode's annex 51: a flag, a keycap, or pictures with their skin tones and tags
 # between joiners. Digits and a few signs of plain text have the property Emoji too.
-_PICTURE = r"[\p{Emoji}--[#*0-9©®‼⁉™ℹ]][\p{Emoji_Modifier}\U000e0020-\U000e007f]*"
+PICTURE_START = r"[\p{Emoji}--[#*0-9©®‼⁉™ℹ]]"
+_PICTURE = PICTURE_START + r"[\p{Emoji_Modifier}\U000e0020-\U000e007f]*"
 _EMOJI = regex.compile(
     rf"(\p{{Regional_Indicator}}{{2}}|[#*0-9]\u20e3|{_PICTURE}(?:\u200d{_PICTURE})*)", regex.V1
 )
@@ -40,7 +41,7 @@ def lower(text: str) -> str:
 
 
 def without_stretching(text: str) -> str:
-    return text if text.isascii() else _STRETCHING.sub("", text)
+    return text if text.isascii() else STRETCHING.sub("", text)
 
 
 def make_tokenizer(settings: TokenizeSettings) -> Tokenizer:
@@ -69,7 +70,7 @@ def make_tokenizer(settings: TokenizeSettings) -> Tokenizer:
     def words(field: str) -> list[str]:
         if not field.isascii():
             # Symbols go first, or NFKC would spell them into the word before: ™ becomes TM.
-            letters = " ".join(_WORD.findall(_INVISIBLE.sub("", field)))
+            letters = " ".join(_WORD.findall(INVISIBLE.sub("", field)))
             letters = unicodedata.normalize("NFKC", letters)
             field = change_case(letters if is_first_edition else without_stretching(letters))
             field = unicodedata.normalize("NFC", field)  # lowercasing can undo composition
@@ -83,7 +84,7 @@ def make_tokenizer(settings: TokenizeSettings) -> Tokenizer:
     def words_and_emoji(field: str) -> list[str]:
         if field.isascii():
             return words(field)
-        pieces = _EMOJI.split(_INVISIBLE.sub("", field))  # every second piece is an emoji
+        pieces = _EMOJI.split(INVISIBLE.sub("", field))  # every second piece is an emoji
         by_piece = ([piece] if at % 2 else words(piece) for at, piece in enumerate(pieces))
         return [token for tokens in by_piece for token in tokens]
 

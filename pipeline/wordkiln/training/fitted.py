@@ -32,6 +32,7 @@ from wordkiln.vectors.embeddings import Embeddings, assemble
 from wordkiln.vectors.lexicon import Lexicon, Provenance
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.postprocessing import FREQUENT_WORDS, Shrinkage
+from wordkiln.vectors.precision import rounded
 from wordkiln.vectors.serving import SavedModel, open_serving
 from wordkiln.vectors.subwords import Subwords
 
@@ -148,7 +149,7 @@ class FittedModel:
         )
         serving = open_serving(_BeforeExport(self), self.subwords())
         context = serving.context_model(None) if serving.context_model else None
-        return assemble(lexicon, matrix, serving, context)
+        return assemble(lexicon, rounded(matrix, self.settings.export.precision), serving, context)
 
     def size_metrics(self, zero_vectors: int) -> dict[str, Any]:
         vocabulary = self.model.vocabulary
@@ -177,6 +178,9 @@ class _BeforeExport(SavedModel):
 
     def weights(self, table: str) -> RowBlocks:
         return self.fitted.weights(table)
+
+    def holds(self, name: str) -> bool:
+        return name in self.fitted.version_files
 
     def read_file(self, name: str) -> bytes:
         stage = self.fitted.version_files[name]

@@ -71,7 +71,7 @@ def _with_training(
         task=task_bytes(model, plan, size),
         least_task=task_bytes(model, smallest_plan(model, plan, size), size),
         checkpoints=2 * written_in_a_round,  # a round is deleted only after the next
-        version=of_export.version + of_export.tables,  # it keeps the tables for a warm start
+        version=of_export.version + of_export.tables * model.stores_weights,
         replicas=plan.replicas,
         replica=of_export.task + one_round.replica_bytes,
         rounds=plan.rounds(train.epochs),

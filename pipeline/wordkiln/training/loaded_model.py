@@ -15,8 +15,8 @@ from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.analyser import Text
 from wordkiln.text.token_ids import Sentences
 from wordkiln.training.model import Model, model_class
-from wordkiln.training.tables import Tables
-from wordkiln.vectors.formats.parquet import open_matrix
+from wordkiln.training.tables import Table, Tables
+from wordkiln.vectors.formats.parquet import PARQUET_FILE, open_matrix
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.versions.saved_version import SavedVersion
 from wordkiln.vectors.versions.version import Version, following_pointer
@@ -71,10 +71,21 @@ def open_weights(model: Model, version: Location) -> dict[str, RowBlocks]:
     matrices = {}
     for table in model.shared_tables():
         file = version / weights_path(table.name)
-        matrices[table.name] = open_matrix(file)
+        matrices[table.name] = (
+            open_matrix(file) if model.stores_weights else _as_table(version, table)
+        )
         if matrices[table.name].shape != (table.rows, table.columns):
             raise InputError(f"{file} does not match the version's settings and vocabulary")
     return matrices
+
+
+def _as_table(version: Location, table: Table) -> RowBlocks:
+    """Return the vectors of the trained words, with zeros for the optimiser's state."""
+    vectors = open_matrix(version / PARQUET_FILE).first(table.rows)
+    state = table.columns - table.weight_columns
+    return vectors.transformed(
+        lambda rows: np.pad(rows, ((0, 0), (0, state))), vectors.shape[1] + state
+    )
 
 
 def _stored_class(saved: SavedVersion, wanted: type[Kind]) -> type[Kind]:

@@ -58,6 +58,8 @@ class Model(ABC):
     optional_modules: ClassVar[tuple[str, ...]] = ()
     # Raise it when the same examples and settings would give other weights. Runs then train again.
     revision: ClassVar[int] = 0
+    # Whether a version has its tables in `weights/`. If not, the vectors are all that is needed.
+    stores_weights: ClassVar[bool] = False
 
     def __init__(
         self, settings: ModelSettings, vocabulary: Vocabulary, files: Location | None = None
@@ -191,6 +193,7 @@ class Scheduling(NamedTuple):
 class TrainedModel(Model):
     """A model that learns by gradient steps, in replicas that are merged after each round."""
 
+    stores_weights: ClassVar[bool] = True
     scheduling: ClassVar[Scheduling] = Scheduling()
     # The keys of `own_metrics`. A gate or a sweep can use each as `held_out.NAME`. * is any text.
     own_metric_names: ClassVar[tuple[str, ...]] = ()

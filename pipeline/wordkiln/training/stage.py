@@ -132,8 +132,9 @@ def _solve_and_write(
 
 def _warnings_on_long_lines(model: ModelSettings, encoded: Artifact) -> list[str]:
     lines = VocabularyResult.of(encoded.manifest).lines_over_largest_window
-    takes_whole_lines = isinstance(model, ContextSettings) and model.window == "all"
-    if not lines or not takes_whole_lines:
+    if not lines or not isinstance(model, ContextSettings):
+        return []
+    if (model.window, model.radius) != ("all", LARGEST_WINDOW):
         return []
     return [f"in the {lines} longest lines, a window reaches only {LARGEST_WINDOW} tokens each way"]
 

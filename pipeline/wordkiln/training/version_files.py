@@ -25,6 +25,7 @@ from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.training.fitted import FittedModel, count_zero_rows
 from wordkiln.training.stored_model import Shard, StoredModel
 from wordkiln.training.tables import Table
+from wordkiln.vectors.embeddings import matrix_of
 from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.formats.fasttext import Arguments
 from wordkiln.vectors.formats.parquet import DOCUMENT_SHRINKAGE_FILE, SUBWORDS_FILE, write_matrix
@@ -129,7 +130,7 @@ def absent_words(fitted: FittedModel, base_model: Pinned) -> Iterator[tuple[pa.A
     for start in range(0, len(base), WORDS_AT_ONCE):
         words = pa.array(base.words[start : start + WORDS_AT_ONCE], pa.string())
         if (is_absent := trained.find(words) < 0).any():
-            vectors = base.vectors[start : start + WORDS_AT_ONCE][is_absent]
+            vectors = matrix_of(base)[start : start + WORDS_AT_ONCE][is_absent]
             yield words.filter(is_absent), fitted.finished(vectors)
 
 
@@ -142,7 +143,7 @@ class VersionFiles:
     staged: Location
     base_words: StagedWords | None = None
 
-    def write(self, engine: Engine, with_weights: bool) -> list[tuple[Location, list[Part]]]:
+    def write(self, engine: Engine) -> list[tuple[Location, list[Part]]]:
         """Return each task's folder with its files. Each attempt writes a folder of its own."""
         export = self.fitted.settings.export
         values = self.fitted.settings.sections()
@@ -155,7 +156,7 @@ class VersionFiles:
         # The text formats take longest, so they start first.
         names = sorted({"parquet", *export.formats}, key=lambda name: ("text" not in name, name))
         tasks: list[_Writer] = [partial(self._format, name, catalog[name]) for name in names]
-        if with_weights:
+        if self.fitted.model.stores_weights:
             shared = (table for table in self.fitted.stored.tables if not table.owned)
             tasks += [partial(self._weights, table.name) for table in shared]
         return engine.map(self._attempt, [*tasks, self._words], "export")
@@ -185,9 +186,9 @@ class VersionFiles:
         )
         target = folder / chosen.name_in_version
         matrix = vectors.matrix("vectors")
-        chosen.write(
-            FileContent(lexicon, matrix, subwords, outputs, self.vectors.read_text), target
-        )
+        precision = fitted.settings.export.precision
+        content = FileContent(lexicon, matrix, subwords, outputs, self.vectors.read_text, precision)
+        chosen.write(content, target)
         return [file.path.removeprefix(f"{folder.path}/") for file in chosen.files(target)]
 
     def _weights(self, table: str, folder: Location) -> list[str]:
@@ -209,7 +210,10 @@ class VersionFiles:
             pieces.write(folder)
             paths.append(wordpiece.FILE_NAME)
         if subwords := fitted.model.subwords():
-            write_matrix(folder / SUBWORDS_FILE, "bucket", subwords[1], fitted.ngram_rows())
+            precision = fitted.settings.export.precision
+            write_matrix(
+                folder / SUBWORDS_FILE, "bucket", subwords[1], fitted.ngram_rows(), precision
+            )
             paths.append(SUBWORDS_FILE)
         return paths
 
@@ -220,6 +224,7 @@ def write_document_vectors(fitted: FittedModel, folder: Location, engine: Engine
     rotation = fitted.rotation
     examples = fitted.examples
     source = examples.folder
+    precision = fitted.settings.export.precision
     shrinkage = fitted.shrinkage  # the words', to keep one space
 
     def write(task: tuple[int, list[tuple[Shard, Part]]]) -> Part:
@@ -228,9 +233,8 @@ def write_document_vectors(fitted: FittedModel, folder: Location, engine: Engine
         ids = pa.concat_tables(ChunkReader(source).read_all(parts))["id"].combine_chunks()
         path = attempt_path(f"{shards[0].table.name}s/part-{number:06d}", ".parquet")
         rows = np.concatenate([*map(model.read, shards)])
-        write_matrix(
-            folder / path, "id", ids, shrinkage(rows if rotation is None else rows @ rotation)
-        )
+        vectors = shrinkage(rows if rotation is None else rows @ rotation)
+        write_matrix(folder / path, "id", ids, vectors, precision)
         return Part.checksummed(folder, path, examples=len(ids))
 
     tasks = []

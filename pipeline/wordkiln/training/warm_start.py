@@ -22,7 +22,7 @@ from wordkiln.training.base_rate import BaseRate
 from wordkiln.training.exported import exported_width
 from wordkiln.training.model import TrainedModel, model_class
 from wordkiln.training.tables import Tables
-from wordkiln.vectors.embeddings import Embeddings
+from wordkiln.vectors.embeddings import Embeddings, matrix_of
 from wordkiln.vectors.loading import Pinned
 from wordkiln.vectors.versions.version import ExportResult, Lineage, Version, read_version
 
@@ -210,7 +210,7 @@ class WarmStart:
                 ids, places = np.unique(index.find(base.words[batch]), return_index=True)
                 is_new = (ids >= 0) & ~is_done[ids]
                 ids = ids[is_new]
-                vectors = base.vectors[batch][places[is_new]]
+                vectors = matrix_of(base)[batch][places[is_new]]
                 is_done[ids] = True
                 if self.export.vector != "word":
                     is_concat = self.export.vector == "concat"
@@ -224,6 +224,6 @@ class WarmStart:
     def _require_adoptable(self, model: TrainedModel, base: Embeddings) -> None:
         require_dimensions(self.source, base.dim, exported_width(model, self.export))
         for start in range(0, len(base), WORDS_AT_ONCE):
-            if abs(base.vectors[start : start + WORDS_AT_ONCE]).max() >= _LARGEST_NUMBER:
+            if abs(matrix_of(base)[start : start + WORDS_AT_ONCE]).max() >= _LARGEST_NUMBER:
                 cause = f"the numbers in {self.source.location} are too large to train from"
                 raise InputError(cause, _COLD)

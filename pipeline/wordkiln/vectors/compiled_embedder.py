@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import numpy as np
 from joblib import cpu_count
@@ -18,6 +19,7 @@ from wordkiln.kernels import wordpiece as kernels
 from wordkiln.text.word_list import WordList
 from wordkiln.text.wordpiece import BertRules
 from wordkiln.vectors.lexicon import Lexicon
+from wordkiln.vectors.precision import Matrix, stored_form
 
 _CHARACTERS = 0x30000  # Unicode's first three planes
 _COMMON = (*range(0x530), *range(0x2000, 0x2200))  # Latin, Greek, Cyrillic and punctuation
@@ -40,12 +42,15 @@ class CompiledEmbedder:
         self._tokenizer = (self._spellings, slots, rules.longest_word, rows)
 
     def embed(
-        self, texts: Sequence[str], vectors: Floats, weights: Floats, normalize: bool, threads: bool
+        self, texts: Sequence[str], vectors: Matrix, weights: Floats, normalize: bool, threads: bool
     ) -> tuple[Floats, NDArray[np.bool_], list[int]]:
         """Return the means, which texts have one, and the texts that only the library can split."""
         means = np.empty((len(texts), vectors.shape[1]), np.float32)
         outcomes = np.empty(len(texts), np.uint8)
-        pooling = (vectors, weights, normalize)
+        values, scales = stored_form(vectors)
+        if values.dtype == np.float16:  # Numba lacks this type
+            values = values.view(np.uint16)
+        pooling = (values, scales, weights, normalize)
 
         if 0 < len(texts) <= _TEXTS_A_TASK:
             return means, outcomes.view(np.bool_), self._run(texts, pooling, means, outcomes)
@@ -62,7 +67,7 @@ class CompiledEmbedder:
     def _run(
         self,
         texts: Sequence[str],
-        pooling: tuple[Floats, Floats, bool],
+        pooling: tuple[NDArray[Any], Floats | None, Floats, bool],
         means: Floats,
         outcomes: NDArray[np.uint8],
         is_repeat: bool = False,

@@ -15,8 +15,8 @@ import numpy as np
 
 from wordkiln import extras
 from wordkiln.arrays import Floats
-from wordkiln.config.value_types import Weighting
-from wordkiln.errors import InputError, UnknownWordError
+from wordkiln.config.value_types import Precision, Weighting
+from wordkiln.errors import InputError
 from wordkiln.storage.location import Address
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.analyser import Text, require_texts, to_arrow
@@ -26,18 +26,19 @@ from wordkiln.vectors.formats.writing import open_destination
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.neighbours import Filter, rank, row_norms
 from wordkiln.vectors.pooling import Pooling, Unknown
-from wordkiln.vectors.prediction import DECAY, Predictor, require_decay
+from wordkiln.vectors.precision import CompactRows, Matrix, precision_of
 from wordkiln.vectors.queries import (
     Query,
     QueryParser,
     Terms,
     Words,
     as_sentences,
-    item_names,
     make_filter,
     signed,
 )
+from wordkiln.vectors.recommending import Preferences, Recommender, read_history
 from wordkiln.vectors.serving import ContextModel, Serving
+from wordkiln.vectors.shortening import shortened
 from wordkiln.vectors.text_vectors import TextEmbedder
 
 Ranked = list[tuple[str, float]]
@@ -66,10 +67,13 @@ class Embeddings:
 
     @property
     def vectors(self) -> Floats:
-        """A read-only float32 matrix with a row for each word."""
+        """A read-only float32 matrix with a row for each word.
+
+        At a lower `precision`, each call makes a copy.
+        """
         if isinstance(self._matrix, RowBlocks):
             return cast(Floats, self._matrix)
-        view: Floats = self._matrix.view()
+        view: Floats = np.asarray(self._matrix).view()
         view.flags.writeable = False
         return view
 
@@ -77,6 +81,11 @@ class Embeddings:
     def dim(self) -> int:
         """The length of a word's vector."""
         return int(self._matrix.shape[1])
+
+    @property
+    def precision(self) -> Precision:
+        """The type of the numbers in memory: `float32`, `float16` or `int8`."""
+        return precision_of(self._matrix)
 
     def __len__(self) -> int:
         return len(self._lexicon)
@@ -179,52 +188,44 @@ class Embeddings:
 
     def recommend(
         self,
-        items: Words,
+        items: Words | Mapping[str, float] | Mapping[int, float],
         topn: int = 10,
         *,
         exclude: Words = (),
         candidates: Words | None = None,
-        decay: float = DECAY,
+        decay: float | None = None,
+        repeats: bool | None = None,
     ) -> Ranked:
-        """The `topn` other items that the model most expects next, with their scores, best first.
-
-        A score is a log probability plus a constant, which is the same for all items of one call.
+        """The `topn` items that the model most expects next, with their scores, best first.
 
         Args:
-            items: One item, or a history with the latest item last. Unknown items are skipped.
-            exclude: More items to leave out of the result.
+            items: One item, a history with the latest item last, or a dictionary with a weight for
+                each item. Unknown items are skipped.
+            exclude: Items to leave out of the result.
             candidates: The only items that the result may hold.
-            decay: Scores are a weighted mean over the history, in which each item has this
-                fraction of the next one's weight. 1 weights all alike, and 0 uses only the last.
-                A model that reads the history in order ignores this.
+            decay: Each item of a history has this fraction of the next one's weight. 1 weights all
+                alike, and 0 uses only the last. By default 0.4, or 1 for a model of baskets.
+            repeats: Whether the given items may be returned. By default they are, as far as items
+                came again in the training sequences.
 
         Raises:
             UnknownWordError: None of the items is known.
             InputError: The model has no output rows, or they did not come with the vectors.
         """
-        require_decay(decay)
-        names = item_names(items)
-        predictor = self._predictor
-        rows = self._lexicon.item_rows(names)
-        if not names:
-            raise InputError("there is no item to recommend for", "`words` lists the most popular")
-        if not len(known := rows[(rows >= 0) & (rows < len(predictor.outputs))]):
-            if rows[-1] >= 0:
-                raise UnknownWordError(f"{names[-1]!r} has only a pretrained vector")
-            raise self._lexicon.unknown_word(names[-1])
+        preferences = Preferences(decay, repeats)
+        recommender = self._recommender
+        history, weights = read_history(items, self._lexicon, recommender.predictor, preferences)
         allowed = make_filter(self._lexicon, exclude, candidates)
-        return self._named(
-            *predictor.recommend(as_sentences([known.tolist()]), topn, allowed, decay)
-        )[0]
+        return self._named(*recommender.recommend(history, topn, allowed, preferences, weights))[0]
 
     def prediction_vectors(self) -> tuple["Embeddings", "Embeddings"]:
-        """Query vectors and item vectors, whose inner products are the scores of `recommend`.
+        """Query vectors and item vectors, whose inner products are the scores of new items.
 
         Both have one more dimension than the model. Put the item vectors in a vector index.
         """
-        lexicon = Lexicon(self._lexicon.words[: len(self._predictor.outputs)])
-        queries = assemble(lexicon, self._predictor.item_queries())
-        return queries, assemble(lexicon, self._predictor.outputs)
+        predictor = self._recommender.predictor
+        lexicon = Lexicon(self._lexicon.words[: len(predictor.outputs)])
+        return assemble(lexicon, predictor.item_queries()), assemble(lexicon, predictor.outputs)
 
     def tokenize(self, text: Text) -> list[str]:
         """Split a text as the corpus was split, with its phrases joined.
@@ -269,7 +270,7 @@ class Embeddings:
         from gensim.models import KeyedVectors
 
         keyed = KeyedVectors(self.dim)
-        keyed.add_vectors(list(self), np.array(self._matrix))
+        keyed.add_vectors(list(self), self.vectors)
         if vocabulary := self._lexicon.vocabulary:
             keyed.expandos["count"] = vocabulary.counts.copy()
         return keyed
@@ -281,13 +282,18 @@ class Embeddings:
         *,
         overwrite: bool = False,
         normalize: bool = False,
+        precision: Precision | None = None,
+        dim: int | None = None,
     ) -> None:
         """Write the vectors in one of `export.formats`. By default the extension chooses it.
 
-        With `normalize`, they are written at unit length.
+        Args:
+            normalize: Write them at unit length.
+            precision: `float32`, `float16` or `int8`. By default their own, if the format has it.
+            dim: Shorten them to this many dimensions.
         """
-        write = open_destination(path, format, overwrite)
-        write(content_of(self, normalize))
+        write = open_destination(path, format, overwrite, precision=precision)
+        write(content_of(self, normalize, dim))
 
     def _set_parts(
         self, lexicon: Lexicon, matrix: Any, serving: Serving, context: ContextModel | None
@@ -302,9 +308,10 @@ class Embeddings:
         return QueryParser(self._lexicon, self._vector_of, self.dim, bool(self._serving.composer))
 
     @cached_property
-    def _predictor(self) -> Predictor:
-        read = self._serving.require_predictor()
-        return read().first(len(self))
+    def _recommender(self) -> Recommender:
+        serving = self._serving
+        predictor = serving.require_predictor()().first(len(self))
+        return Recommender.of(predictor, serving.revisits, serving.reads_baskets)
 
     @cached_property
     def _norms(self) -> Floats:
@@ -324,7 +331,7 @@ class Embeddings:
 
 def assemble(
     lexicon: Lexicon,
-    matrix: Floats | RowBlocks,
+    matrix: Matrix | RowBlocks,
     serving: Serving | None = None,
     context: ContextModel | None = None,
 ) -> Embeddings:
@@ -335,7 +342,7 @@ def assemble(
             that takes only slices and lists of rows from `vectors`.
         context: If given, texts are embedded with it, and not with the matrix.
     """
-    if not isinstance(matrix, RowBlocks):
+    if not isinstance(matrix, CompactRows | RowBlocks):
         matrix = np.ascontiguousarray(matrix, np.float32)
     vectors = Embeddings.__new__(Embeddings)
     vectors._set_parts(lexicon, matrix, serving or Serving(), context)
@@ -346,6 +353,12 @@ def lexicon_of(vectors: Embeddings) -> Lexicon:
     return vectors._lexicon
 
 
+def matrix_of(vectors: Embeddings) -> Matrix:
+    """Return the rows as they are held. Unlike `vectors`, this never copies them."""
+    matrix: Matrix = vectors._matrix
+    return matrix
+
+
 def serving_of(vectors: Embeddings) -> Serving:
     return vectors._serving
 
@@ -354,14 +367,15 @@ def embedder_of(vectors: Embeddings) -> TextEmbedder:
     return vectors._embedder
 
 
-def predictor_of(vectors: Embeddings) -> Predictor:
+def recommender_of(vectors: Embeddings) -> Recommender:
     """Read the model behind `recommend`, or raise `NoPredictionError`."""
-    return vectors._predictor
+    return vectors._recommender
 
 
-def content_of(vectors: Embeddings, normalize: bool = False) -> FileContent:
+def content_of(vectors: Embeddings, normalize: bool = False, dim: int | None = None) -> FileContent:
     """Return what a format writes of these vectors."""
     content = FileContent(vectors._lexicon, vectors._matrix, vectors._serving.composer)
+    content = content if dim is None else shortened(content, dim)
     return content.normalized() if normalize else content
 
 
@@ -369,7 +383,7 @@ def detached(vectors: Embeddings, recommends: bool = True) -> Embeddings:
     """Return vectors that never read their version again, because it is gone or out of reach."""
     read_predictor = None
     if recommends and vectors._serving.read_predictor:
-        read_predictor = partial(vectors._predictor.first, len(vectors))
+        read_predictor = partial(vectors._recommender.predictor.first, len(vectors))
     serving = replace(
         vectors._serving, read_predictor=read_predictor, context_model=None, read_classifier=None
     )

@@ -58,6 +58,7 @@ class Lexicon:
     trained_analyser: Analyser | None = None
     provenance: Provenance | None = None
     text_vectors: TextVectors = _PLAIN_MEAN
+    is_cut: bool = False  # the caller has asked for only the first words
 
     def __len__(self) -> int:
         return len(self.words)

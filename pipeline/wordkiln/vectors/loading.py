@@ -13,7 +13,7 @@ from wordkiln.storage.location import Address, Location
 from wordkiln.storage.stored_file import StoredFile, unchanged
 from wordkiln.text.analyser import Analyser
 from wordkiln.vectors.embeddings import Embeddings, assemble
-from wordkiln.vectors.formats import model2vec, numpy_files, spark_ml
+from wordkiln.vectors.formats import embedded_rows, model2vec, numpy_files, parquet, spark_ml
 from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.formats.reading import read_standalone
 from wordkiln.vectors.mapped import mapped_copy, stamp_of
@@ -27,8 +27,9 @@ def load(path: Address, limit: int | None = None, *, mmap: bool = False) -> Embe
 
     Args:
         path: An output folder, for its current version; a version's folder; a folder that Spark
-            or model2vec saved; or a file of word2vec, GloVe, fastText, Parquet or NumPy, which may
-            be compressed or in an archive. It may be an address such as `s3://bucket/folder`.
+            or model2vec saved; a result of `embed`; or a file of word2vec, GloVe, fastText, Parquet
+            or NumPy, which may be compressed or in an archive. It may be an address such as
+            `s3://bucket/folder`.
         limit: Read only this many of the first words. Except in Spark, they are the most frequent.
         mmap: Map a read-only copy on the local disk, instead of reading the vectors into memory.
             The first call makes the copy, and processes share it.
@@ -71,9 +72,12 @@ def load_from(
                 trained_analyser=model2vec.read_analyser(location),
                 text_vectors=model2vec.read_text_vectors(location),
             )
+        elif location.suffix == ".parquet" and location.is_file():
+            lexicon = lexicon.with_corpus(**parquet.text_handling(location))
     else:
         content = read_standalone(location, limit)
         lexicon = content.lexicon
+    lexicon = lexicon.with_corpus(is_cut=len(lexicon) == limit)
     return assemble(lexicon, content.vectors, Serving(composer=content.composer))
 
 
@@ -109,6 +113,8 @@ def is_standalone(location: Location) -> bool:
             return True
         if is_own_folder(location):
             return False
+        if embedded_rows.result_in(location):
+            return True
         return spark_ml.is_model(location) or model2vec.is_model(location)
 
 
@@ -158,7 +164,9 @@ def pin(location: Location) -> Pinned:
         name = version.folder.name if is_named else made
         return Pinned(version.folder, name, stamps=(version.manifest.finished.isoformat(),))
     places = [location]
-    if location.is_folder():
+    if location.is_folder() and (result := embedded_rows.result_in(location)):
+        places = [location / part.path for part in result.parts]
+    elif location.is_folder():
         places = [location / path for path in sorted(location.file_sizes())] or places
     elif location.suffix == ".npy":
         places.append(numpy_files.words_file(location))

@@ -26,6 +26,7 @@ from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.word_list import WordList
 from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.lexicon import Lexicon
+from wordkiln.vectors.precision import Matrix, of_stored, stored_form
 from wordkiln.vectors.subwords import Subwords
 
 CACHE_VARIABLE = "WORDKILN_CACHE"
@@ -155,13 +156,13 @@ def _as_arrays(content: FileContent) -> Arrays:
     subwords = content.composer if isinstance(content.composer, Subwords) else None
     offsets, letters = words.buffers()
     arrays: dict[str, Any] = {
-        "vectors": content.vectors,
+        **_with_scales("vectors", content.vectors),
         "offsets": offsets,
         "letters": letters,
         "keys": words.keys,
     }
     if subwords:
-        arrays |= {"buckets": subwords.buckets, "ngram_vectors": subwords.vectors}
+        arrays |= {"buckets": subwords.buckets, **_with_scales("ngram_vectors", subwords.vectors)}
     if vocabulary:
         arrays |= {"counts": vocabulary.counts, "document_counts": vocabulary.document_counts}
     totals = vocabulary and (vocabulary.unknown_tokens, vocabulary.lines, vocabulary.documents)
@@ -170,6 +171,15 @@ def _as_arrays(content: FileContent) -> Arrays:
         ngrams=ngrams, totals=totals or None, is_by_frequency=content.lexicon.is_by_frequency
     )
     return arrays | {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8)}
+
+
+def _with_scales(name: str, matrix: Any) -> dict[str, Any]:
+    values, scales = stored_form(matrix)
+    return {name: values} if scales is None else {name: values, f"{name}_scales": scales}
+
+
+def _matrix_in(arrays: Arrays, name: str) -> Matrix:
+    return of_stored(arrays[name], arrays.get(f"{name}_scales"))
 
 
 def _write(arrays: Arrays, folder: Path) -> None:
@@ -213,10 +223,10 @@ def _as_content(arrays: Arrays) -> FileContent:
     words.keys = array("keys")
     subwords = None
     if header.ngrams:
-        subwords = Subwords(header.ngrams, array("buckets"), array("ngram_vectors"))
+        subwords = Subwords(header.ngrams, array("buckets"), _matrix_in(arrays, "ngram_vectors"))
     vocabulary = None
     if header.totals:
         documents = array("document_counts")
         vocabulary = Vocabulary(words.array, array("counts"), *header.totals, documents)
     lexicon = Lexicon(words, header.is_by_frequency, vocabulary)
-    return FileContent(lexicon, array("vectors"), subwords)
+    return FileContent(lexicon, _matrix_in(arrays, "vectors"), subwords)

@@ -1,5 +1,6 @@
 """Ranks the rows of a matrix for some queries, by inner product or by cosine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from wordkiln.arrays import Counts, Floats
 from wordkiln.errors import InputError
 from wordkiln.text.token_ids import Sentences
+from wordkiln.vectors.precision import CompactRows, Matrix, in_blocks, select_rows
 
 _QUERIES_AT_ONCE = 512
 _RESULTS_AT_ONCE = 1 << 22
@@ -23,8 +25,10 @@ class Filter:
     candidates: Counts | None = None  # by default, all rows
 
 
-def row_norms(vectors: Floats) -> Floats:
+def row_norms(vectors: Matrix) -> Floats:
     """Return lengths that are safe to divide by: a zero vector has cosine 0 to everything."""
+    if isinstance(vectors, CompactRows):
+        return np.concatenate([row_norms(values) for _, values in in_blocks(vectors)])
     norms: Floats = np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-12)
     return norms
 
@@ -35,7 +39,7 @@ def unit_rows(vectors: Floats) -> Floats:
 
 def rank(
     queries: Floats,
-    matrix: Floats,
+    matrix: Matrix,
     topn: int,
     given: Sentences,
     allowed: Filter,
@@ -58,7 +62,7 @@ def rank(
     elif len(excluded) > _QUERIES_AT_ONCE:  # too many to repeat for each query
         among = np.setdiff1d(np.arange(len(matrix)), excluded)
     if among is not None:
-        matrix = matrix[among]
+        matrix = select_rows(matrix, among)
         norms = None if norms is None else norms[among]
     if norms is not None:
         queries = unit_rows(queries)
@@ -79,13 +83,48 @@ def rank(
     return Sentences(offsets, best.astype(np.int32)), scores[is_result]
 
 
-def nearest_rows(vectors: Floats, queries: Counts, count: int) -> tuple[Counts, Floats]:
-    """Return the nearest other rows of some rows, and their cosines, each as (queries, count).
+def rank_scores(
+    scores_of: Callable[[slice], Floats],
+    step: int,
+    rows: int,
+    topn: int,
+    given: Sentences,
+    allowed: Filter,
+) -> tuple[Sentences, Floats]:
+    """Like `rank`, for scores that are no products. `scores_of` is asked for `step` queries."""
+    _require_topn(topn)
+    is_barred = np.full(rows, allowed.candidates is not None)
+    if allowed.candidates is not None:
+        is_barred[allowed.candidates[allowed.candidates < rows]] = False
+    is_barred[allowed.excluded[allowed.excluded < rows]] = True
+    barred = np.flatnonzero(is_barred)
+    best = [np.zeros(0, np.int64)]
+    best_scores = [np.zeros(0, np.float32)]
+    for start in range(0, len(given.lengths), step):
+        run = slice(start, start + step)
+        block = scores_of(run)
+        own = given.cut_out(run)
+        block[np.arange(len(block)).repeat(own.lengths), own.words] = -np.inf
+        block[:, barred] = -np.inf
+        for scores in block:
+            places = highest(scores, topn)
+            best.append(places[scores[places] > -np.inf])
+            best_scores.append(scores[best[-1]])
+    offsets = np.cumsum([*map(len, best)], dtype=np.int32)
+    return Sentences(offsets, np.concatenate(best).astype(np.int32)), np.concatenate(best_scores)
 
-    `count` must be less than the number of rows.
+
+def nearest_rows(
+    vectors: Matrix, queries: Counts, count: int, others: Matrix | None = None
+) -> tuple[Counts, Floats]:
+    """Return the nearest rows of some queries, and their cosines, each as (queries, count).
+
+    The queries are rows of `others`. Without that they are rows of `vectors`, and do not find
+    themselves. There must be `count` rows to find.
     """
-    skip = np.arange(len(queries)), queries
-    return _best_rows(unit_rows(vectors[queries]), vectors, row_norms(vectors), count, skip)
+    skip = (np.arange(len(queries)), queries) if others is None else (queries[:0], queries[:0])
+    asked = unit_rows((vectors if others is None else others)[queries])
+    return _best_rows(asked, vectors, row_norms(vectors), count, skip)
 
 
 def highest(scores: Floats, topn: int) -> Counts:
@@ -120,7 +159,7 @@ def _pairs_to_skip(
 
 
 def _best_rows(
-    queries: Floats, matrix: Floats, norms: Floats | None, count: int, skip: tuple[Counts, Counts]
+    queries: Floats, matrix: Matrix, norms: Floats | None, count: int, skip: tuple[Counts, Counts]
 ) -> tuple[Counts, Floats]:
     """Return the `count` best rows of each query, and their scores. Skipped pairs score -inf.
 
@@ -130,7 +169,8 @@ def _best_rows(
     size = len(queries)
     skipped_queries, skipped_rows = skip
     if size == 1:  # all its scores fit in one block, so there is nothing to merge
-        block = _scores(queries, matrix, norms)
+        block = np.hstack([queries @ values.T for _, values in in_blocks(matrix)])
+        block /= 1 if norms is None else norms
         block[0, skipped_rows] = -np.inf
         best = highest(block[0], count)
         return best[None], block[:, best]
@@ -163,6 +203,4 @@ def _scores(queries: Floats, rows: Floats, norms: Floats | None) -> Floats:
     """Return the products, divided by the rows' norms if there are any."""
     if norms is None:
         return queries @ rows.T
-    if len(queries) == 1:  # there are far fewer products to divide than numbers in the rows
-        return queries @ rows.T / norms
     return queries @ (rows / norms[:, None]).T

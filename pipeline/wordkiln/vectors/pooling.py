@@ -20,6 +20,7 @@ from wordkiln.config.sections import TextVectors
 from wordkiln.config.value_types import Weighting
 from wordkiln.errors import InputError
 from wordkiln.vectors.lexicon import Lexicon
+from wordkiln.vectors.precision import Matrix, in_blocks
 
 Unknown = Literal["skip", "zero"]
 
@@ -67,15 +68,21 @@ def sif_weights(shares: Doubles, a: float = _SIF_A) -> Floats:
     return np.asarray(a / (a + shares), np.float32)
 
 
-def compute_weights(lexicon: Lexicon, matrix: Floats, weighting: Weighting | None) -> Weights:
-    weighting = weighting or lexicon.text_vectors.weighting
-    if weighting == "mean":
-        return Weights(np.ones(len(lexicon), np.float32))
+def token_shares(lexicon: Lexicon) -> Doubles:
+    """Return each word's share of the corpus."""
     # Other tools' files keep the order of the words but no counts. Zipf's law estimates them.
     corpus = lexicon.vocabulary
     ranks = np.arange(1, len(lexicon) + 1) if lexicon.is_by_frequency else np.ones(len(lexicon))
     counts = corpus.counts if corpus else 1 / ranks
-    shares = counts / (counts.sum() + (corpus.unknown_tokens if corpus else 0))
+    return np.asarray(counts / (counts.sum() + (corpus.unknown_tokens if corpus else 0)))
+
+
+def compute_weights(lexicon: Lexicon, matrix: Matrix, weighting: Weighting | None) -> Weights:
+    weighting = weighting or lexicon.text_vectors.weighting
+    if weighting == "mean":
+        return Weights(np.ones(len(lexicon), np.float32))
+    corpus = lexicon.vocabulary
+    shares = token_shares(lexicon)
     if weighting == "sif":
         weights = sif_weights(shares)
         return Weights(weights, common_direction=_common_direction(weights * shares, matrix))
@@ -88,7 +95,8 @@ def compute_weights(lexicon: Lexicon, matrix: Floats, weighting: Weighting | Non
     return Weights(weights.astype(np.float32), float(weights.max()), common)
 
 
-def _common_direction(weighted_shares: Doubles, matrix: Floats) -> Floats:
+def _common_direction(weighted_shares: Doubles, matrix: Matrix) -> Floats:
     """The first principal direction of many texts is that of the mean text."""
-    mean_text = weighted_shares.astype(np.float32) @ matrix
+    shares = weighted_shares.astype(np.float32)
+    mean_text = np.sum([shares[rows] @ values for rows, values in in_blocks(matrix)], axis=0)
     return np.asarray(mean_text / max(float(np.linalg.norm(mean_text)), 1e-30))

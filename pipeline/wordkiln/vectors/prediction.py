@@ -6,19 +6,17 @@ Each family's `serve.py` says what its inputs, outputs and prior are.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from wordkiln.arrays import Floats
+from wordkiln.arrays import Doubles, Floats
 from wordkiln.errors import InputError
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.token_ids import Sentences
-from wordkiln.vectors.neighbours import Filter, rank
 
-DECAY = 0.4  # better than the last item alone on orders and on ratings; see the benchmarks
 _NUMBERS_A_BLOCK = 1 << 22
 
 
@@ -28,32 +26,27 @@ class NoPredictionError(InputError):
 
 @dataclass(frozen=True)
 class Predictor(ABC):
-    """Turns histories of items into queries, and ranks the items by their output rows."""
+    """Turns histories of items into queries for the items' output rows."""
 
     outputs: Floats  # with the prior as the last column, so that a score is one inner product
 
     @abstractmethod
-    def queries(self, histories: Sentences, decay: float) -> Floats:
-        """Return a row for each history, ending with a 1 for the prior. No history is empty."""
+    def queries(self, histories: Sentences, weights: Doubles) -> Floats:
+        """Return a row for each history, ending with a 1 for the prior. No history is empty.
+
+        `weights` has one for each item. A model that reads in order ignores them.
+        """
 
     @abstractmethod
     def item_queries(self) -> Floats:
         """Return rows for single items, from which the query of any history can be made."""
 
-    def queries_along(self, histories: Sentences) -> Iterator[tuple[Sentences, Floats]] | None:
-        """For a model that reads in order, yield runs of the histories with a query an item.
-
-        The sequence test then gives the model the earlier items too.
-        """
+    def queries_along(self, histories: Sentences) -> Floats | None:
+        """For a model that reads in order, return the query after each item, in one pass."""
         return None
 
     def first(self, items: int) -> Self:
         return replace(self, outputs=self.outputs[:items])
-
-    def recommend(
-        self, histories: Sentences, topn: int, allowed: Filter, decay: float = DECAY
-    ) -> tuple[Sentences, Floats]:
-        return rank(self.queries(histories, decay), self.outputs, topn, histories, allowed)
 
 
 @dataclass(frozen=True)
@@ -61,6 +54,7 @@ class ItemPredictor(Predictor):
     """A model with an input row for each item. A history is the weighted mean of those."""
 
     inputs: Floats
+    sharpness: float = 1  # a factor on the products, but not on the prior
 
     @staticmethod
     def of(rows: Floats) -> "ItemPredictor":
@@ -69,19 +63,19 @@ class ItemPredictor(Predictor):
         return ItemPredictor(outputs=rows[:, dim:], inputs=rows[:, :dim])
 
     def item_queries(self) -> Floats:
-        return np.pad(self.inputs[: len(self.outputs)], ((0, 0), (0, 1)), constant_values=1)
+        return np.pad(
+            self.sharpness * self.inputs[: len(self.outputs)], ((0, 0), (0, 1)), constant_values=1
+        )
 
-    def queries(self, histories: Sentences, decay: float) -> Floats:
+    def queries(self, histories: Sentences, weights: Doubles) -> Floats:
         from scipy.sparse import csr_array  # imported late because it is slow
 
-        lengths = histories.lengths
         items, which = np.unique(histories.words, return_inverse=True)
-        ages = np.repeat(histories.offsets[1:], lengths) - 1 - np.arange(len(which))
-        weights = csr_array(
-            (float(decay) ** ages, which, histories.offsets), (len(lengths), len(items))
+        by_item = csr_array(
+            (weights, which, histories.offsets), (len(histories.lengths), len(items))
         )
-        means = weights @ self.inputs[items] / (weights @ np.ones((len(items), 1)))
-        return np.hstack([means, np.ones((len(means), 1))], dtype=np.float32)
+        means = by_item @ self.inputs[items] / (by_item @ np.ones((len(items), 1)))
+        return np.hstack([self.sharpness * means, np.ones((len(means), 1))], dtype=np.float32)
 
 
 def item_rows(
@@ -95,8 +89,3 @@ def item_rows(
         return np.hstack([inputs, outputs, priors[:, None]], dtype=np.float32)
 
     return RowBlocks(edges, 2 * dim + 1, read_block)
-
-
-def require_decay(decay: object) -> None:
-    if not isinstance(decay, int | float | np.floating) or not 0 <= decay <= 1:
-        raise InputError(f"decay should be a number from 0 to 1, not {decay!r:.40}")

@@ -32,6 +32,7 @@ from wordkiln.text.subwords import Ngrams
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.vectors.prediction import NoPredictionError, Predictor
+from wordkiln.vectors.revisits import REVISITS_FILE, Revisits
 
 
 class SavedModel(ABC):
@@ -62,6 +63,10 @@ class SavedModel(ABC):
     @abstractmethod
     def weights(self, table: str) -> RowBlocks:
         """Open one of a trained model's `tables()`. Unlike the vectors, it is not levelled."""
+
+    @abstractmethod
+    def holds(self, name: str) -> bool:
+        """Whether it has this one of the stages' `version_files`."""
 
     @abstractmethod
     def read_file(self, name: str) -> bytes:
@@ -146,6 +151,9 @@ class Serving:
     read_classifier: Callable[[Analyser], LabelScorer] | None = None
     # Without a predictor, the start of the error: "the model has no ..."
     lacks_for_predictor: str = ""
+    # What the training data showed about histories. `open_serving` fills these in.
+    revisits: Revisits | None = None
+    reads_baskets: bool = False
 
     def require_predictor(self) -> Callable[[], Predictor]:
         """Return `read_predictor`, or explain why these vectors cannot recommend."""
@@ -170,4 +178,11 @@ def open_serving(model: SavedModel, ngrams: Composer | None = None) -> Serving:
     if composer and model.settings["export"]["normalize"]:
         composer = composer.normalized()
     lacks = serving.lacks_for_predictor or f"a {model.kind} model has no output row for each item"
-    return replace(serving, composer=composer, lacks_for_predictor=lacks)
+    has_revisits = serving.read_predictor and model.holds(REVISITS_FILE)
+    return replace(
+        serving,
+        composer=composer,
+        lacks_for_predictor=lacks,
+        revisits=Revisits.from_json(model.read_file(REVISITS_FILE)) if has_revisits else None,
+        reads_baskets=model.settings["model"].get("window") == "all",
+    )

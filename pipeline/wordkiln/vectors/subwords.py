@@ -8,6 +8,7 @@ import numpy as np
 from wordkiln.arrays import Counts, Floats, Ids
 from wordkiln.text.subwords import Ngrams
 from wordkiln.vectors.neighbours import unit_rows
+from wordkiln.vectors.precision import Matrix
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Subwords:
 
     ngrams: Ngrams
     buckets: Ids  # ascending
-    vectors: Floats
+    vectors: Matrix
     normalizes: bool = False  # the words' vectors have unit length, so composed ones get it too
 
     def add_up(self, words: Sequence[str] | Sequence[bytes]) -> tuple[Floats, Counts]:
@@ -35,7 +36,7 @@ class Subwords:
         return sums, sizes
 
     def transformed(self, linear: Callable[[Floats], Floats]) -> "Subwords":
-        return replace(self, vectors=linear(self.vectors))
+        return replace(self, vectors=linear(self.vectors[:]))
 
     def normalized(self) -> "Subwords":
         return replace(self, normalizes=True)

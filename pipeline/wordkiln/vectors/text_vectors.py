@@ -19,6 +19,7 @@ from wordkiln.text.token_ids import Sentences
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.neighbours import unit_rows
 from wordkiln.vectors.pooling import Pooling, Weights, compute_weights
+from wordkiln.vectors.precision import Matrix
 from wordkiln.vectors.serving import ContextModel, KnownTokens, Serving
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class TextEmbedder:
     """Embeds texts with one set of vectors, and keeps the weights. Threads may share one."""
 
     def __init__(
-        self, lexicon: Lexicon, matrix: Floats, serving: Serving, context: ContextModel | None
+        self, lexicon: Lexicon, matrix: Matrix, serving: Serving, context: ContextModel | None
     ) -> None:
         self.context = context  # if set, a text is the mean of its tokens in context
         self._lexicon = lexicon

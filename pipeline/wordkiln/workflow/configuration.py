@@ -17,6 +17,7 @@ from wordkiln.corpus.word_lists import with_pairs_of_files, word_files_in
 from wordkiln.errors import InputError
 from wordkiln.families import MODELS
 from wordkiln.training.model import Model, TrainedModel, model_class
+from wordkiln.vectors.formats.tokenizer_files import require_expressible
 from wordkiln.workflow.base_models import base_defaults
 
 # A model that is computed directly has no use for these.
@@ -47,6 +48,8 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
     if issubclass(model, TrainedModel):
         settings = _with_base_defaults(settings, own)
     _require_taken(settings)
+    if "model2vec" in settings.export.formats:
+        require_expressible(settings.tokenize, settings.phrases.enabled)
     return settings.with_word_files(word_files_in(values))
 
 

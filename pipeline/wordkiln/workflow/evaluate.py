@@ -30,7 +30,7 @@ from wordkiln.vectors.versions.version import METRICS, REPORT, Version, write_js
 
 log = logging.getLogger(__name__)
 
-_REVISION = 4  # raise it when the same vectors and sets would get other scores
+_REVISION = 5  # raise it when the same vectors and sets would get other scores
 _MOST_NAMES_LISTED = 20
 _SCORES = [name for kind in KINDS.values() for name in kind.measures]
 _CHANGES = [f"change.{name}" for name in (*MEASURES, "token_coverage")]

@@ -32,7 +32,7 @@ from wordkiln.training.version_files import (
     write_document_vectors,
 )
 from wordkiln.vectors.alignment import ANCHORS, best_rotation, mean_cosine, shared_rows
-from wordkiln.vectors.embeddings import assemble
+from wordkiln.vectors.embeddings import assemble, matrix_of
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.loading import Pinned
 from wordkiln.vectors.versions.version import METRICS, SETTINGS, ExportResult, Lineage, write_json
@@ -47,7 +47,9 @@ def fitted_model(settings: Settings, inputs: Artifacts) -> FittedModel:
     phrases = inputs[PHRASES].folder if PHRASES in inputs else None
     examples = stage.examples(inputs[stage])
     held_out = WithHeldOut.of(inputs[stage].manifest).held_out
-    files = {path: inputs[source] for source in inputs for path in source.version_files}
+    files = {
+        path: made for source, made in inputs.items() for path in source.files_for_version(made)
+    }
     return FittedModel(settings, inputs[TRAIN], model, phrases, examples, held_out, files)
 
 
@@ -70,7 +72,7 @@ def _export(job: Job) -> Outcome:
             )
             metrics["words"] += base_words.size
         files = VersionFiles(fitted, vectors, staged, base_words)
-        attempts = files.write(job.engine, with_weights=is_trained(job.settings.model))
+        attempts = files.write(job.engine)
         attempts.append((staged, write_document_vectors(fitted, staged, job.engine)))
         job.lease.confirm()
         for folder, written in attempts:
@@ -101,7 +103,7 @@ def _export(job: Job) -> Outcome:
 def _copy_version_files(job: Job) -> list[Part]:
     parts = []
     for stage, artifact in job.inputs.items():
-        for path in stage.version_files:
+        for path in stage.files_for_version(artifact):
             artifact.require_intact(path)
             with (artifact.folder / path).open() as source, (job.folder / path).create() as copy:
                 shutil.copyfileobj(source, copy)
@@ -137,7 +139,7 @@ def _align(fitted: FittedModel, base_model: Pinned) -> tuple[FittedModel, dict[s
         reason = "it has no word in common"
     else:
         anchors = np.sort(rows).astype(np.int32)
-        targets = base.vectors[base_rows[np.argsort(rows)]]
+        targets = matrix_of(base)[base_rows[np.argsort(rows)]]
         aligned = fitted.post_processed(
             best_rotation(fitted.vectors_of(anchors), targets, model.dim)
         )
@@ -179,7 +181,7 @@ EXPORT = Stage(
     name="export",
     summary="Write and score the vectors, and make them current if the gates allow.",
     run=_export,
-    revision=6,
+    revision=7,
     settings=lambda _: ["export"],
     reads=_reads,
     builds_on=_aligns_to,

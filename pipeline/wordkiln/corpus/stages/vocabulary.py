@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wordkiln.arrays import Ids
+from wordkiln.arrays import Counts, Ids
 from wordkiln.config.model_settings import VocabularyNeeds
 from wordkiln.config.settings import Settings
 from wordkiln.config.value_types import LARGEST_WINDOW
@@ -33,10 +33,13 @@ from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
 from wordkiln.text.vocabulary import LOWEST_MIN_COUNT, USUAL_MIN_COUNT, Vocabulary
 from wordkiln.text.word_list import WordList
 from wordkiln.text.wordpiece import WordPiece
+from wordkiln.vectors import revisits
+from wordkiln.vectors.revisits import REVISITS_FILE
 
 log = logging.getLogger(__name__)
 
 _MOST_SAMPLED_WORDS = 1 << 16  # for which a task reports, in a bit each, whether they had a context
+_ITEMS_FOR_REVISITS = 1 << 20  # of each file
 _LARGEST_FILLED_CORPUS = 50_000_000  # tokens; beyond it, rare words would crowd the driver
 
 
@@ -86,6 +89,7 @@ def _build_vocabulary(job: Job) -> Outcome:
             f"words {len(words):,}, of which the corpus has {np.count_nonzero(words.counts):,}"
         )
         return Outcome(summary, parts, statistics, result)
+    tokenize = job.settings.tokenize
     encoder = _Encoder(
         tokenized.folder,
         job.folder,
@@ -93,13 +97,19 @@ def _build_vocabulary(job: Job) -> Outcome:
         held_out_share=min(settings.held_out, held_out.MOST_TOKENS / tokens),
         corpus_tokens=tokens,
         sample_step=math.ceil(len(words) / _MOST_SAMPLED_WORDS),
+        holds_items=tokenize.holds_ids or tokenize.kind in ("exact", "given"),
     )
     with_context = 0
+    revisit_counts = np.zeros(revisits.SHAPE, np.int64)
     sources = list(enumerate(tokenized.parts_for("tokens")))
-    for new_parts, new_counts, bits in job.engine.map(encoder, sources, "encode"):
+    for new_parts, new_counts, bits, own_revisits in job.engine.map(encoder, sources, "encode"):
         parts += new_parts
         counts.update(new_counts)
         with_context |= bits
+        revisit_counts += own_revisits
+    if revisit_counts[..., 1].any():
+        (job.folder / REVISITS_FILE).write_text(revisits.to_json(revisit_counts))
+        parts.append(Part.checksummed(job.folder, REVISITS_FILE))
     sampled = math.ceil(len(words) / encoder.sample_step)
     counts["words_without_context"] = len(words) * (sampled - with_context.bit_count()) // sampled
     summary = (
@@ -199,12 +209,15 @@ class _Encoder:
     held_out_share: float
     corpus_tokens: int
     sample_step: int
+    holds_items: bool  # and not the words of a text
 
     @cached_property
     def _words(self) -> Vocabulary:
         return Vocabulary.cached(self.folder)
 
-    def __call__(self, task: tuple[int, Part]) -> tuple[list[Part], Counter[str], int]:
+    def __call__(
+        self, task: tuple[int, Part]
+    ) -> tuple[list[Part], Counter[str], int, Counts | int]:
         number, source = task
         block = TokenBlock.read(self.tokenized / source.path)
         words = self._words
@@ -237,7 +250,8 @@ class _Encoder:
             tokens_outside_vocabulary=len(lines.words) - sum(kept.values()),
             held_out_outside_vocabulary=int(lines.lengths[held].sum()) - kept["held_out"],
         )
-        return parts, counts, self._words_with_context(lines, ids)
+        own_revisits = _count_revisits(lines, to_train, ids) if self.holds_items else 0
+        return parts, counts, self._words_with_context(lines, ids), own_revisits
 
     def _words_with_context(self, lines: Sentences, ids: Ids) -> int:
         """A bit for each sampled word: it shares a line with another word of the vocabulary."""
@@ -250,11 +264,24 @@ class _Encoder:
         return int.from_bytes(np.packbits(flags[: -1 : self.sample_step]).tobytes())
 
 
+def _count_revisits(lines: Sentences, shuffled: Counts, ids: Ids) -> Counts:
+    """Count on a sample of the lines, without the items that `recommend` would skip."""
+    from wordkiln.kernels.revisits import count_revisits  # a corpus of text needs no Numba here
+
+    size = np.searchsorted(np.cumsum(lines.lengths[shuffled]), _ITEMS_FOR_REVISITS) + 1
+    offsets, spelled = lines.take(shuffled[:size])
+    known = Sentences(offsets, ids[spelled]).mask_words(ids[spelled] >= 0)
+    counts = np.zeros(revisits.SHAPE, np.int64)
+    count_revisits(*known, revisits.CLASSES, counts)
+    return counts
+
+
 VOCABULARY = Stage(
     name="vocabulary",
     summary="Count the words and encode the corpus as ids.",
     run=_build_vocabulary,
-    revision=6,
+    revision=7,
+    version_files=[REVISITS_FILE],
     chunks=sentences.SentenceChunk,
     settings=_settings,
     reads=lambda settings: (*tokenizer_stages(settings), tokens_stage(settings)),

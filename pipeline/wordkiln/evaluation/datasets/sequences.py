@@ -19,7 +19,6 @@ from wordkiln.corpus.reader import read_blocks
 from wordkiln.corpus.sources.files import file_readers
 from wordkiln.corpus.splits import FileSplit
 from wordkiln.errors import InputError
-from wordkiln.evaluation.sequences import SequenceSet
 from wordkiln.storage.location import Location
 
 log = logging.getLogger(__name__)
@@ -32,8 +31,8 @@ _DECLARE = "declare its columns in evaluation.columns, as in {}=ITEM,GROUP,TIME"
 
 def read_sequences(
     path: Location, trained_on: InputSettings, declared: Sequence[str]
-) -> SequenceSet:
-    """Read the sequences. Events are read as in training, unless their columns are `declared`."""
+) -> list[pa.Array]:
+    """Read blocks of lines. Events are read as in training, unless columns are `declared`."""
     files = find_files_at(path)
     if any(
         size > LARGEST_FILE
@@ -54,15 +53,15 @@ def read_sequences(
         return _read_events(path, splits, source)
     except ColumnError as error:
         with suppress(InputError):  # it lacks a column of events, but may hold ready lists
-            if pa.types.is_list(
-                (lists := _read_lists(path, splits, source.exact_ids)).blocks[0].type
-            ):
+            if pa.types.is_list((lists := _read_lists(path, splits, source.exact_ids))[0].type):
                 return lists
         advice = f"{_DECLARE.format(path.name)}, each one of {error.choices}"
         raise InputError(error.cause, advice) from None
 
 
-def _read_events(path: Location, splits: Sequence[FileSplit], source: InputSettings) -> SequenceSet:
+def _read_events(
+    path: Location, splits: Sequence[FileSplit], source: InputSettings
+) -> list[pa.Array]:
     reader = EventReader(source)
     batches = list(reader.read(file_readers(splits, source)))
     reader.findings.require_one_meaning(source)
@@ -72,10 +71,12 @@ def _read_events(path: Location, splits: Sequence[FileSplit], source: InputSetti
         raise InputError(f"{path} has no event")
     require_filled(reader.findings.gaps)
     sequences = to_sequences(pa.concat_tables(batches), source)
-    return SequenceSet([sequences["items"].combine_chunks()])
+    return [sequences["items"].combine_chunks()]
 
 
-def _read_lists(path: Location, splits: Sequence[FileSplit], exact_ids: bool | None) -> SequenceSet:
+def _read_lists(
+    path: Location, splits: Sequence[FileSplit], exact_ids: bool | None
+) -> list[pa.Array]:
     readers = file_readers(splits, InputSettings(exact_ids=exact_ids))
     gaps = GapsBySplit(SplitGaps)
     blocks = read_blocks(readers, Counter(), gaps, _AS_IDS)
@@ -90,5 +91,5 @@ def _read_lists(path: Location, splits: Sequence[FileSplit], exact_ids: bool | N
         raise InputError(error.cause, advice) from None
     require_filled([(reader.origin, gaps[reader.number]) for reader in readers])
     if texts:
-        return SequenceSet(texts)
+        return texts
     raise InputError(f"{path} has no sequence")

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wordkiln.arrays import Floats, Ids
+from wordkiln.arrays import Doubles, Floats, Ids
 from wordkiln.errors import InputError
 from wordkiln.models.language.bilm import BACKWARD, FORWARD, BiLm, Shape
 from wordkiln.text.token_block import TokenBlock
@@ -113,14 +113,14 @@ class HistoryPredictor(Predictor):
     def of(network: BiLm) -> "HistoryPredictor":
         return HistoryPredictor(network.outputs[: len(network.vocabulary)], network.loaded())
 
-    def queries(self, histories: Sentences, decay: float) -> Floats:
+    def queries(self, histories: Sentences, weights: Doubles) -> Floats:
         runs = histories.tails(LONGEST_SENTENCE).chunks(_TOKENS_AT_ONCE)
         last = (self._after_each_item(run)[run.offsets[1:] - 1] for run in runs)
         return np.concatenate([self.outputs[:0], *last])
 
-    def queries_along(self, histories: Sentences) -> Iterator[tuple[Sentences, Floats]]:
-        for run in histories.cut(LONGEST_SENTENCE).chunks(_TOKENS_AT_ONCE):
-            yield run, self._after_each_item(run)
+    def queries_along(self, histories: Sentences) -> Floats:
+        runs = histories.cut(LONGEST_SENTENCE).chunks(_TOKENS_AT_ONCE)
+        return np.concatenate([*map(self._after_each_item, runs)])
 
     def item_queries(self) -> Floats:
         cause = "an elmo model's query depends on the whole history, so no item has one of its own"

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from wordkiln.arrays import Bits, Ids
 from wordkiln.config.model_settings import ContextSettings
+from wordkiln.config.value_types import LARGEST_WINDOW
 from wordkiln.corpus.examples.distinct_ids import DistinctIds
 from wordkiln.kernels.sampling import draw_windows, subsample_sentences
 from wordkiln.storage.parquet import COMPRESSED
@@ -20,6 +21,13 @@ def subsample(sentences: Sentences, keep: Bits, seed: int) -> Sentences:
     return Sentences(*subsample_sentences(*sentences, keep, seed))
 
 
+def _long_ones_shuffled(sentences: Sentences, longest: int, seed: int) -> Sentences:
+    lengths = sentences.lengths
+    keys = np.repeat(np.arange(len(lengths), dtype=np.float64), lengths)
+    keys += np.repeat(lengths > longest, lengths) * np.random.default_rng(seed).random(len(keys))
+    return Sentences(sentences.offsets, sentences.words[np.argsort(keys, kind="stable")])
+
+
 class Windows(NamedTuple):
     """Window w pairs centres[w] with each of contexts[offsets[w]:offsets[w + 1]]."""
 
@@ -31,6 +39,8 @@ class Windows(NamedTuple):
     def draw(kept: Sentences, model: ContextSettings, seed: int, alone: bool = False) -> "Windows":
         """Draw a window for each word. With `alone`, a word without neighbours gets one too."""
         shrinks = model.window != "all"
+        if not shrinks and model.radius < LARGEST_WINDOW:
+            kept = _long_ones_shuffled(kept, model.radius + 1, seed)
         return Windows(*draw_windows(kept.offsets, kept.words, model.radius, shrinks, alone, seed))
 
     @staticmethod

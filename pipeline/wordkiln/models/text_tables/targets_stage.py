@@ -3,7 +3,8 @@
 It projects the teacher's vectors into the model's space, as its targets and as its first table.
 
 The vectors of the texts lose most of their mean. The projection is their PCA. In a warm start, it
-is the orthonormal map that brings them nearest to the base model's vectors of those texts.
+is the orthonormal map that brings them nearest to the base model's vectors of those texts. With
+`model.space = teacher`, the vectors stay as they are.
 
 A token's first row is its own vector, centred and projected, times its SIF weight in the corpus.
 """
@@ -126,6 +127,12 @@ def _make_targets(job: Job) -> Outcome:
     if settings.model.dim > sample.dimensions:
         cause = f"model.dim is {settings.model.dim}, and the teacher has only {sample.dimensions}"
         raise InputError(cause, "lower model.dim")
+    if (
+        distilled_settings(settings.model).space == "teacher"
+        and settings.model.dim < sample.dimensions
+    ):
+        cause = f"the teacher's space has {sample.dimensions} dimensions"
+        raise InputError(cause, f"set model.dim to {sample.dimensions}")
     sizes = [part.examples for part in parts]
     files = taught.files_for("examples")
     share = min(settings.vocabulary.held_out, _MOST_HELD_OUT / sample.texts)
@@ -184,7 +191,10 @@ class _Writer:
         rows = rows[ids >= 0][np.argsort(ids[ids >= 0])]
         rows -= rows.mean(axis=0)
         with one_blas_thread():
-            if base:
+            if self.model.space == "teacher":
+                mean = np.zeros_like(mean)
+                matrix = np.eye(self.model.dim, dtype=np.float32)
+            elif base:
                 matrix = procrustes((vectors - mean).T @ self._base_texts(base, texts))
             else:
                 matrix = _principal_axes(vectors - mean, rows, self.model.dim)

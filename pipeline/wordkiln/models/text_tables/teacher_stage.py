@@ -36,6 +36,7 @@ from wordkiln.text.tokenizers import mark_sentences
 from wordkiln.text.wordpiece import WordPiece
 from wordkiln.vectors.encoders import transformer
 from wordkiln.vectors.encoders.torch_threads import torch_threads
+from wordkiln.vectors.encoders.transformer import Prompt
 from wordkiln.vectors.formats.parquet import write_matrix
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,7 @@ _FOLDERS: dict[Use, str] = {"examples": "texts", "tokens": "tokens"}
 
 class TeacherResult(StageResult):
     teacher: str  # its name and revision
+    prompt: Prompt
     texts: int
     texts_reused: int
     dimensions: int
@@ -87,14 +89,24 @@ def _run_teacher(job: Job) -> Outcome:
             files = dict.fromkeys(stored[text] for text in run if text in stored)
             tasks.append(_Task(use, number, run, [*files]))
     log.info("teacher: %s reads %s texts", job.pretrained, f"{len(texts) - reused:,}")
-    results = job.engine.map_gil_bound(_Teacher(job.pretrained, job.folder), tasks, "teacher")
+    results = job.engine.map_gil_bound(
+        _Teacher(job.pretrained, _prompt(job), job.folder), tasks, "teacher"
+    )
     transformer.unload()  # on the embedded engine, the driver has run tasks too
     result = TeacherResult(
-        teacher=str(job.pretrained), texts=len(texts), texts_reused=reused, dimensions=results[0][1]
+        teacher=str(job.pretrained),
+        prompt=_prompt(job),
+        texts=len(texts),
+        texts_reused=reused,
+        dimensions=results[0][1],
     )
     summary = f"texts {len(texts):,} ({reused:,} reused), tokens {len(tokens):,}"
     statistics = CorpusStatistics(documents=DropCounts(read=len(texts)), tokens=DropCounts(read=0))
     return Outcome(summary, [part for part, _ in results], statistics, result)
+
+
+def _prompt(job: Job) -> Prompt:
+    return "query" if distilled_settings(job.settings.model).space == "teacher" else "document"
 
 
 def _sample(job: Job) -> list[str]:
@@ -126,7 +138,11 @@ def _stored_texts(job: Job, use: Use) -> dict[str, Location]:
 def _earlier_files(job: Job, use: Use) -> Iterator[Location]:
     """Yield this teacher's files of the latest finished runs, and of an interrupted one."""
     for artifact in newest_artifacts(job.folder.parent, _ARTIFACTS_SEARCHED):
-        wanted = {"revision": TEACHER.revision, "teacher": str(job.pretrained)}
+        wanted = {
+            "revision": TEACHER.revision,
+            "teacher": str(job.pretrained),
+            "prompt": _prompt(job),
+        }
         recorded = {"revision": artifact.manifest.revision, **artifact.manifest.details}
         if wanted.items() <= recorded.items():
             yield from artifact.files_for(use)
@@ -147,6 +163,7 @@ class _Teacher:
     """The stage's task. It embeds the texts that no earlier file has, and writes them all."""
 
     source: Pretrained
+    prompt: Prompt
     folder: Location
 
     def __call__(self, task: _Task) -> tuple[Part, int]:
@@ -175,7 +192,7 @@ class _Teacher:
         with torch_threads(1):
             if task.use == "tokens":
                 return model.embed_ids(np.array(places, np.int32) + task.number * _TOKENS_A_TASK)
-            return model.embed([task.texts[at] for at in places], "document")
+            return model.embed([task.texts[at] for at in places], self.prompt)
 
 
 def distilled_settings(model: ModelSettings) -> DistilledSettings:
@@ -205,12 +222,13 @@ TEACHER = Stage(
     name="teacher",
     summary="Run a transformer on a sample of the corpus.",
     run=_run_teacher,
-    revision=2,
+    revision=3,
     settings=lambda settings: [
         *input_settings(settings),
         "model.teacher",
         "model.sample_mb",
         "model.sample_unit",
+        "model.space",
         "tokenize.markup",
     ],
     reads=lambda settings: [*cleaning_stages(settings), WORDPIECE],

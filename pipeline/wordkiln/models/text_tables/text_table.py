@@ -4,7 +4,7 @@ A row's length is its token's weight, so the plain mean is the vector that was t
 settings of both models are here too, because their stages read them.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -19,7 +19,8 @@ from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.text.hashing import WORDS_AT_ONCE
 from wordkiln.training.model import Scheduling, TrainedModel
 from wordkiln.training.tables import State, Table
-from wordkiln.vectors.embeddings import Embeddings, assemble, embedder_of, lexicon_of
+from wordkiln.vectors.embeddings import Embeddings, assemble, embedder_of, lexicon_of, matrix_of
+from wordkiln.vectors.encoders.transformer import hidden_size
 from wordkiln.vectors.formats import model2vec
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.loading import Pinned
@@ -51,7 +52,7 @@ class TextTableSettings(ModelSettings):
 class DistilledSettings(TextTableSettings):
     defaults = {
         "model.dim": 256,
-        "export.formats": ("parquet",),  # and model2vec; the others cannot hold the tokenizer
+        "export.formats": ("parquet",),
         "tokenize.kind": "wordpiece",
         "train.epochs": 8,
         "train.learning_rate": 0.2,
@@ -64,6 +65,23 @@ class DistilledSettings(TextTableSettings):
     """How much of the corpus the teacher reads. It takes nearly all of a run's time."""
     sample_unit: Literal["line", "sentence"] | None = None
     """The teacher's texts. Default: lines, or sentences if it reads under 1/3 of the corpus."""
+    space: Literal["own", "teacher"] = "own"
+    """With `teacher`, the table embeds queries for documents that the teacher itself embeds."""
+
+    def implied_defaults(self) -> dict[str, Any]:
+        if self.space == "own":
+            return {}
+        return {
+            "model.dim": hidden_size(self.teacher),
+            "model.sample_unit": "sentence",
+            "export.align": False,
+            "evaluation.document_encoder": self.teacher,
+        }
+
+    def check(self, export: ExportSettings) -> None:
+        super().check(export)
+        if self.space == "teacher" and export.align:
+            raise InputError("export.align would turn the table out of the teacher's space")
 
     @property
     def tokenizer_model(self) -> str:
@@ -73,6 +91,7 @@ class DistilledSettings(TextTableSettings):
 class ContrastiveSettings(TextTableSettings):
     defaults = {
         "model.dim": 256,
+        "export.formats": ("parquet",),
         "vocabulary.min_count": 2,
         "train.epochs": 6,
         "train.learning_rate": 0.3,
@@ -94,6 +113,7 @@ class TextTable(TrainedModel):
     """A model whose vector of a text is the mean of its tokens' rows."""
 
     settings: TextTableSettings
+    stores_weights = False
     # Every token of a text corrects the same error, so replicas drift apart.
     scheduling = Scheduling(merge_frequency=3, rate_exponent=0)
 
@@ -130,7 +150,7 @@ def weighted_base_vectors(base: Pinned, settings: TextTableSettings) -> Embeddin
 
     def weighted(block: int) -> Floats:
         rows = slice(edges[block], edges[block] + WORDS_AT_ONCE)
-        return weights.without_common(record.vectors[rows] * weights.of_rows[rows, None])
+        return weights.without_common(matrix_of(record)[rows] * weights.of_rows[rows, None])
 
     blocks = RowBlocks([*edges, len(record)], record.dim, weighted)
     length = sum(float(row_norms(values).sum()) for _, values in blocks.blocks()) / len(record)

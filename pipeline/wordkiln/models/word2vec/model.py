@@ -18,6 +18,7 @@ from wordkiln.models.word2vec.pairs_stage import PAIRS
 from wordkiln.training.model import Loss, Scheduling
 from wordkiln.training.tables import Tables
 
+_RADIUS_IN_SHUFFLED_LINE = 8
 _MOST_FLATTENING = 0.4
 _REPLICAS_AT_MOST_FLATTENING = 64
 _TOKENS_A_WORD_FLATTENED = (250, 1000)  # not at all, and fully
@@ -40,12 +41,21 @@ class Word2Vec(WindowModel):
 class SkipGramSettings(WindowSettings):
     takes = ("export.vector", "export.level")
 
+    @property
+    def radius(self) -> int:
+        """All contexts of a window share their noise words, and hundreds would overfit those.
+
+        So `all` takes the neighbours in a shuffled line. Long lines then count no more per word.
+        """
+        return _RADIUS_IN_SHUFFLED_LINE if self.window == "all" else self.window
+
 
 class SkipGram(Word2Vec):
     """Each word of a window predicts the word at its centre."""
 
     settings_class: ClassVar[type[WindowSettings]] = SkipGramSettings
     scheduling: ClassVar[Scheduling] = Scheduling(most_rounds=50)
+    revision = 1
 
     def flattening(self, replicas: int) -> float:
         if self.bags or self.settings.loss != "negative":  # these have not been measured
@@ -68,9 +78,10 @@ class SkipGram(Word2Vec):
         return loss
 
 
-class CbowSettings(SkipGramSettings):
+class CbowSettings(WindowSettings):
+    takes = SkipGramSettings.takes
     # A window gives one step, however wide it is, so more contexts and negatives cost little.
-    defaults = SkipGramSettings.defaults | {
+    defaults = WindowSettings.defaults | {
         "model.window": BySize({250_000: 15, 15_000_000: 10}),
         "model.negatives": 11,
         "train.epochs": BySize({250_000: 20, 15_000_000: 7, 100_000_000: 5}),

@@ -56,8 +56,9 @@ def _window_settings(model: ModelSettings) -> WindowSettings:
 
 
 def _settings(settings: Settings) -> list[str]:
-    _window_settings(settings.model)  # refuses another model before any work
-    return ["pairs.draws", "pairs.seed", "model.window", "model.subsample"]
+    model = _window_settings(settings.model)  # refuses another model before any work
+    names = ["pairs.draws", "pairs.seed", "model.window", "model.subsample"]
+    return [*names, "model.kind"] if model.window == "all" else names  # it decides the radius
 
 
 def _draw_part(
@@ -111,7 +112,7 @@ PAIRS = Stage(
     name="pairs",
     summary="Store subsampled skip-gram pairs.",
     run=_store_pairs,
-    revision=3,
+    revision=4,
     settings=_settings,
     reads=lambda _: [VOCABULARY],
     chunks=Windows,

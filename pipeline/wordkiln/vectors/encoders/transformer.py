@@ -29,6 +29,7 @@ Prompt = Literal["query", "document"]
 
 _CHARACTERS_A_TOKEN = 16  # a first guess, which is ample
 _TEXTS_A_BATCH = 32
+_NAMES_OF_WIDTH = ("hidden_size", "dim", "d_model", "n_embd")
 _TEXTS_A_CALL = 4096
 _TOKENS_A_BATCH = 512
 _PICKLES = ("pytorch_model*.bin", "*.pt", "*.pth", "*.ckpt", "*.pkl")
@@ -209,3 +210,12 @@ def _quietly() -> Iterator[None]:
         logger.setLevel(level)
         if has_bars:
             theirs.enable_progress_bar()
+
+
+def hidden_size(model: str) -> int:
+    """Read the width of a transformer's layers, without loading it. Its vectors usually have it."""
+    try:
+        config = json.loads(Pretrained.find(model, "config.json").read_text("config.json"))
+        return int(next(config[key] for key in _NAMES_OF_WIDTH if key in config))
+    except (ValueError, TypeError, StopIteration):
+        raise InputError(f"the config.json of {model} does not give its width") from None

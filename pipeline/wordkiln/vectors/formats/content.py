@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from wordkiln.config.value_types import Precision
 from wordkiln.storage.location import Location
 from wordkiln.storage.row_blocks import RowBlocks
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.neighbours import unit_rows
+from wordkiln.vectors.precision import precision_of, select_rows, stored_form
 from wordkiln.vectors.serving import Composer
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ class FileContent:
     output_rows: RowBlocks | None = None  # with these, fastText can train the model further
     # Blocks of the first rows, if other tasks have already spelled their numbers.
     rows_as_text: Callable[[], Iterable[pa.StringArray]] | None = None
+    asked_precision: Precision | None = None  # by default a writer keeps that of the vectors
 
     def __len__(self) -> int:
         return len(self.lexicon)
@@ -35,17 +38,21 @@ class FileContent:
     def dim(self) -> int:
         return int(self.vectors.shape[1])
 
+    @property
+    def precision(self) -> Precision:
+        return self.asked_precision or precision_of(self.vectors)
+
     def first(self, limit: int | None) -> "FileContent":
         if limit is None or limit >= len(self):
             return self
-        vectors = self.vectors[:limit]
-        if vectors.flags.writeable:  # it is in memory, and a copy frees the other rows
-            vectors = vectors.copy()
+        is_mapped = not stored_form(self.vectors)[0].flags.writeable
+        vectors = select_rows(self.vectors, slice(limit) if is_mapped else np.arange(limit))
         return replace(self, lexicon=self.lexicon.first(limit), vectors=vectors)
 
     def normalized(self) -> "FileContent":
         composer = self.composer and self.composer.normalized()
-        return replace(self, vectors=unit_rows(self.vectors), composer=composer)
+        vectors = unit_rows(self.vectors[:])
+        return replace(self, vectors=vectors, composer=composer, asked_precision=self.precision)
 
 
 def decode_words(file: Location, stored: Sequence[bytes]) -> list[str]:
@@ -74,7 +81,7 @@ def without_repeats(file: Location, content: FileContent) -> FileContent:
     )
     kept = [word for word, keep in zip(words, is_first, strict=True) if keep]
     lexicon = replace(content.lexicon, words=kept)
-    return replace(content, lexicon=lexicon, vectors=content.vectors[is_first])
+    return replace(content, lexicon=lexicon, vectors=select_rows(content.vectors, is_first))
 
 
 def count_of_words(count: int) -> str:

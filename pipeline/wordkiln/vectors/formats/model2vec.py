@@ -20,8 +20,22 @@ from wordkiln.text.analyser import Analyser
 from wordkiln.text.static_tokenizer import StaticTokenizer
 from wordkiln.text.wordpiece import WordPiece
 from wordkiln.vectors.formats.content import FileContent
+from wordkiln.vectors.formats.tokenizer_files import (
+    cannot_express,
+    pruned_tokenizer,
+    require_expressible,
+    whole_word_tokenizer,
+)
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.pooling import compute_weights
+from wordkiln.vectors.precision import (
+    Matrix,
+    in_blocks,
+    of_stored,
+    rounded,
+    select_rows,
+    stored_form,
+)
 
 _WEIGHTS = "model.safetensors"
 _CONFIG = "config.json"
@@ -45,34 +59,51 @@ def write(content: FileContent, folder: Location) -> None:
 
     Other libraries take the plain mean of the rows, so each row is scaled by its word's weight.
     """
-    analyser = content.lexicon.trained_analyser
-    if not analyser or not (pieces := analyser.pieces) or analyser.passes:
-        cause = "the model2vec format needs a WordPiece tokenizer, and no phrases"
-        raise InputError(cause, "train with tokenize.kind = wordpiece, or choose another format")
-    tokens = pieces.tokens.to_pylist()
-    rows = content.lexicon.rows(tokens)
+    lexicon = content.lexicon
+    definition, tokens, unknown = _tokenizer_of(content)
+    rows = lexicon.rows(tokens)
     table = np.zeros((len(tokens), content.dim), np.float32)
     table[rows >= 0] = content.vectors[rows[rows >= 0]]
-    unseen = [at for at in np.flatnonzero(rows < 0) if tokens[at] != pieces.unknown]
+    unseen = [at for at in np.flatnonzero(rows < 0) if tokens[at] != unknown]
     if content.composer and unseen:
         table[unseen] = content.composer.compose([tokens[at] for at in unseen])
-    weights = compute_weights(content.lexicon, content.vectors[:], weighting=None)
+    weights = compute_weights(lexicon, content.vectors[:], weighting=None)
     table *= np.where(rows >= 0, weights.of_rows[rows], weights.of_unseen)[:, None]
-    table = weights.without_common(table)
+    values, scales = stored_form(rounded(weights.without_common(table), content.precision))
+    tensors = (
+        {"embeddings": values} if scales is None else {"embeddings": values, "weights": scales}
+    )
     with (folder / _WEIGHTS).create() as stream:
-        stream.write(save({"embeddings": table}))
+        stream.write(save(tensors))
         (folder / _WEIGHTS).remove()  # or a kill could leave the new tokens beside the earlier rows
-        definition = analyser.static.definition if analyser.static else pieces.definition
         (folder / wordpiece.FILE_NAME).write_text(definition)
     config = {
         "model_type": "model2vec",
         "architectures": ["StaticModel"],
         "hidden_dim": content.dim,
     }
-    max_length = analyser.static.max_length if analyser.static else None
+    max_length = lexicon.analyser.static.max_length if lexicon.analyser.static else None
     config |= {"normalize": True, "max_length": max_length}
     for name, value in ((_CONFIG, config), (_MODULES, _PIPELINE)):
         (folder / name).write_text(json.dumps(value, indent=2) + "\n")
+
+
+def _tokenizer_of(content: FileContent) -> tuple[str, list[str], str | None]:
+    """Return the content of tokenizer.json, the token of each id, and the unknown token."""
+    lexicon = content.lexicon
+    if not (analyser := lexicon.trained_analyser):
+        cause = "the model2vec format needs a tokenizer, and these vectors do not record theirs"
+        raise InputError(cause, "convert the output folder or the version")
+    require_expressible(analyser.settings, bool(analyser.passes))
+    if not (pieces := analyser.pieces):
+        if content.composer:
+            raise cannot_express("the vectors that this model makes of an unknown word's letters")
+        definition, tokens = whole_word_tokenizer(lexicon, analyser.settings)
+        return definition, tokens, tokens[-1]
+    definition = analyser.static.definition if analyser.static else pieces.definition
+    if lexicon.is_cut:
+        return *pruned_tokenizer(definition, lexicon), pieces.unknown
+    return definition, pieces.tokens.to_pylist(), pieces.unknown
 
 
 def is_model(folder: Location) -> bool:
@@ -99,7 +130,7 @@ def _looks_like_transformer(folder: Location) -> bool:
 
 
 def read(folder: Location) -> FileContent:
-    """Read the table, with its weights and quantisation multiplied out."""
+    """Read the table, with its weights multiplied in. One of int8 or float16 stays that small."""
     if others := _other_modules(folder):
         cause = f"{folder} has more than a table of vectors: {', '.join(others):.200}"
         raise InputError(cause, "embed texts with wordkiln.load_encoder or `wordkiln embed`")
@@ -110,7 +141,8 @@ def read(folder: Location) -> FileContent:
     table = _read_table(_root(folder) / _WEIGHTS, len(pieces.tokens))
     text_vectors = read_text_vectors(folder)
     # A row of zeros changes no direction, but it shortens a mean.
-    kept = table.any(axis=1) if text_vectors.normalize else np.full(len(table), table.any())
+    kept = np.concatenate([values.any(axis=1) for _, values in in_blocks(table)])
+    kept |= not text_vectors.normalize and kept.any()
     if analyser.static.is_model2vec:
         kept &= np.asarray(pc.not_equal(pieces.tokens, pieces.unknown or ""))
     if not kept.any():
@@ -121,22 +153,23 @@ def read(folder: Location) -> FileContent:
         trained_analyser=analyser,
         text_vectors=text_vectors,
     )
-    return FileContent(lexicon, table[kept])
+    return FileContent(lexicon, select_rows(table, kept))
 
 
-def _read_table(file: Location, tokens: int) -> NDArray[np.float32]:
+def _read_table(file: Location, tokens: int) -> Matrix:
     content = file.read_bytes()
     file.require_no_pointer(content)
     try:
         tensors = {name: _as_array(file, **tensor) for name, tensor in deserialize(content)}
         table = tensors["embeddings" if "embeddings" in tensors else "embedding.weight"]
-        table = table[tensors.get("mapping", slice(None))].astype(np.float32)
-        table *= tensors["weights"][:, None] if "weights" in tensors else 1
+        table = table[tensors.get("mapping", slice(None))]
+        scales = np.ones(len(table), np.float32) * tensors.get("weights", 1)
     except (SafetensorError, KeyError, IndexError, ValueError, TypeError) as error:
         raise InputError(f"{file} is damaged, or not a static model's ({error!r:.200})") from None
-    if table.ndim != 2 or len(table) != tokens:
+    if table.ndim != 2 or len(table) != tokens or scales.ndim != 1:
         raise InputError(f"{file} should have a row for each of the {tokens:,} tokens")
-    return table
+    is_plain = "weights" not in tensors and table.dtype != np.int8
+    return of_stored(table, None if is_plain else scales.astype(np.float32))
 
 
 def _as_array(file: Location, dtype: str, shape: Sequence[int], data: bytes) -> NDArray[Any]:

@@ -10,6 +10,7 @@ from wordkiln.storage.location import Location
 from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.formats.word2vec import in_batches
 from wordkiln.vectors.lexicon import Lexicon
+from wordkiln.vectors.precision import rounded, stored_form
 
 
 def words_file(matrix: Location) -> Location:
@@ -17,12 +18,14 @@ def words_file(matrix: Location) -> Location:
 
 
 def write(content: FileContent, file: Location) -> None:
-    header = {"descr": "<f4", "fortran_order": False, "shape": content.vectors.shape}
+    kind = "<f2" if content.precision == "float16" else "<f4"
+    header = {"descr": kind, "fortran_order": False, "shape": content.vectors.shape}
     with file.create() as stream, words_file(file).create() as listing:
         np.lib.format.write_array_header_1_0(stream, header)
         listing.write(b"[")
         for number, (words, vectors) in enumerate(in_batches(content, {})):
-            stream.write(np.ascontiguousarray(vectors, "<f4").data)
+            values, _ = stored_form(rounded(vectors, "float16" if kind == "<f2" else "float32"))
+            stream.write(np.ascontiguousarray(values, kind).data)
             listing.write(b"," * bool(number) + json.dumps(words, indent=0)[1:-2].encode())
         listing.write(b"\n]\n")
         file.remove()  # or a kill could leave the new words beside the earlier matrix

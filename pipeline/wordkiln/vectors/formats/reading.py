@@ -10,6 +10,7 @@ from wordkiln.errors import InputError
 from wordkiln.storage.archives import Member, as_folder
 from wordkiln.storage.location import Location
 from wordkiln.vectors.formats import (
+    embedded_rows,
     fasttext,
     model2vec,
     numpy_files,
@@ -20,6 +21,7 @@ from wordkiln.vectors.formats import (
 )
 from wordkiln.vectors.formats.content import FileContent, without_repeats
 from wordkiln.vectors.formats.detection import Kind, detect, require_no_pickle
+from wordkiln.vectors.precision import CompactRows, in_blocks, of_stored
 
 log = logging.getLogger(__name__)
 
@@ -41,14 +43,18 @@ def read_standalone(path: Location, limit: int | None = None) -> FileContent:
     if isinstance(root := as_folder(path), Member) and root is not path:
         path = _only_vectors_in(root)
     with path.reporting_read_errors(), np.errstate(over="ignore", invalid="ignore"):
+        if path.is_folder() and (result := embedded_rows.result_in(path)):
+            return embedded_rows.read(path, result).first(limit)
         if not path.is_folder():
             content = _read_file(path, limit)
         else:
             content = (model2vec if model2vec.is_model(path) else spark_ml).read(path)
         content = content.first(limit)
-        content = replace(content, vectors=np.ascontiguousarray(content.vectors, np.float32))
-    content = without_repeats(path, content)
-    if not (finite := np.isfinite(content.vectors).all(axis=1)).all():
+        if not isinstance(content.vectors, CompactRows):
+            content = replace(content, vectors=of_stored(content.vectors))
+        content = without_repeats(path, content)
+        by_block = [np.isfinite(values).all(axis=1) for _, values in in_blocks(content.vectors)]
+    if not (finite := np.concatenate(by_block)).all():
         word = content.lexicon.words[int(finite.argmin())]
         raise InputError(f"{path}: the vector of {word!r} holds NaN or infinity")
     if not content.lexicon.is_by_frequency and not content.lexicon.trained_analyser:

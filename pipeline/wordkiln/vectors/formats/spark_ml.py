@@ -68,7 +68,7 @@ def read(folder: Location) -> FileContent:
         raise InputError(f"{folder} should hold vectors that are all of one length")
     words = [word for part in parts for word in part.lexicon.words]
     is_by_frequency = all(part.lexicon.is_by_frequency for part in parts)
-    vectors = np.concatenate([part.vectors for part in parts])
+    vectors = np.concatenate([part.vectors[:] for part in parts])
     return FileContent(Lexicon(words, is_by_frequency), vectors)
 
 

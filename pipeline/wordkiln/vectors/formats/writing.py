@@ -1,10 +1,11 @@
 """The formats that can be written, by their names in `export.formats`, and where they may go."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from wordkiln.config.sections import ExportSettings
+from wordkiln.config.value_types import Precision
 from wordkiln.errors import Advice, InputError
 from wordkiln.storage.archives import is_archive
 from wordkiln.storage.layout import require_outside_results
@@ -20,11 +21,13 @@ from wordkiln.vectors.formats import (
 )
 from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.formats.fasttext import Arguments
+from wordkiln.vectors.precision import PRECISIONS, require_precision
 
 USUAL_COLUMNS = ExportSettings().spark_columns
 _BINARY_FORMATS = {".parquet": "parquet", ".npy": "numpy", ".bin": "word2vec_binary"}
 _BY_SUFFIX = _BINARY_FORMATS | {".txt": "word2vec_text", ".vec": "fasttext_text"}
 _SUFFIXES = {name: suffix for suffix, name in _BINARY_FORMATS.items()} | {"fasttext_binary": ".bin"}
+_PRECISIONS = {"parquet": PRECISIONS, "model2vec": PRECISIONS, "numpy": ("float32", "float16")}
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ def open_destination(
     to: str | None,
     overwrite: bool,
     spark_columns: tuple[str, str] = USUAL_COLUMNS,
+    precision: Precision | None = None,
 ) -> Callable[[FileContent], Location]:
     """Check the destination before any work is done, and return the function that writes it."""
     if not all(spark_columns):
@@ -75,6 +79,11 @@ def open_destination(
         )
     if name not in formats:
         raise InputError(f"the format should be one of {', '.join(formats)}, not {name!r}")
+    if precision is not None:
+        require_precision(precision)
+        if precision not in _PRECISIONS.get(name, ["float32"]):
+            takers = " or ".join(other for other, own in _PRECISIONS.items() if precision in own)
+            raise InputError(f"{name} cannot hold {precision}", f"choose {takers}")
     # Other programs choose their reader by the extension.
     if (suffix := _SUFFIXES.get(name)) and target.suffix != suffix:
         raise InputError(f"name a {name} file {suffix}, not {target.name}")
@@ -93,7 +102,9 @@ def open_destination(
         raise InputError(f"{taken} exists", advice)
 
     def write(content: FileContent) -> Location:
-        formats[name].write(content, target)
+        formats[name].write(
+            replace(content, asked_precision=precision or content.precision), target
+        )
         return target
 
     return write

@@ -19,7 +19,13 @@ from wordkiln.text.vocabulary import Vocabulary
 from wordkiln.text.word_list import WordList
 from wordkiln.vectors.embeddings import Embeddings, assemble
 from wordkiln.vectors.formats.content import FileContent
-from wordkiln.vectors.formats.parquet import PARQUET_FILE, SUBWORDS_FILE, open_matrix, read_keys
+from wordkiln.vectors.formats.parquet import (
+    PARQUET_FILE,
+    SUBWORDS_FILE,
+    open_matrix,
+    read_compact,
+    read_keys,
+)
 from wordkiln.vectors.formats.reading import read_standalone
 from wordkiln.vectors.lexicon import Lexicon, Provenance
 from wordkiln.vectors.mapped import mapped_copy, stamp_of
@@ -56,6 +62,9 @@ class SavedVersion(SavedModel):
 
     def weights(self, table: str) -> RowBlocks:
         return open_matrix(self._checked(weights_path(table)))
+
+    def holds(self, name: str) -> bool:
+        return self.version.holds(name)
 
     def read_file(self, name: str) -> bytes:
         if not self.version.holds(name):
@@ -104,6 +113,7 @@ def open_version(
         trained_analyser=version.analyser,
         provenance=_provenance(version),
         text_vectors=version.section("text_vectors", TextVectors),
+        is_cut=len(content) == limit,
     )
     serving = open_serving(saved, content.composer)
     context = serving.context_model(None) if in_context and serving.context_model else None
@@ -132,6 +142,8 @@ def _read_whole(saved: SavedVersion, limit: int | None) -> FileContent:
 
 
 def _open_in_blocks(saved: SavedVersion) -> FileContent:
+    if saved.settings["export"]["precision"] != "float32":  # it stays as small when it is read
+        return _read_whole(saved, None)
     saved.version.require_as_listed(*_MATRICES)
     return _completed(open_rows(saved.version.folder), saved)
 
@@ -141,9 +153,11 @@ def _completed(content: FileContent, saved: SavedVersion) -> FileContent:
     subwords = None
     if ngram_buckets := saved.ngram_buckets():
         ngrams, buckets = ngram_buckets
-        vectors: Any = open_matrix(saved.version.folder / SUBWORDS_FILE)
-        if not (isinstance(content.vectors, RowBlocks) and len(buckets)):
-            vectors = vectors.whole(pageable=False).reshape(len(buckets), content.dim)
+        file = saved.version.folder / SUBWORDS_FILE
+        vectors: Any = np.zeros((0, content.dim), np.float32)
+        if len(buckets):
+            in_blocks = isinstance(content.vectors, RowBlocks)
+            vectors = open_matrix(file) if in_blocks else read_compact(file, "bucket")[1]
         subwords = Subwords(ngrams, buckets, vectors)
     return FileContent(with_counts(content.lexicon, saved.version), content.vectors, subwords)
 

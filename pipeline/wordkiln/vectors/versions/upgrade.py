@@ -15,7 +15,7 @@ _BEFORE_THE_SETTING: dict[str, dict[str, Any]] = {
     "tokenize": {"rules": 1},
     "substitution": {},
     "clean": {"max_repeats": "all"},
-    "export": {"normalize": False},
+    "export": {"normalize": False, "precision": "float32"},
     "text_vectors": {"weighting": "mean", "normalize": False},
     "evaluation": {},
 }
