@@ -52,7 +52,9 @@ def print_speeds(version: Path, teacher: str, corpus: str) -> None:
         ("Sentences", sentences, 1),
     ):
         ours = partial(wordkiln.load(version).embed, normalize=True)
-        theirs = StaticModel.from_pretrained(version / "model2vec").encode
+        with tempfile.TemporaryDirectory(prefix="wordkiln-bench-") as folder:
+            wordkiln.load(version).save(Path(folder, "static"), "model2vec")
+            theirs = StaticModel.from_pretrained(Path(folder, "static")).encode
         own, peer = speeds([ours, theirs], texts, size)
         (slow,) = speeds([encoder.embed], texts, min(size, 200))
         cells = [f"{each:,.0f}" for each in (own, peer, slow, own / slow)]

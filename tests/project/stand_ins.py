@@ -165,6 +165,11 @@ def classified(folder):
     wordkiln.classify_all(model, folder, lines(8))
 
 
+def embedded(folder):
+    vectors(model := folder.with_suffix(".vec"))
+    wordkiln.embed_all(model, folder, lines(8))
+
+
 def crawl(file):
     pages = [*lines(), *lines(5)]
     headers = ({"WARC-Target-URI": f"http://{at}.example/"} for at in range(len(pages)))
@@ -245,7 +250,7 @@ STAND_INS = {
         (events, ["train.csv"]),
         (ratings_without_headings, ["ratings.dat"]),
         (partial(events, seed=1), ["test.csv", "dev.csv", "held_out.csv", "today.csv"]),
-        (baskets, ["baskets.txt"]),
+        (baskets, ["baskets.txt", "sessions.txt"]),
         (text([" ".join(walk) for walk in walks(seed=1)]), ["held_out.txt"]),
         (text(ITEMS), ["in_stock.txt"]),
         (
@@ -288,6 +293,7 @@ STAND_INS = {
         (folder_of({"a.txt": text(lines(3))}), ["test-sets"]),
         (partial(cleaned, which="kept"), ["out/kept"]),
         (partial(cleaned, which="removed"), ["out/removed"]),
+        (embedded, ["out/embedded", "out/asked", "out/abstracts"]),
         (classified, ["out/labelled"]),
         (retrieval_set, ["scifact", "cranfield", "my_beir_folder"]),
         (weat, ["tests.json"]),

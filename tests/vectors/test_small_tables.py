@@ -124,3 +124,9 @@ def test_what_cannot_be_written_is_refused(tmp_path, name, options, message):
     with pytest.raises(wordkiln.InputError, match=message):
         wordkiln.Embeddings(["a"], [[1e5, 1]]).save(tmp_path / name, **options)
     assert not [*tmp_path.iterdir()]
+
+
+def test_columns_that_are_in_order_already_are_only_cut(tmp_path):
+    matrix = np.random.default_rng(0).normal(size=(3000, 16)) / np.arange(1, 17)
+    wordkiln.Embeddings(WORDS, matrix).save(tmp_path / "a.npy", dim=4)
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), np.float32(matrix[:, :4]))

@@ -1,7 +1,5 @@
 """The tokenizers in the model2vec format, as Hugging Face's library runs them."""
 
-import json
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -12,7 +10,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 import wordkiln
 from wordkiln.config.sections import TokenizeSettings
 from wordkiln.text.analyser import Analyser
-from wordkiln.vectors.formats.tokenizer_files import pruned_tokenizer, whole_word_tokenizer
+from wordkiln.text.pruning import pruned_tokenizer
+from wordkiln.vectors.formats.tokenizer_files import whole_word_tokenizer
 from wordkiln.vectors.lexicon import Lexicon
 
 PIECES = [*"aZé1 _-'.\t\n", "e\u0301", "ΟΔΟΣ", "İ", "ß", "ﬁ", "Ａ", "™", "½", "\xa0", "\u00ad", "ـ"]
@@ -83,7 +82,7 @@ def test_a_limit_shrinks_the_table_and_its_tokenizer(run, output, command, tmp_p
     run("export", {"tokenize.kind": "wordpiece", "tokenize.pieces": 150})
     assert command("convert", output, tmp_path / "cut", "--to=model2vec", "--limit=20")[0] == 0
     kept = wordkiln.load(output, limit=20)
-    text = " ".join(word for word in kept if not word.startswith("##"))
+    text = " ".join(word for word in wordkiln.load(output) if not word.startswith("##"))
     assert load_file(tmp_path / "cut/model.safetensors")["embeddings"].shape == (21, 16)
     np.testing.assert_allclose(embed_by_hand(tmp_path / "cut", text), kept.embed(text), atol=1e-5)
 
@@ -98,8 +97,8 @@ def test_other_tokenizers_still_make_the_tokens_that_are_kept(topics, kind):
     tokenizer.train_from_iterator(lines, getattr(trainers, f"{kind.title()}Trainer")(**options))
     wanted = tokenizer.encode("t0w11 t3w7").tokens
 
-    definition, tokens = pruned_tokenizer(tokenizer.to_str(), Lexicon([*dict.fromkeys(wanted)]))
+    pruned = Tokenizer.from_str(pruned_tokenizer(tokenizer.to_str(), wanted))
 
-    encoded = Tokenizer.from_str(definition).encode("t0w11 t3w7")
-    assert [tokens[number] for number in encoded.ids] == encoded.tokens == wanted
-    assert len(json.loads(definition)["model"]["vocab"]) == len(tokens) < 30
+    assert pruned.encode("t0w11 t3w7").tokens == wanted
+    assert sorted(pruned.get_vocab().values()) == [*range(pruned.get_vocab_size())]
+    assert pruned.get_vocab_size() < 30

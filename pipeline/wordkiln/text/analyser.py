@@ -1,7 +1,7 @@
 """Splits new text as a model's corpus was split."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
@@ -22,6 +22,7 @@ from wordkiln.text.arrow import (
 from wordkiln.text.block_tokenizer import tokenize_block
 from wordkiln.text.markup import strip_across_lines
 from wordkiln.text.phrases import Pass
+from wordkiln.text.pruning import pruned_tokenizer
 from wordkiln.text.static_tokenizer import StaticTokenizer
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.tokenizers import Tokenizer
@@ -41,6 +42,15 @@ class Analyser:
     @property
     def pieces(self) -> WordPiece | None:
         return self.tokenizer if isinstance(self.tokenizer, WordPiece) else None
+
+    def limited_to(self, tokens: Sequence[str]) -> "Analyser":
+        if not self.pieces:
+            return self
+        pieces = WordPiece(pruned_tokenizer(self.pieces.definition, tokens))
+        static = self.static and replace(
+            self.static, definition=pruned_tokenizer(self.static.definition, tokens)
+        )
+        return replace(self, tokenizer=pieces, static=static)
 
     def block(self, texts: pa.Array) -> TokenBlock:
         """Tokenize strings or lists of tokens. The `line` column gives each text's index."""

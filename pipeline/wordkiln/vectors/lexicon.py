@@ -58,7 +58,6 @@ class Lexicon:
     trained_analyser: Analyser | None = None
     provenance: Provenance | None = None
     text_vectors: TextVectors = _PLAIN_MEAN
-    is_cut: bool = False  # the caller has asked for only the first words
 
     def __len__(self) -> int:
         return len(self.words)
@@ -85,6 +84,12 @@ class Lexicon:
         lexicon = replace(self, **known)
         lexicon.__dict__["_index"] = self._index
         return lexicon
+
+    def as_limited(self, limit: int | None) -> "Lexicon":
+        """If a limit has cut the words, let a subword tokenizer use only those that are left."""
+        if len(self) != limit or not self.trained_analyser:
+            return self
+        return self.with_corpus(trained_analyser=self.trained_analyser.limited_to(self.words))
 
     def has_repeats(self) -> bool:
         """Whether a plain list of words holds one of them twice."""

@@ -77,7 +77,7 @@ def load_from(
     else:
         content = read_standalone(location, limit)
         lexicon = content.lexicon
-    lexicon = lexicon.with_corpus(is_cut=len(lexicon) == limit)
+    lexicon = lexicon.as_limited(limit)
     return assemble(lexicon, content.vectors, Serving(composer=content.composer))
 
 

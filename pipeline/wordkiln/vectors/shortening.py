@@ -5,7 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
-from wordkiln.arrays import Floats
+from wordkiln.arrays import Doubles, Floats
 from wordkiln.errors import InputError
 from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.pooling import compute_weights, token_shares
@@ -21,18 +21,31 @@ def shortened(content: FileContent, dim: int) -> FileContent:
         return content
     starts = range(0, len(content), _ROWS_AT_ONCE)
     blocks = [slice(start, start + _ROWS_AT_ONCE) for start in starts]
-    axes = _principal_axes(content, blocks)[:, :dim]
+    axes = _axes(_moments(content, blocks), dim)
     vectors = np.concatenate([content.vectors[rows] @ axes for rows in blocks])
     composer = content.composer and content.composer.transformed(lambda rows: rows @ axes)
     return replace(content, vectors=vectors, composer=composer, asked_precision=content.precision)
 
 
-def _principal_axes(content: FileContent, blocks: list[slice]) -> Floats:
-    """Do a PCA without centring, which would change the cosines."""
+def _moments(content: FileContent, blocks: list[slice]) -> Doubles:
+    """Weigh each row as a text does. Do not centre them, which would change the cosines."""
     weights = compute_weights(content.lexicon, content.vectors, None).of_rows
     importance = weights * np.sqrt(token_shares(content.lexicon), dtype=np.float32)
     moments = np.zeros((content.dim, content.dim))
     for rows in blocks:
         weighted = content.vectors[rows] * importance[rows, None]
         moments += weighted.T @ weighted
-    return np.asarray(np.linalg.eigh(moments)[1][:, ::-1], np.float32)
+    return moments
+
+
+def _axes(moments: Doubles, dim: int) -> Floats:
+    """Return the principal axes, or the first columns if training has put those in order.
+
+    The columns of a distilled table follow the PCA of whole texts. That beats a PCA of its rows,
+    which cannot know which tokens occur together.
+    """
+    spreads, principal = np.linalg.eigh(moments)
+    by_chance = spreads.mean() * dim
+    is_ordered = moments.diagonal()[:dim].sum() > (by_chance + spreads[-dim:].sum()) / 2
+    axes = np.eye(len(moments)) if is_ordered else principal[:, ::-1]
+    return np.asarray(axes[:, :dim], np.float32)

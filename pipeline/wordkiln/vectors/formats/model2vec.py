@@ -22,7 +22,6 @@ from wordkiln.text.wordpiece import WordPiece
 from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.formats.tokenizer_files import (
     cannot_express,
-    pruned_tokenizer,
     require_expressible,
     whole_word_tokenizer,
 )
@@ -101,8 +100,6 @@ def _tokenizer_of(content: FileContent) -> tuple[str, list[str], str | None]:
         definition, tokens = whole_word_tokenizer(lexicon, analyser.settings)
         return definition, tokens, tokens[-1]
     definition = analyser.static.definition if analyser.static else pieces.definition
-    if lexicon.is_cut:
-        return *pruned_tokenizer(definition, lexicon), pieces.unknown
     return definition, pieces.tokens.to_pylist(), pieces.unknown
 
 

@@ -54,6 +54,7 @@ def whole_word_tokenizer(lexicon: Lexicon, settings: TokenizeSettings) -> tuple[
     while unknown in lexicon:
         unknown = f"[{unknown}]"
     tokens = [*lexicon.words, unknown]
+    ids = {token: number for number, token in enumerate(tokens)}
     content: dict[str, Any] = {
         "version": "1.0",
         "truncation": None,
@@ -68,56 +69,16 @@ def whole_word_tokenizer(lexicon: Lexicon, settings: TokenizeSettings) -> tuple[
         },
         "post_processor": None,
         "decoder": None,
-        "model": {"type": "WordLevel", "vocab": _numbered(tokens), "unk_token": unknown},
+        # More libraries know WordPiece than WordLevel. No token starts so, and no word is split.
+        "model": {
+            "type": "WordPiece",
+            "continuing_subword_prefix": "\n\n",
+            "max_input_chars_per_word": max(map(len, tokens)),
+            "vocab": ids,
+            "unk_token": unknown,
+        },
     }
     return json.dumps(content, ensure_ascii=False), tokens
-
-
-def pruned_tokenizer(definition: str, lexicon: Lexicon) -> tuple[str, list[str]]:
-    """Leave out the tokens without a vector, so that their words are split into smaller pieces.
-
-    Special tokens stay. So do those from which byte-pair encoding builds the others.
-    """
-    content = json.loads(definition)
-    model = content["model"]
-    is_list = isinstance(model["vocab"], list)  # Unigram's, with a score for each token
-    order = (
-        [token for token, _ in model["vocab"]]
-        if is_list
-        else sorted(model["vocab"], key=model["vocab"].get)
-    )
-    unknown = order[model["unk_id"]] if model.get("unk_id") is not None else model.get("unk_token")
-    needed = {*lexicon.words, unknown, *(token["content"] for token in content["added_tokens"])}
-    if "merges" in model:
-        model["merges"] = _merges_behind(needed, model)
-    tokens = [
-        token for token in order if token in needed or (len(token) == 1 and "merges" in model)
-    ]
-    ids = _numbered(tokens)
-    model["vocab"] = (
-        [entry for entry in model["vocab"] if entry[0] in ids] if is_list else dict(ids)
-    )
-    if model.get("unk_id") is not None:
-        model["unk_id"] = ids[unknown]
-    for added in content["added_tokens"]:
-        added["id"] = ids.setdefault(added["content"], len(ids))
-    content |= {"padding": None, "post_processor": None}  # they name tokens by id
-    return json.dumps(content, ensure_ascii=False), [*ids]
-
-
-def _merges_behind(needed: set[str], model: dict[str, Any]) -> list[Any]:
-    """Keep the merges that make a needed token, and add their parts to `needed`."""
-    prefix = model.get("continuing_subword_prefix") or ""
-    pairs = [merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"]]
-    while True:
-        kept = [pair for pair in pairs if pair[0] + pair[1].removeprefix(prefix) in needed]
-        if needed.issuperset(parts := [part for pair in kept for part in pair]):
-            return kept
-        needed.update(parts)
-
-
-def _numbered(tokens: Sequence[str]) -> dict[str, int]:
-    return {token: number for number, token in enumerate(tokens)}
 
 
 def _require_spaces(lexicon: Lexicon) -> None:

@@ -113,8 +113,7 @@ def open_version(
         trained_analyser=version.analyser,
         provenance=_provenance(version),
         text_vectors=version.section("text_vectors", TextVectors),
-        is_cut=len(content) == limit,
-    )
+    ).as_limited(limit)
     serving = open_serving(saved, content.composer)
     context = serving.context_model(None) if in_context and serving.context_model else None
     return assemble(lexicon, content.vectors, serving, context)
