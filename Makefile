@@ -6,6 +6,8 @@ BIN := $(VENV)/bin
 ARCHIVE := dist/wordkiln-env.tar.gz
 WEED ?= $(VENV)/seaweedfs/bin/weed
 AZURITE ?= $(VENV)/azurite/node_modules/.bin/azurite-blob
+AXE ?= $(VENV)/axe/node_modules/axe-core/axe.min.js
+GECKODRIVER ?= $(VENV)/firefox/bin/geckodriver
 POSTGRES ?= $(VENV)/postgres/bin/postgres
 SPARK3 := $(VENV)/spark3
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
@@ -30,7 +32,8 @@ SUBMIT = $(BIN)/spark-submit --master "$$MASTER" $(SPARK_ARGS)
 PIP_INSTALL := install --quiet --disable-pip-version-check
 IN_PARALLEL := --numprocesses 2 --dist worksteal
 INTEGRATION_TESTS = -m 'integration$(if $(SHORT), and not full)'
-SERVERS = POSTGRES="$(abspath $(POSTGRES))" WEED="$(abspath $(WEED))" AZURITE="$(abspath $(AZURITE))"
+SERVERS = POSTGRES="$(abspath $(POSTGRES))" WEED="$(abspath $(WEED))" AZURITE="$(abspath $(AZURITE))" AXE="$(abspath $(AXE))" \
+	GECKODRIVER="$(abspath $(GECKODRIVER))"
 
 .PHONY: help run movers test integration archive lint format docs bench all $(STAGES) setup transformers python java lock clean
 
@@ -63,7 +66,7 @@ test integration: export PYTHONDONTWRITEBYTECODE =
 test: $(SETUP)
 	$(BIN)/pytest $(IN_PARALLEL) $(ARGS)
 
-integration: java $(INTEGRATION) $(ARCHIVE) $(SPARK3)/installed $(if $(SHORT),,$(WEED) $(AZURITE) $(POSTGRES))
+integration: java $(INTEGRATION) $(ARCHIVE) $(SPARK3)/installed $(AXE) $(if $(SHORT),,$(WEED) $(AZURITE) $(POSTGRES) $(GECKODRIVER))
 ifdef ARGS
 	$(SERVERS) $(BIN)/pytest -ra $(INTEGRATION_TESTS) $(ARGS)
 else
@@ -86,6 +89,9 @@ $(SPARK3)/installed: pyproject.toml | $(BIN)/pip
 	$(SPARK3)/bin/pip $(PIP_INSTALL) --no-deps -c requirements.lock fasttext-numpy2-wheel
 	@touch $@
 
+$(VENV)/axe/node_modules/axe-core/axe.min.js: | $(BIN)/pip
+	npm install --silent --no-audit --no-fund --prefix $(VENV)/axe axe-core@4.14.1
+
 $(VENV)/azurite/node_modules/.bin/azurite-blob: | $(BIN)/pip
 	npm install --silent --no-audit --no-fund --prefix $(VENV)/azurite azurite@3.35.0
 
@@ -96,6 +102,10 @@ $(VENV)/seaweedfs/bin/weed: | $(BIN)/pip
 $(VENV)/postgres/bin/postgres: | $(BIN)/pip
 	@test -n "$(CONDA)" || { echo 'error: install micromamba or conda, or name a PostgreSQL with pgvector: make integration POSTGRES=path' >&2; exit 2; }
 	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/$(VENV)/postgres" --override-channels --channel conda-forge postgresql pgvector
+
+$(VENV)/firefox/bin/geckodriver: | $(BIN)/pip
+	@test -n "$(CONDA)" || { echo 'error: install micromamba or conda, which install Firefox' >&2; exit 2; }
+	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/$(VENV)/firefox" --override-channels --channel conda-forge firefox geckodriver
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .

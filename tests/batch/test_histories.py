@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from scipy.special import softmax
@@ -103,17 +104,30 @@ def test_data_without_repeats_and_text_never_return_the_history(run, tmp_path, o
 
 def test_weights_take_the_place_of_the_decay(trained):
     vectors = wordkiln.load(trained)
-    weighted = vectors.recommend({"i20": 5, "unknown": 9, "i3": 2}, 99)
-    assert dict(weighted) == pytest.approx(dict(vectors.recommend(["i3", "i20"], 99)), abs=1e-4)
+    weighted = vectors.recommend({"i20": 5, "unknown": 9, "i3": 2}, 99, repeats=False)
+    in_order = vectors.recommend(["i3", "i20"], 99, repeats=False)
+    assert dict(weighted) == pytest.approx(dict(in_order), abs=1e-4)
+    assert vectors.recommend({"i3": 0, "i20": 1}) == vectors.recommend("i20")
+    assert vectors.recommend({"i3": 1, "i20": 1}) == vectors.recommend({"i20": 1, "i3": 1})
+    for heavy, light in (("i3", "i20"), ("i20", "i3")):
+        scores = dict(vectors.recommend({heavy: 5, light: 1}, 99))
+        assert scores[heavy] > scores[light]
     for items, options, message in [
         ({"i3": -1}, {}, "should be 0 or more"),
         ({"i3": "a"}, {}, "should be 0 or more"),
         ({"i3": 0, "unknown": 1}, {}, "the weight 0"),
         ({"i3": 1}, {"decay": 0.5}, "leave out decay"),
+        (pd.Series([7, 7, 3]).value_counts(), {}, "to_dict"),
         ("i3", {"repeats": "no"}, "repeats should be"),
     ]:
         with pytest.raises(wordkiln.InputError, match=message):
             vectors.recommend(items, **options)
+
+
+def test_no_item_is_recommended_for_its_own_page(trained, tmp_path):
+    wordkiln.recommend_all(trained, tmp_path / "pages", settings={"run.engine": "local"})
+    for row in pq.read_table(tmp_path / "pages").to_pylist():
+        assert row["item"] not in [each["item"] for each in row["recommendations"]]
 
 
 def mixed_baskets(count, seed):

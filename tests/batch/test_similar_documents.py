@@ -63,6 +63,9 @@ def test_ids_that_repeat_and_queries_of_another_model_are_refused(embed, output,
     documents, _ = embed("d", 3, ids=["a", "b", "b"])
     with pytest.raises(wordkiln.InputError, match=r"several rows .* have the id 'b'"):
         wordkiln.knn(documents, output, settings=LOCAL)
+    wordkiln.Embeddings(WORDS, np.ones((50, 16))).save(tmp_path / "words.npy", overwrite=True)
+    with pytest.raises(wordkiln.InputError, match="different models embedded"):
+        wordkiln.knn(documents, output, queries=embed("q", 3)[0], settings=LOCAL)
     wordkiln.Embeddings(["a"], [[1, 2]]).save(tmp_path / "other.npy")
     with pytest.raises(wordkiln.InputError, match="queries have 2 dimensions"):
         wordkiln.knn(embed("e", 3)[0], output, queries=tmp_path / "other.npy", settings=LOCAL)

@@ -73,7 +73,7 @@ def test_every_step_is_scored_beside_the_baselines(run, values, output):
     assert found["next_item"] == pytest.approx(predicted | scope)
     assert found["adjacent_counts"] == pytest.approx(measures(by_count, words))
     assert found["popularity"] == pytest.approx(measures(popular, words))
-    recent = measures(lambda history: [*dict.fromkeys(history[::-1]), *popular(history)], words)
+    recent = measures(lambda history: [*dict.fromkeys(history[::-1]), *by_count(history)], words)
     assert found["recent_items"] == pytest.approx(recent)
     assert "by adjacent counts" in (version / "report.html").read_text()
 

@@ -11,6 +11,7 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 import pyspark
@@ -266,3 +267,44 @@ def gcs_emulator(folder):
     with _serving(command, port, folder):
         endpoint = f"scheme=http&endpoint_override={LOOPBACK}:{port}"
         yield f"gs://anonymous@bucket?{endpoint}&retry_limit_seconds=10"
+
+
+class FirefoxPage:
+    """The few calls of WebDriver that the tests need. Playwright drives only its own Firefox."""
+
+    def __init__(self, port, program):
+        self._address = f"http://{LOOPBACK}:{port}/session"
+        offline = {"network.dns.disabled": True, "network.proxy.type": 0}
+        options = {"binary": str(program), "args": ["-headless"], "prefs": offline}
+        capabilities = {"alwaysMatch": {"moz:firefoxOptions": options}}
+        self._address += "/" + self._post("", capabilities=capabilities)["sessionId"]
+
+    def open(self, file, width):
+        """A window cannot be as narrow as a phone, so the page is in a frame."""
+        frame = f'<iframe src="{file.as_uri()}" width="{width}" height="20000"></iframe>'
+        (outer := file.parents[3] / "frame.html").write_text(frame)
+        self._post("/url", url=outer.as_uri())
+        self._post("/frame", id=0)
+
+    def evaluate(self, function):
+        return self._post("/execute/sync", script=f"return ({function})()", args=[])
+
+    def type(self, selector, text):
+        (element,) = self._post("/element", using="css selector", value=selector).values()
+        self._post(f"/element/{element}/clear")
+        self._post(f"/element/{element}/value", text=text)
+
+    def _post(self, path, **body):
+        request = Request(self._address + path, json.dumps(body).encode())
+        request.add_header("Content-Type", "application/json")
+        with build_opener(ProxyHandler({})).open(request) as response:
+            return json.load(response)["value"]
+
+
+@contextmanager
+def firefox(folder):
+    driver = Path(os.environ["GECKODRIVER"])
+    port, websocket = free_ports(2)
+    command = [driver, "--host", LOOPBACK, "--port", port, "--websocket-port", websocket]
+    with _serving([*command, "--profile-root", folder], port, folder):
+        yield FirefoxPage(port, driver.with_name("FirefoxApp") / "firefox")

@@ -1,15 +1,18 @@
 """The report, in a real browser."""
 
+import os
 import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
+from servers import firefox
 
 import wordkiln
-from corpora import EVENTS, folder, write_events
+from corpora import EVENTS, folder, write_events, write_labelled
 from wordkiln.errors import RefusedError
 
 needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
@@ -18,7 +21,9 @@ pytestmark = [pytest.mark.integration, needs_chromium]
 MARKUP = ["</script>", "<!--<script>", "<img/src=x.png>", "__proto__", "{{7*7}}", "\"'&amp;"]
 
 
-DESKTOP, PHONE = 1280, 390
+IN_TEXTS = "</script><img/src=x.png> {{7*7}}"
+LONG_NAME = "rated_by_several_people_in_the_spring_and_again_in_the_autumn_of_that_year"
+WIDTHS = DESKTOP, TABLET, PHONE = 1280, 740, 390
 # The boxes of all text that is laid out, word by word, with its size on the screen.
 TEXT_BOXES = r"""() => {
     document.querySelectorAll("details").forEach(each => { each.open = true; });
@@ -40,6 +45,14 @@ TEXT_BOXES = r"""() => {
     }
     return boxes;
 }"""
+
+CUT_OFF = """() => [...document.querySelectorAll("section, code.command")]
+    .filter(each => each.scrollWidth > each.clientWidth && each.clientWidth)
+    .map(each => each.textContent.slice(0, 50))"""
+SHAPES = """() => [...document.querySelectorAll("%s")].map(each => (
+    {...each.getBoundingClientRect().toJSON(), visibility: getComputedStyle(each).visibility}))"""
+VIOLATIONS = """async () => (await axe.run()).violations
+    .map(each => [each.id, ...each.nodes.slice(0, 3).map(node => node.html)])"""
 
 
 @pytest.fixture(scope="module")
@@ -71,19 +84,27 @@ def visit(browser):
 
 
 def assert_readable(page, width):
-    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.evaluate("() => document.documentElement.scrollWidth") == width
     boxes = page.evaluate(TEXT_BOXES)
     assert len(boxes) > 100
     assert [box for box in boxes if box["height"] < 12 or box["lines"] > 1] == []
     assert [box for box in boxes if not box["inside"]] == []
-    labels = page.locator("#map text")
-    assert all(label.is_visible() for label in labels.all())
-    places = labels.evaluate_all("all => all.map(each => each.getBoundingClientRect().toJSON())")
+    assert page.evaluate(CUT_OFF) == []
+    assert all(chip["height"] >= 28 for chip in page.evaluate(SHAPES % "button.word"))
+    places = page.evaluate(SHAPES % "#map text")
+    assert all(label["visibility"] == "visible" for label in places)
     for number, a in enumerate(places):
         for b in places[:number]:
             across = min(a["right"], b["right"]) - max(a["left"], b["left"])
             down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
-            assert min(across, down) < 4  # each box has a margin of up to 2 for its halo
+            assert min(across, down) <= 4  # each box has a margin of up to 2 for its halo
+
+
+def assert_accessible(page):
+    page.evaluate(Path(os.environ["AXE"]).read_text() + "; null")
+    assert page.evaluate(VIOLATIONS) == []
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate(VIOLATIONS) == []
 
 
 def look_up(page, text):
@@ -91,14 +112,14 @@ def look_up(page, text):
     return page.inner_text("#found")
 
 
-def test_a_first_a_published_and_a_refused_version_at_both_widths(run, visit, output, tmp_path):
+def test_a_first_a_published_and_a_refused_version_at_every_width(run, visit, output, tmp_path):
     words = [f"t{topic}w{word}" for topic in range(4) for word in range(6)]
     rated = (f"{a} {b} {9 if a[:2] == b[:2] else 1}\n" for a in words for b in words if a < b)
-    (tmp_path / "rated_by_several_people.txt").write_text("".join(rated))
+    (tmp_path / f"{LONG_NAME}.txt").write_text("".join(rated))
     (tmp_path / "questions.txt").write_text(": topics\nt0w0 t1w0 t0w1 t1w1\nt0w2 t1w2 t0w3 t1w3\n")
-    rule = "similarity.rated_by_several_people.spearman >= current - 0.1"
+    rule = f"similarity.{LONG_NAME}.spearman >= current - 0.1"
     settings = {
-        "evaluation.similarity": str(tmp_path / "rated_by_several_people.txt"),
+        "evaluation.similarity": str(tmp_path / f"{LONG_NAME}.txt"),
         "evaluation.analogies": str(tmp_path / "questions.txt"),
         "gates.require": ["words >= 50", rule],
     }
@@ -108,13 +129,18 @@ def test_a_first_a_published_and_a_refused_version_at_both_widths(run, visit, ou
         run("export", settings | {"train.learning_rate": 1e-6, "vocabulary.held_out": 0})
     versions = sorted(output.glob("versions/*"))
     expected = [
-        ("Published", "no earlier version", ["passed", "skipped"], []),
+        ("Replaced by a later version", "no earlier version", ["passed", "skipped"], []),
         ("Published", "within the noise", ["passed", "passed"], []),
-        ("Refused", "worse on rated_by_several_people", ["failed", "passed"], ["worse"]),
+        (
+            "Refused",
+            f"worse on {LONG_NAME}",
+            ["failed", "passed"],
+            ["worse"],
+        ),
     ]
 
     for number, (heading, sentence, results, coloured) in enumerate(expected):
-        for width in (DESKTOP, PHONE):
+        for width in WIDTHS:
             page = visit(versions[number] / "report.html", width)
             assert page.inner_text("#verdict b") == heading
             assert sentence in page.inner_text("#verdict")
@@ -123,6 +149,7 @@ def test_a_first_a_published_and_a_refused_version_at_both_widths(run, visit, ou
             assert (versions[number - 1].name in page.inner_text("header")) == (number > 0)
             assert page.locator(".direction.better, .direction.worse").all_inner_texts() == coloured
             assert_readable(page, width)
+    assert_accessible(page)
 
 
 def test_long_names_of_items_fit_a_phone_and_can_be_searched(run, visit, tmp_path):
@@ -153,7 +180,7 @@ def test_words_stay_text(build, visit):
         version = folder(build(text, as_written, "export"))
     page, vectors = visit(version / "report.html"), wordkiln.load(version)
 
-    assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
+    assert (page.locator("script").count(), page.locator("img").count()) == (3, 0)
     assert set(MARKUP) <= set(page.locator("svg text").all_text_contents())
     for word in MARKUP:
         look_up(page, word)
@@ -168,7 +195,7 @@ def test_words_stay_text(build, visit):
 @pytest.fixture
 def cased(tmp_path):
     """A file with an awkward name, whose last words are too rare to have neighbours in the page."""
-    rare = ["Rare", "it's", "-ish", "$(id)"]
+    rare = ["Rare", "it's", "-ish", "$(id)", "Tokyo"]
     words = ["Apple", "apple", "rare", "king", "man", *(f"w{n}" for n in range(4000)), *rare]
     vectors = wordkiln.Embeddings(words, np.random.default_rng(0).standard_normal((len(words), 8)))
     vectors.save(file := tmp_path / "Ann's $vectors.vec")
@@ -176,19 +203,22 @@ def cased(tmp_path):
     return vectors, tmp_path / "page.html"
 
 
-def test_a_word_is_looked_up_in_its_own_case_and_only_live_chips_are_buttons(cased, visit):
+def test_a_word_is_looked_up_in_its_own_case_and_a_chip_keeps_the_focus(cased, visit):
     vectors, page = cased[0], visit(cased[1])
     for typed in ("Apple ", " apple", "Apple"):
         look_up(page, typed)
         nearest = [word for word, _ in vectors.most_similar(typed.strip(), 8)]
         assert page.locator("#found bdi").all_inner_texts() == nearest
-        live = [word for word in nearest if word in vectors.words[:2000]]
-        assert page.locator("#found button bdi").all_inner_texts() == live
-    assert 0 < len(live) < 8
-    page.click("#found button")
-    assert (page.input_value("#word"), page.locator("#found .word").count()) == (live[0], 8)
+    page.press("#found button", "Enter")
+    assert page.input_value("#word") == nearest[0]
+    assert page.evaluate("document.activeElement.id") == "found"
     assert "only in another case" in look_up(page, "KING")
-    assert page.locator("#found button").all_inner_texts() == ["king"]
+    nearest = [word for word, _ in vectors.most_similar("king", 8)]
+    assert page.locator("#found button bdi").all_inner_texts() == ["king", *nearest]
+    assert "only in another case" in look_up(page, "tokyo")
+    assert page.inner_text("#found code").endswith(" Tokyo")
+    assert "cannot tell how the tokenizer would split it" in look_up(page, "man's")
+    assert page.locator("#found button").all_inner_texts() == ["man"]
 
 
 def test_each_miss_names_its_cause_and_a_command_that_answers_it(cased, visit, command):
@@ -205,6 +235,7 @@ def test_each_miss_names_its_cause_and_a_command_that_answers_it(cased, visit, c
     for typed, cause in causes.items():
         assert cause in look_up(page, typed)
         assert suggested()[1].split()[0] == vectors.most_similar(typed.strip())[0][0]
+    assert_readable(page, DESKTOP)
     assert "kinng is not in the vocabulary" in look_up(page, "kinng")
     assert "did you mean 'king'" in suggested()[2]
 
@@ -240,3 +271,85 @@ def test_a_report_on_any_file_has_arrows_and_bias(command, visit, tmp_path):
     page = visit(tmp_path / "a.html")
     assert page.locator("line[marker-end]").count() == 3
     assert "direct bias" in page.inner_text("main")
+
+
+SPLIT = ["don't", "U.S.", "New York", "war.", "aujourd'hui", "из-за", "C++", "AT&T", "_ﬁne_", "3.5"]
+
+
+@pytest.fixture
+def multilingual(build):
+    random = np.random.default_rng(0)
+    words = [*SPLIT, "运动员", "the", "北京"]
+    text = "\n".join(" ".join(random.choice(words, 8)) for _ in range(300))
+    return folder(build(text, {"tokenize.stop_words": ["The", "S"]}, "export"))
+
+
+def test_a_frequent_text_that_is_no_word_gets_its_true_reason(multilingual, visit):
+    vectors = wordkiln.load(multilingual)
+    for width in WIDTHS:
+        page = visit(multilingual / "report.html", width)
+        for typed in [*SPLIT, "运动员"]:
+            said = look_up(page, typed)
+            assert page.locator("#found button").all_inner_texts() == vectors.tokenize(typed)
+            assert ("dictionary" if typed == "运动员" else "The tokenizer") in said
+        assert "s stop word" in look_up(page, "U.S.")
+        assert "is a stop word" in look_up(page, "THE")
+        assert "nothing is left" in look_up(page, "?!")
+        assert "cannot tell" in look_up(page, "<b>war</b>")
+        assert "cannot add or subtract" in look_up(page, "war+york")
+        assert "was not among them" in look_up(page, "peace")
+        assert_readable(page, width)
+    assert_accessible(page)
+
+
+def test_an_input_method_gets_no_message_until_it_has_a_word(multilingual, visit):
+    page = visit(multilingual / "report.html", PHONE)
+    look_up(page, "")
+    composing = {"text": "beijing", "selectionStart": 7, "selectionEnd": 7}
+    page.context.new_cdp_session(page).send("Input.imeSetComposition", composing)
+    assert (page.input_value("#word"), page.inner_text("#found")) == ("beijing", "")
+    page.keyboard.insert_text("北京")
+    nearest = [word for word, _ in wordkiln.load(multilingual).most_similar("北京", 8)]
+    assert page.locator("#found bdi").all_inner_texts() == nearest
+
+
+@pytest.fixture
+def classifier(run, tmp_path):
+    """Its corpus is cleaned, and it has a version before it."""
+    lines = write_labelled(tmp_path / "train.txt").read_text().splitlines()
+    long_label = "__label__<i>balance_not_updated_after_a_cheque_or_a_cash_deposit"
+    lines = [line.replace("__label__t0", long_label) for line in lines]
+    lines[::7] = (f"{line} {IN_TEXTS}" for line in lines[::7])
+    (tmp_path / "train.txt").write_text("\n".join([*lines, lines[0]]))
+    (tmp_path / "test.txt").write_text("\n".join(lines[:300:7]).replace("__t1", "__t2"))
+    values = {"model.kind": "classifier", "clean.near_duplicates": 0.9}
+    values |= {
+        "input.paths": str(tmp_path / "train.txt"),
+        "evaluation.labelled": str(tmp_path / "test.txt"),
+    }
+    run("export", values)
+    return folder(run("export", values | {"train.seed": 2}))
+
+
+def test_a_classifier_on_a_cleaned_corpus_fits_and_its_texts_stay_text(classifier, visit):
+    for width in WIDTHS:
+        page = visit(classifier / "report.html", width)
+        assert page.locator("img, main script, .label i").count() == 0
+        assert IN_TEXTS in page.inner_text("#errors-2")
+        assert IN_TEXTS in page.inner_text("#cleaning")
+        assert_readable(page, width)
+    assert_accessible(page)
+
+
+@pytest.mark.full
+def test_firefox_shows_and_splits_the_same(classifier, multilingual, tmp_path):
+    vectors = wordkiln.load(multilingual)
+    chips = '() => [...document.querySelectorAll("#found button")].map(each => each.textContent)'
+    with firefox(tmp_path) as page:
+        for width in WIDTHS:
+            for version in (classifier, multilingual):
+                page.open(version / "report.html", width)
+                assert_readable(page, width)
+        for typed in [*SPLIT, "运动员"]:
+            page.type("#word", typed)
+            assert page.evaluate(chips) == vectors.tokenize(typed)

@@ -38,6 +38,7 @@ ELSEWHERE = re.compile(
     r"://|/Volumes/|DATABASE_URL"  # a store or a server
     r"|submit|input\.table|spark\.table|wordkiln pack"  # a cluster; tests/integration has those
     r"|sentence-transformers/|distilled\.toml|run distilled|kind=distilled"  # a download
+    r"|--dim 64"  # more than a stand-in has
     r"|\$[A-Z]|\b(NAME|OLDER|VERSION|SOURCE)\b| \.\.\. "  # a placeholder
 )
 ON_SPARK = re.compile(r"\bspark\.|pyspark|wordkiln\.ml|run\.engine=spark$")

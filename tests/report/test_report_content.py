@@ -1,6 +1,5 @@
 """What the report says. tests/integration/test_report.py opens it in a browser."""
 
-import html
 import json
 import re
 
@@ -8,16 +7,11 @@ import pytest
 
 import wordkiln
 from corpora import EVENTS, folder, write_events, write_topics
+from report_text import text_of
 from wordkiln.config.sections import InputSettings
 from wordkiln.errors import InputError, RefusedError
 from wordkiln.evaluation.datasets.item_names import read_item_names
 from wordkiln.storage.location import Location
-
-
-def text_of(file, part):
-    page = (file / "report.html" if file.is_dir() else file).read_text()
-    inside = re.search(rf'<(\w+) id="{part}"[^>]*>(.*?)</\1>', page, re.DOTALL)[2]
-    return " ".join(html.unescape(re.sub("<.*?>", " ", inside.replace("<wbr>", ""))).split())
 
 
 def write_ratings(file, within=9, across=1):
@@ -43,10 +37,14 @@ def test_the_verdict_follows_the_gates(run, output, command, tmp_path):
 
     command("rollback", output, "--to", second.name)
     wordkiln.write_report(second, tmp_path / "now.html")
-    assert text_of(tmp_path / "now.html", "verdict").startswith("Published, by a rollback")
+    for page in (second, tmp_path / "now.html"):
+        assert text_of(page, "verdict").startswith("Published, by a rollback")
+    assert text_of(first, "verdict").startswith("Replaced")
     command("rollback", output)
     wordkiln.write_report(second, tmp_path / "now.html")
-    assert text_of(tmp_path / "now.html", "verdict").startswith("Withdrawn")
+    for page in (second, tmp_path / "now.html"):
+        assert text_of(page, "verdict").startswith("Withdrawn")
+    assert text_of(first, "verdict").startswith("Published This version was checked by no rule")
 
     rules["gates.refuse_withdrawn"] = False
     run("export", rules | {"gates.require": ["words >= 80", "words <= 80"]})
@@ -106,10 +104,10 @@ def test_the_report_of_a_retraining_shows_what_changed(run, tmp_path):
     assert text_of(new, "changed-settings").endswith("Before Now model.window 15 3")
     listed = f"1 added {corpus}/d.txt 1 changed {corpus}/b.txt 1 removed {corpus}/a.txt"
     assert text_of(new, "changed-files").endswith(listed)
-    losses = (json.loads((v / "metrics.json").read_text())["held_out"]["loss"] for v in (new, old))
+    losses = (json.loads((v / "metrics.json").read_text())["held_out"]["loss"] for v in (old, new))
     for part in (
         str(corpus),
-        "Tokens 19,200 18,000",
+        "Tokens 18,000 19,200",
         "Held-out loss {:.3f} {:.3f}".format(*losses),
     ):
         assert part in text_of(new, "data-summary")

@@ -130,3 +130,12 @@ def test_columns_that_are_in_order_already_are_only_cut(tmp_path):
     matrix = np.random.default_rng(0).normal(size=(3000, 16)) / np.arange(1, 17)
     wordkiln.Embeddings(WORDS, matrix).save(tmp_path / "a.npy", dim=4)
     np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), np.float32(matrix[:, :4]))
+
+
+@pytest.mark.parametrize("options", [{}, {"mmap": True}, {"limit": 50}], ids=str)
+def test_a_parquet_file_of_whole_words_embeds_as_its_version(run, output, tmp_path, options):
+    run("export", {"tokenize.stop_words": ["t0w2"]})
+    wordkiln.load(output).save(tmp_path / "a.parquet")
+    expected = wordkiln.load(output, **options).embed(TEXTS)
+    found = wordkiln.load(tmp_path / "a.parquet", **options).embed(TEXTS)
+    np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -22,13 +22,15 @@ from wordkiln.engines.base import Engine
 from wordkiln.errors import Advice, InputError
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Result
+from wordkiln.storage.pretrained import Pretrained
 from wordkiln.vectors.embeddings import Embeddings, embedder_of, lexicon_of
 from wordkiln.vectors.encoders.encoder import Encoder, encode_batch, origin_of, require_weighting
 from wordkiln.vectors.formats.embedded_rows import scale_column
-from wordkiln.vectors.loading import pin
+from wordkiln.vectors.loading import Pinned, pin
 from wordkiln.vectors.pooling import Pooling
 from wordkiln.vectors.precision import rounded, stored_form
 from wordkiln.vectors.text_vectors import TEXTS_AT_ONCE
+from wordkiln.vectors.versions.version import find_version
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,7 @@ def embed(
     if source.period or source.group_by:
         raise InputError("embed copies every row", "leave out input.period and input.group_by")
     files = find_input(source, folder)
+    keep = [*keep, source.id_column] if keep and isinstance(source.id_column, str) else keep
     if isinstance(model, Encoder):
         origin, layer = origin_of(model)
         added = VectorColumn(column, model, pooling, precision)
@@ -115,7 +118,19 @@ def embed(
         return outcome_of(written, source.name, "rows_without_vector", refusal)
 
     settings = {"input": source.model_dump(mode="json"), **asdict(pooling), "column": column}
-    settings["precision"] = precision
+    settings |= {"precision": precision, "space": _space_of(origin)}
     settings |= {} if layer is None else {"layer": layer}
     inputs = [file.location for file in files]
     return write_result("embed", folder, origin, settings, inputs, engine, work)
+
+
+def _space_of(model: Pinned | Pretrained) -> str:
+    """Name the vector space. Only the vectors of one space can be compared."""
+    if isinstance(model, Pretrained):
+        return str(model)
+    if not model.version_name:
+        return ", ".join("{} ({} bytes, time {})".format(*file.identity) for file in model.files)
+    version = find_version(model.location)
+    if version.settings["model"].get("space") == "teacher":
+        return str(version.lineage.stages["teacher"].pretrained)
+    return model.version_name

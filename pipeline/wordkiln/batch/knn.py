@@ -43,7 +43,13 @@ def knn(
     if probes is not None and not (approximate and probes >= 1):
         advice = Advice("add approximate=True", "add --approximate")
         raise InputError("probes apply only to an index, from 1", advice)
+    if queries and queries.suffix in (".jsonl", ".json", ".csv"):
+        raise InputError(
+            f"{queries} holds no vectors", "run embed on it first, and give the result"
+        )
     search = _Search(pin(vectors), pin(queries) if queries else None)
+    if search.queries:
+        _require_one_space(search.vectors.location, search.queries.location)
     settings: dict[str, Any] = {"top": count, "approximate": approximate, "probes": probes}
     settings |= {"queries": str(queries)} if queries else {}
 
@@ -98,6 +104,13 @@ class _Search(NamedTuple):
             )
             raise InputError(cause, "embed both with the same model")
         return matrix, others
+
+
+def _require_one_space(*folders: Location) -> None:
+    results = [result for folder in folders if folder.is_folder() and (result := result_in(folder))]
+    if len(spaces := {result.settings.get("space") for result in results} - {None}) > 1:
+        cause = f"different models embedded the two sets: {' and '.join(sorted(map(str, spaces)))}"
+        raise InputError(cause, "embed both with the same one")
 
 
 def require_count(count: object) -> None:

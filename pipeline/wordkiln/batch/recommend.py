@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -80,6 +80,8 @@ def recommend_all(
 ) -> Result:
     """Write a list for each session. Without input, each item of the model is a session."""
     has_input = bool(source.paths or source.table)
+    if not has_input and request.preferences.repeats is None:  # or each item would lead its list
+        request = replace(request, preferences=replace(request.preferences, repeats=False))
     pinned = pin(vectors)
     if keep and (source.group_by or not has_input):
         raise InputError("columns can be kept only of input that has a row for each session")

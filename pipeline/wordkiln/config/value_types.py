@@ -124,7 +124,7 @@ Format = Literal[
     "spark_ml",
     "model2vec",
 ]
-Formats = Annotated[tuple[Format, ...], BeforeValidator(as_list)]
+Formats = Annotated[tuple[Format, ...], BeforeValidator(as_names)]
 RuleText = Annotated[str, AfterValidator(lambda text: Rule.parse(text).text)]
 KeepRuleText = Annotated[
     str,

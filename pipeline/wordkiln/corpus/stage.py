@@ -42,6 +42,7 @@ class Outcome(NamedTuple):
     parts: list[Part]  # every file to keep; the others in the folder are deleted
     statistics: CorpusStatistics  # if it drops no text, its input's `manifest.account`
     result: StageResult  # the values that later stages need
+    used: Mapping[str, Any] = {}  # the values that it chose for settings, or took in their place
 
 
 class Aids(NamedTuple):

@@ -71,8 +71,8 @@ def _neighbours(vectors: Floats, count: int) -> Counts:
 
 
 def vocabulary_change(old: Embeddings, new: Embeddings, top: int) -> dict[str, Any]:
-    gained = _rows_missing_in(old, new)
-    lost = _rows_missing_in(new, old)
+    gained = rows_missing_in(old, new)
+    lost = rows_missing_in(new, old)
     return {
         "shared": len(new) - len(gained),
         "gained": len(gained),
@@ -82,7 +82,7 @@ def vocabulary_change(old: Embeddings, new: Embeddings, top: int) -> dict[str, A
     }
 
 
-def _rows_missing_in(other: Embeddings, vectors: Embeddings) -> Counts:
+def rows_missing_in(other: Embeddings, vectors: Embeddings) -> Counts:
     starts = range(0, len(vectors) + 1, WORDS_AT_ONCE)
     is_missing = [
         lexicon_of(other).rows(vectors.words[start : start + WORDS_AT_ONCE]) < 0 for start in starts

@@ -5,6 +5,7 @@ precision and recall, the best label is predicted. If a row may have several, so
 that has a probability of at least a half.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,8 @@ OF_EACH_LABEL = ("labels.*.precision", "labels.*.recall", "labels.*.f1")
 MEASURES = ("accuracy", "majority", "macro_f1", "micro_f1", "calibration_error")
 METRIC_NAMES = (*MEASURES, *OF_EACH_LABEL)
 _BINS = 10
+_CONFUSIONS = 8
+_ERRORS = 6
 _NUMBERS_AT_ONCE = 1 << 24
 
 
@@ -89,7 +92,32 @@ class Predictions:
                 abs(np.bincount(bins, confidence - is_right)).sum(), len(rows)
             ),
             "labels": labels,
+            "confusions": self._confusions(rows[~is_right]),
+            "confident_errors": self._confident_errors(rows[~is_right]),
         }
+
+    def _confusions(self, wrong: Counts) -> list[dict[str, Any]]:
+        truth = self.truth.take(wrong)
+        given = np.repeat(self.best[wrong], truth.lengths)
+        pairs = Counter(zip(truth.words.tolist(), given.tolist(), strict=True))
+        return [
+            {"true": self.names[true], "predicted": self.names[predicted], "rows": count}
+            for (true, predicted), count in pairs.most_common(_CONFUSIONS)
+        ]
+
+    def _confident_errors(self, wrong: Counts) -> list[dict[str, Any]]:
+        """A text is named by its number, so that the metrics hold none."""
+        surest = wrong[np.argsort(-self.confidence[wrong], kind="stable")[:_ERRORS]]
+        labels = self.truth.take(surest).to_arrow().to_pylist()
+        return [
+            {
+                "row": row,
+                "true": [self.names[label] for label in own],
+                "predicted": self.names[self.best[row]],
+                "probability": float(self.confidence[row]),
+            }
+            for row, own in zip(surest.tolist(), labels, strict=True)
+        ]
 
     def _keys(self, labels: Sentences) -> Counts:
         rows = np.repeat(np.arange(len(labels.lengths)), labels.lengths)

@@ -101,15 +101,15 @@ def _propose(
         yield "next_item", lists
 
         recent = Visits.of(histories).items
+        best_new = recent.heads(0)
         if tested.lexicon.is_by_frequency:
             size = np.minimum(count + recent.lengths, tested.catalog).astype(np.int64)
-            popular = _without(stretches(np.arange(longest), size * 0, size), recent)
-            yield "popularity", popular.heads(count)
-            recent = _one_after_the_other(recent, popular)
-        yield "recent_items", recent.heads(count)
+            best_new = _without(stretches(np.arange(longest), size * 0, size), recent)
+            yield "popularity", best_new.heads(count)
         if adjacent:
-            lists = _without(adjacent.take(which[batch]), histories)
-            yield "adjacent_counts", lists.heads(count)
+            best_new = _without(adjacent.take(which[batch]), histories)
+            yield "adjacent_counts", best_new.heads(count)
+        yield "recent_items", _one_after_the_other(recent, best_new).heads(count)
 
 
 def _without(lists: Sentences, others: Sentences) -> Sentences:

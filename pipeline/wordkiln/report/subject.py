@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Self
 
 from wordkiln.evaluation.comparison import Comparison
 from wordkiln.evaluation.suite import Suite
-from wordkiln.storage.manifest import CorpusStatistics
-from wordkiln.vectors.embeddings import (
-    Embeddings,
-)
+from wordkiln.storage.layout import VERSIONS, WORK
+from wordkiln.storage.location import Location
+from wordkiln.storage.manifest import Artifact, CorpusStatistics, Manifest
+from wordkiln.vectors.embeddings import Embeddings
 from wordkiln.vectors.versions.gate_results import Check
 from wordkiln.vectors.versions.version import Lineage, Version
 
@@ -19,10 +20,9 @@ from wordkiln.vectors.versions.version import Lineage, Version
 class Origin:
     """How a version was made."""
 
-    settings: Mapping[str, Any]  # by dotted name
-    statistics: CorpusStatistics
+    version: Version
+    given: Mapping[str, Any]  # the settings, by dotted name
     lineage: Lineage
-    finished: datetime
 
     @classmethod
     def of(cls, version: Version, metrics: Mapping[str, Any]) -> Self:
@@ -36,7 +36,41 @@ class Origin:
             if isinstance(values, dict) and section != "gates"
             for key, value in values.items()
         }
-        return cls(settings, version.manifest.account, lineage, version.manifest.finished)
+        return cls(version, settings, lineage)
+
+    @cached_property
+    def settings(self) -> Mapping[str, Any]:
+        """The values that the run used."""
+        used = dict(self.lineage.used)
+        if epochs := self.lineage.stages["train"].counts.get("epochs"):
+            used["train.epochs"] = epochs
+        return {**self.given, **used}
+
+    @property
+    def statistics(self) -> CorpusStatistics:
+        return self.version.manifest.account
+
+    @property
+    def finished(self) -> datetime:
+        return self.version.manifest.finished
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.lineage.warnings, *self.version.manifest.warnings]
+
+    @property
+    def output(self) -> Location | None:
+        """The output folder, unless the version was copied out of it."""
+        versions = self.version.folder.parent
+        return versions.parent if versions.name == VERSIONS else None
+
+    def stage(self, name: str) -> Artifact | None:
+        """Return a stage behind the version, unless it has been deleted."""
+        if not (self.output and (record := self.lineage.stages.get(name))):
+            return None
+        folder = self.output / WORK / name / record.fingerprint
+        manifest = Manifest.read(folder)
+        return Artifact(folder, manifest) if manifest else None
 
 
 @dataclass(frozen=True)
@@ -53,6 +87,15 @@ class Subject:
     def of_version(cls, version: Version, vectors: Embeddings, metrics: Mapping[str, Any]) -> Self:
         origin = Origin.of(version, metrics)
         return cls(version.folder.name, str(version.folder), vectors, metrics, origin)
+
+    @property
+    def held_out(self) -> Mapping[str, Any]:
+        return self.metrics.get("held_out") or {}
+
+    @property
+    def labels(self) -> set[str]:
+        """Only a classifier has any."""
+        return set(self.held_out.get("labels", ()))
 
     def with_scores(self, scores: Mapping[str, Mapping[str, Any]]) -> Self:
         """A test replaces only the stored one of the same kind and name."""
@@ -75,3 +118,4 @@ class Report:
     decision: Decision | None = None  # only a version has one
     earlier: Subject | None = None
     comparison: Comparison | None = None
+    warnings: Sequence[str] = ()  # of the run that writes the report

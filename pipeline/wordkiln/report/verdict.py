@@ -1,21 +1,17 @@
 """The rows of the report's tables of scores, and the sentence at its top that sums them up."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from wordkiln.evaluation.comparison import direction_of
 from wordkiln.evaluation.score_captions import Line, lines_of, shared_scope
+from wordkiln.report.changes import Lost
+from wordkiln.report.header import Verdict
 from wordkiln.report.subject import Decision, Report
 
 _NAMED = 3
-_HEADINGS = {
-    "current": "Published",
-    "earlier": "Published, and since replaced",
-    "refused": "Refused",
-    "withdrawn": "Withdrawn by a rollback",
-    "unpublished": "Not published",
-}
 _POINTS_LOST, _SHARE_LOST = 0.05, 0.2  # either is a notable loss of coverage
 
 
@@ -34,8 +30,11 @@ def score_rows(report: Report, kinds: Sequence[str]) -> Iterator[ScoreRow]:
     """Yield a row a score, with the earlier score if both sets have just been scored together."""
     comparison = report.comparison
     for kind in kinds:
-        for name, score in report.subject.metrics.get(kind, {}).items():
+        tests = report.subject.metrics.get(kind, {})
+        titles = Counter(score.get("title") for score in tests.values())
+        for number, (name, score) in enumerate(tests.items(), 1):
             title = score.get("title") or name
+            title += f" (test {number})" if titles[title] > 1 else ""
             differences = comparison.differences.get(kind, {}).get(name, {}) if comparison else {}
             for line in lines_of(kind, title, score):
                 if not (comparison and (difference := differences.get(line.key))):
@@ -48,38 +47,34 @@ def score_rows(report: Report, kinds: Sequence[str]) -> Iterator[ScoreRow]:
                 yield ScoreRow(title, line, difference, direction, scope, has_lost)
 
 
-class Verdict(NamedTuple):
-    heading: str
-    sentence: str
-    tone: Literal["good", "doubt", "bad", "plain"]
-
-
-def verdict_on(report: Report, rows: Sequence[ScoreRow]) -> Verdict | None:
+def verdict_on(report: Report, rows: Sequence[ScoreRow], losses: Sequence[Lost]) -> Verdict | None:
     decision = report.decision
     if not decision and not report.earlier:
         return None
     unchecked = [row for row in rows if report.earlier and not row.is_compared]
     remarks = {
+        "It lost {}": " and ".join(
+            f"{lost:,} of {total:,} {unit}s" for lost, total, unit in losses
+        ),
         "Its coverage fell on {}": _listed(row for row in rows if row.has_lost_coverage),
         "It could not be scored again on {}": _listed(unchecked),
         "A baseline without vectors beats it on {}": _listed(_beaten(rows)),
     }
     made = (remark.format(tests) for remark, tests in remarks.items() if tests)
     sentence = ". ".join([_on_scores(report, rows), *made])
-    is_worse = unchecked or any(row.direction == "worse" or row.has_lost_coverage for row in rows)
+    is_worse = any(row.direction == "worse" or row.has_lost_coverage for row in rows)
+    is_doubtful = bool(is_worse or unchecked or losses)
     if not decision:
-        return Verdict("Comparison", f"It {sentence}.", "doubt" if is_worse else "plain")
-    heading = _HEADINGS[decision.state]
+        return Verdict(sentence=f"It {sentence}.", is_doubtful=is_doubtful)
     outcomes = [check.passed for check in decision.checks]
-    sentence = f"This version {_on_rules(decision)}, and {sentence}."
-    if decision.state in ("refused", "withdrawn"):
-        return Verdict(heading, sentence, "bad")
+    verdict = Verdict(
+        sentence=f"This version {_on_rules(decision)}, and {sentence}.",
+        is_doubtful=is_doubtful,
+        is_checked=True in outcomes or any(row.direction for row in rows),
+    )
     if False in outcomes:
-        reason = "but it fails the latest rules" if decision.fails_later_rules else "by a rollback"
-        return Verdict(f"{heading}, {reason}", sentence, "doubt")
-    is_checked = True in outcomes or any(row.direction for row in rows)
-    is_good = is_checked and decision.state != "unpublished"
-    return Verdict(heading, sentence, "doubt" if is_worse else "good" if is_good else "plain")
+        verdict.fails_rules = "later ones" if decision.fails_later_rules else "its own"
+    return verdict
 
 
 def _on_rules(decision: Decision) -> str:

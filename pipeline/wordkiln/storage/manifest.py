@@ -115,6 +115,8 @@ class Manifest(Record):
     settings: dict[str, Any]
     # The values of the settings that follow the corpus's size, up to and including this stage.
     chosen: dict[str, Any] = Field(default={})
+    used: dict[str, Any] = Field(default={})  # as in the stage's `Outcome`
+    warnings: list[str] = Field(default=[])
     inputs: dict[str, str]  # stage name: its fingerprint
     sources: list[Identity]  # the user's files
     checksums: dict[str, str] = Field(default={})  # of those files, by path

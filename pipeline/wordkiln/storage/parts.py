@@ -16,7 +16,9 @@ from wordkiln.storage.parquet import (
 log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
-Use = Literal["tokens", "examples", "held_out", "ids", "start", "rows", "verdicts"]
+Use = Literal[
+    "tokens", "examples", "held_out", "ids", "start", "rows", "verdicts", "held_out_texts"
+]
 
 _ROWS_AT_ONCE = 1 << 12
 

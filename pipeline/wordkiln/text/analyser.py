@@ -29,6 +29,7 @@ from wordkiln.text.tokenizers import Tokenizer
 from wordkiln.text.wordpiece import WordPiece
 
 Text = str | Sequence[str | int]  # or a ready list of tokens
+_CHARACTERS_SHOWN = 240
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,12 @@ class Analyser:
 
     def tokens(self, text: Text) -> list[str]:
         return [token for line in self.lines(text) for token in line]
+
+
+def opening_of(text: Text) -> str:
+    """Return the start of a text, to show it to a person."""
+    whole = text if isinstance(text, str) else " ".join(map(str, filter(None, text)))
+    return whole[:_CHARACTERS_SHOWN].strip() + " …" * (len(whole) > _CHARACTERS_SHOWN)
 
 
 def require_texts(texts: Iterable[Text | None]) -> Iterable[Text | None]:

@@ -91,7 +91,12 @@ def _train(
     }
     result = FitResult(plan=final.plan, history=history, **counts)
     start = f"from {losses[0]:.4f} to " if len(losses) > 1 else ""
-    return Outcome(f"loss {start}{losses[-1]:.4f}", final.parts, statistics, result)
+    used = {
+        "train.replicas": final.plan.replicas,
+        "train.threads": trainer.threads(final.plan),
+        "train.learning_rate": float(f"{final.plan.starting_rate:.6g}"),
+    }
+    return Outcome(f"loss {start}{losses[-1]:.4f}", final.parts, statistics, result, used)
 
 
 def _plan_warm_start(job: Job, model: TrainedModel) -> WarmStart | None:

@@ -78,13 +78,16 @@ class Trainer:
     lease: Lease
     warm: WarmStart | None
 
+    def threads(self, plan: Plan) -> int:
+        return self.settings.threads or self.engine.capacity.threads(plan.replicas)
+
     def run(self) -> Checkpoint:
         """Run the rounds that are left, and return the last checkpoint."""
         checkpoint = self._resume_or_start()
         plan = checkpoint.plan
         done = len(checkpoint.history)
         total = plan.rounds(self.settings.epochs)
-        threads = self.settings.threads or self.engine.capacity.threads(plan.replicas)
+        threads = self.threads(plan)
         log.info(
             "train: replicas %d, threads each %d, rounds %d, starting rate %.3g%s",
             plan.replicas,

@@ -73,7 +73,7 @@ def load_from(
                 text_vectors=model2vec.read_text_vectors(location),
             )
         elif location.suffix == ".parquet" and location.is_file():
-            lexicon = lexicon.with_corpus(**parquet.text_handling(location))
+            lexicon = lexicon.with_corpus(**parquet.text_handling(location, lexicon.words))
     else:
         content = read_standalone(location, limit)
         lexicon = content.lexicon

@@ -41,6 +41,8 @@ class CompactRows:
         return floats
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        if copy is False:
+            raise ValueError("these rows are not stored as float32, so an array is a copy")
         return self[:].astype(dtype or np.float32, copy=False)
 
 

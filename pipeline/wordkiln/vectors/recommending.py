@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -47,14 +46,11 @@ class Preferences:
 def read_history(
     items: Any, lexicon: Lexicon, predictor: Predictor, preferences: Preferences
 ) -> tuple[Sentences, Doubles | None]:
-    """Return the known items as one history, with their weights if the caller gave any.
-
-    Items with weights are put in their order, so that the heaviest counts as the latest.
-    """
+    """Return the known items as one history, with their weights if the caller gave any."""
+    _refuse_series_of_weights(items)
     weights = None
     if isinstance(items, Mapping):
         _require_weights(items, predictor, preferences)
-        items = dict(sorted(items.items(), key=itemgetter(1)))
         weights = np.array([*items.values()], np.float64)
     if not (names := item_names(items)):
         raise InputError("there is no item to recommend for", "`words` lists the most popular")
@@ -65,10 +61,22 @@ def read_history(
             raise UnknownWordError(f"{names[-1]!r} has only a pretrained vector")
         raise lexicon.unknown_word(names[-1])
     if weights is not None:
-        if not (weights := weights[is_known]).any():
+        is_known &= weights > 0
+        if not is_known.any():
             raise InputError("every known item has the weight 0")
-        weights /= weights.max()
-    return as_sentences([rows[is_known].tolist()]), weights
+        # Two spellings of an id may name one item.
+        distinct, which = np.unique(rows[is_known], return_inverse=True)
+        summed = np.bincount(which, weights[is_known] / weights[is_known].max())
+        return as_sentences([distinct.tolist()]), summed.astype(np.float64)
+    return as_sentences([rows[is_known].tolist()]), None
+
+
+def _refuse_series_of_weights(items: Any) -> None:
+    """The numbers of a pandas Series would be taken for ids."""
+    named_by = getattr(getattr(items, "index", None), "inferred_type", None)
+    is_numeric = named_by and items.dtype.kind in "iuf"
+    if is_numeric and (named_by == "string" or items.name in ("count", "proportion")):
+        raise InputError("give this Series as .to_dict() if it has weights, or else as .tolist()")
 
 
 def _require_weights(
@@ -107,9 +115,10 @@ class Recommender:
         """Return each history's best items, and all their scores. No history is empty.
 
         Args:
-            weights: Of each item of the histories. By default they decay with its age.
+            weights: Of each item, if there is one history. By default they decay with its age.
             queries: Those of the histories, if the caller has them already.
         """
+        given = weights
         if weights is None:
             usual = 1 if self.reads_baskets else DECAY
             decay = usual if preferences.decay is None else preferences.decay
@@ -130,7 +139,7 @@ class Recommender:
         def scores_of(run: slice) -> Floats:
             own = histories.cut_out(run)
             if revisits:
-                return _with_revisits(queries[run] @ outputs.T, Visits.of(own), revisits)
+                return _with_revisits(queries[run] @ outputs.T, Visits.of(own), revisits, given)
             return self._completions(own, weights[histories.offsets[run.start] :][: len(own.words)])
 
         return rank_scores(scores_of, self._at_once, len(outputs), topn, left_out, allowed)
@@ -149,6 +158,10 @@ class Recommender:
 
         outputs = self.predictor.outputs
         items, which = np.unique(baskets.words, return_inverse=True)
+        keys = np.repeat(np.arange(len(baskets.lengths)), baskets.lengths) * len(items) + which
+        is_last_copy = np.zeros(len(keys), np.bool_)
+        is_last_copy[len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]] = True
+        weights = weights * is_last_copy
         totals = np.repeat(np.add.reduceat(weights, baskets.offsets[:-1]), baskets.lengths)
         shape = (len(baskets.lengths), len(items))
         shares = csr_array(((weights / totals).astype(np.float32), which, baskets.offsets), shape)
@@ -162,12 +175,17 @@ class Recommender:
         return np.log(np.maximum(means, np.finfo(np.float32).tiny))
 
 
-def _with_revisits(scores: Floats, visits: Visits, revisits: Revisits) -> Floats:
+def _with_revisits(
+    scores: Floats, visits: Visits, revisits: Revisits, weights: Doubles | None
+) -> Floats:
     """Give each item of a history the score at which it has its odds against all the new items."""
     owners = np.repeat(np.arange(len(scores)), visits.items.lengths)
     scores[owners, visits.items.words] = -np.inf
     of_new_items = _log_totals(scores * np.float32(_CONFIDENCE))
     odds = revisits.log_odds(visits)
+    if weights is not None:  # they say nothing of recency, and so divide the total among them
+        of_items = weights[::-1]
+        odds = np.logaddexp.reduce(odds) + np.log(of_items / of_items.sum())
     scores[owners, visits.items.words] = (odds + of_new_items[owners]) / _CONFIDENCE
     return scores
 

@@ -27,6 +27,7 @@ from wordkiln.storage.stored_file import unchanged
 from wordkiln.training.held_out_loss import held_out_names
 from wordkiln.vectors.loading import load_from, open_plain
 from wordkiln.vectors.versions.version import METRICS, REPORT, Version, write_json
+from wordkiln.workflow.run_warnings import distinct
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,9 @@ class Scored(NamedTuple):
 class Evaluation:
     """The sets are read and the rules are checked before training, so that mistakes show early."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, warnings: Sequence[str] = ()) -> None:
+        """`warnings` are those of the run, and grow until the report shows them."""
+        self._warnings = warnings
         files = [file.describe() for file in files_of(settings.evaluation)]
         with unchanged(files):
             self.suite = Suite.read(settings.evaluation, settings.input)  # sent with the tasks
@@ -100,7 +103,7 @@ class Evaluation:
         """Replace the report, and then the metrics, whose stamp says that both are up to date."""
         metrics = scored.metrics | {"evaluation": self._stamp(scored.metrics)}
         task = partial(_report, version, scored._replace(metrics=metrics), self.suite, decision)
-        if page := engine.run_alone(partial(task, before)):
+        if page := engine.run_alone(partial(task, before, distinct(self._warnings))):
             (version.folder / REPORT).write_text(page, durable=True)
         else:
             (version.folder / REPORT).remove()  # an earlier one may give another verdict
@@ -144,14 +147,21 @@ def _score(suite: Suite, version: Version, before: Version | None) -> Scored:
 
 
 def _report(
-    version: Version, scored: Scored, suite: Suite, decision: Decision, before: Version | None
+    version: Version,
+    scored: Scored,
+    suite: Suite,
+    decision: Decision,
+    before: Version | None,
+    warnings: Sequence[str],
 ) -> str | None:
     vectors = open_plain(version.folder, counted_by=version)
-    alone = Report(Subject.of_version(version, vectors, scored.metrics), suite, decision)
+    subject = Subject.of_version(version, vectors, scored.metrics)
+    alone = Report(subject, suite, decision, warnings=warnings)
     try:
         with suppress(InputError):  # a damaged version only costs the report its comparison
             if before:
-                earlier = Subject.of_version(before, open_plain(before.folder), before.metrics)
+                old = open_plain(before.folder, counted_by=before)
+                earlier = Subject.of_version(before, old, before.metrics)
                 return render(replace(alone, earlier=earlier, comparison=scored.comparison))
         return render(alone)
     except (OSError, WordkilnError):  # the vectors are read while the page is made

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain
 
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.stage import Artifacts, Job, Outcome, Stage
@@ -38,6 +39,7 @@ from wordkiln.workflow.publication.publish import Publisher
 from wordkiln.workflow.publication.registry import Registry
 from wordkiln.workflow.resource_checks import require_trainable
 from wordkiln.workflow.run_result import RunResult
+from wordkiln.workflow.run_warnings import distinct, recorded_warnings
 from wordkiln.workflow.stages import all_stages
 
 log = logging.getLogger(__name__)
@@ -63,20 +65,22 @@ def _run(stage: Stage, settings: Settings, engine: Engine) -> tuple[Artifact, Ru
     settings = settings.with_table_version()
     registry = Registry.of(settings)
 
-    # Bad input is refused before anything is written, and before any wait.
-    require_effect(settings, stage)
-    evaluation = Evaluation(settings) if stage.makes_version else None
-    files_behind(stage, settings)
-    for earlier in upstream(stage, settings):
-        earlier.aids(settings)
+    with recorded_warnings() as warnings:
+        # Bad input is refused before anything is written, and before any wait.
+        require_effect(settings, stage)
+        evaluation = Evaluation(settings, warnings) if stage.makes_version else None
+        files_behind(stage, settings)
+        for earlier in upstream(stage, settings):
+            earlier.aids(settings)
 
-    with registry.writing(60 * settings.output.wait_minutes) as lease:
-        builder = _Builder(settings, registry, engine, lease, Checksums(registry.location))
-        targets, artifact = builder.build(stage)
-        if not evaluation:
-            return artifact, None
-        version = Version(artifact.folder, artifact.manifest)
-        return artifact, Publisher(version, registry, targets, evaluation, engine, lease).run()
+        with registry.writing(60 * settings.output.wait_minutes) as lease:
+            checksums = Checksums(registry.location)
+            builder = _Builder(settings, registry, engine, lease, checksums, warnings)
+            targets, artifact = builder.build(stage)
+            if not evaluation:
+                return artifact, None
+            version = Version(artifact.folder, artifact.manifest)
+            return artifact, Publisher(version, registry, targets, evaluation, engine, lease).run()
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,7 @@ class _Builder:
     engine: Engine
     lease: Lease
     checksums: Checksums
+    warnings: Sequence[str]  # of the run so far
 
     def build(self, last: Stage) -> tuple[Targets, Artifact]:
         """Run what is missing up to this stage, and again what turns out to be damaged."""
@@ -165,16 +170,17 @@ class _Builder:
             inputs=inputs,
             sources=target.sources,
             base_model=target.base_model,
-            lineage=_lineage(self.settings, chosen, targets, artifacts),
+            lineage=_lineage(self.settings, chosen, targets, artifacts, self.warnings),
             engine=self.engine,
             lease=self.lease,
             pretrained=target.pretrained,
         )
         try:
             started = time.monotonic()
-            outcome = target.stage.run(job)
+            with recorded_warnings() as warnings:
+                outcome = target.stage.run(job)
             self._require_unchanged(target)
-            return _commit(target, job, outcome, seconds=time.monotonic() - started)
+            return _commit(target, job, outcome, time.monotonic() - started, warnings)
         except BaseException:
             if target.stage.makes_version:  # other stages resume
                 discard(folder)
@@ -193,7 +199,13 @@ class _Builder:
             raise WordkilnError(cause, "repeat the command once it is complete")
 
 
-def _lineage(settings: Settings, chosen: Chosen, targets: Targets, artifacts: Artifacts) -> Lineage:
+def _lineage(
+    settings: Settings,
+    chosen: Chosen,
+    targets: Targets,
+    artifacts: Artifacts,
+    warnings: Sequence[str],
+) -> Lineage:
     """Record what the run is made from, with the figures of the stages that are finished."""
     stages = {}
     for stage, target in targets.items():
@@ -207,6 +219,7 @@ def _lineage(settings: Settings, chosen: Chosen, targets: Targets, artifacts: Ar
     files = [file for target in targets.values() for file in target.sources]
     usual = usual_settings(settings).select_as_given("model")
     given = settings.select_as_given("model")
+    manifests = [artifact.manifest for artifact in artifacts.values()]
     return Lineage(
         recipe=recipe_of(targets),
         stages=stages,
@@ -214,10 +227,14 @@ def _lineage(settings: Settings, chosen: Chosen, targets: Targets, artifacts: Ar
         checksums=checksums_by_path(files),
         non_default=[name for name, value in given.items() if value != usual[name]],
         chosen=chosen,
+        used={name: value for each in manifests for name, value in each.used.items()},
+        warnings=distinct(chain(warnings, *(each.warnings for each in manifests))),
     )
 
 
-def _commit(target: Target, job: Job, outcome: Outcome, seconds: float) -> Artifact:
+def _commit(
+    target: Target, job: Job, outcome: Outcome, seconds: float, warnings: Sequence[str]
+) -> Artifact:
     """Delete the files of lost attempts, and write the manifest that finishes the stage."""
     manifest = Manifest(
         fingerprint=target.fingerprint,
@@ -227,6 +244,8 @@ def _commit(target: Target, job: Job, outcome: Outcome, seconds: float) -> Artif
             name: sys.modules[name].__version__ for name in _LIBRARIES if sys.modules.get(name)
         },
         chosen=job.lineage.chosen,
+        used=dict(outcome.used),
+        warnings=distinct(warnings),
         account=outcome.statistics,
         parts=outcome.parts,
         input=job.settings.input.addresses,

@@ -6,4 +6,5 @@ near_duplicates.py  compares the documents, through shuffles
 tracing.py          finds the copy that stayed, if the removed rows are written
 verdicts.py         lists the removed documents, and leaves them out of a source
 cleaner.py          runs those steps
+excerpts.py         reads a few removed documents again, for the report
 """

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from pydantic import Field
 
 from wordkiln.arrays import Counts
 from wordkiln.config.sections import TokenizeSettings
@@ -29,6 +30,7 @@ from wordkiln.corpus.reader import SplitReader
 from wordkiln.corpus.sources.base import Portion, Result, Source
 from wordkiln.corpus.splits import FileSplit
 from wordkiln.storage.location import Location
+from wordkiln.storage.manifest import StageResult
 from wordkiln.storage.parquet import read_parquet
 from wordkiln.text.token_block import Counters
 
@@ -47,6 +49,16 @@ SCHEMA = pa.schema(
         "copy_of": pa.string(),
     }
 )
+
+
+class CleaningResult(StageResult):
+    documents: int
+    removed: int
+    files_inspected: int  # the facts about the others were reused
+    causes: list[tuple[str, str, int]]  # each one's reason, its detail and its documents
+    excerpts: list[tuple[int, str, str]] = Field(default=[])  # a cause, a place and a text
+    spans_of_verdicts: list[tuple[int, int]]
+    marks: list[int]  # by split; the tokens of a split are reused only while its mark stays
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Decides which documents later stages read. It stores the verdicts, and no copy of the text.
+"""Decides which documents later stages read. It stores the verdicts, and not the corpus.
 
 Every run and batch job imports this module, so it imports Numba only when it has work.
 """
@@ -7,25 +7,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from wordkiln.config.settings import Settings
-from wordkiln.corpus.cleaning.verdicts import REASONS, CleanedSource, Verdicts
+from wordkiln.corpus.cleaning.verdicts import REASONS, CleanedSource, CleaningResult, Verdicts
 from wordkiln.corpus.files import input_settings
 from wordkiln.corpus.sources import open_documents, open_rows, store_rows
 from wordkiln.corpus.sources.base import Source
 from wordkiln.corpus.stage import Aids, Job, Outcome, Stage
 from wordkiln.errors import InputError
-from wordkiln.storage.manifest import CorpusStatistics, DropCounts, Manifest, StageResult
+from wordkiln.storage.manifest import CorpusStatistics, DropCounts, Manifest
 
 SETTINGS = ("clean.near_duplicates", "clean.keep", "clean.exclude")
 METRICS = ("documents", "removed", "removed_share", *REASONS)
-
-
-class CleaningResult(StageResult):
-    documents: int
-    removed: int
-    files_inspected: int  # the facts about the others were reused
-    causes: list[tuple[str, str, int]]  # each one's reason, its detail and its documents
-    spans_of_verdicts: list[tuple[int, int]]
-    marks: list[int]  # by split; the tokens of a split are reused only while its mark stays
 
 
 def cleaning_stages(settings: Settings) -> list[Stage]:
@@ -53,6 +44,7 @@ def cleaning_metrics(manifest: Manifest) -> dict[str, Any]:
 def _clean(job: Job) -> Outcome:
     from wordkiln.corpus.cleaning.cleaner import Cleaner
     from wordkiln.corpus.cleaning.criteria import Criteria
+    from wordkiln.corpus.cleaning.excerpts import read_excerpts
 
     settings = job.settings.source
     rows = store_rows(settings, job.engine, job.folder, all_columns=False)
@@ -65,6 +57,7 @@ def _clean(job: Job) -> Outcome:
         documents=cleaned.documents,
         removed=cleaned.removed,
         causes=[(*cause, count) for cause, count in cleaned.by_cause.items()],
+        excerpts=[*read_excerpts(cleaned, source)],
         spans_of_verdicts=cleaned.spans_of_parts,
         marks=cleaned.marks,
         files_inspected=cleaned.files_read,

@@ -6,12 +6,13 @@ from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from wordkiln.config.sections import WideInput
+from wordkiln.corpus.cleaning.verdicts import CleaningResult
 from wordkiln.corpus.files import input_settings
 from wordkiln.corpus.gaps import SplitGaps, is_most, require_filled
 from wordkiln.corpus.sources import open_source
 from wordkiln.corpus.sources.base import Source
 from wordkiln.corpus.stage import Job, Outcome, Stage
-from wordkiln.corpus.stages.cleaning import CLEANING, CleaningResult, cleaning_stages, open_cleaned
+from wordkiln.corpus.stages.cleaning import CLEANING, cleaning_stages, open_cleaned
 from wordkiln.corpus.stages.statistics import (
     SplitStatistics,
     add_up,

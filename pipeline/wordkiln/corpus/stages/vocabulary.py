@@ -61,7 +61,8 @@ def _build_vocabulary(job: Job) -> Outcome:
     files = tokenized.files_for("tokens")
     tokens = before.tokens
     pieces = WordPiece.read(folder) if (folder := pieces_folder(job)) else None
-    words, distinct = _choose_words(job, files, pieces, tokens)
+    words, distinct, min_count = _choose_words(job, files, pieces, tokens)
+    used = {"vocabulary.min_count": min_count}
     known = int(words.counts.sum())
     documents = statistics.documents.kept
     words = replace(words, unknown_tokens=tokens - known, lines=before.lines, documents=documents)
@@ -88,7 +89,7 @@ def _build_vocabulary(job: Job) -> Outcome:
         summary = (
             f"words {len(words):,}, of which the corpus has {np.count_nonzero(words.counts):,}"
         )
-        return Outcome(summary, parts, statistics, result)
+        return Outcome(summary, parts, statistics, result, used)
     tokenize = job.settings.tokenize
     encoder = _Encoder(
         tokenized.folder,
@@ -124,13 +125,13 @@ def _build_vocabulary(job: Job) -> Outcome:
     result = VocabularyResult(
         held_out=HeldOut(unit="tokens", known=known, unknown=unknown), **counts
     )
-    return Outcome(summary, parts, statistics, result)
+    return Outcome(summary, parts, statistics, result, used)
 
 
 def _choose_words(
     job: Job, files: Sequence[Location], pieces: WordPiece | None, tokens: int
-) -> tuple[Vocabulary, int]:
-    """Also return the number of distinct words in the corpus."""
+) -> tuple[Vocabulary, int, int]:
+    """Also return the number of distinct words in the corpus, and the minimum count."""
     settings = job.settings.vocabulary
     kept = _kept_words(job, pieces)
     is_filled = settings.min_count is None and kept is None and tokens <= _LARGEST_FILLED_CORPUS
@@ -143,7 +144,11 @@ def _choose_words(
         words = words.extended_to(pa.concat_arrays([words.words, absent])[: settings.max_size])
     words = words.without(pieces.unknown) if pieces and pieces.unknown else words
     _require_words(job, int(np.count_nonzero(words.counts)), distinct, tokens, min_count)
-    return words, distinct
+    return (
+        words,
+        distinct,
+        min(int(words.counts.min()), USUAL_MIN_COUNT) if is_filled else min_count,
+    )
 
 
 def _kept_words(job: Job, pieces: WordPiece | None) -> pa.StringArray | None:

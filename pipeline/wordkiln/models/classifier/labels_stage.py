@@ -12,6 +12,8 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.examples.distinct_ids import positions
@@ -32,7 +34,8 @@ from wordkiln.models.classifier.ngram_counts import count_ngrams
 from wordkiln.models.classifier.settings import ClassifierSettings
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import read_parquet, write_parquet
-from wordkiln.storage.parts import Part
+from wordkiln.storage.parts import Part, attempt_path
+from wordkiln.text.arrow import as_lists
 from wordkiln.text.hashing import hash_words, identify_sentences, mix
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.token_ids import Sentences
@@ -41,6 +44,7 @@ from wordkiln.text.vocabulary import Vocabulary
 TOKENS_A_FILE = 2 << 20
 _MOST_HELD_OUT = 5000  # rows
 _FEWEST_ROWS_TO_SPARE = 4  # of a label; a rarer one is never held out
+_TOKENS_SHOWN = 50
 _HEAVIEST_STEP = 2  # a heavier row is repeated, because one long step would overshoot
 
 
@@ -76,8 +80,9 @@ def _store_examples(job: Job) -> Outcome:
         f"labels {counts['labels']:,}, loss {counted.labels.loss}, n-grams {len(ngrams):,}, "
         f"rows to train on {counts['rows_examples']:,}, held out {counts['rows_held_out']:,}"
     )
+    used = {"model.loss": counted.labels.loss}
     statistics = before.without_tokens(held_out=held.known)
-    return Outcome(summary, parts, statistics, WithHeldOut(held_out=held, **counts))
+    return Outcome(summary, parts, statistics, WithHeldOut(held_out=held, **counts), used)
 
 
 @dataclass(frozen=True)
@@ -125,6 +130,7 @@ class _Shuffle:
                 "labels": labels.to_arrow(),
                 "weight": (weights / np.maximum(copies, 1)).astype(np.float32),
                 "held_out": is_held,
+                "text": _openings(block, is_held),
                 "tokens": known,
                 "unknown": block.lines.lengths - known,
             }
@@ -156,6 +162,10 @@ class _Shuffle:
             parts += write_examples(self.folder, stem, LabelledTexts, chunks, use, tokens=tokens)
             counts[f"rows_{use}"] = int((rows["copy"].to_numpy()[chosen] == 0).sum())
             counts[f"tokens_{use}"] = tokens
+        if is_held.any():
+            path = attempt_path(f"held_out_texts/part-{bucket:06d}", ".parquet")
+            write_parquet(self.folder / path, rows.select(["text"]).take(order[is_held]))
+            parts.append(Part.written(self.folder, path, use="held_out_texts"))
         return parts, counts
 
     def _label_ids(self, rows: list[str]) -> Sentences:
@@ -167,6 +177,15 @@ class _Shuffle:
             return sorted({ids[name] for name in names})
 
         return Sentences.of([*map(of_row, rows)])
+
+
+def _openings(block: TokenBlock, is_wanted: NDArray[np.bool_]) -> pa.StringArray:
+    """Return the first tokens of the wanted rows as text, for the report's examples."""
+    lines = block.lines.mask_words(np.repeat(is_wanted, block.lines.lengths))
+    heads = lines.heads(_TOKENS_SHOWN)
+    tokens = as_lists(heads.offsets, block.spellings.take(heads.words))
+    endings = pc.if_else(lines.lengths > _TOKENS_SHOWN, " …", "")
+    return pc.binary_join_element_wise(pc.binary_join(tokens, " "), endings, "")
 
 
 def _classifier(settings: Settings) -> ClassifierSettings:

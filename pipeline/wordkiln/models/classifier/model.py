@@ -25,6 +25,7 @@ from wordkiln.models.classifier.features import Features
 from wordkiln.models.classifier.label_set import LabelSet
 from wordkiln.models.classifier.labels_stage import LABELS
 from wordkiln.models.classifier.settings import ClassifierSettings
+from wordkiln.models.classifier.telling_words import telling_words, words_searched
 from wordkiln.storage.parquet import read_parquet
 from wordkiln.text.token_ids import Sentences
 from wordkiln.training.model import (
@@ -133,11 +134,12 @@ class TextClassifier(TrainedModel):
         """Calibrate the probabilities, and score the labels. The loss is the calibrated one."""
         labels = self.labels
         held_out: list[LabelledTexts] = list(chunks)
-        if not held_out:
-            nothing = Predictions.of(labels.names, Sentences.of([]), [], labels.is_multi_label)
-            return nothing.scores(np.arange(0))
         tables = load()
         outputs = np.array(tables["label"])
+        telling = {"telling_words": self._telling_words(tables, outputs)}
+        if not held_out:
+            nothing = Predictions.of(labels.names, Sentences.of([]), [], labels.is_multi_label)
+            return nothing.scores(np.arange(0)) | telling
         hidden = np.concatenate(
             [text_vectors(tables["word"], chunk.texts, self._layout) for chunk in held_out]
         )
@@ -164,7 +166,14 @@ class TextClassifier(TrainedModel):
                 scores["accuracy"],
                 scores["majority"],
             )
-        return {"loss": loss, "calibration": calibration._asdict(), **scores}
+        return {"loss": loss, "calibration": calibration._asdict(), **scores, **telling}
+
+    def _telling_words(self, tables: Tables, outputs: Floats) -> dict[str, list[str]]:
+        seen = int(np.count_nonzero(self.vocabulary.counts))  # a base model's other words are last
+        count = min(seen, words_searched(len(outputs)))
+        words = self.vocabulary.words[:count].to_pylist()
+        vectors = self._first_words(tables, count)
+        return telling_words(self._head, outputs, self.labels.names, vectors, words)
 
     @classmethod
     def notes_on_change(cls, new: Mapping[str, Any], old: Mapping[str, Any]) -> list[str]:
@@ -176,11 +185,14 @@ class TextClassifier(TrainedModel):
         return notes
 
     def word_vectors(self, tables: Tables) -> Floats:
+        return self._first_words(tables, len(self._layout.offsets) - 1)[:, : self.dim]
+
+    def _first_words(self, tables: Tables, count: int) -> Floats:
         """A word's vector is what it adds to a text's, with its n-grams, for a weight of 1."""
         layout = self._layout
-        words = np.arange(len(layout.offsets), dtype=np.int32)
-        scales = np.reciprocal(layout.bag_weights[layout.offsets[:-1]])
-        return text_vectors(tables["word"], Texts(words, words[:-1], scales), layout)[:, : self.dim]
+        words = np.arange(count + 1, dtype=np.int32)
+        scales = np.reciprocal(layout.bag_weights[layout.offsets[:count]])
+        return text_vectors(tables["word"], Texts(words, words[:-1], scales), layout)
 
     def products_a_token(self) -> float:
         settings = self.settings

@@ -71,7 +71,7 @@ def _run_teacher(job: Job) -> Outcome:
     folder = pieces_folder(job)
     assert job.pretrained
     assert folder
-    texts = _sample(job)
+    texts, unit = _sample(job)
     pieces = WordPiece.read(folder)
     require_known_language(pieces, texts, job.pretrained.name, job.settings.input.name)
     tokens = pieces.tokens.to_pylist()
@@ -101,16 +101,17 @@ def _run_teacher(job: Job) -> Outcome:
         dimensions=results[0][1],
     )
     summary = f"texts {len(texts):,} ({reused:,} reused), tokens {len(tokens):,}"
+    used = {"model.sample_unit": unit}
     statistics = CorpusStatistics(documents=DropCounts(read=len(texts)), tokens=DropCounts(read=0))
-    return Outcome(summary, [part for part, _ in results], statistics, result)
+    return Outcome(summary, [part for part, _ in results], statistics, result, used)
 
 
 def _prompt(job: Job) -> Prompt:
     return "query" if distilled_settings(job.settings.model).space == "teacher" else "document"
 
 
-def _sample(job: Job) -> list[str]:
-    """Choose the texts that the teacher reads.
+def _sample(job: Job) -> tuple[list[str], str]:
+    """Choose the texts that the teacher reads, and their unit.
 
     Whole lines teach the vectors of those very documents. Sentences teach more about others.
     """
@@ -121,9 +122,9 @@ def _sample(job: Job) -> list[str]:
     unit = model.sample_unit or ("line" if share >= _SHARE_FOR_LINES else "sentence")
     log.info("teacher: the sample has %.3g%% of the corpus, as %ss", 100 * share, unit)
     if unit == "line":
-        return lines
+        return lines, unit
     sentences = _SENTENCE_END.split(mark_sentences("\n".join(lines)))
-    return list(dict.fromkeys(filter(None, map(str.strip, sentences))))
+    return list(dict.fromkeys(filter(None, map(str.strip, sentences)))), unit
 
 
 def _stored_texts(job: Job, use: Use) -> dict[str, Location]:

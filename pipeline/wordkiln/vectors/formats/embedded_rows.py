@@ -60,6 +60,10 @@ def read(folder: Location, result: Result) -> FileContent:
                 done += len(batch)
     if done != size:
         raise InputError(f"{folder} is damaged: rows are missing")
+    if not id_columns:
+        log.warning(
+            "%s has no column of ids, so its rows are named by their numbers from 0", folder
+        )
     words = WordList(_distinct(folder, pa.concat_arrays(ids)))
     return FileContent(Lexicon(words, is_by_frequency=False), of_stored(values, scales))
 

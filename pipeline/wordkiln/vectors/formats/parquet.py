@@ -1,6 +1,7 @@
 """Matrices as Parquet: a column that names the rows, and `vector: list<float>`."""
 
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
@@ -10,20 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
-from pydantic import BaseModel
 
 from wordkiln.arrays import Floats
-from wordkiln.config.sections import TextVectors, TokenizeSettings
 from wordkiln.config.value_types import Precision
 from wordkiln.errors import InputError
 from wordkiln.kernels.table_layout import LINE_FLOATS
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import VERIFIED_READS
 from wordkiln.storage.row_blocks import RowBlocks
-from wordkiln.text.analyser import Analyser
 from wordkiln.text.word_list import WordList
-from wordkiln.text.wordpiece import WordPiece
 from wordkiln.vectors.formats.content import FileContent, decode_words
+from wordkiln.vectors.formats.text_handling import lexicon_fields, stored_handling
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.precision import Matrix, of_stored, rounded, stored_form
 
@@ -32,31 +30,17 @@ SUBWORDS_FILE = "subwords.parquet"
 DOCUMENT_SHRINKAGE_FILE = "document_shrinkage.parquet"
 SCALE = "scale"  # the column by which a row of int8 is multiplied
 _ORDER_KEY = b"wordkiln.order"
-_SPLITTING_KEY = b"wordkiln.splitting"
+_HANDLING_KEY = b"wordkiln.text_handling"
 _LINE_BYTES = 4 * LINE_FLOATS
 _GROUP_NUMBERS = 1 << 21
 _ROWS_AT_ONCE = 1 << 11  # while it decodes a batch, Arrow needs several times its size
 
 
-class _Splitting(BaseModel):
-    """How texts are embedded. Rows of word pieces are of no use without their tokenizer."""
-
-    tokenizer: str
-    settings: TokenizeSettings
-    text_vectors: TextVectors
-
-
 def write(content: FileContent, file: Location) -> None:
     lexicon = content.lexicon
     metadata = {} if lexicon.is_by_frequency else {_ORDER_KEY: b"unknown"}
-    analyser = lexicon.trained_analyser
-    if analyser and analyser.pieces and not (analyser.passes or analyser.static):
-        splitting = _Splitting(
-            tokenizer=analyser.pieces.definition,
-            settings=analyser.settings.model_copy(update={"model": None}),
-            text_vectors=lexicon.text_vectors,
-        )
-        metadata[_SPLITTING_KEY] = splitting.model_dump_json().encode()
+    if handling := stored_handling(lexicon):
+        metadata[_HANDLING_KEY] = handling
     write_matrix(file, "word", lexicon.words, content.vectors, content.precision, metadata)
 
 
@@ -199,22 +183,19 @@ def read_part(file: Location, limit: int | None = None) -> FileContent:
         keys = reader.metadata.metadata or ()
     is_sparks = any(key.startswith(b"org.apache.spark") for key in keys)
     is_by_frequency = not is_sparks and _ORDER_KEY not in keys
-    lexicon = Lexicon(content.lexicon.words, is_by_frequency, **text_handling(file))
+    words = content.lexicon.words
+    lexicon = Lexicon(words, is_by_frequency, **text_handling(file, words))
     return FileContent(lexicon, content.vectors)
 
 
-def text_handling(file: Location) -> dict[str, Any]:
-    """Return the fields of a `Lexicon` that say how the file's vectors embed a text."""
+def text_handling(file: Location, words: Sequence[str]) -> dict[str, Any]:
+    """Return the fields of a `Lexicon` that say how the file's first words embed a text."""
     with _opened(file) as reader:
-        stored = (reader.metadata.metadata or {}).get(_SPLITTING_KEY)
-    if not stored:
-        return {}
+        stored = (reader.metadata.metadata or {}).get(_HANDLING_KEY)
     try:
-        splitting = _Splitting.model_validate_json(stored)
-    except ValueError:
+        return lexicon_fields(stored, words) if stored else {}
+    except (ValueError, zlib.error):
         raise InputError(f"{file} is damaged: its tokenizer cannot be read") from None
-    analyser = Analyser(splitting.settings, tokenizer=WordPiece(splitting.tokenizer))
-    return {"trained_analyser": analyser, "text_vectors": splitting.text_vectors}
 
 
 def content_of_columns(file: Location, words: pa.ChunkedArray, vectors: Matrix) -> FileContent:

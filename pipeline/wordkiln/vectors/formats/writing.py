@@ -1,5 +1,6 @@
 """The formats that can be written, by their names in `export.formats`, and where they may go."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +23,8 @@ from wordkiln.vectors.formats import (
 from wordkiln.vectors.formats.content import FileContent
 from wordkiln.vectors.formats.fasttext import Arguments
 from wordkiln.vectors.precision import PRECISIONS, require_precision
+
+log = logging.getLogger(__name__)
 
 USUAL_COLUMNS = ExportSettings().spark_columns
 _BINARY_FORMATS = {".parquet": "parquet", ".npy": "numpy", ".bin": "word2vec_binary"}
@@ -102,6 +105,9 @@ def open_destination(
         raise InputError(f"{taken} exists", advice)
 
     def write(content: FileContent) -> Location:
+        analyser = content.lexicon.trained_analyser
+        if analyser and analyser.pieces and name not in ("parquet", "model2vec"):
+            log.warning("%s has no place for the tokenizer, so it will embed texts badly", target)
         formats[name].write(
             replace(content, asked_precision=precision or content.precision), target
         )

@@ -68,6 +68,8 @@ class Lineage(Record):
     checksums: dict[str, str] = Field(default={})  # of those files, by path
     non_default: list[str] = Field(default=[])  # the settings that the report highlights
     chosen: dict[str, Any] = Field(default={})  # the settings that followed the corpus's size
+    used: dict[str, Any] = Field(default={})  # the values that stages took for other settings
+    warnings: list[str] = Field(default=[])  # of the run, and of the stages that it reused
 
     @property
     def listing(self) -> Listing:

@@ -1,7 +1,7 @@
 """The one object that changes an output folder's versions: it publishes, rolls back and prunes."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -9,15 +9,17 @@ from typing import Self
 
 from wordkiln.config.settings import Settings
 from wordkiln.errors import Advice, InputError, WordkilnError
+from wordkiln.report.header import restated
 from wordkiln.storage.layout import POINTER, VERSIONS, require_outside_results
 from wordkiln.storage.lease import Lease, acquire_lease
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import RESULT_FILE, Manifest
 from wordkiln.storage.stores import is_permanent
 from wordkiln.vectors.versions import publications
-from wordkiln.vectors.versions.gate_results import GateResult
+from wordkiln.vectors.versions.gate_results import GateResult, state_of
 from wordkiln.vectors.versions.publications import CHOOSE_VERSION, Current, read_pointer
 from wordkiln.vectors.versions.version import (
+    REPORT,
     SETTINGS,
     fingerprint_of,
     read_version,
@@ -117,6 +119,7 @@ class Registry:
             if not is_current and not gates.failures:
                 after = _followed_by(seen, new.name)
                 publications.commit(self.location, lease, after, "publication")
+                self._restate_reports(_displaced(seen, after), after)
         return True
 
     def roll_back(self, name: str | None) -> Location:
@@ -146,6 +149,7 @@ class Registry:
                 publications.reconcile(output, lease)
             if not before or before.version != name:
                 publications.commit(output, lease, after, "rollback")
+                self._restate_reports([name, *_displaced(before, after)], after)
         return output / VERSIONS / name
 
     def prune(self, retention: Retention, run: Lease) -> None:
@@ -163,6 +167,17 @@ class Registry:
         if folders:
             counts = (len(versions), len(folders) - len(versions))
             log.info("retention: removed versions %d, stages %d", *counts)
+
+    def _restate_reports(self, names: Iterable[str], pointer: Current) -> None:
+        """A report that stays as it was still says as of when it holds, so nothing fails here."""
+        for folder in (self.location / VERSIONS / name for name in names):
+            try:
+                if folder.is_link or not (folder / REPORT).is_file():  # a link's is the user's
+                    continue
+                if page := restated((folder / REPORT).read_text(), state_of(folder, pointer)):
+                    (folder / REPORT).write_text(page)
+            except (OSError, WordkilnError) as error:
+                log.warning("%s still shows an earlier state: %s", folder / REPORT, error)
 
     def _lease(self) -> AbstractContextManager[Lease]:
         """This lease is separate from the run's, so a rollback does not wait for training."""
@@ -206,6 +221,13 @@ def _followed_by(before: Current | None, name: str) -> Current:
     earlier = [other for other in (before.version, *before.earlier) if other != name]
     withdrawn = {other: recipe for other, recipe in before.withdrawn.items() if other != name}
     return Current(version=name, earlier=earlier[:_MOST_REMEMBERED], withdrawn=withdrawn)
+
+
+def _displaced(before: Current | None, after: Current) -> list[str]:
+    """List the versions that are no longer current, or are newly withdrawn."""
+    if before is None:
+        return []
+    return sorted({before.version, *(after.withdrawn.keys() - before.withdrawn.keys())})
 
 
 def _remove(place: Location, run: Lease) -> None:
