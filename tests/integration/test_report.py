@@ -302,6 +302,19 @@ def test_a_frequent_text_that_is_no_word_gets_its_true_reason(multilingual, visi
     assert_accessible(page)
 
 
+def test_phrases_stop_words_in_one_case_and_n_grams_are_named(build, visit):
+    random = np.random.default_rng(0)
+    words = ["United States", "The", "the", *(f"w{number}" for number in range(30))]
+    text = "\n".join(" ".join(random.choice(words, 8)) for _ in range(400))
+    values = {"phrases.enabled": True, "model.kind": "fasttext", "model.buckets": 100}
+    values |= {"tokenize.lowercase": False, "tokenize.stop_words": ["the"]}
+    page = visit(folder(build(text, values, "export")) / "report.html")
+    look_up(page, "the United-States.")
+    assert page.locator("#found button").all_inner_texts() == ["United_States"]
+    assert "is a stop word" in look_up(page, "the")
+    assert "a vector from its letters" in look_up(page, "Unity")
+
+
 def test_an_input_method_gets_no_message_until_it_has_a_word(multilingual, visit):
     page = visit(multilingual / "report.html", PHONE)
     look_up(page, "")

@@ -165,6 +165,25 @@ def test_probabilities_equal_tfidf_by_hand_from_the_stored_weights(fit):
     assert found == pytest.approx(np.exp(log_softmax(scores)), abs=1e-5)
 
 
+def test_the_probabilities_of_many_labels_add_up_to_the_labels_that_a_row_has(fit):
+    random = np.random.default_rng(0)
+
+    def line():
+        labels = random.choice(150, 2, replace=False)
+        words = [f"cue{label}" for label in labels if random.random() < 0.7]
+        words += [f"cue{random.integers(150)}", *(f"w{n}" for n in random.integers(900, size=5))]
+        return " ".join([*(f"__label__{label}" for label in labels), *words])
+
+    version = fit([line() for _ in range(3000)], {"vocabulary.held_out": 0.1, "train.epochs": 10})
+    fresh = [line().split(" ", 2) for _ in range(500)]
+    classifier = wordkiln.load_classifier(version)
+    found = classifier.predict_proba([text for _, _, text in fresh])
+    truth = [[f"__label__{label}" in own[:2] for label in classifier.labels] for own in fresh]
+    assert found.sum(axis=1).mean() == pytest.approx(2, abs=0.3)
+    loss = -np.log(np.where(truth, found, 1 - found)).sum(axis=1).mean()
+    assert held_out(version)["loss"] == pytest.approx(loss, rel=0.15)
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_each_loss_learns_and_its_probabilities_say_how_often_it_is_right(fit, loss):
     version = fit(noisy_lines(4000, flipped=0.4), {"model.loss": loss, "vocabulary.held_out": 0.2})

@@ -152,6 +152,7 @@ def test_contrastive_starts_from_the_weighted_base_and_keeps_its_words_and_token
     tokenizer = (
         {"tokenize.kind": "wordpiece"} if start == "model2vec" else {"tokenize.kind": "exact"}
     )
+    tokenizer["export.formats"] = "model2vec" if start == "model2vec" else "word2vec_text"
     version = folder(run("export", tokenizer | {"output.folder": str(tmp_path / "base")}))
     path = version if start == "version" else version / start
     (tmp_path / "a.csv").write_text("query,answer\nt0w0 t0w1,t0w2\nt0w3,t0w4 t0w0\n")

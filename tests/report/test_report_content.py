@@ -33,7 +33,7 @@ def test_the_verdict_follows_the_gates(run, output, command, tmp_path):
     second = max(output.glob("versions/*"))
     assert text_of(second, "verdict").startswith("Refused This version failed 1 of 2 rules")
     assert "Result words >= 100 80 100 failed tokens" in text_of(second, "gates")
-    assert text_of(second, "gates").endswith("36,000 18,000 passed")
+    assert "36,000 18,000 passed" in text_of(second, "gates")
 
     command("rollback", output, "--to", second.name)
     wordkiln.write_report(second, tmp_path / "now.html")

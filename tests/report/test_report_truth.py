@@ -168,6 +168,15 @@ def test_a_classifiers_page_shows_its_real_errors(run, tmp_path, output, loss):
     assert errors[0][0].strip() not in json.dumps(metrics)
 
 
+def test_a_fall_in_held_out_accuracy_makes_the_verdict_amber(build, tmp_path):
+    text = write_labelled(tmp_path / "train.txt").read_text()
+    values = {"model.kind": "classifier", "vocabulary.held_out": 0.2}
+    build(text, values, "export")
+    version = folder(build(text.replace("__t1", "__t2", 200), values, "export"))
+    assert "Its held-out accuracy fell from" in text_of(version, "verdict")
+    assert 'id="verdict" class="doubt"' in (version / "report.html").read_text()
+
+
 def test_a_lost_label_makes_the_verdict_amber(build, tmp_path):
     text = write_labelled(tmp_path / "train.txt").read_text()
     build(text, {"model.kind": "classifier"}, "export")

@@ -215,7 +215,6 @@ def test_a_changed_tokenizer_file_makes_the_stages_run_again(run, bert, tmp_path
         (TRAINED | {"tokenize.stop_words": "english"}, "cannot be combined with tokenize.stop"),
         (TRAINED | {"tokenize.pattern": "a"}, "cannot be combined with tokenize.pattern"),
         ({"tokenize.model": "a", "tokenize.kind": "words"}, "needs tokenize.kind = wordpiece"),
-        ({"export.formats": "model2vec"}, "needs tokenize.kind = wordpiece"),
         ({"model.kind": "distilled", "tokenize.kind": "words"}, "has its teacher's tokens"),
         ({"model.kind": "contrastive", "export.normalize": True}, "is its weight"),
     ],
@@ -267,7 +266,7 @@ def test_what_those_libraries_saved_gives_their_vectors(tmp_path, saved):
 def test_convert_writes_it_only_with_a_tokenizer_and_damage_is_named(run, bert, tmp_path, command):
     version, copy = folder(run("export", bert)), tmp_path / "copy"
     status, _, error = command("convert", version / "vectors.bin", copy, "--to", "model2vec")
-    assert (status, "needs a WordPiece tokenizer" in error, copy.exists()) == (2, True, False)
+    assert (status, "needs a tokenizer" in error, copy.exists()) == (2, True, False)
     assert command("convert", version, copy, "--to", "model2vec")[0] == 0
     table = load_file(weights := copy / "model.safetensors")["embeddings"]
     assert not table[TOKENS.index("[UNK]")].any()

@@ -199,5 +199,6 @@ def test_probes_rise_until_neighbours_that_the_codes_cannot_rank_are_found(tmp_p
     random = np.random.default_rng(0)
     matrix = np.tile(random.standard_normal((10, 16)), (1000, 1))  # ten tight clusters
     matrix = (matrix + random.normal(0, 0.05, matrix.shape) + 3).astype(np.float32)
-    chosen = Index.build(matrix, Location.parse(tmp_path), None, 10)
-    assert replace(chosen, probes=28).recall(matrix, 10) < 0.85 < 0.93 < chosen.recall(matrix, 10)
+    chosen = Index.build(matrix, None, Location.parse(tmp_path), None, 10)
+    assert replace(chosen, probes=28).recall(matrix, None, 10) < 0.85
+    assert chosen.recall(matrix, None, 10) > 0.93

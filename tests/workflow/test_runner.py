@@ -149,13 +149,14 @@ def test_a_damaged_version_is_succeeded_and_never_rewritten(run, output):
     first = folder(run("export"))
     (first / "vectors.txt").unlink()
     (first / "notes.md").write_text("mine")
-    before = {file: file.stat().st_mtime_ns for file in first.iterdir()}
+    files = [file for file in first.iterdir() if file.name != "report.html"]  # it says "replaced"
+    before = {file: file.stat().st_mtime_ns for file in files}
 
     second = folder(run("export"))
 
     assert second.name > first.name
     assert json.loads((output / "current.json").read_text())["version"] == second.name
-    assert {file: file.stat().st_mtime_ns for file in first.iterdir()} == before
+    assert {file: file.stat().st_mtime_ns for file in files} == before
 
 
 def test_the_corpus_may_lie_in_the_output_folder(rebuilt, output):

@@ -26,6 +26,7 @@ OTHER_VALUES = {
     **{"train.keep_base_words": True, "train.base_rate": 0.5, "export.normalize": True},
     **{"model.teacher": "./other", "model.sample_mb": 0.005, "model.base_weighting": "tfidf"},
     **{"model.batch": 8, "model.temperature": 1, "model.sample_unit": "sentence"},
+    "model.space": "teacher",
     **{"model.cells": 20, "model.layers": 2, "model.token_layer": "words", "model.filters": [4]},
     **{"model.highways": 2, "model.samples": 9, "model.batch_tokens": 99, "model.dropout": 0.3},
     **{"model.word_ngrams": 3, "model.weighting": "mean", "model.max_ngrams": 9},

@@ -19,7 +19,7 @@ from wordkiln.vectors.embeddings import (
     Embeddings,
 )
 
-_DEVIATIONS = 2.576  # 99%, because a report has many scores, and one is read every week
+DEVIATIONS = 2.576  # 99%, because a report has many scores, and one is read every week
 
 Scores = dict[str, dict[str, dict[str, Any]]]  # by kind of test, and then by its name
 
@@ -80,7 +80,7 @@ def _add(comparison: Comparison, kind: str, name: str, old: Answers, new: Answer
         if old.groups is not None:
             groups = np.unique(old.groups[places[0]], return_inverse=True)[1]
             sums = np.bincount(groups, sums).astype(np.float64)
-        noise = float(_DEVIATIONS * np.linalg.norm(sums) / len(items))
+        noise = float(DEVIATIONS * np.linalg.norm(sums) / len(items))
     difference = {"old": values[0], "new": values[1], "change": change, "noise": noise}
     scope = {"items": len(items), "total": own["total"], "coverage": coverages}
     comparison.differences[kind][name][new.measure] = difference | scope

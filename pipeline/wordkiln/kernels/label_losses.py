@@ -36,6 +36,9 @@ class Head(NamedTuple):
     tree: Tree
     children: Ids  # for each inner node, its left and its right node
     as_fasttext: bool = False  # round and pad the probabilities as fastText does
+    # For one-vs-all's probabilities, a score s counts as at most tail_slope · s + tail_offset.
+    tail_slope: float = 1.0
+    tail_offset: float = 0.0
 
 
 @inlined
@@ -175,6 +178,7 @@ def label_probabilities(
             for label in range(labels):
                 if head.loss == ONE_VS_ALL:
                     score = found[label]
+                    score = min(score, head.tail_slope * score + head.tail_offset)
                     found[label] = _fasttext_sigmoid(score) if floor else _sigmoid(score)
                 found[label] += floor
             continue

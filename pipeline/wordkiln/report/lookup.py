@@ -12,6 +12,7 @@ from wordkiln.evaluation.vectors_under_test import fold
 from wordkiln.report.subject import Origin, Subject
 from wordkiln.text.tokenizers import make_tokenizer
 from wordkiln.vectors.embeddings import Embeddings, lexicon_of, matrix_of
+from wordkiln.vectors.formats.parquet import SUBWORDS_FILE
 from wordkiln.vectors.neighbours import nearest_rows
 
 NameOf = Callable[[str], str | None]
@@ -77,5 +78,7 @@ def _tokenizer(origin: Origin) -> dict[str, Any]:
         "kind": kind,
         "lowercase": settings.lowercase,
         "removes_markup": bool(settings.markup),
+        "has_phrases": bool(origin.settings.get("phrases.enabled")),
+        "has_ngrams": origin.version.holds(SUBWORDS_FILE),
         "stop_words": sorted({token for word in settings.stop_words for token in split(word)}),
     }

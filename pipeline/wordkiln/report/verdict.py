@@ -1,11 +1,12 @@
 """The rows of the report's tables of scores, and the sentence at its top that sums them up."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wordkiln.evaluation.comparison import direction_of
+from wordkiln.evaluation.comparison import DEVIATIONS, direction_of
 from wordkiln.evaluation.score_captions import Line, lines_of, shared_scope
 from wordkiln.report.changes import Lost
 from wordkiln.report.header import Verdict
@@ -56,6 +57,7 @@ def verdict_on(report: Report, rows: Sequence[ScoreRow], losses: Sequence[Lost])
         "It lost {}": " and ".join(
             f"{lost:,} of {total:,} {unit}s" for lost, total, unit in losses
         ),
+        "Its held-out accuracy fell {}": (fall := _fall_of_accuracy(report)),
         "Its coverage fell on {}": _listed(row for row in rows if row.has_lost_coverage),
         "It could not be scored again on {}": _listed(unchecked),
         "A baseline without vectors beats it on {}": _listed(_beaten(rows)),
@@ -63,7 +65,7 @@ def verdict_on(report: Report, rows: Sequence[ScoreRow], losses: Sequence[Lost])
     made = (remark.format(tests) for remark, tests in remarks.items() if tests)
     sentence = ". ".join([_on_scores(report, rows), *made])
     is_worse = any(row.direction == "worse" or row.has_lost_coverage for row in rows)
-    is_doubtful = bool(is_worse or unchecked or losses)
+    is_doubtful = bool(is_worse or unchecked or losses or fall)
     if not decision:
         return Verdict(sentence=f"It {sentence}.", is_doubtful=is_doubtful)
     outcomes = [check.passed for check in decision.checks]
@@ -75,6 +77,17 @@ def verdict_on(report: Report, rows: Sequence[ScoreRow], losses: Sequence[Lost])
     if False in outcomes:
         verdict.fails_rules = "later ones" if decision.fails_later_rules else "its own"
     return verdict
+
+
+def _fall_of_accuracy(report: Report) -> str:
+    """Describe a fall that the two held-out samples cannot explain."""
+    sides = [side.held_out for side in (report.earlier, report.subject) if side]
+    if len(sides) < 2 or any(side.get("accuracy") is None for side in sides):
+        return ""
+    old, new = (side["accuracy"] for side in sides)
+    mean = (old + new) / 2
+    noise = DEVIATIONS * math.sqrt(mean * (1 - mean) * sum(1 / side["examples"] for side in sides))
+    return f"from {old:.3f} to {new:.3f}" if old - new > noise else ""
 
 
 def _on_rules(decision: Decision) -> str:

@@ -69,32 +69,41 @@ function part(token) {
 }
 
 // The page knows that this is one token, and that the vocabulary lacks it.
-function missing(text, token) {
-  if (stopWords.has(token)) return [element("bdi", text), " is a stop word, so the run left it out."];
+function missing(text) {
   const reason = `The vocabulary has the most frequent ${unit}s of the training data, and this was not among them.`;
-  return [element("bdi", text), ` is not in the vocabulary. ${reason} To look for the closest match, run:`, command(text)];
+  const offer = tokenizer.has_ngrams ? "The model can make a vector from its letters. For the neighbours of that" : "To look for the closest match";
+  return [element("bdi", text), ` is not in the vocabulary. ${reason} ${offer}, run:`, command(text)];
 }
 
 function unsplit(text) {
   const parts = knownParts(text, each => rowOf(each) !== undefined).map(each => chip(rowOf(each)));
   let reason = "This page cannot tell how the tokenizer would split it.";
-  if (tokenizer?.kind === "wordpiece") reason = "The tokenizer splits such text into pieces, and its vector is their mean.";
+  if (tokenizer?.kind === "wordpiece") reason = "The tokenizer splits such text into pieces, and takes the mean of those that it knows, if any.";
   else if (tokenizer?.kind === "words" && UNSPACED.test(text)) reason = "Text without spaces is split by a dictionary, which this page lacks.";
   const listed = parts.length ? [element("p", "The vocabulary has these parts of it:"), ...parts] : [];
   return [element("bdi", text), ` is not in the vocabulary. ${reason}`, ...listed, element("p", "To look it up, run:"), command(text)];
 }
 
+// Only the run knows which of these it joined in a given text.
+function phrasesIn(tokens) {
+  const kept = tokens.filter(token => !stopWords.has(token)).slice(0, 20);
+  const runs = kept.flatMap((_, start) => kept.slice(start + 1).map((_, more) => kept.slice(start, start + more + 2).join("_")));
+  const chips = runs.filter(run => tokenizer.has_phrases && rows.has(run)).map(part);
+  return chips.length ? [element("p", "These phrases are in it:"), ...chips] : [];
+}
+
 function unknown(text) {
+  const tokens = tokensOf(text, tokenizer);
+  if (stopWords.has(tokenizer?.lowercase ? text.toLowerCase() : text)) return [element("bdi", text), " is a stop word, so the run left it out."];
   const matches = suggestions(text), chips = matches.map(row => chip(row, names[row] && words[row]));
   if (matches.length && hasNames) return [element("p", "These match:"), ...chips];
   if (matches.length) return [element("p", "It is in the vocabulary only in another case: ", ...chips), ...answer(matches[0])];
   if (isSum(text)) return [`This page cannot add or subtract ${unit}s. To list the neighbours of this sum, run:`, command(text)];
-  const tokens = tokensOf(text, tokenizer);
   if (tokens?.length === 0) return ["The tokenizer drops signs, so nothing is left of this."];
   const isWhole = tokens?.length === 1 && tokens[0].toLowerCase() === text.toLowerCase().normalize("NFC");
-  if (tokens && !isWhole) return [element("p", tokens.length > 1 ? "The tokenizer splits this into:" : "The tokenizer reads this as:"), ...tokens.map(part)];
-  if (words.length < data.size && !stopWords.has(tokens?.[0])) return [`It is not among the first ${count(words.length)} ${unit}s, which are all that this page knows. To search the others, run:`, command(text)];
-  return tokens ? missing(text, tokens[0]) : unsplit(text);
+  if (tokens && !isWhole) return [element("p", tokens.length > 1 ? "The tokenizer splits this into:" : "The tokenizer reads this as:"), ...tokens.map(part), ...phrasesIn(tokens)];
+  if (words.length < data.size) return [`It is not among the first ${count(words.length)} ${unit}s, which are all that this page knows. To search the others, run:`, command(text)];
+  return tokens ? missing(text) : unsplit(text);
 }
 
 // What an input method has not yet turned into a word gets no message.

@@ -175,7 +175,7 @@ class Registry:
                 if folder.is_link or not (folder / REPORT).is_file():  # a link's is the user's
                     continue
                 if page := restated((folder / REPORT).read_text(), state_of(folder, pointer)):
-                    (folder / REPORT).write_text(page)
+                    (folder / REPORT).write_text(page, durable=True)
             except (OSError, WordkilnError) as error:
                 log.warning("%s still shows an earlier state: %s", folder / REPORT, error)
 
