@@ -96,7 +96,7 @@ def test_the_table_keeps_every_token_and_starts_from_its_weighted_projection(dis
     table = np.array(start["vector"])  # at full width, the projection is a rotation
     np.testing.assert_allclose(table @ table.T, expected @ expected.T, atol=1e-4)
     np.testing.assert_array_equal(vectors["cat"], np.float32(rows["cat"]))  # the corpus lacks it
-    assert (version / "model2vec" / "model.safetensors").exists()
+    assert [file.name for file in version.rglob("*") if "vec" in file.name] == ["vectors.parquet"]
 
 
 @pytest.mark.parametrize(

@@ -227,7 +227,8 @@ def test_settings_that_do_not_go_with_it_are_explained(values, message):
 @pytest.mark.parametrize("kind", ["skipgram", "fasttext"])
 def test_both_libraries_give_the_vectors_of_the_export(run, bert, kind):
     libraries = [*map(pytest.importorskip, ("model2vec", "sentence_transformers"))]
-    version = folder(run("export", bert | {"model.kind": kind, "model.buckets": 50}))
+    values = {"model.kind": kind, "model.buckets": 50, "export.formats": "model2vec"}
+    version = folder(run("export", bert | values))
     path, expected = str(version / "model2vec"), wordkiln.load(version).embed(TEXTS, normalize=True)
 
     peers = libraries[0].StaticModel.from_pretrained(path), libraries[1].SentenceTransformer(path)

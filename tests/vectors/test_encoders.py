@@ -145,6 +145,7 @@ sys.modules.update(dict.fromkeys(["torch", "transformers", "sentence_transformer
 import wordkiln
 
 settings = {"model.kind": "contrastive", "tokenize.kind": "wordpiece", "run.engine": "local"}
+settings["export.formats"] = "model2vec"
 version = wordkiln.OutputFolder("out").run("pairs.csv", settings).version
 print(wordkiln.load(f"out/versions/{version}/model2vec").embed(["t0w0"]).shape)
 try:
