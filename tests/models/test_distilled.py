@@ -207,21 +207,22 @@ def test_more_dimensions_than_the_teacher_has_are_refused(distil):
 
 def test_a_table_in_the_teachers_space_searches_the_teachers_documents(distil, topics, tmp_path):
     texts = (topics / "a.txt").read_text().splitlines()[:40]
+    queries = [" ".join(text.split()[:9]) for text in texts]
     judged = [(number, number, 1) for number in range(40)]
     write_beir(
         tmp_path / "set",
         dict(enumerate(texts)),
-        {f"{n}": f"{t} ." for n, t in enumerate(texts)},
+        dict(enumerate(queries)),
         judged,
     )
     own = {"model.space": "teacher", "model.dim": None, "train.epochs": 8}
     version = folder(distil(changes=own | {"evaluation.retrieval": str(tmp_path / "set")}))
 
     documents = wordkiln.load_encoder(tiny_teacher()).embed(texts)
-    cosines = wordkiln.load(version).embed([f"{text} ." for text in texts]) @ documents.T
+    cosines = wordkiln.load(version).embed(queries) @ documents.T
     ranks = (cosines >= cosines.diagonal()[:, None]).sum(axis=1)
     scores = json.loads((version / "metrics.json").read_text())["retrieval"]["set"]
-    assert cosines.diagonal().mean() > 0.95
+    assert cosines.diagonal().mean() > 0.9
     assert scores["mrr"] == pytest.approx(np.mean((ranks <= 10) / ranks))
     assert not (version / "weights").exists()
     with pytest.raises(wordkiln.InputError, match=r"set model\.dim to 24"):

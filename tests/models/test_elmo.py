@@ -203,7 +203,7 @@ def test_the_next_item_is_predicted_from_the_whole_history(tmp_path):
     score = json.loads((version / "metrics.json").read_text())["sequences"]["test"]
     assert (score["next_item"]["recall"], score["next_item"]["ranked_by"]) == (
         pytest.approx(np.mean(hits)),
-        "history",
+        "prediction",
     )
     assert score["next_item"]["recall"] > score["adjacent_counts"]["recall"] + 0.15
     with pytest.raises(InputError, match="depends on the whole history"):

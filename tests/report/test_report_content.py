@@ -107,7 +107,7 @@ def test_the_report_of_a_retraining_shows_what_changed(run, tmp_path):
     losses = (json.loads((v / "metrics.json").read_text())["held_out"]["loss"] for v in (old, new))
     for part in (
         str(corpus),
-        "Tokens 18,000 19,200",
+        "Tokens read 18,000 19,200",
         "Held-out loss {:.3f} {:.3f}".format(*losses),
     ):
         assert part in text_of(new, "data-summary")
