@@ -307,6 +307,7 @@ def test_phrases_stop_words_in_one_case_and_n_grams_are_named(build, visit):
     words = ["United States", "The", "the", *(f"w{number}" for number in range(30))]
     text = "\n".join(" ".join(random.choice(words, 8)) for _ in range(400))
     values = {"phrases.enabled": True, "model.kind": "fasttext", "model.buckets": 100}
+    values |= {"phrases.scoring": "npmi", "phrases.threshold": 0.8}
     values |= {"tokenize.lowercase": False, "tokenize.stop_words": ["the"]}
     page = visit(folder(build(text, values, "export")) / "report.html")
     look_up(page, "the United-States.")
