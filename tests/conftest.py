@@ -1,5 +1,6 @@
 import gc
 import os
+import uuid
 
 import pytest
 from pyspark.sql import SparkSession
@@ -141,8 +142,16 @@ def small_shards(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("WORDKILN_CACHE", str(tmp_path.with_name(f"{tmp_path.name}-cache")))
+def own_cache(tmp_path_factory, monkeypatch):
+    """It is not in `tmp_path`, because making that lists the folders of all earlier tests."""
+    folder = tmp_path_factory.getbasetemp() / "caches" / uuid.uuid4().hex
+    monkeypatch.setenv("WORDKILN_CACHE", str(folder))
+
+
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    """The tests of durability watch the calls, and no test can cut the power."""
+    monkeypatch.setattr(os, "fsync", os.fstat)
 
 
 @pytest.fixture
