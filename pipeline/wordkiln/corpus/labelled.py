@@ -27,7 +27,7 @@ from wordkiln.corpus.formats.records import Records
 from wordkiln.corpus.pairs.labels import class_names
 from wordkiln.corpus.written_lists import as_single_items, lists_or, unmistakable_lists
 from wordkiln.errors import InputError
-from wordkiln.text.arrow import contiguous
+from wordkiln.text.arrow import contiguous, on_one_line
 from wordkiln.text.cell_errors import CellError, naming_lines
 
 PREFIX = "__label__"
@@ -107,7 +107,7 @@ class LabelReader:
         records = batch.table.take(rows)
         texts = contiguous(records["text"])
         if pa.types.is_string(texts.type):
-            texts = pc.replace_substring(pc.replace_substring(texts, "\r", " "), "\n", " ")
+            texts = on_one_line(texts)
         label_path, weight_path = self.find(batch.kept.schema, batch.text_name)
 
         def cells(path: FieldPath) -> pa.Array:

@@ -14,7 +14,6 @@ from wordkiln.evaluation.ranked_lists import (
     joined,
     line_of,
     name_places,
-    owners_of,
     read_lines,
     training_lines,
 )
@@ -56,7 +55,7 @@ class BasketSet(Test):
             batches = []
             for first in range(0, len(asked), _QUESTIONS_AT_ONCE):
                 whole = known.take(lines[first : first + _QUESTIONS_AT_ONCE])
-                rest = whole.mask_words(whole.words != wanted[first + owners_of(whole)])
+                rest = whole.mask_words(whole.words != wanted[first + whole.owners])
                 batches.append(propose(rest))
             return Ranked.of(joined(batches), wanted)
 
@@ -85,7 +84,7 @@ class BasketSet(Test):
 
 def _distinct(baskets: Sentences) -> Sentences:
     """Mark the later copies of an item as such. They keep their places, as unknown items do."""
-    keys = (owners_of(baskets) << 32) + baskets.words
+    keys = (baskets.owners << 32) + baskets.words
     is_first = baskets.words < 0
     is_first[np.unique(keys, return_index=True)[1]] = True
     return Sentences(baskets.offsets, np.where(is_first, baskets.words, np.int32(_COPY)))
@@ -94,8 +93,8 @@ def _distinct(baskets: Sentences) -> Sentences:
 def _choose(baskets: Sentences) -> Counts:
     """Choose the places of the items to take out. They are the same for every model."""
     places = np.arange(len(baskets.words))
-    order = np.lexsort((identify_numbers(name_places(baskets, places)), owners_of(baskets)))
-    chosen: Counts = np.sort(order[places - baskets.offsets[owners_of(baskets)] < _TAKEN_OUT])
+    order = np.lexsort((identify_numbers(name_places(baskets, places)), baskets.owners))
+    chosen: Counts = np.sort(order[places - baskets.offsets[baskets.owners] < _TAKEN_OUT])
     has_others = baskets.lengths[line_of(baskets, chosen)] > 1
     return np.asarray(chosen[has_others & (baskets.words[chosen] != _COPY)])
 
@@ -136,5 +135,5 @@ def _as_matrix(baskets: Sentences, catalog: int) -> Any:
     """Return a sparse matrix with a 1 for each item of each basket."""
     from scipy.sparse import csr_array  # imported late because it is slow
 
-    entries = np.ones(len(baskets.words), np.float32), (owners_of(baskets), baskets.words)
+    entries = np.ones(len(baskets.words), np.float32), (baskets.owners, baskets.words)
     return csr_array(entries, (len(baskets.lengths), catalog)).sign()

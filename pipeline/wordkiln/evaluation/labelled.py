@@ -120,8 +120,7 @@ class Predictions:
         ]
 
     def _keys(self, labels: Sentences) -> Counts:
-        rows = np.repeat(np.arange(len(labels.lengths)), labels.lengths)
-        return np.asarray(rows * len(self.names) + labels.words)
+        return np.asarray(labels.owners * len(self.names) + labels.words)
 
 
 def _ratio(part: Any, whole: int) -> float | None:

@@ -51,10 +51,6 @@ def stretches(items: Counts, starts: Counts, ends: Counts) -> Sentences:
     return Sentences(offsets, items[places].astype(np.int32))
 
 
-def owners_of(lists: Sentences) -> Counts:
-    return np.repeat(np.arange(len(lists.lengths)), lists.lengths)
-
-
 def joined(batches: Sequence[Sentences]) -> Sentences:
     return Sentences.from_arrow(pa.concat_arrays([lists.to_arrow() for lists in batches]))
 
@@ -65,7 +61,7 @@ class Ranked(NamedTuple):
 
     @staticmethod
     def of(lists: Sentences, wanted: Counts) -> "Ranked":
-        owners = owners_of(lists)
+        owners = lists.owners
         hits = np.flatnonzero(lists.words == wanted[owners])
         ranks = np.zeros(len(wanted), np.int64)
         ranks[owners[hits]] = hits - lists.offsets[owners[hits]] + 1

@@ -14,7 +14,6 @@ from wordkiln.evaluation.ranked_lists import (
     joined,
     line_of,
     name_places,
-    owners_of,
     read_lines,
     stretches,
     training_lines,
@@ -45,7 +44,7 @@ class SequenceSet(Test):
         known = lines.mask_words(lines.words >= 0)
         # Each item's history is a stretch of `known`.
         ends: Counts = np.cumsum(lines.words >= 0) - (lines.words >= 0)
-        starts = known.offsets[owners_of(lines)].astype(np.int64)
+        starts = known.offsets[lines.owners].astype(np.int64)
         asked = np.flatnonzero(starts < ends)
         total = len(lines.words) - len(lines.lengths)
 
@@ -114,12 +113,12 @@ def _propose(
 
 def _without(lists: Sentences, others: Sentences) -> Sentences:
     """Take the items of each other list out of the list at its place."""
-    own, unwanted = ((owners_of(each) << 32) | each.words for each in (lists, others))
+    own, unwanted = ((each.owners << 32) | each.words for each in (lists, others))
     return lists.mask_words(~np.isin(own, unwanted))
 
 
 def _one_after_the_other(first: Sentences, second: Sentences) -> Sentences:
-    order = np.argsort(np.concatenate([owners_of(first), owners_of(second)]), kind="stable")
+    order = np.argsort(np.concatenate([first.owners, second.owners]), kind="stable")
     return Sentences(first.offsets + second.offsets, np.append(first.words, second.words)[order])
 
 

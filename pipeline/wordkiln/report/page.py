@@ -15,7 +15,7 @@ from wordkiln.report import changes
 from wordkiln.report.charts import loss_curve, word_map
 from wordkiln.report.examples import labelled_rows, removed_documents
 from wordkiln.report.header import Header, Verdict, render_header
-from wordkiln.report.lookup import lookup_data, name_lookup
+from wordkiln.report.lookup import NameOf, lookup_data, name_lookup
 from wordkiln.report.subject import Origin, Report
 from wordkiln.report.templating import templates
 from wordkiln.report.verdict import score_rows, verdict_on
@@ -61,6 +61,7 @@ def _describe(report: Report) -> dict[str, Any]:
     unit = "item" if has_items else "word"
     scores = list(score_rows(report, [kind for kind in KINDS if kind not in _OF_BIAS]))
     losses = changes.notable_losses(earlier, subject, unit) if earlier else []
+    name_of = name_lookup(report.suite.item_names)
     labelled = labelled_rows(report)
     removed = removed_documents(origin) if origin else []
     holds_texts = any(each.errors for each in labelled) or any(each.excerpts for each in removed)
@@ -71,7 +72,7 @@ def _describe(report: Report) -> dict[str, Any]:
         "decision": report.decision,
         "warnings": [*dict.fromkeys([*(origin.warnings if origin else ()), *report.warnings])],
         "unit": unit,
-        "name_of": name_lookup(report.suite.item_names),
+        "name_of": name_of,
         "scores": scores,
         "earlier_scores": report.comparison.own[0] if report.comparison else {},
         "labelled": labelled,
@@ -82,7 +83,7 @@ def _describe(report: Report) -> dict[str, Any]:
         "changed_files": origin and before and changes.changed_files(before, origin),
     }
     # A classifier's word vectors mean nothing but their labels.
-    return content | ({"lookup": None} if subject.labels else _of_word_vectors(report))
+    return content | ({"lookup": None} if subject.labels else _of_word_vectors(report, name_of))
 
 
 def _header(report: Report, verdict: Verdict | None, holds_texts: bool) -> Header:
@@ -100,10 +101,10 @@ def _header(report: Report, verdict: Verdict | None, holds_texts: bool) -> Heade
     )
 
 
-def _of_word_vectors(report: Report) -> dict[str, Any]:
+def _of_word_vectors(report: Report, name_of: NameOf) -> dict[str, Any]:
     subject = report.subject
     suite = report.suite
-    lookup = lookup_data(subject, name_lookup(suite.item_names))
+    lookup = lookup_data(subject, name_of)
     if suite.item_names and not lookup["names"]:
         log.warning("no id in %s is in the vocabulary", suite.settings.item_names)
     tested = VectorsUnderTest(_frequent(subject.vectors), suite.settings)

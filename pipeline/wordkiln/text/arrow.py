@@ -105,6 +105,10 @@ def bytes_of(cell: pa.StringArray) -> memoryview:
     return memoryview(data).cast("B")[start:end]
 
 
+def on_one_line(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring(pc.replace_substring(texts, "\r", " "), "\n", " ")
+
+
 def split_lines(texts: pa.Array) -> pa.ListArray:
     """Return each text's lines. A cell of a table may hold any kind of line end."""
     return pc.split_pattern(pc.replace_substring(texts, "\r", "\n"), "\n")

@@ -46,6 +46,11 @@ class Sentences(NamedTuple):
     def lengths(self) -> Ids:
         return np.diff(self.offsets)
 
+    @property
+    def owners(self) -> Counts:
+        """The number of the sentence that each word is in."""
+        return np.repeat(np.arange(len(self.offsets) - 1), self.lengths)
+
     def mask_words(self, mask: NDArray[np.bool_]) -> "Sentences":
         """Keep only the flagged words. A sentence may be left empty."""
         kept_before = np.zeros(len(mask) + 1, np.int32)
@@ -62,8 +67,7 @@ class Sentences(NamedTuple):
 
     def sorted(self) -> "Sentences":
         """Sort the words within each sentence."""
-        sentences = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        return Sentences(self.offsets, self.words[np.lexsort((self.words, sentences))])
+        return Sentences(self.offsets, self.words[np.lexsort((self.words, self.owners))])
 
     def cut(self, longest: int) -> "Sentences":
         """Cut each sentence that is longer than `longest` into several."""

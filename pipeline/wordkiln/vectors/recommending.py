@@ -158,7 +158,7 @@ class Recommender:
 
         outputs = self.predictor.outputs
         items, which = np.unique(baskets.words, return_inverse=True)
-        keys = np.repeat(np.arange(len(baskets.lengths)), baskets.lengths) * len(items) + which
+        keys = baskets.owners * len(items) + which
         is_last_copy = np.zeros(len(keys), np.bool_)
         is_last_copy[len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]] = True
         weights = weights * is_last_copy
@@ -179,7 +179,7 @@ def _with_revisits(
     scores: Floats, visits: Visits, revisits: Revisits, weights: Doubles | None
 ) -> Floats:
     """Give each item of a history the score at which it has its odds against all the new items."""
-    owners = np.repeat(np.arange(len(scores)), visits.items.lengths)
+    owners = visits.items.owners
     scores[owners, visits.items.words] = -np.inf
     of_new_items = _log_totals(scores * np.float32(_CONFIDENCE))
     odds = revisits.log_odds(visits)

@@ -29,7 +29,7 @@ class Visits(NamedTuple):
 
     @staticmethod
     def of(histories: Sentences) -> "Visits":
-        owners = np.repeat(np.arange(len(histories.lengths)), histories.lengths)
+        owners = histories.owners
         keys = (owners << 32) | histories.words
         _, from_end, times = np.unique(keys[::-1], return_index=True, return_counts=True)
         latest = len(keys) - 1 - from_end

@@ -18,7 +18,7 @@ from wordkiln.corpus.pairs.columns import PairColumns, UnusedColumns
 from wordkiln.corpus.pairs.labels import SKIPPED, Role, class_names, plain_label, roles_of
 from wordkiln.corpus.written_lists import as_single_items, lists_or, unmistakable_lists
 from wordkiln.errors import InputError
-from wordkiln.text.arrow import TOKEN_LISTS, contiguous
+from wordkiln.text.arrow import TOKEN_LISTS, contiguous, on_one_line
 from wordkiln.text.cell_errors import CellError, naming_lines, within_lists
 
 _NAMES = ["text", "row", "role"]
@@ -73,7 +73,7 @@ class PairReader:
         lines = pa.concat_tables(texts)
         lines = lines.filter(is_used[lines["row"].to_numpy()]).sort_by("row")
         columns = {
-            "text": pc.replace_substring_regex(lines["text"], r"[\r\n]", " "),
+            "text": on_one_line(lines["text"]),
             "line": records["line"].take(lines["row"]),
             "role": lines["role"].cast(pa.int8()),
         }

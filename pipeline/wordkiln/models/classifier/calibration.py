@@ -65,7 +65,7 @@ def _calibrate_each_label(
     scores: Floats, labels: Sentences, weights: Floats
 ) -> tuple[Calibration, float]:
     """There are millions of scores, so the loss is that of their histograms."""
-    rows = np.repeat(np.arange(len(scores)), labels.lengths)
+    rows = labels.owners
     of_cells = np.broadcast_to(weights.astype(np.float64)[:, None], scores.shape)
     of_all, edges = np.histogram(scores, _BINS, weights=of_cells)
     of_true, _ = np.histogram(scores[rows, labels.words], edges, weights=weights[rows])

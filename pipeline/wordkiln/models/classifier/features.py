@@ -65,11 +65,6 @@ def ngrams_of_words(settings: ClassifierSettings, words: pa.StringArray) -> tupl
     return Ngrams(settings.min_n, settings.max_n, settings.buckets).hash(words)
 
 
-def owners_of(offsets: Counts | Ids) -> Counts:
-    """Return the number of the list that each item is in."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-
-
 @dataclass(frozen=True)
 class Features:
     settings: ClassifierSettings
@@ -103,7 +98,9 @@ class Features:
             weights[offsets[:-1]] = self._weights[ids]
         else:  # fastText does not count an unknown word
             weights[offsets[:-1]] = ids >= 0
-        sizes = np.bincount(owners_of(offsets), self._sizes(weights), len(words))
+        sizes = np.bincount(
+            np.repeat(np.arange(len(words)), np.diff(offsets)), self._sizes(weights), len(words)
+        )
         has_row = rows >= 0
         layout = FeatureRows(
             offsets=np.concatenate([[0], np.cumsum(has_row)])[offsets],
@@ -124,8 +121,8 @@ class Features:
         count = len(lines.lengths)
         keys = np.concatenate(
             [
-                owners_of(lines.offsets) << 32 | lines.words,
-                owners_of(kept.offsets) << 32 | kept.words,
+                lines.owners << 32 | lines.words,
+                kept.owners << 32 | kept.words,
                 np.arange(count) << 32 | self.rows - 1 - layout.shift,
             ]
         )

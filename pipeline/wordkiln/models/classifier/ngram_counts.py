@@ -14,7 +14,6 @@ from wordkiln.models.classifier.features import (
     SCHEMA,
     ngrams_of_lines,
     ngrams_of_words,
-    owners_of,
 )
 from wordkiln.models.classifier.settings import ClassifierSettings
 from wordkiln.storage.location import Location
@@ -58,7 +57,7 @@ class _Counter:
         else:
             block = TokenBlock.read(file)
             ngrams = ngrams_of_lines(self.settings, block.spellings, block.lines)
-            keys = np.sort(ngrams.words.astype(np.int64) << 32 | owners_of(ngrams.offsets))
+            keys = np.sort(ngrams.words.astype(np.int64) << 32 | ngrams.owners)
             counted = _sum_runs(keys >> 32, np.diff(keys, prepend=-1) != 0)
         return by_bucket(counted, counted["bucket"].to_numpy() % self.partitions)
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -18,7 +17,7 @@ from wordkiln.models.classifier.label_set import LabelSet
 from wordkiln.models.classifier.scorer import Scorer, fold
 from wordkiln.models.classifier.settings import ClassifierSettings
 from wordkiln.text.analyser import Analyser
-from wordkiln.text.arrow import as_numpy
+from wordkiln.text.arrow import as_numpy, on_one_line
 from wordkiln.vectors.mapped import SharedArrays
 from wordkiln.vectors.serving import SavedModel
 
@@ -31,7 +30,7 @@ class _Inputs:
 
     def vectors(self, texts: pa.Array) -> tuple[Floats, NDArray[np.bool_]]:
         if pa.types.is_string(texts.type):  # a text was one line in training
-            texts = pc.replace_substring(pc.replace_substring(texts, "\r", " "), "\n", " ")
+            texts = on_one_line(texts)
         block = self.analyser.block(texts)
         encoded, layout = self.features.encode(block.spellings, block.by_text(len(texts)))
         return text_vectors(self.arrays["table"], encoded, layout), as_numpy(texts.is_valid())

@@ -92,7 +92,7 @@ class Contextual:
     def _half(self, direction: int, lines: Sentences, vectors: Floats) -> Floats:
         if self.layer == 0:
             return vectors[lines.words]
-        line = np.repeat(np.arange(len(lines.lengths)), lines.lengths)
+        line = lines.owners
         places = np.arange(len(line))
         if direction == BACKWARD:
             places = lines.offsets[line] + lines.offsets[line + 1] - 1 - places
