@@ -10,13 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 import wordkiln
 from measure import Measurement, measure
 from wordkiln.config.loading import read_assignments
 from wordkiln.config.settings import Settings
+from wordkiln.corpus.stages.repeats import REPEATS, without_copies
+from wordkiln.corpus.stages.tokenize import TOKENIZE
 from wordkiln.evaluation.suite import Suite, headline_scores
+from wordkiln.storage.location import Location
+from wordkiln.storage.manifest import Artifact, Manifest
+from wordkiln.text.arrow import as_lists
 from wordkiln.workflow.configuration import build_settings
 
 CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -94,11 +98,17 @@ def as_chosen(settings: Settings, version: Path) -> Settings:
 
 def write_tokens(version: Path, file: Path) -> Path:
     stages = stages_of(version)
-    name = "repeats" if "repeats" in stages else "tokenize"
-    stage = version.parents[1] / "stages" / name / stages[name]["fingerprint"]
+    artifacts = {}
+    for stage in (TOKENIZE, REPEATS):
+        if stage.name in stages:
+            name = f"stages/{stage.name}/{stages[stage.name]['fingerprint']}"
+            folder = Location.parse(version.parents[1] / name)
+            artifacts[stage] = Artifact(folder, Manifest.read(folder))
     with file.open("w", encoding="utf-8") as text:
-        for part in sorted(stage.glob("tokens/*.parquet")):
-            lines = pc.binary_join(pq.read_table(part)["tokens"], " ").to_pylist()
+        for tokens in without_copies(artifacts[TOKENIZE], artifacts.get(REPEATS)):
+            block = tokens.read()
+            words = block.spellings.take(block.lines.words)
+            lines = pc.binary_join(as_lists(block.lines.offsets, words), " ").to_pylist()
             text.writelines(f"{line}\n" for line in lines)
     return file
 

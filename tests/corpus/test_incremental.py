@@ -10,6 +10,7 @@ import pytest
 from corpora import folder
 from size_limits import shrink
 from wordkiln.storage.location import Location
+from wordkiln.text.fields import FieldSplitter
 
 
 def write_words(file, seed):
@@ -60,6 +61,13 @@ def test_any_history_gives_the_tokens_of_a_fresh_run(
 
         assert reused.manifest.counts["files_tokenized"] == len(names)
         assert content(reused) == content(fresh)
+
+
+def test_a_large_corpus_gets_the_same_tokens_from_the_kernels(tokenize, tmp_path, monkeypatch):
+    with_arrow = tokenize()
+    shrink(monkeypatch, bytes_a_core_to_compile=0, smallest_compiled_block=0)
+    monkeypatch.delattr(FieldSplitter, "split")
+    assert content(tokenize({"output.folder": str(tmp_path / "compiled")})) == content(with_arrow)
 
 
 def test_a_reused_file_is_not_opened(tokenize, corpus, monkeypatch):

@@ -23,13 +23,13 @@ def by_hand(lines, limit):
     return {line: min(count, limit or usual[line]) for line, count in Counter(lines).items()}
 
 
-def write_random_files(folder, seed):
+def write_random_files(corpus, seed):
     random = np.random.default_rng(seed)
     distinct = [" ".join(f"w{n}" for n in random.integers(9, size=1 + at % 8)) for at in range(200)]
     lines = [distinct[n % 200] for n in random.zipf(1.3, 1500)]
-    folder.mkdir()
+    corpus.mkdir()
     for number, part in enumerate(np.array_split(lines, 3)):
-        (folder / f"{number}.txt").write_text("\n".join(part) + "\n")
+        (corpus / f"{number}.txt").write_text("\n".join(part) + "\n")
     return lines
 
 
@@ -37,7 +37,7 @@ def write_random_files(folder, seed):
 def test_many_files_and_buckets_keep_what_a_plain_count_keeps(
     run, cluster, tmp_path, monkeypatch, seed, limit
 ):
-    shrink(monkeypatch, block_size=2000, lines_a_bucket=300)
+    shrink(monkeypatch, block_size=2000, lines_a_bucket=300, tokens_read_at_once=50)
     lines = write_random_files(tmp_path / "corpus", seed)
     settings = EVERY_WORD | {"input.paths": str(tmp_path / "corpus"), "clean.max_repeats": limit}
 
@@ -109,3 +109,19 @@ def test_equal_sessions_of_events_all_count(run, tmp_path):
     artifact = run("vocabulary", events | {"input.paths": str(write_events(tmp_path / "e.csv"))})
     assert kept_lines(artifact).total() == 600
     assert max(kept_lines(artifact).values()) > 10
+
+
+@pytest.mark.parametrize("phrases", [False, True])
+def test_a_file_of_nothing_but_copies_is_left_out(run, tmp_path, monkeypatch, phrases):
+    shrink(monkeypatch, block_size=1000)
+    (tmp_path / "corpus").mkdir()
+    texts = {word: [f"{word} number {n} is one of many" for n in range(30)] for word in "xy"}
+    for name, word in zip("abc", "xxy", strict=True):
+        (tmp_path / "corpus" / f"{name}.txt").write_text("\n".join(texts[word]))
+    settings = {"input.paths": str(tmp_path / "corpus"), "phrases.enabled": phrases}
+
+    artifact = run("vocabulary", EVERY_WORD | settings)
+
+    kept = [line.replace("_", " ") for line in kept_lines(artifact).elements()]
+    assert sorted(kept) == sorted(texts["x"] + texts["y"])
+    assert [part.files for part in artifact.parts_for("examples")] == [(0, 0), (2, 2)]

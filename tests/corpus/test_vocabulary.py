@@ -11,8 +11,9 @@ from faults import RunsTasksTwice
 from size_limits import shrink
 from wordkiln.corpus.examples.held_out import choose_held_out
 from wordkiln.corpus.stages.vocabulary import LONGEST_SENTENCE
+from wordkiln.kernels.lines import hash_lines
 from wordkiln.storage.location import Location
-from wordkiln.text.hashing import hash_sentences, hash_words
+from wordkiln.text.hashing import hash_words
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.vocabulary import Vocabulary, select_words
 
@@ -62,7 +63,7 @@ def test_counts_past_32_bits_survive(tmp_path):
 def held_out(lines, share):
     sentences = Sentences.from_arrow(pa.array(lines, pa.list_(pa.int32())))
     counts = np.bincount(sentences.words)
-    hashes = hash_sentences(sentences, hash_words(pa.array(map(str, range(len(counts))))))
+    hashes = hash_lines(*sentences, hash_words(pa.array(map(str, range(len(counts))))))
     chosen = choose_held_out(sentences, hashes, counts, share, longest=50_000)
     return [line for line, held in zip(lines, chosen, strict=True) if held]
 

@@ -13,7 +13,7 @@ from wordkiln.config.sections import TokenizeSettings
 from wordkiln.storage.location import Location
 from wordkiln.text.analyser import Analyser
 from wordkiln.text.block_tokenizer import tokenize_block
-from wordkiln.text.plain_fields import is_plain, split_plain
+from wordkiln.text.plain_fields import space_words
 from wordkiln.text.token_block import LONGEST_TOKEN, TokenBlock
 from wordkiln.text.tokenizers import make_tokenizer
 from wordkiln.workflow.configuration import build_settings
@@ -181,12 +181,16 @@ def test_fields_in_bulk_give_the_tokens_of_the_rules(text, lowercase):
 @pytest.mark.parametrize("rules", [1, 2])
 @pytest.mark.parametrize("lowercase", [True, False])
 def test_each_character_that_counts_as_plain_gives_the_tokens_of_the_rules(rules, lowercase):
-    everything = pa.array(chr(code) for code in range(0x10000) if not 0xD800 <= code < 0xE000)
-    plain = everything.filter(is_plain(everything)).to_pylist()
-    fields = [field for each in plain for field in (each, f"Ai{each}1", f"{each}É{each}{each}#")]
     singly = make_tokenizer(TokenizeSettings(lowercase=lowercase, rules=rules))
+    everything = [chr(code) for code in range(0x10000) if not 0xD800 <= code < 0xE000]
+    not_plain = set()
+    space_words(pa.array(everything), lambda field: not_plain.add(field) or [], lowercase)
+    plain = [character for character in everything if character not in not_plain]
+    fields = [field for each in plain for field in (each, f"Ai{each}1", f"{each}É{each}{each}#")]
+    fields += ["_a_b_", "ΟΔΟΣ.", "a😀b"]
+    spaced = space_words(pa.array(["é", *fields])[1:], singly, lowercase).to_pylist()
     assert {"ß", "Ж", "—"} < {*plain}
-    assert split_plain(pa.array(fields), lowercase).to_pylist() == [*map(singly, fields)]
+    assert [words.split() for words in spaced] == [*map(singly, fields)]
 
 
 def test_a_block_gives_the_same_tokens_in_runs_of_any_size(monkeypatch):

@@ -164,7 +164,7 @@ def decoding(source: Location | str, settings: InputSettings) -> Iterator[str]:
 
 
 def _reject_nuls(utf8: bytearray, characters: int) -> None:
-    if utf8.count(0) > characters // 10:  # UTF-16 text is often valid UTF-8
+    if 0 in utf8 and utf8.count(0) > characters // 10:  # UTF-16 text is often valid UTF-8
         raise UnicodeError("it is full of NUL characters")
 
 

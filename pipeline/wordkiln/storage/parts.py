@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Use = Literal[
-    "tokens", "examples", "held_out", "ids", "start", "rows", "verdicts", "held_out_texts"
+    "tokens", "copies", "examples", "held_out", "ids", "start", "rows", "verdicts", "held_out_texts"
 ]
 
 _ROWS_AT_ONCE = 1 << 12

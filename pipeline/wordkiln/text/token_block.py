@@ -1,5 +1,6 @@
 """A block of text as tokens, in memory and in Parquet."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,15 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Ids
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import open_parquet
-from wordkiln.text.arrow import as_numpy
-from wordkiln.text.token_ids import Sentences, distinct
+from wordkiln.text.arrow import as_arrow, as_numpy
+from wordkiln.text.token_ids import Sentences
 
 LONGEST_TOKEN = 256  # characters
-_TOKENS_AT_ONCE = 1 << 16
+_TOKENS_WRITTEN_AT_ONCE = 1 << 16
+_TOKENS_READ_AT_ONCE = 1 << 19
 
 Counters = Counter[tuple[int, str]]  # what was read and dropped, by file split and name
 
@@ -27,22 +30,6 @@ class TokenBlock:
     spellings: pa.StringArray
     lines: Sentences
     positions: pa.Table  # for each line, the columns of the reader's block other than the text
-
-    def count_words(self) -> pa.Table:
-        """How often each word occurs, and in how many documents."""
-        size = len(self.spellings)
-        words = self.lines.words
-        firsts = np.flatnonzero(np.diff(self.document_numbers(), prepend=-1))
-        texts = Sentences(np.append(self.lines.offsets[firsts], len(words)), words)
-        counts, documents = np.zeros((2, size), np.int64)
-        # Short runs stay in the cache, and their keys usually fit in 32 bits, which sort faster.
-        for run in texts.chunks(_TOKENS_AT_ONCE):
-            kind = np.min_scalar_type(-len(run.offsets) * max(size, 2**16))
-            keys = np.repeat(np.arange(len(run.lengths), dtype=kind) * size, run.lengths)
-            np.add.at(counts, run.words, 1)
-            np.add.at(documents, distinct(keys + run.words) % size, 1)
-        table = pa.table({"word": self.spellings, "count": counts, "documents": documents})
-        return table.filter(counts > 0)
 
     def document_numbers(self) -> Counts:
         """A number for each line, which rises at each new document."""
@@ -66,6 +53,13 @@ class TokenBlock:
         return TokenBlock(
             self.spellings, self.lines.take(lines), self.positions.take(lines)
         ).pruned()
+
+    def filter(self, is_kept: NDArray[np.bool_]) -> "TokenBlock":
+        """The flagged lines, with all the spellings."""
+        lengths = self.lines.lengths
+        offsets = np.append(np.int32(0), np.cumsum(lengths[is_kept], dtype=np.int32))
+        lines = Sentences(offsets, self.lines.words[np.repeat(is_kept, lengths)])
+        return TokenBlock(self.spellings, lines, self.positions.filter(as_arrow(is_kept)))
 
     def _cut_out(self, start: int, stop: int) -> "TokenBlock":
         """Like `take` for a range of lines, with one copy of the tokens instead of three."""
@@ -108,7 +102,9 @@ class TokenBlock:
                 row_group_size=len(table),
                 use_dictionary=["tokens.list.element", "span"],
                 dictionary_pagesize_limit=1 << 30,
-                compression="zstd",
+                # The ids are bit-packed. zstd would save a quarter, and take a third longer.
+                compression=dict.fromkeys(self.positions.schema.names, "zstd"),
+                write_batch_size=_TOKENS_WRITTEN_AT_ONCE,
                 store_schema=False,
                 write_statistics=False,
                 write_page_checksum=True,
@@ -116,12 +112,25 @@ class TokenBlock:
 
     @staticmethod
     def read(file: Location) -> "TokenBlock":
+        """Read a batch at a time, because Arrow copies its buffers whenever they grow."""
         with open_parquet(file, read_dictionary=["tokens.list.element"]) as reader:
-            table = reader.read(use_threads=False)
-        lines = table["tokens"].combine_chunks()
-        positions = table.drop_columns("tokens")
-        ids = pa.ListArray.from_arrays(lines.offsets, lines.values.indices)
-        return TokenBlock(lines.values.dictionary, Sentences.from_arrow(ids), positions)
+            rows = reader.metadata.num_rows
+            words = np.empty(reader.metadata.row_group(0).column(0).num_values, np.int32)
+            offsets = [np.zeros(1, np.int32)]
+            positions = []
+            batch_rows = math.ceil(rows * _TOKENS_READ_AT_ONCE / len(words))
+            for batch in reader.iter_batches(min(rows, batch_rows), use_threads=False):
+                lines = batch["tokens"]
+                start = offsets[-1][-1]
+                words[start : start + len(lines.values)] = as_numpy(lines.values.indices)
+                offsets.append(as_numpy(lines.offsets)[1:] + start)
+                positions.append(batch.drop_columns("tokens"))
+        spellings = lines.values.dictionary  # every batch has the whole of it
+        return TokenBlock(
+            spellings,
+            Sentences(np.concatenate(offsets), words[: offsets[-1][-1]]),
+            pa.Table.from_batches(positions).combine_chunks(),
+        )
 
 
 def regroup(blocks: Iterable[TokenBlock], tokens: int) -> Iterator[TokenBlock]:

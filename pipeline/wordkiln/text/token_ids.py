@@ -12,6 +12,7 @@ from wordkiln.arrays import Counts, Ids
 from wordkiln.text.arrow import as_arrow, as_lists, as_numpy, contiguous
 
 LONGEST_SENTENCE = 10_000  # longer lines are cut, so that replicas can share them
+_FLAGS_AN_ID = 16  # with more, sorting finds the distinct ids faster
 
 
 class Sentences(NamedTuple):
@@ -75,7 +76,7 @@ class Sentences(NamedTuple):
             np.arange(self.offsets[sentence], self.offsets[sentence + 1], longest, dtype=np.int32)
             for sentence in np.flatnonzero(self.lengths > longest)
         ]
-        return Sentences(np.unique(np.concatenate([self.offsets, *cuts])), self.words)
+        return Sentences(distinct(np.concatenate([self.offsets, *cuts])), self.words)
 
     def heads(self, longest: int) -> "Sentences":
         """Keep the first `longest` words of each sentence."""
@@ -113,5 +114,9 @@ def shuffle_words(texts: Sequence[Sentences], random: np.random.Generator) -> li
 
 def distinct(ids: Ids) -> Ids:
     """Return the distinct ids in order. `np.unique` hashes them, which is several times slower."""
+    if len(ids) and ids.min() >= 0 and (largest := int(ids.max())) < _FLAGS_AN_ID * len(ids):
+        is_used = np.zeros(largest + 1, np.bool_)
+        is_used[ids.astype(np.intp)] = True
+        return np.flatnonzero(is_used).astype(ids.dtype)
     ids = np.sort(ids)
     return np.concatenate([ids[:1], ids[1:][ids[1:] != ids[:-1]]])

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wordkiln.arrays import Counts, Ids
+from wordkiln.arrays import Bits, Counts, Ids
 from wordkiln.text.arrow import as_arrow, as_numpy, as_strings
 from wordkiln.text.hashing import WORDS_AT_ONCE, hash_words
 
@@ -68,16 +68,19 @@ class WordList(Sequence[str]):
                 return row
         return default
 
-    def find(self, words: Iterable[str] | pa.StringArray) -> Counts:
-        """Return the first row of each word, or -1 if it is not here."""
+    def find(self, words: Iterable[str] | pa.StringArray, hashes: Bits | None = None) -> Counts:
+        """Return the first row of each word, or -1 if it is not here.
+
+        `hashes` are their `hash_words`, if the caller has them.
+        """
         wanted = words if isinstance(words, pa.Array) else as_strings(words)
         rows = np.full(len(wanted), -1)
-        hashes = hash_words(wanted).astype(np.uint64)
-        pending = np.argsort(hashes)  # sorted keys are found faster
-        places = np.searchsorted(self.keys, hashes[pending] << _HALF)
+        wide = (hash_words(wanted) if hashes is None else hashes).astype(np.uint64)
+        pending = np.argsort(wide)  # sorted keys are found faster
+        places = np.searchsorted(self.keys, wide[pending] << _HALF)
         while len(pending) and len(self):  # each pass tries the next word with the same hash
             keys = self.keys[np.minimum(places, len(self) - 1)]
-            collide = (keys >> _HALF == hashes[pending]) & (places < len(self))
+            collide = (keys >> _HALF == wide[pending]) & (places < len(self))
             pending = pending[collide]
             candidates = keys[collide] & _LOW_HALF
             spellings = self.array.take(as_arrow(candidates))

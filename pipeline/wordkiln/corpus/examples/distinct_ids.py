@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from wordkiln.arrays import Ids
 from wordkiln.storage.parquet import bit_packed
+from wordkiln.text.arrow import as_arrow, as_lists
 from wordkiln.text.token_ids import distinct
 
 SCHEMA = pa.schema([("words", pa.list_(pa.int32())), ("contexts", pa.list_(pa.int32()))])
@@ -36,7 +37,7 @@ class DistinctIds(NamedTuple):
 
     def to_table(self) -> pa.Table:
         return pa.table(
-            [pa.ListArray.from_arrays([0, len(ids)], ids) for ids in self], SCHEMA.names
+            [as_lists(np.array([0, len(ids)]), as_arrow(ids)) for ids in self], SCHEMA.names
         )
 
 

@@ -28,15 +28,14 @@ def choose_held_out(
     sentences: Sentences, hashes: Bits, corpus_counts: Counts, share: float, longest: float
 ) -> NDArray[np.bool_]:
     """Flag the held-out sentences. Each has a hash, and `corpus_counts` is indexed by word id."""
-    starts = sentences.offsets[:-1]
-    lengths = sentences.lengths
-    chosen = (hashes < share * 2.0**32) & (lengths <= longest)
+    chosen = (hashes < share * 2.0**32) & (sentences.lengths <= longest)
 
     # Duplicates have the same hash and could far exceed the share, so none of them is held out.
     _, which, copies = np.unique(hashes[chosen], return_inverse=True, return_counts=True)
     chosen[chosen] = copies[which] == 1
 
     # No word may lose most of its occurrences: it would keep its random initial vector.
-    lost = np.bincount(sentences.words[np.repeat(chosen, lengths)], minlength=len(corpus_counts))
-    loses_most = 2 * lost > corpus_counts
-    return np.asarray(chosen & ~np.logical_or.reduceat(loses_most[sentences.words], starts))
+    held = sentences.take(np.flatnonzero(chosen))
+    loses_most = 2 * np.bincount(held.words, minlength=len(corpus_counts)) > corpus_counts
+    chosen[chosen] = ~np.logical_or.reduceat(loses_most[held.words], held.offsets[:-1])
+    return np.asarray(chosen)

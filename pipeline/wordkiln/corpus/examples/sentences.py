@@ -70,9 +70,10 @@ def chunk_tokens(tokens: int) -> int:
 def to_table(sentences: Sentences) -> pa.Table:
     """Negative ids are words outside the vocabulary."""
     known = sentences.words >= 0
-    words = sentences.mask_words(known)
-    gap_offsets = sentences.offsets - words.offsets
-    known_before = np.flatnonzero(~known) - np.arange(gap_offsets[-1])
+    unknown_places = np.flatnonzero(~known)
+    gap_offsets = np.searchsorted(unknown_places, sentences.offsets).astype(np.int32)
+    words = Sentences(sentences.offsets - gap_offsets, sentences.words[known])
+    known_before = unknown_places - np.arange(len(unknown_places))
     gaps = known_before - np.repeat(words.offsets[:-1], np.diff(gap_offsets))
     columns = [words.to_arrow(), Sentences(gap_offsets, gaps.astype(np.int32)).to_arrow()]
     return pa.table(columns, schema=SCHEMA)

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,15 +15,16 @@ from wordkiln.config.sections import PhraseSettings
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.pair_counts import Entries, Sharding, add_up
 from wordkiln.corpus.stage import Job, Outcome, Stage
-from wordkiln.corpus.stages.repeats import distinct_stage
-from wordkiln.corpus.stages.token_cache import TokensResult
+from wordkiln.corpus.stages.repeats import distinct_files, distinct_stages
+from wordkiln.corpus.stages.token_files import TokenFile, TokensResult
 from wordkiln.corpus.stages.word_counts import count_words, group_files
 from wordkiln.storage.location import Location
+from wordkiln.storage.manifest import Manifest
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.text import phrases
 from wordkiln.text.hashing import hash_words
 from wordkiln.text.phrases import Pass, score_pairs
-from wordkiln.text.token_block import LONGEST_TOKEN, TokenBlock
+from wordkiln.text.token_block import LONGEST_TOKEN
 from wordkiln.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -32,18 +33,30 @@ _TOKENS_A_BUCKET = 32 << 20
 _MOST_WAITING = 4 << 20  # pairs that a task gathers before it adds them up
 
 
-def tokens_stage(settings: Settings) -> Stage:
-    """The stage whose tokens the model is trained on."""
-    return PHRASES if settings.phrases.enabled else distinct_stage(settings)
+def tokens_stages(settings: Settings) -> list[Stage]:
+    """List the stages that hold the tokens to train on. The last has their counts."""
+    return [PHRASES] if settings.phrases.enabled else distinct_stages(settings)
+
+
+def tokens_manifest(job: Job) -> Manifest:
+    """Return the counts and statistics of those tokens, for a job that reads `tokens_stages`."""
+    return job.inputs[tokens_stages(job.settings)[-1]].manifest
+
+
+def token_files(job: Job) -> list[TokenFile]:
+    """List the files of those tokens."""
+    if job.settings.phrases.enabled:
+        return TokenFile.all_of(job.inputs[PHRASES])
+    return distinct_files(job)
 
 
 def _find_phrases(job: Job) -> Outcome:
     settings = job.settings.phrases
-    tokenized = job.inputs[distinct_stage(job.settings)]
+    tokenized = job.inputs[distinct_stages(job.settings)[-1]]
     if not settings.enabled:
         log.warning("phrases: training will use these only if phrases.enabled is true")
     before = TokensResult.of(tokenized.manifest)
-    files = tokenized.files_for("tokens")
+    files = distinct_files(job)
     tokens = before.tokens
     passes: list[Pass] = []
     for number in range(1, settings.passes + 1):
@@ -51,8 +64,8 @@ def _find_phrases(job: Job) -> Outcome:
         phrases.write_passes(job.folder, passes)
         parts = job.engine.map(partial(_join, job.folder, number), list(enumerate(files)), "join")
         for file in files if number > 1 else ():
-            file.remove()
-        files = [job.folder / part.path for part in parts]
+            file.location.remove()
+        files = [TokenFile(job.folder / part.path, part.files) for part in parts]
         tokens = sum(p.tokens for p in parts)
         if not len(passes[-1].pairs):
             break
@@ -60,18 +73,13 @@ def _find_phrases(job: Job) -> Outcome:
     if not phrase_count:
         log.warning("phrases: found none; lower phrases.threshold or phrases.min_count")
     counts = {"phrases": phrase_count, "joins": before.tokens - tokens, "tokens": tokens}
-    sources = tokenized.parts_for("tokens")
-    parts = [
-        replace(part, files=phrase_pass.files)
-        for part, phrase_pass in zip(parts, sources, strict=True)
-    ]
     parts.append(Part.written(job.folder, phrases.FILE_NAME))
     statistics = tokenized.manifest.account.without_tokens(joined_into_phrases=counts["joins"])
     result = TokensResult(lines=before.lines, **counts)
     return Outcome(f"phrases {phrase_count:,}, tokens {tokens:,}", parts, statistics, result)
 
 
-def _choose_pairs(job: Job, files: Sequence[Location], tokens: int, number: int) -> pa.Table:
+def _choose_pairs(job: Job, files: Sequence[TokenFile], tokens: int, number: int) -> pa.Table:
     settings = job.settings.phrases
     engine = job.engine
     words, distinct = count_words(engine, files, settings.min_count)  # a rarer one is in no phrase
@@ -103,10 +111,10 @@ class _PairCounter:
     sharding: Sharding
     tokens: int
 
-    def count(self, files: Sequence[Location]) -> Iterator[tuple[int, Entries]]:
+    def count(self, files: Sequence[TokenFile]) -> Iterator[tuple[int, Entries]]:
         words = Vocabulary.cached(self.folder)
         for file in files:
-            block = TokenBlock.read(file)
+            block = file.read()
             ids = words.ids_of(block.spellings)
             # Only the number of distinct pairs with a rare word is needed, so a hash is its id.
             rare = len(words) + hash_words(block.spellings) % (2**31 - len(words))
@@ -131,14 +139,15 @@ class _PairCounter:
         return score_pairs(self.settings, pairs.sums, left, right, self.tokens, types)
 
 
-def _join(folder: Location, pass_number: int, task: tuple[int, Location]) -> Part:
+def _join(folder: Location, pass_number: int, task: tuple[int, TokenFile]) -> Part:
     number, file = task
-    block = TokenBlock.read(file)
+    block = file.read()
     for phrase_pass in phrases.read_passes(folder)[pass_number - 1 :]:
         block = phrase_pass.join(block)
     path = attempt_path(f"tokens/part-{number:06d}", ".parquet")
     block.write(folder / path)
-    return Part.written(folder, path, use="tokens", tokens=len(block.lines.words))
+    tokens = len(block.lines.words)
+    return Part.written(folder, path, use="tokens", tokens=tokens, files=file.corpus_files)
 
 
 PHRASES = Stage(
@@ -149,6 +158,6 @@ PHRASES = Stage(
     settings=lambda _: [
         f"phrases.{key}" for key in PhraseSettings.model_fields if key != "enabled"
     ],
-    reads=lambda settings: [distinct_stage(settings)],
+    reads=distinct_stages,
     disk=lambda sizes: 2.6 * sizes.tokens,
 )

@@ -11,7 +11,7 @@ from wordkiln.arrays import Counts
 from wordkiln.config.settings import Settings
 from wordkiln.corpus.stage import Job, Outcome, Stage
 from wordkiln.corpus.stages.document_ids import DocumentIds
-from wordkiln.corpus.stages.token_cache import TokensResult
+from wordkiln.corpus.stages.token_files import TokensResult
 from wordkiln.corpus.stages.tokenize import TOKENIZE
 from wordkiln.corpus.stages.wordpiece import pieces_folder, tokenizer_stages
 from wordkiln.errors import InputError

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.corpus.splits import FileSplit
+from wordkiln.corpus.stages.token_files import TokensResult
 from wordkiln.storage.location import Location
-from wordkiln.storage.manifest import Artifact, StageResult, newest_artifacts
+from wordkiln.storage.manifest import Artifact, newest_artifacts
 from wordkiln.storage.parquet import DamagedError, open_parquet
 from wordkiln.storage.parts import Part
 from wordkiln.storage.stored_file import StoredFile
@@ -21,11 +22,6 @@ _ARTIFACTS_SEARCHED = 4
 
 # The file's path, size, time and checksum, and the split's start, end and mark.
 Key = tuple[str, int, int, str | None, int, int | None, int | None]
-
-
-class TokensResult(StageResult):
-    tokens: int
-    lines: int
 
 
 class TokenizeResult(TokensResult):

@@ -11,6 +11,7 @@ from wordkiln.corpus.files import input_settings
 from wordkiln.corpus.gaps import SplitGaps, is_most, require_filled
 from wordkiln.corpus.sources import open_source
 from wordkiln.corpus.sources.base import Source
+from wordkiln.corpus.splits import text_size
 from wordkiln.corpus.stage import Job, Outcome, Stage
 from wordkiln.corpus.stages.cleaning import CLEANING, cleaning_stages, open_cleaned
 from wordkiln.corpus.stages.statistics import (
@@ -31,6 +32,8 @@ from wordkiln.text.token_block import LONGEST_TOKEN
 from wordkiln.text.wordpiece import WordPiece
 
 log = logging.getLogger(__name__)
+
+_BYTES_A_CORE_TO_COMPILE = 96 << 20  # on less text, each process takes longer to start Numba
 
 _WARNINGS = {
     "rows_without_text": "skipped %d rows without text",
@@ -168,7 +171,9 @@ def _writer(job: Job) -> TokenWriter:
     settings = job.settings.tokenize
     if isinstance(job.settings.source, WideInput):  # each text is one line
         settings = settings.model_copy(update={"sentences": False})
-    return TokenWriter(job.settings.source, settings, job.folder, pieces_folder(job))
+    bytes_a_core = sum(map(text_size, job.sources)) / job.engine.capacity.cores
+    may_compile = not job.sources or bytes_a_core >= _BYTES_A_CORE_TO_COMPILE  # a table has no size
+    return TokenWriter(job.settings.source, settings, job.folder, pieces_folder(job), may_compile)
 
 
 def _tokenizer_digest(job: Job) -> str | None:

@@ -1,4 +1,4 @@
-"""The tasks of the `tokenize` stage. Worker processes import this, so it must not import Numba."""
+"""The tasks of the `tokenize` stage. Worker processes import this, so it imports Numba late."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,10 +17,12 @@ from wordkiln.corpus.stages.token_cache import CachedSplit, read_cached
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.text.block_tokenizer import count_replaced, tokenize_block
+from wordkiln.text.fields import FieldSplitter
 from wordkiln.text.token_block import Counters, TokenBlock, regroup
 from wordkiln.text.wordpiece import WordPiece
 
 _TEXT_A_TOKEN = 4  # characters; a file of tokens stands for about one block of text
+_SMALLEST_COMPILED = 4 << 20  # bytes of a block
 
 
 @dataclass
@@ -39,6 +41,7 @@ class TokenWriter:
     settings: TokenizeSettings
     folder: Location
     pieces: Location | None = None  # the folder of a WordPiece tokenizer
+    may_compile: bool = False
 
     def __call__(self, portion: Portion) -> Tokenized:
         """Tokenize the splits, or copy their tokens from an earlier run, and write the files."""
@@ -76,7 +79,14 @@ class TokenWriter:
             if self.input.undecodable == "replace":
                 count_replaced(block, counts)
             pa.default_memory_pool().release_unused()  # the reader's, which lies in fragments
-            yield tokenize_block(block, self.settings, counts, pieces)
+            yield tokenize_block(block, self.settings, counts, pieces, self._splitter(block))
+
+    def _splitter(self, block: pa.Table) -> FieldSplitter:
+        if not self.may_compile or block["text"].nbytes < _SMALLEST_COMPILED:
+            return FieldSplitter()
+        from wordkiln.corpus.stages.compiled_fields import CompiledSplitter
+
+        return CompiledSplitter()
 
     def _write(self, blocks: Iterable[TokenBlock], number: int, made: Tokenized) -> None:
         for block in regroup(blocks, max(1, cutting.BLOCK_SIZE // _TEXT_A_TOKEN)):

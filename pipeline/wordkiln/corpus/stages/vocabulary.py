@@ -19,16 +19,17 @@ from wordkiln.corpus.examples import held_out, sentences
 from wordkiln.corpus.examples.example_files import write_examples
 from wordkiln.corpus.examples.held_out import HeldOut, WithHeldOut
 from wordkiln.corpus.stage import Job, Outcome, Stage
-from wordkiln.corpus.stages.phrases import tokens_stage
-from wordkiln.corpus.stages.token_cache import TokensResult
+from wordkiln.corpus.stages.phrases import token_files, tokens_manifest, tokens_stages
+from wordkiln.corpus.stages.token_files import TokenFile, TokensResult
 from wordkiln.corpus.stages.word_counts import count_words
 from wordkiln.corpus.stages.wordpiece import pieces_folder, tokenizer_stages
 from wordkiln.errors import NothingToLearnError
+from wordkiln.kernels.lines import flag_accompanied, hash_lines, take_lines
+from wordkiln.kernels.revisits import count_revisits
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part
 from wordkiln.text import vocabulary, wordpiece
-from wordkiln.text.hashing import hash_sentences, hash_words, mix
-from wordkiln.text.token_block import TokenBlock
+from wordkiln.text.hashing import hash_words, mix
 from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences
 from wordkiln.text.vocabulary import LOWEST_MIN_COUNT, USUAL_MIN_COUNT, Vocabulary
 from wordkiln.text.word_list import WordList
@@ -55,10 +56,9 @@ class VocabularyResult(WithHeldOut):
 
 def _build_vocabulary(job: Job) -> Outcome:
     settings = job.settings.vocabulary
-    tokenized = job.inputs[tokens_stage(job.settings)]
-    before = TokensResult.of(tokenized.manifest)
-    statistics = tokenized.manifest.account
-    files = tokenized.files_for("tokens")
+    before = TokensResult.of(tokens_manifest(job))
+    statistics = tokens_manifest(job).account
+    files = token_files(job)
     tokens = before.tokens
     pieces = WordPiece.read(folder) if (folder := pieces_folder(job)) else None
     words, distinct, min_count = _choose_words(job, files, pieces, tokens)
@@ -92,7 +92,6 @@ def _build_vocabulary(job: Job) -> Outcome:
         return Outcome(summary, parts, statistics, result, used)
     tokenize = job.settings.tokenize
     encoder = _Encoder(
-        tokenized.folder,
         job.folder,
         chunk_tokens=sentences.chunk_tokens(known),
         held_out_share=min(settings.held_out, held_out.MOST_TOKENS / tokens),
@@ -102,7 +101,7 @@ def _build_vocabulary(job: Job) -> Outcome:
     )
     with_context = 0
     revisit_counts = np.zeros(revisits.SHAPE, np.int64)
-    sources = list(enumerate(tokenized.parts_for("tokens")))
+    sources = list(enumerate(files))
     for new_parts, new_counts, bits, own_revisits in job.engine.map(encoder, sources, "encode"):
         parts += new_parts
         counts.update(new_counts)
@@ -129,7 +128,7 @@ def _build_vocabulary(job: Job) -> Outcome:
 
 
 def _choose_words(
-    job: Job, files: Sequence[Location], pieces: WordPiece | None, tokens: int
+    job: Job, files: Sequence[TokenFile], pieces: WordPiece | None, tokens: int
 ) -> tuple[Vocabulary, int, int]:
     """Also return the number of distinct words in the corpus, and the minimum count."""
     settings = job.settings.vocabulary
@@ -177,7 +176,7 @@ def _settings(settings: Settings) -> list[str]:
 
 
 def _require_words(job: Job, words: int, distinct: int, tokens: int, min_count: int) -> None:
-    statistics = job.inputs[tokens_stage(job.settings)].manifest.account
+    statistics = tokens_manifest(job).account
     repeated = statistics.tokens.dropped.get("repeated")
     counted = "left without the repeated lines" if repeated else "read"
     corpus = f"{job.settings.input.name} ({tokens:,} tokens {counted})"
@@ -192,10 +191,10 @@ def _require_words(job: Job, words: int, distinct: int, tokens: int, min_count: 
         )
 
 
-def _checksum_of_texts(file: Location) -> int:
+def _checksum_of_texts(file: TokenFile) -> int:
     """Add up the hashes of a file's lines. A hash covers the text's anchor or its labels too."""
-    block = TokenBlock.read(file)
-    hashes = hash_sentences(block.lines, hash_words(block.spellings))
+    block = file.read()
+    hashes = hash_lines(*block.lines, hash_words(block.spellings))
     if "role" in block.positions.schema.names:
         _, anchors, rows = np.unique(block.document_numbers(), True, True)
         hashes = hashes * (mix(hashes[anchors])[rows] | 1)
@@ -208,7 +207,6 @@ def _checksum_of_texts(file: Location) -> int:
 class _Encoder:
     """The task that turns one file of tokens into chunks of ids."""
 
-    tokenized: Location
     folder: Location
     chunk_tokens: int
     held_out_share: float
@@ -221,15 +219,16 @@ class _Encoder:
         return Vocabulary.cached(self.folder)
 
     def __call__(
-        self, task: tuple[int, Part]
+        self, task: tuple[int, TokenFile]
     ) -> tuple[list[Part], Counter[str], int, Counts | int]:
-        number, source = task
-        block = TokenBlock.read(self.tokenized / source.path)
+        number, file = task
+        block = file.read()
         words = self._words
-        ids = words.ids_of(block.spellings)
+        word_hashes = hash_words(block.spellings)
+        ids = words.word_list.find(block.spellings, word_hashes).astype(np.int32)
         lines = block.lines.cut(LONGEST_SENTENCE)
         corpus_counts = np.where(ids >= 0, words.counts[ids], np.iinfo(np.int64).max)
-        hashes = hash_sentences(lines, hash_words(block.spellings))
+        hashes = hash_lines(*lines, word_hashes)
         whole_share = self.held_out_share * self.corpus_tokens
         held = held_out.choose_held_out(
             lines, hashes, corpus_counts, self.held_out_share, longest=whole_share
@@ -240,13 +239,12 @@ class _Encoder:
         parts = []
         kept = {}
         for use, chosen in (("examples", to_train), ("held_out", np.flatnonzero(held))):
-            offsets, spelled = lines.take(chosen)
-            encoded = Sentences(offsets, ids[spelled])
-            kept[use] = int((encoded.words >= 0).sum())
+            encoded = Sentences(*take_lines(*lines, chosen, ids))
+            kept[use] = int(np.count_nonzero(encoded.words >= 0))
             if kept[use]:
                 chunks = map(sentences.to_table, encoded.chunks(self.chunk_tokens))
                 stored = (self.folder, f"{use}/part-{number:06d}", sentences.SentenceChunk, chunks)
-                parts += write_examples(*stored, use=use, tokens=kept[use], files=source.files)
+                parts += write_examples(*stored, use=use, tokens=kept[use], files=file.corpus_files)
         counts = Counter(
             text_checksum=int(hashes.sum(dtype=np.uint64)),
             lines_over_largest_window=int((block.lines.lengths > LARGEST_WINDOW + 1).sum()),
@@ -260,22 +258,16 @@ class _Encoder:
 
     def _words_with_context(self, lines: Sentences, ids: Ids) -> int:
         """A bit for each sampled word: it shares a line with another word of the vocabulary."""
-        of_tokens = ids[lines.words]
-        starts = lines.offsets[:-1]
-        lowest = np.minimum.reduceat(of_tokens.view(np.uint32), starts)  # unknown words are -1
-        is_mixed = lowest < np.maximum.reduceat(of_tokens, starts)
-        flags = np.zeros(len(self._words) + 1, np.bool_)
-        flags[of_tokens[np.repeat(is_mixed, lines.lengths)]] = True
+        flags = np.zeros(len(self._words) + 1, np.bool_)  # unknown words are -1
+        flags[ids[flag_accompanied(*lines, ids >= 0)]] = True
         return int.from_bytes(np.packbits(flags[: -1 : self.sample_step]).tobytes())
 
 
 def _count_revisits(lines: Sentences, shuffled: Counts, ids: Ids) -> Counts:
     """Count on a sample of the lines, without the items that `recommend` would skip."""
-    from wordkiln.kernels.revisits import count_revisits  # a corpus of text needs no Numba here
-
     size = np.searchsorted(np.cumsum(lines.lengths[shuffled]), _ITEMS_FOR_REVISITS) + 1
-    offsets, spelled = lines.take(shuffled[:size])
-    known = Sentences(offsets, ids[spelled]).mask_words(ids[spelled] >= 0)
+    sample = Sentences(*take_lines(*lines, shuffled[:size], ids))
+    known = sample.mask_words(sample.words >= 0)
     counts = np.zeros(revisits.SHAPE, np.int64)
     count_revisits(*known, revisits.CLASSES, counts)
     return counts
@@ -289,7 +281,7 @@ VOCABULARY = Stage(
     version_files=[REVISITS_FILE],
     chunks=sentences.SentenceChunk,
     settings=_settings,
-    reads=lambda settings: (*tokenizer_stages(settings), tokens_stage(settings)),
+    reads=lambda settings: (*tokenizer_stages(settings), *tokens_stages(settings)),
     builds_on=_builds_on,
     disk=lambda sizes: 2.8 * sizes.tokens,
 )

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
+from wordkiln.corpus.stages.token_files import TokenFile
 from wordkiln.engines.base import Engine, Item
-from wordkiln.storage.location import Location
+from wordkiln.kernels import lines
 from wordkiln.text.hashing import hash_words
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.vocabulary import Vocabulary, select_words
@@ -25,7 +27,7 @@ def group_files(engine: Engine, files: Sequence[Item]) -> list[Sequence[Item]]:
 
 def count_words(
     engine: Engine,
-    files: Sequence[Location],
+    files: Sequence[TokenFile],
     min_count: int,
     max_size: int | None = None,
     kept: pa.StringArray | None = None,
@@ -41,14 +43,25 @@ def count_words(
     return Vocabulary.from_table(chosen), sum(distinct for _, distinct in results)
 
 
-def _count_files(buckets: int, files: Sequence[Location]) -> Iterator[tuple[int, pa.Table]]:
+def _count_files(buckets: int, files: Sequence[TokenFile]) -> Iterator[tuple[int, pa.Table]]:
     held: list[pa.Table] = []
     for number, file in enumerate(files, 1):
-        held = [_add_up([*held, TokenBlock.read(file).count_words()])]
-        if number == len(files) or len(held[0]) > _MOST_HELD_WORDS:
-            counts = held.pop()
+        held.append(_count_block(file.read()))
+        if number == len(files) or sum(map(len, held)) > _MOST_HELD_WORDS:
+            counts = _add_up(held)
+            held = []
             bucket_of = hash_words(counts["word"].combine_chunks()) % buckets
             yield from ((bucket, counts.filter(bucket_of == bucket)) for bucket in range(buckets))
+
+
+def _count_block(block: TokenBlock) -> pa.Table:
+    """Count how often each word occurs, and in how many documents."""
+    offsets, words = block.lines
+    firsts = np.flatnonzero(np.diff(block.document_numbers(), prepend=-1, append=-1))
+    tallies = lines.count_words(offsets[firsts], words, len(block.spellings))
+    counts, documents = (tally.astype(np.int64) for tally in tallies)
+    table = pa.table({"word": block.spellings, "count": counts, "documents": documents})
+    return table.filter(counts > 0)
 
 
 def _select_in_bucket(

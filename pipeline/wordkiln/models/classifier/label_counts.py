@@ -10,13 +10,12 @@ import numpy as np
 from wordkiln.arrays import Doubles
 from wordkiln.config.sections import InputSettings
 from wordkiln.corpus.labelled import LIST_SEPARATORS, cells_of_row, split_cell
+from wordkiln.corpus.stages.token_files import TokenFile
 from wordkiln.corpus.stages.word_counts import group_files
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
 from wordkiln.models.classifier.label_set import LabelSet
 from wordkiln.models.classifier.settings import BALANCED, ClassifierSettings, weights_by_label
-from wordkiln.storage.location import Location
-from wordkiln.storage.parquet import open_parquet
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +54,7 @@ class CountedLabels:
 
 
 def count_labels(
-    engine: Engine, files: Sequence[Location], settings: ClassifierSettings, source: InputSettings
+    engine: Engine, files: Sequence[TokenFile], settings: ClassifierSettings, source: InputSettings
 ) -> CountedLabels:
     tally = _Tally()
     for of_group in engine.map(_tally_files, group_files(engine, files)):
@@ -87,16 +86,15 @@ def count_labels(
     return CountedLabels(labels, separators, factors.tolist())
 
 
-def _tally_files(files: Sequence[Location]) -> _Tally:
+def _tally_files(files: Sequence[TokenFile]) -> _Tally:
     tally = _Tally()
     for file in files:
         tally.add(_tally_file(file))
     return tally
 
 
-def _tally_file(file: Location) -> _Tally:
-    with open_parquet(file) as reader:
-        rows = reader.read(["labels", "weight"], use_threads=False)
+def _tally_file(file: TokenFile) -> _Tally:
+    rows = file.read_columns("labels", "weight")
     totals = rows.group_by("labels", use_threads=False).aggregate(
         [("weight", "count"), ("weight", "sum")]
     )

@@ -22,10 +22,12 @@ from wordkiln.corpus.examples.held_out import HeldOut, WithHeldOut
 from wordkiln.corpus.examples.sentences import chunk_tokens
 from wordkiln.corpus.labelled import cells_of_row, split_cell
 from wordkiln.corpus.stage import Job, Outcome, Stage
-from wordkiln.corpus.stages.phrases import tokens_stage
+from wordkiln.corpus.stages.phrases import token_files, tokens_stages
+from wordkiln.corpus.stages.token_files import TokenFile
 from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.engines.buckets import by_bucket
 from wordkiln.errors import InputError
+from wordkiln.kernels.lines import identify_lines
 from wordkiln.models.classifier import features, label_set
 from wordkiln.models.classifier.examples import SCHEMA, LabelledTexts, packed
 from wordkiln.models.classifier.features import Features
@@ -36,7 +38,7 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import read_parquet, write_parquet
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.text.arrow import as_lists
-from wordkiln.text.hashing import hash_words, identify_sentences, mix
+from wordkiln.text.hashing import hash_words, identify_texts, mix
 from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.token_ids import Sentences
 from wordkiln.text.vocabulary import Vocabulary
@@ -53,7 +55,7 @@ def _store_examples(job: Job) -> Outcome:
     model = _classifier(settings)
     encoded = job.inputs[VOCABULARY]
     tokens = VocabularyResult.of(encoded.manifest).tokens
-    files = job.inputs[tokens_stage(settings)].files_for("tokens")
+    files = token_files(job)
     before = encoded.manifest.account
 
     counted = count_labels(job.engine, files, model, settings.input)
@@ -97,9 +99,9 @@ class _Shuffle:
     held_out_share: float
     chunk_tokens: int
 
-    def scatter(self, file: Location) -> Iterator[tuple[int, pa.Table]]:
+    def scatter(self, file: TokenFile) -> Iterator[tuple[int, pa.Table]]:
         """Encode the rows of a file of tokens, and send each to the bucket of its content."""
-        block = TokenBlock.read(file)
+        block = file.read()
         vocabulary = Vocabulary.cached(self.encoded)
         ngrams = read_parquet(self.folder / features.FILE_NAME)
         # With the spellings in the order of their ids, no row's features depend on another row.
@@ -119,7 +121,7 @@ class _Shuffle:
         weights = block.positions["weight"].to_numpy() * factors / labels.lengths
         rarest = np.minimum.reduceat(self.counted.labels.counts[labels.words], starts)
 
-        hashes = identify_sentences(block.lines, block.spellings)
+        hashes = identify_lines(*block.lines, identify_texts(block.spellings))
         is_drawn = mix(hashes.astype(np.uint32)) < self.held_out_share * 2.0**32
         is_held = is_drawn & (rarest >= _FEWEST_ROWS_TO_SPARE)
         copies = np.where(is_held, 1, np.ceil(weights / _HEAVIEST_STEP)).astype(np.int64)
@@ -197,7 +199,7 @@ def _classifier(settings: Settings) -> ClassifierSettings:
 
 def _reads(settings: Settings) -> list[Stage]:
     _classifier(settings)  # refuses another model before any work
-    return [tokens_stage(settings), VOCABULARY]
+    return [*tokens_stages(settings), VOCABULARY]
 
 
 def _compile_hashing(settings: Settings) -> None:

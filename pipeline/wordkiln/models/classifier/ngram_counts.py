@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from wordkiln.arrays import Counts, Ids
+from wordkiln.corpus.stages.token_files import TokenFile
 from wordkiln.engines.base import Engine
 from wordkiln.engines.buckets import by_bucket
 from wordkiln.models.classifier.features import (
@@ -17,7 +18,6 @@ from wordkiln.models.classifier.features import (
 )
 from wordkiln.models.classifier.settings import ClassifierSettings
 from wordkiln.storage.location import Location
-from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.vocabulary import Vocabulary
 
 NGRAMS_A_PARTITION = 8 << 20
@@ -26,7 +26,7 @@ _SPARE_NGRAMS = 1000
 
 def count_ngrams(
     engine: Engine,
-    files: Sequence[Location],
+    files: Sequence[TokenFile],
     vocabulary: Location,
     tokens: int,
     settings: ClassifierSettings,
@@ -47,7 +47,7 @@ class _Counter:
     vocabulary: Location
     partitions: int
 
-    def scatter(self, file: Location | None) -> Iterator[tuple[int, pa.Table]]:
+    def scatter(self, file: TokenFile | None) -> Iterator[tuple[int, pa.Table]]:
         """Count the word n-grams of a file. None stands for the characters of the vocabulary."""
         if file is None:
             words = Vocabulary.cached(self.vocabulary)
@@ -55,7 +55,7 @@ class _Counter:
             offsets, buckets = ngrams_of_words(self.settings, words.words)
             counted = _add_up(buckets, np.repeat(words.document_counts, np.diff(offsets)))
         else:
-            block = TokenBlock.read(file)
+            block = file.read()
             ngrams = ngrams_of_lines(self.settings, block.spellings, block.lines)
             keys = np.sort(ngrams.words.astype(np.int64) << 32 | ngrams.owners)
             counted = _sum_runs(keys >> 32, np.diff(keys, prepend=-1) != 0)

@@ -23,7 +23,8 @@ from wordkiln.corpus.examples.example_files import write_examples
 from wordkiln.corpus.examples.held_out import HeldOut, WithHeldOut
 from wordkiln.corpus.stage import Job, Outcome, Stage
 from wordkiln.corpus.stages.document_ids import DocumentIds
-from wordkiln.corpus.stages.phrases import tokens_stage
+from wordkiln.corpus.stages.phrases import token_files, tokens_stages
+from wordkiln.corpus.stages.token_files import TokenFile
 from wordkiln.corpus.stages.tokenize import TOKENIZE
 from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.engines.buckets import by_bucket
@@ -31,7 +32,6 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import CorpusStatistics
 from wordkiln.storage.parquet import COMPRESSED
 from wordkiln.storage.parts import Part
-from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.token_ids import LONGEST_SENTENCE, Sentences, shuffle_words
 from wordkiln.text.vocabulary import Vocabulary
 
@@ -115,9 +115,8 @@ def _gather_documents(job: Job) -> Outcome:
     with_held_out = math.ceil(shards * share / TAIL)
     shuffle = _Partitioner(encoded.folder, job.folder, shards, with_held_out)
 
-    files = job.inputs[tokens_stage(job.settings)].files_for("tokens")
     document_ids = DocumentIds.by_part(tokenized, job.settings.input)
-    tasks = list(enumerate(zip(files, document_ids, strict=True)))
+    tasks = list(enumerate(zip(token_files(job), document_ids, strict=True)))
     buckets = math.ceil(shards / _SHARDS_A_TASK)
     parts: list[Part] = []
     counts: Counter[str] = Counter(tokens_held_out=0)
@@ -149,11 +148,11 @@ class _Partitioner:
     shards_with_held_out: int  # the first ones, so that both kinds of file are numbered alike
 
     def scatter(
-        self, task: tuple[int, tuple[Location, DocumentIds]]
+        self, task: tuple[int, tuple[TokenFile, DocumentIds]]
     ) -> Iterator[tuple[int, pa.Table]]:
         """Send each line of a file of tokens, as word ids, to its document's bucket."""
         number, (file, documents) = task
-        block = TokenBlock.read(file)
+        block = file.read()
         names, hashes = documents.of(block.positions)
         ids = Vocabulary.cached(self.encoded).ids_of(block.spellings)[block.lines.words]
         pieces = block.lines.cut(LONGEST_SENTENCE).offsets
@@ -205,7 +204,7 @@ DOCUMENTS = Stage(
     run=_gather_documents,
     revision=3,
     settings=lambda _: ("vocabulary.held_out",),
-    reads=lambda settings: [TOKENIZE, tokens_stage(settings), VOCABULARY],
+    reads=lambda settings: [*dict.fromkeys([TOKENIZE, *tokens_stages(settings)]), VOCABULARY],
     chunks=DocumentLines,
     disk=lambda sizes: 2.1 * sizes.tokens,
 )

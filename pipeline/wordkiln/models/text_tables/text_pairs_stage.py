@@ -27,7 +27,8 @@ from wordkiln.corpus.examples.example_files import write_examples
 from wordkiln.corpus.examples.held_out import HeldOut, WithHeldOut
 from wordkiln.corpus.pairs.labels import Role
 from wordkiln.corpus.stage import Job, Outcome, Stage
-from wordkiln.corpus.stages.phrases import tokens_stage
+from wordkiln.corpus.stages.phrases import token_files, tokens_stages
+from wordkiln.corpus.stages.token_files import TokenFile
 from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.engines.buckets import by_bucket
 from wordkiln.errors import InputError, NothingToLearnError
@@ -36,7 +37,6 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import COMPRESSED
 from wordkiln.storage.parts import Part
 from wordkiln.text.hashing import hash_words, mix
-from wordkiln.text.token_block import TokenBlock
 from wordkiln.text.token_ids import Sentences, shuffle_words
 from wordkiln.text.vocabulary import Vocabulary
 
@@ -120,7 +120,7 @@ def _gather_pairs(job: Job) -> Outcome:
         held_out_share=share,
         chunk_pairs=batches * batch,
     )
-    files = list(enumerate(job.inputs[tokens_stage(settings)].files_for("tokens")))
+    files = list(enumerate(token_files(job)))
     results = job.engine.shuffle(shuffle.scatter, files, shuffle.write, buckets, "text pairs")
     counts = sum((bucket_counts for _, bucket_counts in results), Counter[str]())
     if counts["pairs_examples"] < 2:
@@ -149,10 +149,10 @@ class _Shuffle:
     held_out_share: float
     chunk_pairs: int
 
-    def scatter(self, task: tuple[int, Location]) -> Iterator[tuple[int, pa.Table]]:
+    def scatter(self, task: tuple[int, TokenFile]) -> Iterator[tuple[int, pa.Table]]:
         """Send each positive or negative of a file of tokens, with its anchor, to a bucket."""
         number, file = task
-        block = TokenBlock.read(file)
+        block = file.read()
         ids = Vocabulary.cached(self.encoded).ids_of(block.spellings)[block.lines.words]
         texts = block.lines._replace(words=ids).mask_words(ids >= 0)
         roles = block.positions["role"].to_numpy()
@@ -246,7 +246,7 @@ def _batch_size(model: ModelSettings) -> int:
 
 def _reads(settings: Settings) -> list[Stage]:
     _batch_size(settings.model)  # refuses another model before any work
-    return [tokens_stage(settings), VOCABULARY]
+    return [*tokens_stages(settings), VOCABULARY]
 
 
 TEXT_PAIRS = Stage(
