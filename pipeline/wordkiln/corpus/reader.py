@@ -47,6 +47,7 @@ from wordkiln.text.arrow import as_cell, bytes_of, contiguous, split_lines, with
 from wordkiln.text.cell_errors import naming_lines
 from wordkiln.text.markup import strip_across_lines
 from wordkiln.text.token_block import Counters
+from wordkiln.text.word_list import buffers_of
 
 _LINE = re.compile(rb"[^\r\n]*")
 _TO_LAST_LINE_END = re.compile(rb".*[\r\n]", re.DOTALL)
@@ -300,7 +301,10 @@ def _bounded_lines(records: pa.Table) -> Iterator[pa.Table]:
 
 
 def _as_lines(records: pa.Table) -> pa.Table:
-    return with_texts(records, split_lines(contiguous(records["text"])))
+    texts = contiguous(records["text"])
+    _, utf8 = buffers_of(texts)
+    has_line_ends = any(np.any(utf8 == ord(end)) for end in "\r\n")
+    return with_texts(records, split_lines(texts)) if has_line_ends else records
 
 
 def _size_as_lines(records: pa.Table) -> int:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import chain, count, groupby
 from typing import TextIO, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from wordkiln.config.sections import InputSettings, WideInput
@@ -163,6 +164,11 @@ def decoding(source: Location | str, settings: InputSettings) -> Iterator[str]:
         ) from None
 
 
+def count_line_ends(utf8: bytearray) -> int:
+    """NumPy counts several times as fast as `bytearray.count`."""
+    return int(np.count_nonzero(np.frombuffer(utf8, np.uint8) == ord("\n")))
+
+
 def _reject_nuls(utf8: bytearray, characters: int) -> None:
     if 0 in utf8 and utf8.count(0) > characters // 10:  # UTF-16 text is often valid UTF-8
         raise UnicodeError("it is full of NUL characters")
@@ -179,13 +185,18 @@ def read_utf8(split: FileSplit, settings: InputSettings) -> Iterator[bytearray]:
         yield waiting.pop()
 
 
-def _read_block(stream: TextIO, whole_lines: bool) -> bytearray:
-    """Read a block as UTF-8. A str takes four bytes a character if one of them is an emoji."""
-    block = bytearray()
+def _read_as_utf8(stream: TextIO, most: int) -> tuple[bytearray, int]:
+    """Also return the number of characters. A str takes four bytes for each if one is an emoji."""
+    utf8 = bytearray()
     characters = 0
-    while piece := stream.read(min(_PIECE, BLOCK_SIZE - characters)):
-        block += piece.encode()
+    while piece := stream.read(min(_PIECE, most - characters)):
+        utf8 += piece.encode()
         characters += len(piece)
+    return utf8, characters
+
+
+def _read_block(stream: TextIO, whole_lines: bool) -> bytearray:
+    block, characters = _read_as_utf8(stream, BLOCK_SIZE)
     if block:
         rest = stream.readline() if whole_lines else _rest_of_line(stream)
         block += rest.encode()
@@ -198,8 +209,8 @@ def read_whole_lines(split: FileSplit, settings: InputSettings) -> Generator[byt
     """Read a split of records in blocks of UTF-8. Every block ends with a line end."""
     lines_before = 0
     with open_text(split, settings) as stream:
-        while block := bytearray(stream.read(min(BLOCK_SIZE, _RECORDS_AT_ONCE)).encode()):
-            lines_before += block.count(b"\n")
+        while block := _read_as_utf8(stream, min(BLOCK_SIZE, _RECORDS_AT_ONCE))[0]:
+            lines_before += count_line_ends(block)
             last_line_start = block.rfind(b"\n") + 1
             while not block.endswith(b"\n"):
                 block += (stream.readline(_PIECE) or "\n").encode()

@@ -14,6 +14,17 @@ _BASE = np.uint64(0x9E3779B97F4A7C15)
 _LOW_HALF = (1 << 32) - 1
 
 
+def compile_all() -> None:
+    """Compile the kernels now. In a stage, all its threads would wait for one to do that."""
+    offsets = np.array([0, 1], np.int32)
+    words = np.zeros(1, np.int32)
+    count_words(offsets, words, 1)
+    hash_lines(offsets, words, np.zeros(1, np.uint32))
+    identify_lines(offsets, words, np.zeros(1, np.uint64))
+    take_lines(offsets, words, np.zeros(1, np.int64), words)
+    flag_accompanied(offsets, words, np.ones(1, np.bool_))
+
+
 def count_words(offsets: Ids, words: Ids, size: int) -> tuple[Ids, Ids]:
     """Return how often each of `size` words occurs, and in how many lines."""
     tallies = np.zeros((size, 4), np.int32)  # those two, the word's last line, and padding

@@ -17,7 +17,7 @@ from wordkiln.text.arrow import as_arrow, as_numpy
 from wordkiln.text.token_ids import Sentences
 
 LONGEST_TOKEN = 256  # characters
-_TOKENS_WRITTEN_AT_ONCE = 1 << 16
+_TOKENS_AT_ONCE = 1 << 16
 _TOKENS_READ_AT_ONCE = 1 << 19
 
 Counters = Counter[tuple[int, str]]  # what was read and dropped, by file split and name
@@ -62,33 +62,33 @@ class TokenBlock:
         return TokenBlock(self.spellings, lines, self.positions.filter(as_arrow(is_kept)))
 
     def _cut_out(self, start: int, stop: int) -> "TokenBlock":
-        """Like `take` for a range of lines, with one copy of the tokens instead of three."""
+        """A range of the lines, with all the spellings. Nothing is copied."""
         lines = self.lines.cut_out(slice(start, stop))
-        return TokenBlock(
-            self.spellings, lines, self.positions[start:stop].combine_chunks()
-        ).pruned()
+        return TokenBlock(self.spellings, lines, self.positions[start:stop])
 
     def pruned(self) -> "TokenBlock":
-        offsets, words = self.lines
-        used = np.zeros(len(self.spellings), np.bool_)
-        used[words] = True
-        ids = (np.cumsum(used, dtype=np.int32) - np.int32(1))[words]
-        return TokenBlock(self.spellings.filter(used), Sentences(offsets, ids), self.positions)
+        return TokenBlock.join([self])
 
     @staticmethod
     def join(blocks: Sequence["TokenBlock"]) -> "TokenBlock":
-        if len(blocks) == 1:
-            return blocks[0]
-        spelled = pa.concat_arrays([block.spellings for block in blocks]).dictionary_encode()
-        edges = np.cumsum([len(block.spellings) for block in blocks])
-        lines = [
-            Sentences(block.lines.offsets, ids[block.lines.words]).to_arrow()
-            for block, ids in zip(blocks, np.split(spelled.indices.to_numpy(), edges), strict=False)
-        ]
-        positions = pa.concat_tables(block.positions for block in blocks)
-        return TokenBlock(
-            spelled.dictionary, Sentences.from_arrow(pa.concat_arrays(lines)), positions
-        )
+        """Join the lines of the blocks, with only the spellings that they use."""
+        used = [_used_ids(block) for block in blocks]
+        spelled = pa.concat_arrays(
+            [block.spellings.take(as_arrow(ids)) for block, ids in zip(blocks, used, strict=True)]
+        ).dictionary_encode()
+        new_ids = np.split(as_numpy(spelled.indices), np.cumsum([len(ids) for ids in used])[:-1])
+        lengths = np.concatenate([[0], *(block.lines.lengths for block in blocks)])
+        offsets = np.cumsum(lengths, dtype=np.int32)
+        words = np.empty(offsets[-1], np.int32)
+        start = 0
+        for block, old, new in zip(blocks, used, new_ids, strict=True):
+            renumbering = np.zeros(len(block.spellings), np.int32)
+            renumbering[old] = new
+            for run in _runs(block.lines.words):
+                words[start : start + len(run)] = renumbering.take(run)
+                start += len(run)
+        positions = pa.concat_tables(block.positions for block in blocks).combine_chunks()
+        return TokenBlock(spelled.dictionary, Sentences(offsets, words), positions)
 
     def write(self, file: Location) -> None:
         tokens = pa.DictionaryArray.from_arrays(self.lines.words, self.spellings)
@@ -104,7 +104,7 @@ class TokenBlock:
                 dictionary_pagesize_limit=1 << 30,
                 # The ids are bit-packed. zstd would save a quarter, and take a third longer.
                 compression=dict.fromkeys(self.positions.schema.names, "zstd"),
-                write_batch_size=_TOKENS_WRITTEN_AT_ONCE,
+                write_batch_size=_TOKENS_AT_ONCE,
                 store_schema=False,
                 write_statistics=False,
                 write_page_checksum=True,
@@ -133,28 +133,41 @@ class TokenBlock:
         )
 
 
+def _runs(ids: Ids) -> Iterator[Ids]:
+    """NumPy widens the ids that it indexes by. In short runs, that copy stays in the cache."""
+    return (ids[start : start + _TOKENS_AT_ONCE] for start in range(0, len(ids), _TOKENS_AT_ONCE))
+
+
+def _used_ids(block: TokenBlock) -> Counts:
+    is_used = np.zeros(len(block.spellings), np.bool_)
+    for run in _runs(block.lines.words):
+        is_used[run.astype(np.intp)] = True
+    return np.flatnonzero(is_used)
+
+
 def regroup(blocks: Iterable[TokenBlock], tokens: int) -> Iterator[TokenBlock]:
     """Regroup the lines into blocks of about `tokens` tokens, however they were grouped before."""
     pending: list[TokenBlock] = []
     size = 0
     for block in blocks:
+        while size + len(block.lines.words) >= tokens:
+            cut = _cut_after(block, tokens - size)
+            yield TokenBlock.join([*pending, block._cut_out(0, cut)])
+            block = block._cut_out(cut, len(block.positions)).pruned()
+            pending = []
+            size = 0
         if len(block.lines.words):
             pending.append(block)
             size += len(block.lines.words)
         del block  # free it before the next one is made
-        while size >= tokens:
-            pending = _split(TokenBlock.join(pending), tokens)
-            size -= len(pending[0].lines.words)
-            yield pending.pop(0)
     if pending:
-        yield TokenBlock.join(pending)
+        yield pending[0] if len(pending) == 1 else TokenBlock.join(pending)
 
 
-def _split(whole: TokenBlock, tokens: int) -> list[TokenBlock]:
-    """Split after the line that reaches `tokens` tokens. An empty remainder is left out."""
-    cut = int(np.searchsorted(whole.lines.offsets, tokens))
-    end = len(whole.positions)
-    if "role" in whole.positions.schema.names:  # the texts of a pair stay together
-        rows = whole.document_numbers()
+def _cut_after(block: TokenBlock, tokens: int) -> int:
+    """Return the number of lines up to the one that reaches `tokens` tokens."""
+    cut = int(np.searchsorted(block.lines.offsets, tokens))
+    if "role" in block.positions.schema.names:  # the texts of a pair stay together
+        rows = block.document_numbers()
         cut = int(np.searchsorted(rows, rows[cut - 1], "right"))
-    return [whole._cut_out(start, stop) for start, stop in ((0, cut), (cut, end)) if start < stop]
+    return cut

@@ -27,7 +27,7 @@ from wordkiln.corpus.formats.records import (
     to_records,
     with_constants,
 )
-from wordkiln.corpus.splits import FileSplit, first_lines, read_whole_lines
+from wordkiln.corpus.splits import FileSplit, count_line_ends, first_lines, read_whole_lines
 from wordkiln.errors import InputError
 from wordkiln.storage.location import Location
 from wordkiln.text.arrow import as_cell, contiguous
@@ -81,7 +81,7 @@ class _Cursor:
         return self._block
 
     def skip_block(self) -> None:
-        self.line += self._block.count(b"\n")
+        self.line += count_line_ends(self._block)
         self._block.clear()
 
     def lines(self) -> Iterator[str]:
@@ -148,7 +148,7 @@ class _Parser:
         except pa.ArrowInvalid:  # a row has more or fewer cells
             return None
         columns = [contiguous(column) for column in table.columns]
-        line_count = block.count(b"\n")
+        line_count = count_line_ends(block)
         heights = np.ones(len(table), np.int64)
         if len(table) < line_count and not self._doubts_quotes:
             for column in columns:
@@ -161,7 +161,7 @@ class _Parser:
 
     def _with_csv_module(self, width: int) -> _Rows:
         """Parse the rows that start in the rest of the block. The last may end in a later one."""
-        end = self._cursor.line + self._cursor.rest_of_block().count(b"\n")
+        end = self._cursor.line + count_line_ends(self._cursor.rest_of_block())
         rows = []
         lines = []
         for line, cells in self._rows():
@@ -208,12 +208,23 @@ def _suits_arrow(block: bytearray, dialect: Dialect) -> bool:
     """Whether the block has no escape, and every quoted cell in it ends as it should."""
     if block.startswith(codecs.BOM_UTF8) or (dialect.backslash and b"\\" in block):
         return False
-    if not dialect.quoted or b'"' not in block:
+    if not dialect.quoted or b'"' not in block or _has_only_paired_quotes(block, dialect):
         return True
     ends = rf"\x{ord(dialect.separator):02x}\n"
     cell = rf'"(?:[^"]|"")*"|[^"{ends}][^{ends}]*|'
     utf8 = as_cell(block).view(pa.binary())
     return bool(pc.match_substring_regex(utf8, rf"\A(?:(?:{cell})[{ends}])*\z")[0].as_py())
+
+
+def _has_only_paired_quotes(block: bytearray, dialect: Dialect) -> bool:
+    """Whether quotes stand only around cells, or doubled within. This is the usual, quick case."""
+    utf8 = np.frombuffer(block, np.uint8)
+    quotes = np.flatnonzero(utf8 == ord('"'))
+    # The block ends with a line end, which also stands in for the byte before its start.
+    outside = np.concatenate([utf8[quotes[::2] - 1], utf8[quotes[1::2] + 1]])
+    return len(quotes) % 2 == 0 and not outside.tobytes().translate(
+        None, f'{dialect.separator}\n"'.encode()
+    )
 
 
 def _unique(titles: Sequence[str]) -> list[str]:

@@ -48,7 +48,13 @@ from wordkiln.corpus.formats.records import (
     with_constants,
 )
 from wordkiln.corpus.gaps import NeededField
-from wordkiln.corpus.splits import FileSplit, first_lines, is_within_a_line, read_whole_lines
+from wordkiln.corpus.splits import (
+    FileSplit,
+    count_line_ends,
+    first_lines,
+    is_within_a_line,
+    read_whole_lines,
+)
 from wordkiln.errors import InputError
 from wordkiln.text.arrow import TOKEN_LISTS, contiguous
 from wordkiln.text.token_block import Counters
@@ -83,7 +89,7 @@ def read_json_blocks(
     del top
     for block in blocks:
         first_line = counts[split.number, "lines_ended"]
-        counts[split.number, "lines_ended"] += block.count(b"\n")
+        counts[split.number, "lines_ended"] += count_line_ends(block)
         yield from parser.parse(block, first_line)
     parser.require_no_renamed_field()
 
@@ -124,6 +130,11 @@ def _arrow_type(value: Any) -> pa.DataType | None:
         return _ARROW_TYPES.get(type(value))
     item_type = _ARROW_TYPES.get(type(value[0]))
     return None if item_type is None else pa.list_(item_type)
+
+
+def _first_bytes_of_lines(block: bytearray) -> bytes:
+    utf8 = np.frombuffer(block, np.uint8)
+    return bytes(utf8[np.append(0, np.flatnonzero(utf8[:-1] == ord("\n")) + 1)])
 
 
 class _Row(NamedTuple):
@@ -220,8 +231,9 @@ class _Parser:
 
     def _with_arrow(self, block: bytearray, first_line: int) -> Records | None:
         """Parse a block in which every line has every chosen field, with its usual type."""
-        line_count = block.count(b"\n")
-        has_only_objects = block.startswith(b"{") and block.count(b"\n{") == line_count - 1
+        first_bytes = _first_bytes_of_lines(block)
+        line_count = len(first_bytes)
+        has_only_objects = first_bytes.count(b"{") == line_count
         if self._keeps or not has_only_objects or not self._survey.shapes or not self._schema:
             return None
         if any(field.has_stand_ins for field in self._needed):

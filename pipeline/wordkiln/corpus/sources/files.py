@@ -33,7 +33,7 @@ from wordkiln.corpus.gaps import Origin, SplitGaps
 from wordkiln.corpus.labelled import labelled_lines
 from wordkiln.corpus.reader import SplitReader, with_lists_apart
 from wordkiln.corpus.sources.base import Portion, Result, RowCopier, Rows, RowSource
-from wordkiln.corpus.splits import FileSplit, plan_splits, read_utf8
+from wordkiln.corpus.splits import FileSplit, count_line_ends, plan_splits, read_utf8
 from wordkiln.corpus.written_lists import unmistakable_lists
 from wordkiln.engines.base import Engine
 from wordkiln.errors import InputError
@@ -288,7 +288,7 @@ def _survey(
         if kind == "text":
             blocks = read_utf8(split, settings) if split.end else ()
             schema = _with_partitions(_ROWS_OF_TEXT.empty_table(), partitions, keeps).schema
-            surveyed.append((schema, sum(block.count(b"\n") for block in blocks)))
+            surveyed.append((schema, sum(map(count_line_ends, blocks))))
             continue
         schema = pa.schema([])
         batches = _read_records(split, kind, settings, Counter(), keeps)

@@ -24,7 +24,7 @@ from wordkiln.corpus.stages.token_files import TokenFile, TokensResult
 from wordkiln.corpus.stages.word_counts import count_words
 from wordkiln.corpus.stages.wordpiece import pieces_folder, tokenizer_stages
 from wordkiln.errors import NothingToLearnError
-from wordkiln.kernels.lines import flag_accompanied, hash_lines, take_lines
+from wordkiln.kernels.lines import compile_all, flag_accompanied, hash_lines, take_lines
 from wordkiln.kernels.revisits import count_revisits
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part
@@ -283,5 +283,6 @@ VOCABULARY = Stage(
     settings=_settings,
     reads=lambda settings: (*tokenizer_stages(settings), *tokens_stages(settings)),
     builds_on=_builds_on,
+    warm_up=lambda _: compile_all(),
     disk=lambda sizes: 2.8 * sizes.tokens,
 )
