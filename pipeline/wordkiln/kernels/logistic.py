@@ -43,17 +43,24 @@ def _score_row(row: Address, outputs: tuple[Address, ...], row_bytes: int) -> La
 
 
 @inlined
-def _score_pair(one: Address, other: Address, outputs: tuple[Address, ...], size: int) -> Lanes:
+def _score_pair(
+    one: Address, other: Address, outputs: tuple[Address, ...], row_bytes: int, scores: Address
+) -> None:
+    """Fill the slots of two rows."""
     first = tiles.zero_tile()
     second = tiles.zero_tile()
     offset = 0
-    while offset < size:
+    while offset < row_bytes:
         no_unrolling()
-        tile = tiles.load_tile(outputs, offset)
-        first = tiles.add_products(first, tile, load(one + offset))
-        second = tiles.add_products(second, tile, load(other + offset))
+        first, second = tiles.add_paired_products(
+            first, second, outputs, offset, load(one + offset), load(other + offset)
+        )
         offset += LANE_BYTES
-    return tiles.paired_row_totals(first, second)
+    if _IS_WIDE:
+        store(scores, tiles.paired_row_totals(first, second))
+    else:
+        store(scores, tiles.row_totals(first))
+        store(scores + SLOT_BYTES, tiles.row_totals(second))
 
 
 @inlined
@@ -66,18 +73,17 @@ def score_rows(
     scores: Address,
 ) -> None:
     """Fill a slot for each of `count` inputs. `inputs` is where their addresses are."""
-    for i in range(0, count, _SLOTS_A_REGISTER):
+    for i in range(0, count, 2):
         no_unrolling()
         row = address_at(inputs, i)
-        if _IS_WIDE and i + 1 < count:
-            products = _score_pair(row, address_at(inputs, i + 1), outputs, row_bytes)
-        else:
-            products = _score_row(row, outputs, row_bytes)
-            if _IS_WIDE:  # the spare slot gets perfect scores, which have no loss
-                products = where_less(
-                    0.0, simd.first_lanes(SLOT), products, signs * LARGEST_EXPONENT
-                )
-        store(scores + i * SLOT_BYTES, products)
+        slot = scores + i * SLOT_BYTES
+        if i + 1 < count:
+            _score_pair(row, address_at(inputs, i + 1), outputs, row_bytes, slot)
+            continue
+        products = _score_row(row, outputs, row_bytes)
+        if _IS_WIDE:  # the spare slot gets perfect scores, which have no loss
+            products = where_less(0.0, simd.first_lanes(SLOT), products, signs * LARGEST_EXPONENT)
+        store(slot, products)
 
 
 @inlined

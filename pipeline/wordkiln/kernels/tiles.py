@@ -13,7 +13,7 @@ from wordkiln.kernels import simd
 from wordkiln.kernels.compiler import instruction
 from wordkiln.kernels.simd import FLOATS, INT32, LANE_BYTES, LANES, lanes_type
 
-# An update holds each row's old and new value, plus three more registers: 15 of AVX2's 16.
+# An update holds each row's old and new value, plus four more registers: all 16 of AVX2's.
 TILE = 6
 TILE_BYTES = 4 * TILE  # of its ids, or of its signs
 SLOT = 8  # the lanes that hold one number for each row of a tile, with padding
@@ -90,6 +90,18 @@ def add_products(builder: Any, sums: Any, tile: Any, value: Any) -> Any:
     return [simd.emit_multiply_add(builder, tile[j], value, sums[j]) for j in range(TILE)]
 
 
+@instruction(_two_tiles(_registers, _registers, _addresses, types.intp, lanes_type, lanes_type))
+def add_paired_products(
+    builder: Any, first: Any, second: Any, rows: Any, offset: Any, one: Any, other: Any
+) -> Any:
+    """The same for two values, which share each load of a row's register."""
+    for j, start in enumerate(rows):
+        loaded = simd.emit_load(builder, builder.add(start, offset))
+        first[j] = simd.emit_multiply_add(builder, loaded, one, first[j])
+        second[j] = simd.emit_multiply_add(builder, loaded, other, second[j])
+    return [first, second]
+
+
 @instruction(_registers(types.intp, types.intp, _registers, _registers))
 def add_gradients(builder: Any, weights: Any, at: Any, old: Any, new: Any) -> Any:
     """With the register x and the weights w at these addresses, store x + Σⱼ wⱼ old[j].
@@ -108,18 +120,23 @@ def add_paired_gradients(
 
 
 def _add_gradients(builder: Any, weights: Any, at: Any, old: list[Any], new: list[Any]) -> Any:
-    """Emit the updates weight by weight, so that the weights share one register."""
+    """Emit the updates weight by weight, so that the weights share one register.
+
+    A multiply-add waits for the one before it, so there are always two sums to add to in turn.
+    """
     places = [builder.add(at, at.type(side * LANE_BYTES)) for side in range(len(old))]
     values = [simd.emit_load(builder, place) for place in places]
     first = builder.inttoptr(weights, ir.FloatType().as_pointer())
-    moved = [*values]
+    sums = [[value] if len(values) > 1 else [value, FLOATS([-0.0] * LANES)] for value in values]
     for row in range(TILE):
         weight = simd.emit_splat(builder, builder.load(builder.gep(first, [INT32(row)])))
         for side, value in enumerate(values):
-            moved[side] = simd.emit_multiply_add(builder, weight, old[side][row], moved[side])
+            parts = sums[side]
+            turn = row % len(parts)
+            parts[turn] = simd.emit_multiply_add(builder, weight, old[side][row], parts[turn])
             new[side][row] = simd.emit_multiply_add(builder, weight, value, new[side][row])
-    for place, value in zip(places, moved, strict=True):
-        simd.emit_store(builder, place, value)
+    for place, parts in zip(places, sums, strict=True):
+        simd.emit_store(builder, place, reduce(builder.fadd, parts))
     return new
 
 
