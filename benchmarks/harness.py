@@ -31,6 +31,7 @@ class Result:
     job: Measurement
     training_seconds: float
     vectors: Path
+    seconds_before_training: float | None = None  # of a peer, this is not known
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ def run_wordkiln(
         environment["MASTER"] = f"local[{CORES}]"
     job = measure(command, environment)
     version = Path(job.text.splitlines()[-1])
-    return Result(job, stages_of(version)["train"]["seconds"], version)
+    seconds = {name: stage["seconds"] for name, stage in stages_of(version).items()}
+    before = sum(seconds[name] for name in seconds.keys() - {"train", "export"})
+    return Result(job, seconds["train"], version, before)
 
 
 def flags(options: dict[str, Any]) -> list[str]:

@@ -15,6 +15,7 @@ from unittest import mock
 
 import numba
 import numpy as np
+from numba.core.caching import NullCache
 
 from harness import print_rows
 from steps import STAGE_HELP, read_chunks, untrained
@@ -80,6 +81,7 @@ def _kernel_of(checkout: Path) -> Callable[..., float]:
     own = {name: sys.modules.pop(name) for name in [*sys.modules] if name.startswith("wordkiln")}
     with mock.patch("sys.path", [str(checkout / "pipeline"), *sys.path]):
         kernel = importlib.import_module("wordkiln.kernels.windows").train_each
+    kernel._cache = NullCache()  # its entries name modules that this release may lack
     sys.modules.update(own)
     return kernel
 

@@ -53,7 +53,9 @@ def main(options: argparse.Namespace, scratch: Path) -> None:
         training = statistics.fmean(each.training_seconds for each in runs)
         whole = statistics.fmean(each.job.seconds for each in runs)
         scores = [scores_of(wordkiln.load(each.vectors), suite) for each in runs]
+        before = [each.seconds_before_training for each in runs]
         return {
+            "Before training, s": "" if None in before else f"{statistics.fmean(before):.1f}",
             "Training, s": f"{training:.1f} ({peer.training_seconds / training:.1f}×)",
             "Whole job, s": f"{whole:.1f} ({peer.job.seconds / whole:.1f}×)",
             "Peak PSS, MB": f"{max(each.job.peak_bytes for each in runs) / 1e6:,.0f}",

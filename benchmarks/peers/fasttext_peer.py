@@ -5,6 +5,9 @@ import subprocess
 from harness import CORES, Result, Workload, flags
 from measure import measure
 
+# Each thread initialises a tenth of the input matrix. With fewer, the rest would start as zeros.
+_FEWEST_THREADS = 10
+
 
 def run(workload: Workload) -> Result:
     settings, stem = workload.settings, workload.folder / "fasttext"
@@ -21,7 +24,7 @@ def run(workload: Workload) -> Result:
         "-minCount": settings.vocabulary.min_count,
         "-epoch": settings.train.epochs,
         "-lr": settings.train.learning_rate,
-        "-thread": CORES,
+        "-thread": max(CORES, _FEWEST_THREADS),
     }
     job = measure([workload.program, "skipgram", *flags(options)], stderr=subprocess.STDOUT)
     return Result(job, job.seconds_printing(b"Progress"), stem.with_suffix(".vec"))

@@ -70,6 +70,15 @@ def test_a_large_corpus_gets_the_same_tokens_from_the_kernels(tokenize, tmp_path
     assert content(tokenize({"output.folder": str(tmp_path / "compiled")})) == content(with_arrow)
 
 
+def test_a_block_gives_the_same_files_in_runs(tokenize, corpus, tmp_path, monkeypatch):
+    write_words(corpus / "table.csv", 9)
+    whole = tokenize()
+    shrink(monkeypatch, bytes_tokenized_at_once=100)
+    in_runs = tokenize({"output.folder": str(tmp_path / "runs")})
+    assert content(in_runs) == content(whole)
+    assert in_runs.manifest.account == whole.manifest.account
+
+
 def test_a_reused_file_is_not_opened(tokenize, corpus, monkeypatch):
     shrink(monkeypatch, clock_tick_ns=-(10**9))
     before, opened = tokenize().manifest.counts["tokens"], []

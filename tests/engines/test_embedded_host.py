@@ -7,12 +7,15 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from size_limits import shrink
 from wordkiln.engines.local import LocalEngine
+from wordkiln.engines.workers import WorkerProcess
 from wordkiln.watchdog import heartbeat, watched
 
 HOST = """
@@ -141,3 +144,11 @@ def test_an_error_that_cannot_be_pickled_comes_back_from_a_worker_with_its_trace
     )
     with pytest.raises(RuntimeError, match="KeyError: <unlocked"):
         LocalEngine(cores=2).map_gil_bound(exec, [task] * 2, "test")
+
+
+def test_a_worker_imports_pandas_only_for_a_task_that_asks():
+    task = (
+        "import sys, pyarrow; pyarrow.array([1]); assert 'pandas' not in sys.modules; import pandas"
+    )
+    with closing(WorkerProcess(stall_seconds=60)) as worker:
+        assert worker.run(partial(exec, task)) is None

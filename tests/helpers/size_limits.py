@@ -14,6 +14,7 @@ LIMITS = {
     "bytes_a_core_to_compile": "wordkiln.corpus.stages.tokenize._BYTES_A_CORE_TO_COMPILE",
     "smallest_compiled_block": "wordkiln.corpus.stages.tokenize_tasks._SMALLEST_COMPILED",
     "tokens_read_at_once": "wordkiln.text.token_block._TOKENS_READ_AT_ONCE",
+    "bytes_tokenized_at_once": "wordkiln.corpus.stages.tokenize_tasks._BYTES_A_RUN",
     "pattern_seconds": "wordkiln.text.tokenizers._PATTERN_SECONDS",
     "lines_a_bucket": "wordkiln.corpus.stages.repeats.LINES_A_BUCKET",
     "documents_a_partition": "wordkiln.corpus.cleaning.facts.DOCUMENTS_A_FILE",

@@ -1,6 +1,7 @@
 """WordPiece tokens, and the model2vec format, against the libraries that define them."""
 
 import json
+import multiprocessing
 import shutil
 
 import numpy as np
@@ -281,3 +282,20 @@ def test_convert_writes_it_only_with_a_tokenizer_and_damage_is_named(run, bert, 
     assert "is damaged" in command("neighbors", copy, "t1w1")[2]
     (version / "tokenizer.json").write_text("{")
     assert command("neighbors", version, "t1w1")[0] == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_embeds_many_texts_without_its_parents_threads():
+    words = BERT.pieces.tokens.to_pylist()
+    table = np.random.default_rng(0).normal(size=(len(words), 5))
+    vectors = assemble(Lexicon(words, trained_analyser=BERT), table)
+    texts = [f"cat {'a ' * (number % 9)}" for number in range(1000)]
+    in_parent = vectors.embed(texts)
+
+    def require_the_same():
+        assert np.array_equal(vectors.embed(texts), in_parent)
+
+    child = multiprocessing.get_context("fork").Process(target=require_the_same, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -126,8 +126,7 @@ class LocalEngine(Engine):
             raise WordkilnError(cause, STALL_ADVICE) from None
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-            if label:
-                pa.default_memory_pool().release_unused()  # the next job's threads may not reuse it
+            pa.default_memory_pool().release_unused()  # the next job's threads may not reuse it
 
 
 def _results(pool: Executor, task: Any, items: Sequence[Any], advance: Advance) -> list[Any]:

@@ -21,6 +21,8 @@ from multiprocessing import spawn
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
+import pyarrow as pa
+
 from wordkiln.errors import WordkilnError
 from wordkiln.watchdog import watched
 
@@ -106,9 +108,26 @@ def _start(descriptor: int) -> subprocess.Popen[bytes]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
+class _NoPandas:
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
+def _keep_arrow_from_pandas() -> None:
+    """Arrow looks for pandas once, at its first conversion. Its import takes 40 MB a process."""
+    finder = _NoPandas()
+    sys.meta_path.insert(0, finder)
+    try:
+        pa.array([])
+    finally:
+        sys.meta_path.remove(finder)
+
+
 def serve(descriptor: int) -> None:
     """The main loop of a worker process."""
     threading.Thread(target=_exit_with_driver, daemon=True).start()
+    _keep_arrow_from_pandas()
     connection = Connection(descriptor)
     try:
         while True:

@@ -16,7 +16,7 @@ from wordkiln.kernels.simd import (
     id_at,
     load,
     no_unrolling,
-    prefetch,
+    prefetch_to_read,
     set_id,
     store,
 )
@@ -200,7 +200,7 @@ def _fill_with_noise(table: Bits, drawn: Ids, seed: int) -> None:
     for position in range(len(drawn)):
         no_unrolling()
         later = random_pair(seed, _NOISE + position + _DRAWS_AHEAD)[0] * len(table) >> 32
-        prefetch(address_of(table) + later * table.strides[0])
+        prefetch_to_read(address_of(table) + later * table.strides[0])
         where, coin = random_pair(seed, _NOISE + position)
         slot = where * len(table) >> 32
         # This uses arithmetic, because a branch on a random number cannot be predicted.

@@ -177,18 +177,24 @@ def total(builder: Any, value: Any) -> Any:
     return builder.extract_element(value, INT32(0))
 
 
-def emit_prefetch(builder: Any, address: Any) -> None:
-    """Start fetching a cache line that is about to be written. Any address is safe."""
+def emit_prefetch(builder: Any, address: Any, for_writing: bool = True) -> None:
+    """Start fetching a cache line. For writing, other cores lose theirs. Any address is safe."""
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     pointer = builder.inttoptr(address, cgutils.voidptr_t)
-    for_writing = INT32(1)
-    keep_close = INT32(3)
+    keep_close = INT32(3 if for_writing else 2)  # the second cache can wait for more lines at once
     data_cache = INT32(1)
-    builder.call(function, [pointer, for_writing, keep_close, data_cache])
+    builder.call(function, [pointer, INT32(int(for_writing)), keep_close, data_cache])
 
 
-prefetch = instruction(types.void(types.intp))(emit_prefetch)
+@instruction(types.void(types.intp))
+def prefetch(builder: Any, address: Any) -> None:
+    emit_prefetch(builder, address)
+
+
+@instruction(types.void(types.intp))
+def prefetch_to_read(builder: Any, address: Any) -> None:
+    emit_prefetch(builder, address, for_writing=False)
 
 
 @instruction(types.void(types.boolean))

@@ -15,10 +15,11 @@ from wordkiln.kernels.compiler import inlined, kernel, summing_kernel
 
 Bytes = NDArray[np.uint8]
 Slots = NDArray[np.uint64]
+_Scratch = tuple[Ids, Slots, Slots]  # for the ends and hashes of words, and those within one word
 
 # A row of `spellings` is a character's normalised bytes, after their number plus one. 0 is unknown.
 SPELLING_BYTES = 16
-EMPTY, DONE, LEFT_OUT = range(3)  # what became of a text
+LEFT_OUT = -1
 
 _ID = np.uint64(2**22 - 1)
 _BASIS = np.uint64(0xCBF29CE484222325)
@@ -27,6 +28,7 @@ _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _HIGH_HALF = np.uint64(32)
 _SPACE, _NUMBER_SIGN, _OPENING, _CLOSING = b" #[]"
 _LONGEST_SPECIAL = 32
+_BYTES_AHEAD = 1024  # of each row; the processor fetches any more by itself
 
 
 @inlined
@@ -35,10 +37,15 @@ def _extend(hashed: Any, byte: Any) -> Any:
 
 
 @inlined
+def _home_of(slots: Slots, key: Any) -> Any:
+    return (key >> _HIGH_HALF) & np.uint64(len(slots) - 1)
+
+
+@inlined
 def _slot_of(slots: Slots, key: Any) -> Any:
     """Find the slot that has this key, or else a free one."""
     last = np.uint64(len(slots) - 1)
-    slot = (key >> _HIGH_HALF) & last
+    slot = _home_of(slots, key)
     while slots[slot] and slots[slot] & ~_ID != key:
         slot = (slot + np.uint64(1)) & last
     return slot
@@ -131,24 +138,43 @@ def _split_word(word: Bytes, slots: Slots, hashes: Slots, ids: Ids, count: int) 
 
 
 @inlined
-def _split(plain: Bytes, slots: Slots, longest: int, hashes: Slots, ids: Ids) -> int:
+def _hash_words(plain: Bytes, slots: Slots, ends: Ids, hashes: Slots) -> int:
+    """List where each word ends, with its hash, and return their number. Nothing here branches."""
+    words = np.uint64(0)
+    hashed = _BASIS
+    before = np.uint8(_SPACE)
+    for at in range(len(plain)):
+        byte = plain[at]
+        ends[words] = at
+        hashes[words] = hashed
+        words += np.uint64((byte == _SPACE) & (before != _SPACE))
+        hashed = _BASIS if byte == _SPACE else _extend(hashed, byte)
+        before = byte
+    for word in range(words):
+        simd.prefetch_to_read(
+            simd.address_of(slots) + 8 * np.int64(_home_of(slots, _key_of(hashes[word])))
+        )
+    return np.int64(words)  # type: ignore[return-value]
+
+
+@inlined
+def _split(plain: Bytes, slots: Slots, longest: int, scratch: _Scratch, ids: Ids) -> int:
     """Write the ids of the tokens, and return their number."""
+    ends, word_hashes, hashes = scratch
     count = 0
     start = 0
-    hashed = _BASIS
-    for at in range(len(plain)):
-        if plain[at] != _SPACE:
-            hashed = _extend(hashed, plain[at])
-            continue
-        if start < at and (at - start <= longest or _characters(plain[start:at]) <= longest):
-            token_id = _find(slots, hashed)
-            if token_id >= 0:
-                ids[count] = token_id
-                count = count + 1
-            else:
-                count = _split_word(plain[start:at], slots, hashes, ids, count)
-        start = at + 1
-        hashed = _BASIS
+    for word in range(_hash_words(plain, slots, ends, word_hashes)):
+        end = ends[word]
+        token_id = _find(slots, word_hashes[word])
+        if token_id >= 0 and end - start <= longest:
+            ids[count] = token_id
+            count = count + 1
+        else:
+            while plain[start] == _SPACE:
+                start += 1
+            if _characters(plain[start:end]) <= longest:
+                count = _split_word(plain[start:end], slots, hashes, ids, count)
+        start = end + 1
     return count
 
 
@@ -201,18 +227,23 @@ def embed_utf8(
     weights: Floats,
     normalize: bool,
     means: Floats,
-    outcomes: Bytes,
+    has_mean: NDArray[np.bool_],
 ) -> int:
-    """Write each text's weighted mean and its outcome. Return how many texts are left out.
+    """Write each text's weighted mean. Return how many texts are left out.
 
     utf8: the texts, end to end.    longest: the most characters of a word that is split.
+    sizes: in bytes. That of a text that is left out becomes LEFT_OUT.
     vectors: float32, int8 with `scales`, or the bits of float16.
     """
     room = sizes.max() * SPELLING_BYTES // 2 + 1  # an ASCII character gives at most three bytes
     plain = np.empty(room, np.uint8)
     ids = np.empty(room, np.int32)
     factors = np.empty(room, np.float32)
-    hashes = np.empty(4 * longest, np.uint64)
+    scratch = (
+        np.empty(room // 2 + 1, np.int32),
+        np.empty(room // 2 + 1, np.uint64),
+        np.empty(4 * longest, np.uint64),
+    )
     start = 0
     left_out = 0
     for text, size in enumerate(sizes):
@@ -220,15 +251,20 @@ def embed_utf8(
         mean = means[text]
         start += size
         if length < 0:
-            outcomes[text] = LEFT_OUT
+            sizes[text] = LEFT_OUT
+            has_mean[text] = False
             left_out = left_out + 1
             continue
         known = 0
         total = np.float32(0)
-        for token in ids[: _split(plain[:length], slots, longest, hashes, ids)]:
+        for token in ids[: _split(plain[:length], slots, longest, scratch, ids)]:
             row = row_of_id[token]
             if row >= 0:
-                simd.prefetch(simd.address_of(vectors) + row * vectors.strides[0])
+                for offset in range(0, min(vectors.strides[0], _BYTES_AHEAD), 64):
+                    simd.no_unrolling()
+                    simd.prefetch_to_read(
+                        simd.address_of(vectors) + row * vectors.strides[0] + offset
+                    )
                 ids[known] = row
                 factors[known] = weights[row] if scales is None else weights[row] * scales[row]
                 known = known + 1
@@ -242,5 +278,5 @@ def embed_utf8(
         scale = np.float32(1) / max(total, np.float32(1e-12))
         for i in range(len(mean)):
             mean[i] *= scale
-        outcomes[text] = DONE if known else EMPTY
+        has_mean[text] = known > 0
     return left_out

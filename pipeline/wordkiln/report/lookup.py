@@ -1,10 +1,14 @@
 """The neighbours that the report shows, and the data of its search box."""
 
+import math
 import shlex
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 
 from wordkiln.arrays import Counts, Floats
 from wordkiln.config.sections import TokenizeSettings
@@ -22,6 +26,7 @@ _MOST_NUMBERS = 1 << 25  # of the vectors that are searched
 _FEWEST_SEARCHED = 20_000
 _NAMED = 20_000
 _LOOKED_UP = 2000
+_QUERIES_A_THREAD = 500
 _NEIGHBOURS = 8
 _SAMPLES = 6
 
@@ -42,7 +47,12 @@ def neighbours_of(vectors: Embeddings, rows: Counts, most: int) -> tuple[Counts,
     searched = matrix_of(vectors)[: words_searched(vectors)]
     if not (count := min(most, len(searched) - 1)) or not len(rows):
         return np.zeros((len(rows), 0), np.int64), np.zeros((len(rows), 0), np.float32)
-    return nearest_rows(searched, rows, count)
+    batches = np.array_split(rows, math.ceil(len(rows) / _QUERIES_A_THREAD))
+    with ThreadPoolExecutor(min(len(batches), cpu_count())) as pool:
+        nearest, cosines = zip(
+            *pool.map(partial(nearest_rows, searched, count=count), batches), strict=True
+        )
+    return np.concatenate(nearest), np.concatenate(cosines)
 
 
 def lookup_data(subject: Subject, name_of: NameOf) -> dict[str, Any]:

@@ -19,8 +19,6 @@ from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Record
 from wordkiln.storage.stored_file import StoredFile, unchanged
 
-_BLOCK = 8 << 20
-_LOCAL_BLOCK = 1 << 18  # it is hashed while it is still in the processor's cache
 _FILES_AT_ONCE = 8
 _CLOCK_TICK_NS = 2 * 10**9  # on the coarsest file systems, two writes this close get one time
 _OLDEST_REAL_TIME_NS = 10**18  # the year 2001; builds that fix times choose 1970, 1980 or 2000
@@ -104,6 +102,6 @@ def checksums_by_path(files: Iterable[StoredFile]) -> dict[str, str]:
 def _read_checksum(file: StoredFile) -> str:
     digest = xxhash.xxh3_64()
     with unchanged([file]), file.location.reporting_read_errors(), file.location.open() as source:
-        while block := source.read_buffer(_LOCAL_BLOCK if file.location.is_local else _BLOCK):
+        while block := source.read_buffer(file.location.read_size):
             digest.update(block)
     return digest.hexdigest()

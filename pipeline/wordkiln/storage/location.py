@@ -141,10 +141,15 @@ class Location(StorePath):
         info = self._info()
         return (info.size, _modified_ns(info, self)) if info.is_file else (-1, -1)
 
+    @property
+    def read_size(self) -> int:
+        """A store is slow to answer. A local block should stay in the processor's cache."""
+        return _BLOCK // 4 if self.is_local else 8 * _BLOCK
+
     def crc32(self) -> int:
         checksum = 0
         with self.open() as source:
-            while block := source.read_buffer(8 * _BLOCK):
+            while block := source.read_buffer(self.read_size):
                 checksum = zlib.crc32(block, checksum)
         return checksum
 
@@ -353,7 +358,7 @@ class Location(StorePath):
 
     def _overwrite(self) -> pa.NativeFile:
         heartbeat()
-        return self.filesystem.open_output_stream(self.path, compression=None)
+        return self.filesystem.open_output_stream(self.path, None, buffer_size=_BLOCK // 4)
 
     def _rename(self, target: "Location") -> None:
         self.filesystem.move(self.path, target.path)

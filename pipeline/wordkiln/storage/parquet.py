@@ -43,6 +43,7 @@ def bit_packed(ids: Iterable[str], repetitive: Iterable[str] = ()) -> dict[str, 
         "compression": "none",
         "column_encoding": dict.fromkeys(ids, "DELTA_BINARY_PACKED"),
         "use_dictionary": list(repetitive),
+        "write_batch_size": 1 << 16,
     }
 
 

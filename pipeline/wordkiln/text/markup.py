@@ -85,7 +85,8 @@ def strip_markup(lines: pa.StringArray, tags: Literal["html", True]) -> pa.Strin
     marked = lines.filter(as_arrow(is_marked))
     # Feeds and scrapers often escape HTML once more, so a second round strips what is decoded.
     for replacements in (_HTML_TAG, _HTML_TAG) if tags == "html" else (_ANY_TAG,):
-        for pattern, replacement in replacements:
+        has_tags = _holds_any(marked, "<]").any()  # the patterns are slow to compile
+        for pattern, replacement in replacements if has_tags else ():
             marked = pc.replace_substring_regex(marked, pattern, replacement)
         marked = _decode_entities(marked)
     return pc.replace_with_mask(lines, as_arrow(is_marked), marked)
@@ -110,8 +111,11 @@ def strip_html(cells: pa.StringArray) -> pa.StringArray:
 
 def find_marked(texts: Sequence[str]) -> list[int]:
     """List the places of the texts that `strip_markup` may change."""
-    likely = (at for at, text in enumerate(texts) if "<" in text or "&" in text or "]" in text)
-    return [at for at in likely if _MARKUP.search(texts[at])]
+    return [
+        at
+        for at, text in enumerate(texts)
+        if ("<" in text or "&" in text or "]" in text) and _MARKUP.search(text)
+    ]
 
 
 def _holds_any(lines: pa.StringArray, marks: str) -> NDArray[np.bool_]:

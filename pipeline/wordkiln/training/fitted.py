@@ -37,6 +37,8 @@ from wordkiln.vectors.serving import SavedModel, open_serving
 from wordkiln.vectors.subwords import Subwords
 
 _NUMBERS_A_BLOCK = 1 << 21  # a fastText word needs many more for its n-grams
+_LARGE_MATRIX = 1 << 26  # numbers; the blocks of a smaller one would outweigh it as text
+_SMALL_BLOCKS_A_BLOCK = 8
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,9 @@ class FittedModel:
     def word_rows(self) -> RowBlocks:
         size = len(self.model.vocabulary)
         width = exported_width(self.model, self.settings.export)
-        edges = [*range(0, size, max(1, _NUMBERS_A_BLOCK // width)), size]
+        is_large = size * width >= _LARGE_MATRIX
+        numbers = _NUMBERS_A_BLOCK // (1 if is_large else _SMALL_BLOCKS_A_BLOCK)
+        edges = [*range(0, size, max(1, numbers // width)), size]
 
         # Every block of words needs n-grams from all over the rows that follow the words.
         weights = cache(lambda name: self.weights(name).kept_from_row(size))

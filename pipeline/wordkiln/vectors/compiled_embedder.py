@@ -4,17 +4,18 @@ This is the only use of Numba with finished vectors, so the module is imported w
 The tokenizers library is asked once for each character, and the kernel does the rest.
 """
 
+import math
 import unicodedata
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import numpy as np
 from joblib import cpu_count
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats
+from wordkiln.errors import InputError
 from wordkiln.kernels import wordpiece as kernels
 from wordkiln.text.word_list import WordList
 from wordkiln.text.wordpiece import BertRules
@@ -23,14 +24,17 @@ from wordkiln.vectors.precision import Matrix, stored_form
 
 _CHARACTERS = 0x30000  # Unicode's first three planes
 _COMMON = (*range(0x530), *range(0x2000, 0x2200))  # Latin, Greek, Cyrillic and punctuation
-_TEXTS_A_TASK = 512
+# In texts. For fewer, waking a thread takes as long as it saves.
+_FEWEST_A_TASK = 128
+_MOST_A_TASK = 256
+_POOL = ThreadPoolExecutor(cpu_count())  # it starts its threads when they are first needed
 _NFC = partial(unicodedata.normalize, "NFC")
 
 
 class CompiledEmbedder:
     """Splits texts and averages their rows in one pass. Threads may share one."""
 
-    def __init__(self, lexicon: Lexicon, rules: BertRules) -> None:
+    def __init__(self, lexicon: Lexicon, rules: BertRules, vectors: Matrix) -> None:
         self._rules = rules
         self._cores = cpu_count()
         self._spellings = np.zeros((_CHARACTERS, kernels.SPELLING_BYTES), np.uint8)
@@ -39,54 +43,81 @@ class CompiledEmbedder:
         slots = np.zeros(2 << len(rules.tokens).bit_length(), np.uint64)
         kernels.index_tokens(letters, offsets, slots)
         rows = lexicon.rows(rules.tokens.to_pylist()).astype(np.int32)
-        self._tokenizer = (self._spellings, slots, rules.longest_word, rows)
-
-    def embed(
-        self, texts: Sequence[str], vectors: Matrix, weights: Floats, normalize: bool, threads: bool
-    ) -> tuple[Floats, NDArray[np.bool_], list[int]]:
-        """Return the means, which texts have one, and the texts that only the library can split."""
-        means = np.empty((len(texts), vectors.shape[1]), np.float32)
-        outcomes = np.empty(len(texts), np.uint8)
+        if len(vectors) != len(lexicon.words):  # the kernel does not check bounds
+            words = len(lexicon.words)
+            raise InputError(f"{words} words need as many vectors, not {len(vectors)}")
         values, scales = stored_form(vectors)
         if values.dtype == np.float16:  # Numba lacks this type
             values = values.view(np.uint16)
-        pooling = (values, scales, weights, normalize)
+        self._dim = vectors.shape[1]
+        self._model = (self._spellings, slots, rules.longest_word, rows, values, scales)
 
-        if 0 < len(texts) <= _TEXTS_A_TASK:
-            return means, outcomes.view(np.bool_), self._run(texts, pooling, means, outcomes)
+    def embed(
+        self, texts: Sequence[str], weights: Floats, normalize: bool, threads: bool
+    ) -> tuple[Floats, NDArray[np.bool_], list[int]]:
+        """Return the means, which texts have one, and the texts that only the library can split."""
+        count = len(texts)
+        means = np.empty((count, self._dim), np.float32)
+        has_mean = np.empty(count, np.bool_)
+        if 0 < count < 2 * _FEWEST_A_TASK:
+            return means, has_mean, self._run(texts, weights, normalize, means, has_mean)
+        cores = self._cores if threads else 1
+        return (
+            means,
+            has_mean,
+            self._run_in_tasks(cores, texts, weights, normalize, means, has_mean),
+        )
 
-        def run(first: int) -> list[int]:
-            task = slice(first, first + _TEXTS_A_TASK)
-            left_out = self._run(texts[task], pooling, means[task], outcomes[task])
-            return [first + at for at in left_out]
+    def _run_in_tasks(
+        self,
+        cores: int,
+        texts: Sequence[str],
+        weights: Floats,
+        normalize: bool,
+        means: Floats,
+        has_mean: NDArray[np.bool_],
+    ) -> list[int]:
+        """The caller's thread takes tasks too, so it never waits for another to start."""
+        size = min(max(math.ceil(len(texts) / cores), _FEWEST_A_TASK), _MOST_A_TASK)
+        firsts = iter(range(0, len(texts), size))
+        left_out: list[int] = []
 
-        with ThreadPoolExecutor(self._cores if threads else 1) as pool:
-            by_task = pool.map(run, range(0, len(texts), _TEXTS_A_TASK))
-            return means, outcomes.view(np.bool_), [at for left_out in by_task for at in left_out]
+        def take_tasks() -> None:
+            for first in firsts:
+                task = slice(first, first + size)
+                in_task = self._run(texts[task], weights, normalize, means[task], has_mean[task])
+                left_out.extend([first + at for at in in_task])
+
+        helpers = [_POOL.submit(take_tasks) for _ in range(min(cores, len(texts) // size) - 1)]
+        take_tasks()
+        for helper in helpers:
+            if not helper.cancel():  # after a fork, the pool's threads are gone and none starts
+                helper.result()
+        return sorted(left_out)
 
     def _run(
         self,
         texts: Sequence[str],
-        pooling: tuple[NDArray[Any], Floats | None, Floats, bool],
+        weights: Floats,
+        normalize: bool,
         means: Floats,
-        outcomes: NDArray[np.uint8],
+        has_mean: NDArray[np.bool_],
         is_repeat: bool = False,
     ) -> list[int]:
         texts = [*map(_NFC, texts)] if self._rules.composes else texts
         encoded = [*map(str.encode, texts)]
+        sizes = np.array([*map(len, encoded)], np.int64)
         utf8 = np.frombuffer(b"".join(encoded), np.uint8)
-        sizes = np.fromiter(map(len, encoded), np.int64)
-        if not kernels.embed_utf8(utf8, sizes, *self._tokenizer, *pooling, means, outcomes):
+        if not kernels.embed_utf8(utf8, sizes, *self._model, weights, normalize, means, has_mean):
             return []
-        left_out = np.flatnonzero(outcomes == kernels.LEFT_OUT)
-        outcomes[left_out] = kernels.EMPTY
-        again = [texts[at] for at in left_out.tolist()]
+        left_out = np.flatnonzero(sizes == kernels.LEFT_OUT)
         if is_repeat:
             return list(left_out.tolist())
+        again = [texts[at] for at in left_out.tolist()]
         self._learn(set("".join(again)))  # most often, they had a new character
-        repeated = means[left_out], outcomes[left_out]
-        still_out = self._run(again, pooling, *repeated, is_repeat=True)
-        means[left_out], outcomes[left_out] = repeated
+        repeated = means[left_out], has_mean[left_out]
+        still_out = self._run(again, weights, normalize, *repeated, is_repeat=True)
+        means[left_out], has_mean[left_out] = repeated
         return list(left_out[still_out].tolist())
 
     def _learn(self, characters: Iterable[str]) -> None:

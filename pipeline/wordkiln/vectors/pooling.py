@@ -25,6 +25,7 @@ from wordkiln.vectors.precision import Matrix, in_blocks
 Unknown = Literal["skip", "zero"]
 
 WEIGHTINGS: tuple[Weighting, ...] = get_args(Weighting)
+_UNKNOWN = get_args(Unknown)
 _SIF_A = 1e-3
 
 
@@ -39,7 +40,7 @@ class Pooling:
     def __post_init__(self) -> None:
         if self.weighting is not None:
             _require_choice("weighting", self.weighting, WEIGHTINGS)
-        _require_choice("unknown", self.unknown, get_args(Unknown))
+        _require_choice("unknown", self.unknown, _UNKNOWN)
 
     def completed(self, recorded: TextVectors) -> "Pooling":
         """Fill in what the caller left open. Zeros for unknown words ask for Spark's plain mean."""

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Floats
 from wordkiln.config.value_types import Weighting
-from wordkiln.errors import InputError
 from wordkiln.text.analyser import Text, to_arrow
 from wordkiln.text.markup import find_marked
 from wordkiln.text.token_ids import Sentences
@@ -155,35 +154,31 @@ class TextEmbedder:
             return None
         from wordkiln.vectors.compiled_embedder import CompiledEmbedder
 
-        return CompiledEmbedder(self._lexicon, rules)
+        return CompiledEmbedder(self._lexicon, rules, self._matrix)
 
     def _embed_compiled(self, texts: list[Any], pooling: Pooling, threads: bool) -> Embedded | None:
         """Return None if the kernel does not serve these vectors, or a text is no valid string."""
         if pooling.unknown != "skip" or not (embedder := self._compiled):
             return None
-        pooling = self.completed(pooling)
-        weights = self.weights(pooling.weighting)
-        if len(self._matrix) != len(weights.of_rows):  # the kernel does not check bounds
-            words = len(weights.of_rows)
-            raise InputError(f"{words} words need as many vectors, not {len(self._matrix)}")
+        recorded = self._lexicon.text_vectors  # `completed` would take a tenth of one text's time
+        weights = self.weights(pooling.weighting or recorded.weighting)
+        wants_units = recorded.normalize if pooling.normalize is None else pooling.normalize
         removes_common = weights.common_direction is not None
-        normalize = bool(pooling.normalize) and not removes_common
+        normalize = bool(wants_units) and not removes_common
         try:
-            means, known, left_out = embedder.embed(
-                texts, self._matrix, weights.of_rows, normalize, threads
-            )
+            means, known, left_out = embedder.embed(texts, weights.of_rows, normalize, threads)
         except (TypeError, UnicodeError):
             return None
         analyser = self._lexicon.analyser
-        if analyser.settings.markup:  # the kernel does not strip it
-            left_out = sorted({*left_out, *find_marked(texts)})
-        if analyser.static and (limit := analyser.static.max_length):  # nor does it cut a text
+        if analyser.settings.markup and (marked := find_marked(texts)):  # the kernel leaves it
+            left_out = sorted({*left_out, *marked})
+        if analyser.static and (limit := analyser.static.max_length):  # and it cuts no text
             too_long = (at for at, text in enumerate(texts) if len(text) > limit)
             left_out = sorted({*left_out, *too_long})
         if removes_common:
             means[left_out] = 0
             means = weights.without_common(means)
-            means = unit_rows(means) if pooling.normalize else means
+            means = unit_rows(means) if wants_units else means
         if left_out:
             others = to_arrow(texts[at] for at in left_out)
             means[left_out], known[left_out] = self.embed_tokenized(others, pooling)

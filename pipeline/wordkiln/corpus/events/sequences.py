@@ -28,13 +28,14 @@ from wordkiln.corpus.reader import SplitReader, UsableRows, lines_of_records
 from wordkiln.corpus.splits import join_pieces
 from wordkiln.corpus.written_lists import as_single_items, lists_or, with_plain_ids, written_lists
 from wordkiln.errors import InputError
+from wordkiln.text.arrow import as_strings
 from wordkiln.text.cell_errors import CellError, naming_lines
 from wordkiln.text.hashing import hash_words, mix
 from wordkiln.text.ids import WITH_FRACTION, WITH_ZEROS, plain_ids
 from wordkiln.text.token_block import Counters
 
 # How databases, R and pandas write a missing value. It is neither a group nor an item.
-_MISSING = pa.array([*csv.ConvertOptions().null_values, r"\N", "None", "NaT", "<NA>"])
+_MISSING = as_strings([*csv.ConvertOptions().null_values, r"\N", "None", "NaT", "<NA>"])
 _BATCH_BYTES = 4 << 20  # a batch parses each of its distinct groups and times once
 _MICROSECONDS_A_DAY = values.DAY * 10**6
 _START = pa.timestamp("us", "UTC")

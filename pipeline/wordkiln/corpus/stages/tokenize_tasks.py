@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
 
+import numpy as np
 import pyarrow as pa
 
 from wordkiln.config.sections import InputSettings, TokenizeSettings
@@ -16,13 +17,14 @@ from wordkiln.corpus.stages.statistics import SplitStatistics, statistics_of
 from wordkiln.corpus.stages.token_cache import CachedSplit, read_cached
 from wordkiln.storage.location import Location
 from wordkiln.storage.parts import Part, attempt_path
+from wordkiln.text.arrow import as_numpy
 from wordkiln.text.block_tokenizer import count_replaced, tokenize_block
-from wordkiln.text.fields import FieldSplitter
 from wordkiln.text.token_block import Counters, TokenBlock, regroup
 from wordkiln.text.wordpiece import WordPiece
 
 _TEXT_A_TOKEN = 4  # characters; a file of tokens stands for about one block of text
 _SMALLEST_COMPILED = 4 << 20  # bytes of a block
+_BYTES_A_RUN = 4 << 20
 
 
 @dataclass
@@ -78,15 +80,14 @@ class TokenWriter:
         for block in blocks:
             if self.input.undecodable == "replace":
                 count_replaced(block, counts)
-            pa.default_memory_pool().release_unused()  # the reader's, which lies in fragments
-            yield tokenize_block(block, self.settings, counts, pieces, self._splitter(block))
+            if self.may_compile and block["text"].nbytes >= _SMALLEST_COMPILED:
+                from wordkiln.corpus.stages.compiled_fields import CompiledSplitter
 
-    def _splitter(self, block: pa.Table) -> FieldSplitter:
-        if not self.may_compile or block["text"].nbytes < _SMALLEST_COMPILED:
-            return FieldSplitter()
-        from wordkiln.corpus.stages.compiled_fields import CompiledSplitter
-
-        return CompiledSplitter()
+                yield tokenize_block(block, self.settings, counts, pieces, CompiledSplitter())
+            else:
+                pa.default_memory_pool().release_unused()  # the reader's, which lies in fragments
+                for run in _in_runs(block):
+                    yield tokenize_block(run, self.settings, counts, pieces)
 
     def _write(self, blocks: Iterable[TokenBlock], number: int, made: Tokenized) -> None:
         for block in regroup(blocks, max(1, cutting.BLOCK_SIZE // _TEXT_A_TOKEN)):
@@ -95,3 +96,13 @@ class TokenWriter:
             tokens = len(block.lines.words)
             made.parts.append(Part.written(self.folder, path, use="tokens", tokens=tokens))
             made.splits_of_parts.append((int(block.splits[0]), int(block.splits[-1])))
+
+
+def _in_runs(block: pa.Table) -> Iterator[pa.Table]:
+    """Cut a block between documents. Arrow needs five times the size of the text that it splits."""
+    runs = round(block["text"].nbytes / _BYTES_A_RUN)
+    starts = np.flatnonzero(np.diff(as_numpy(block["line"]), prepend=-1, append=-1))
+    edges = (
+        starts[np.linspace(0, len(starts) - 1, max(1, runs) + 1).astype(int)] if len(block) else []
+    )
+    return (block[start:stop] for start, stop in pairwise(edges) if start < stop)

@@ -32,7 +32,7 @@ SCALE = "scale"  # the column by which a row of int8 is multiplied
 _ORDER_KEY = b"wordkiln.order"
 _HANDLING_KEY = b"wordkiln.text_handling"
 _LINE_BYTES = 4 * LINE_FLOATS
-_GROUP_NUMBERS = 1 << 21
+_GROUP_NUMBERS = 1 << 20
 _ROWS_AT_ONCE = 1 << 11  # while it decodes a batch, Arrow needs several times its size
 
 
