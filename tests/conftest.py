@@ -1,6 +1,8 @@
 import gc
 import os
+import sys
 import uuid
+from contextlib import contextmanager
 
 import pytest
 from pyspark.sql import SparkSession
@@ -25,6 +27,21 @@ class InOneProcess(LocalEngine):
     """Worker processes would not see a test's patches. The engines' contract covers them."""
 
     map_gil_bound = Engine.map_gil_bound
+
+
+@contextmanager
+def on_the_workers_core():
+    """Small tasks mostly wake each other's threads, which is slow from one core to another."""
+    worker = os.environ.get("PYTEST_XDIST_WORKER")
+    if not worker or sys.platform != "linux":
+        yield
+        return
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [cores[int(worker.removeprefix("gw")) % len(cores)]])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def pytest_make_parametrize_id(val):
@@ -55,8 +72,11 @@ def session(spark, tmp_path_factory):
 @pytest.fixture
 def cluster(request):
     """Spark for the tests that are marked for it. In the others it would only take time."""
-    on_spark = request.node.get_closest_marker("spark")
-    return request.getfixturevalue("spark") if on_spark else InOneProcess(cores=2)
+    if request.node.get_closest_marker("spark"):
+        yield request.getfixturevalue("spark")
+        return
+    with on_the_workers_core():
+        yield InOneProcess(cores=2)
 
 
 @pytest.fixture(scope="session")

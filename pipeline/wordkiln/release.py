@@ -1,3 +1,3 @@
 """The package's version. It stands apart, so that the report need not import the public names."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -20,7 +20,10 @@ def write_topics(file, lines=3000):
     stray = random.random(topic.shape) < 0.1
     topic[stray] = random.integers(TOPICS, size=stray.sum())
     word = random.integers(WORDS_A_TOPIC, size=topic.shape)
-    rows = (" ".join(map("t{}w{}".format, *row)) for row in zip(topic, word, strict=True))
+    rows = (
+        " ".join(map("t{}w{}".format, *row))
+        for row in zip(topic.tolist(), word.tolist(), strict=True)
+    )
     file.write_text("\n".join(rows) + "\n")
     return file
 

@@ -47,9 +47,9 @@ class Hdfs:
         self._request(f"Opening HDFS file '{path}'", path)
         return _LOCAL.open_input_stream(path, compression, buffer_size)
 
-    def open_output_stream(self, path, compression):
+    def open_output_stream(self, path, compression, buffer_size):
         self._change(f"Opening HDFS file '{path}'", path)
-        return _LOCAL.open_output_stream(path, compression)
+        return _LOCAL.open_output_stream(path, compression, buffer_size)
 
     def create_dir(self, path):
         if self.get_file_info(path).type != fs.FileType.Directory:

@@ -41,7 +41,7 @@ LIMITS = {
     "shard_bytes": "wordkiln.training.stored_model.SHARD_BYTES",
     "slow_checkpoint_bytes": "wordkiln.training.planner.SMALLEST_SLOW_CHECKPOINT",
     "base_bytes_in_memory": "wordkiln.training.carry_over.LARGEST_IN_MEMORY",
-    "exported_numbers_a_block": "wordkiln.training.fitted._NUMBERS_A_BLOCK",
+    "exported_numbers_a_block": "wordkiln.training.fitted._NUMBERS_A_SMALL_BLOCK",
     "bytes_that_always_fit": "wordkiln.workflow.resource_checks.ALWAYS_FITS",
     "fixed_bytes_of_worker": "wordkiln.workflow.resource_checks.WORKER_BYTES",
     "large_corpus": "wordkiln.workflow.gates.retraining._LARGE_CORPUS",

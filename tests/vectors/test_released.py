@@ -8,7 +8,7 @@ import pytest
 
 import wordkiln
 from faults import flip_a_bit
-from stored import MODELS, RELEASED, TEXT_MODELS, answers, train
+from stored import CASES, MODELS, RELEASED, TEXT_MODELS, answers, train
 from wordkiln.storage.manifest import FORMAT_VERSION
 
 
@@ -38,6 +38,37 @@ def test_elmo_of_format_2_gives_its_recorded_vectors(tmp_path):
     pytest.importorskip("torch")
     new = train("elmo", tmp_path / "topics.txt", tmp_path / "elmo", {"train.warm_start": "current"})
     assert new.manifest.details["metrics"]["alignment"]["cosine"] > 0.9
+
+
+@pytest.fixture(scope="module")
+def release_3(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release-3")
+    shutil.unpack_archive(RELEASED / "format-3-all.zip", folder)
+    return folder
+
+
+# By place, because a model's name would mark the test as one that needs PyTorch.
+@pytest.mark.parametrize("place", range(len(CASES)), ids=list(CASES))
+def test_each_case_of_release_3_is_whole_and_gives_its_answers(release_3, place, command):
+    case = list(CASES)[place]
+    require_the_same_answers(release_3, case)
+    assert command("status", release_3 / case, "--verify")[0] == 0
+
+
+def test_the_items_of_release_3_come_again(release_3):
+    items = dict(wordkiln.load(release_3 / "items").recommend(["i3", "i4", "i5"], 30))
+    assert "i4" in items
+
+
+@pytest.mark.parametrize(
+    ("case", "corpus"),
+    [("classifier", "labelled.txt"), ("items", "events.csv"), ("int8", "topics.txt")],
+)
+def test_a_later_case_of_release_3_starts_a_warm_run(release_3, tmp_path, case, corpus):
+    warm = {"train.warm_start": str(release_3 / case)}
+    new = train(case, release_3 / corpus, tmp_path / "new", warm)
+    counts = json.loads((new.folder / "inputs.json").read_text())["stages"]["train"]["counts"]
+    assert counts["words_kept"] == new.manifest.counts["words"]
 
 
 def require_the_same_answers(stored, kind):

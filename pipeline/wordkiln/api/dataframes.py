@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
 from wordkiln import extras
 from wordkiln.api.arguments import Frame
 from wordkiln.batch.added_column import text_column
@@ -64,7 +66,8 @@ def embed(
     else:
         fetch = partial(load_once, pin(Location.parse(model)))
     added = VectorColumn(vector_column, fetch, pooling)
-    return frames.with_vectors(frame, path, added.name, lambda cells: added(to_text(cells))[0])
+    schema = pa.schema([(added.name, pa.list_(pa.float32()))])
+    return frames.with_columns(frame, path, schema, lambda cells: added(to_text(cells)))
 
 
 def classify(

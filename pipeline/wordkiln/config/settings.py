@@ -100,9 +100,10 @@ class Settings(Section):
 
     def select(self, *names: str) -> dict[str, Any]:
         """Return the values of whole sections and of single keys, by dotted name."""
+        wanted = {name.partition(".")[0] for name in names}
         return {
             f"{section}.{key}": value
-            for section, values in self.sections().items()
+            for section, values in self.model_dump(mode="json", include=wanted).items()
             for key, value in values.items()
             if section in names or f"{section}.{key}" in names
         }

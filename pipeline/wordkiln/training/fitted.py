@@ -38,7 +38,7 @@ from wordkiln.vectors.subwords import Subwords
 
 _NUMBERS_A_BLOCK = 1 << 21  # a fastText word needs many more for its n-grams
 _LARGE_MATRIX = 1 << 26  # numbers; the blocks of a smaller one would outweigh it as text
-_SMALL_BLOCKS_A_BLOCK = 8
+_NUMBERS_A_SMALL_BLOCK = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class FittedModel:
         size = len(self.model.vocabulary)
         width = exported_width(self.model, self.settings.export)
         is_large = size * width >= _LARGE_MATRIX
-        numbers = _NUMBERS_A_BLOCK // (1 if is_large else _SMALL_BLOCKS_A_BLOCK)
+        numbers = _NUMBERS_A_BLOCK if is_large else _NUMBERS_A_SMALL_BLOCK
         edges = [*range(0, size, max(1, numbers // width)), size]
 
         # Every block of words needs n-grams from all over the rows that follow the words.

@@ -63,29 +63,16 @@ def map_batches(
     return (pickle.loads(row.result) for row in rows)
 
 
-def with_vectors(
-    frame: Frame, path: Sequence[str], name: str, embed: Callable[[pa.Array], pa.Array]
-) -> Frame:
-    """Add a vector column. Only the text goes to Python, so other columns may have any type."""
-    text, to_arrow = _text_of(frame, path)
-    import pandas as pd
-
-    def convert(batches: Iterator[pd.Series]) -> Iterator[pd.Series]:
-        for texts in batches:
-            yield embed(to_arrow(texts)).to_pandas()
-
-    with warnings.catch_warnings():
-        ignore_pandas_notice()
-        return frame.withColumn(name, pandas_udf(convert, "array<float>")(text))  # type: ignore[call-overload]
-
-
 def with_columns(
     frame: Frame,
     path: Sequence[str],
     schema: pa.Schema,
     compute: Callable[[pa.Array], Sequence[pa.ChunkedArray]],
 ) -> Frame:
-    """Like `with_vectors`, for several columns that one call computes."""
+    """Add the columns that one call computes from a column of text.
+
+    Only the text goes to Python, so other columns may have any type.
+    """
     text, to_arrow = _text_of(frame, path)
     import pandas as pd
 
