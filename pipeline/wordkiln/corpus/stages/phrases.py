@@ -159,5 +159,5 @@ PHRASES = Stage(
         f"phrases.{key}" for key in PhraseSettings.model_fields if key != "enabled"
     ],
     reads=distinct_stages,
-    disk=lambda sizes: 2.6 * sizes.tokens,
+    disk=lambda sizes: 3.3 * sizes.tokens,
 )

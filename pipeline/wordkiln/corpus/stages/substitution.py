@@ -147,5 +147,5 @@ SUBSTITUTION = Stage(
     settings=lambda _: ["substitution"],
     reads=_reads,
     version_files=[FILE_NAME],
-    disk=lambda sizes: 2.3 * sizes.tokens,
+    disk=lambda sizes: 2.8 * sizes.tokens,
 )

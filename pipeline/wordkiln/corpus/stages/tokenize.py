@@ -188,5 +188,5 @@ TOKENIZE = Stage(
     settings=lambda settings: (*input_settings(settings), "tokenize"),
     reads=lambda settings: [*cleaning_stages(settings), *tokenizer_stages(settings)],
     reads_corpus=lambda _: True,
-    disk=lambda sizes: (20 if sizes.settings.input.group_by else 2.3) * sizes.tokens,
+    disk=lambda sizes: (20 if sizes.settings.input.group_by else 2.8) * sizes.tokens,
 )
