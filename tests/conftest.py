@@ -155,6 +155,7 @@ def small_shards(monkeypatch):
         shard_bytes=1000,
         work_a_merge_task=1000,
         base_bytes_in_memory=2000,
+        large_exported_matrix=0,
         exported_numbers_a_block=400,
         numbers_a_row_group=300,
         row_bytes_in_memory=1000,

@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -10,7 +11,9 @@ import pytest
 from corpora import folder
 from size_limits import shrink
 from wordkiln.storage.location import Location
+from wordkiln.storage.parquet import DamagedError
 from wordkiln.text.fields import FieldSplitter
+from wordkiln.text.token_block import TokenBlock
 
 
 def write_words(file, seed):
@@ -128,3 +131,24 @@ def test_damaged_earlier_tokens_are_made_again(tokenize, corpus, output, monkeyp
 
     assert mended.manifest.counts["files_tokenized"] > 1
     assert found == content(tokenize())
+
+
+def test_no_flipped_bit_in_a_file_of_tokens_gives_an_id_without_a_spelling(tokenize, tmp_path):
+    (file,) = tokenize().files_for("tokens")
+    stored = Path(str(file)).read_bytes()
+    footer = len(stored) - 8 - int.from_bytes(stored[-8:-4], "little")
+    refused = 0
+    # The first page's header and the footer's first column, which no checksum covers.
+    for place in [*range(4, 30), *range(footer, footer + 200)]:
+        for bit in (1, 4, 32):
+            flipped = stored[:place] + bytes([stored[place] ^ bit]) + stored[place + 1 :]
+            (tmp_path / "flipped.parquet").write_bytes(flipped)
+            try:
+                block = TokenBlock.read(Location.parse(tmp_path / "flipped.parquet"))
+            except DamagedError:
+                refused += 1
+            else:
+                assert (
+                    0 <= block.lines.words.min() <= block.lines.words.max() < len(block.spellings)
+                )
+    assert refused > 100

@@ -1,14 +1,20 @@
 """Copies of a line are dropped across the whole corpus, before the words are counted."""
 
 import json
+import shutil
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from corpora import read_sentences, read_vocabulary, write_events, write_topics
 from faults import RunsTasksTwice
 from size_limits import shrink
+from wordkiln.engines.local import LocalEngine
+from wordkiln.engines.memory_table import MemoryRows
+from wordkiln.workflow import runner
+from wordkiln.workflow.configuration import build_settings
 
 EVERY_WORD = {"vocabulary.min_count": 1, "vocabulary.held_out": 0}
 FOOTER = "all rights are reserved by the owner"
@@ -37,7 +43,7 @@ def write_random_files(corpus, seed):
 def test_many_files_and_buckets_keep_what_a_plain_count_keeps(
     run, cluster, tmp_path, monkeypatch, seed, limit
 ):
-    shrink(monkeypatch, block_size=2000, lines_a_bucket=300, tokens_read_at_once=50)
+    shrink(monkeypatch, block_size=2000, lines_a_bucket=300, token_bytes_read_at_once=300)
     lines = write_random_files(tmp_path / "corpus", seed)
     settings = EVERY_WORD | {"input.paths": str(tmp_path / "corpus"), "clean.max_repeats": limit}
 
@@ -125,3 +131,20 @@ def test_a_file_of_nothing_but_copies_is_left_out(run, tmp_path, monkeypatch, ph
     kept = [line.replace("_", " ") for line in kept_lines(artifact).elements()]
     assert sorted(kept) == sorted(texts["x"] + texts["y"])
     assert [part.files for part in artifact.parts_for("examples")] == [(0, 0), (2, 2)]
+
+
+def test_copies_are_found_again_if_a_table_gives_its_rows_in_another_order(output):
+    lines = [
+        FOOTER if number % 2 else f"line {number} stands here only once" for number in range(60)
+    ]
+
+    def run_on(rows, **changes):
+        batch = pa.record_batch({"text": rows})
+        engine = LocalEngine(cores=1, rows=MemoryRows(batch.schema, [batch], "one version"))
+        values = {"input.table": "texts", "input.version": "1", "output.folder": str(output)}
+        return runner.run("vocabulary", build_settings(EVERY_WORD | values | changes), engine)
+
+    run_on(lines)
+    shutil.rmtree(output / "stages" / "tokenize")
+    artifact = run_on(sorted(lines), **{"vocabulary.max_size": 1000})
+    assert kept_lines(artifact) == Counter(set(lines))

@@ -3,6 +3,8 @@
 import json
 import multiprocessing
 import shutil
+import time
+import weakref
 
 import numpy as np
 import pytest
@@ -290,10 +292,15 @@ def test_a_forked_process_embeds_many_texts_without_its_parents_threads():
     table = np.random.default_rng(0).normal(size=(len(words), 5))
     vectors = assemble(Lexicon(words, trained_analyser=BERT), table)
     texts = [f"cat {'a ' * (number % 9)}" for number in range(1000)]
-    in_parent = vectors.embed(texts)
+    in_parent = [vectors.embed(texts) for _ in range(50)]  # every thread of the pool has started
 
     def require_the_same():
-        assert np.array_equal(vectors.embed(texts), in_parent)
+        means = vectors.embed(texts)
+        assert np.array_equal(means, in_parent[0])
+        reference = weakref.ref(means)
+        del means
+        while reference():  # a task that no thread takes would hold it for ever
+            time.sleep(0.01)
 
     child = multiprocessing.get_context("fork").Process(target=require_the_same, daemon=True)
     child.start()

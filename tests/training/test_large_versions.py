@@ -152,7 +152,7 @@ def test_the_export_does_not_read_the_ngrams_again_for_each_block_of_words(run, 
     monkeypatch.setattr(StoredModel, "read", lambda *both: reads.append(both[1]) or usual(*both))
     counts = []
     for numbers, formats in ((320, "numpy"), (32, "word2vec_text")):
-        shrink(monkeypatch, exported_numbers_a_block=numbers)
+        shrink(monkeypatch, large_exported_matrix=0, exported_numbers_a_block=numbers)
         run("export", settings | {"export.formats": formats})
         counts.append(sum(shard.table.name == "word" and shard.start >= 80 for shard in reads))
         reads.clear()

@@ -19,7 +19,7 @@ from wordkiln.kernels.simd import (
     address_of,
     id_at,
     no_unrolling,
-    prefetch,
+    prefetch_to_read,
     set_address,
     set_id,
     stack_registers,
@@ -138,7 +138,7 @@ def _find_batch(
     found = 0
     while field < line_end and found < _BATCH:
         size, bits = _scan_field(field, line_end - field)
-        prefetch(slots + 4 * (bits & last_slot))
+        prefetch_to_read(slots + 4 * (bits & last_slot))
         set_address(batch, 3 * found, field)
         set_address(batch, 3 * found + 1, size)
         set_address(batch, 3 * found + 2, bits & last_slot)

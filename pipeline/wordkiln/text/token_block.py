@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from wordkiln.arrays import Counts, Ids
 from wordkiln.storage.location import Location
-from wordkiln.storage.parquet import open_parquet
+from wordkiln.storage.parquet import DamagedError, open_parquet
 from wordkiln.text.arrow import as_arrow, as_numpy
 from wordkiln.text.token_ids import Sentences
 
 LONGEST_TOKEN = 256  # characters
 _TOKENS_AT_ONCE = 1 << 16
-_TOKENS_READ_AT_ONCE = 1 << 19
+_BYTES_READ_AT_ONCE = 1 << 20
 
 Counters = Counter[tuple[int, str]]  # what was read and dropped, by file split and name
 
@@ -113,24 +113,27 @@ class TokenBlock:
     @staticmethod
     def read(file: Location) -> "TokenBlock":
         """Read a batch at a time, because Arrow copies its buffers whenever they grow."""
-        with open_parquet(file, read_dictionary=["tokens.list.element"]) as reader:
-            rows = reader.metadata.num_rows
-            words = np.empty(reader.metadata.row_group(0).column(0).num_values, np.int32)
-            offsets = [np.zeros(1, np.int32)]
-            positions = []
-            batch_rows = math.ceil(rows * _TOKENS_READ_AT_ONCE / len(words))
-            for batch in reader.iter_batches(min(rows, batch_rows), use_threads=False):
-                lines = batch["tokens"]
-                start = offsets[-1][-1]
-                words[start : start + len(lines.values)] = as_numpy(lines.values.indices)
-                offsets.append(as_numpy(lines.offsets)[1:] + start)
-                positions.append(batch.drop_columns("tokens"))
-        spellings = lines.values.dictionary  # every batch has the whole of it
-        return TokenBlock(
-            spellings,
-            Sentences(np.concatenate(offsets), words[: offsets[-1][-1]]),
-            pa.Table.from_batches(positions).combine_chunks(),
-        )
+        # Parquet's checksums leave out its headers, and kernels index memory with these ids.
+        try:
+            with open_parquet(file, read_dictionary=["tokens.list.element"]) as reader:
+                rows = reader.metadata.num_rows
+                batch_rows = max(1, rows // math.ceil(file.size() / _BYTES_READ_AT_ONCE))
+                block = _of_batches(list(reader.iter_batches(batch_rows, use_threads=False)))
+        except (IndexError, KeyError, TypeError, ValueError, AttributeError) as error:
+            raise DamagedError(file) from error
+        largest = block.lines.words.view(np.uint32).max(initial=0)
+        if len(block.positions) != rows or largest >= len(block.spellings):
+            raise DamagedError(file)
+        return block
+
+
+def _of_batches(batches: Sequence[pa.RecordBatch]) -> TokenBlock:
+    lists = [batch["tokens"] for batch in batches]
+    spellings = lists[-1].values.dictionary  # every batch has the whole of it
+    lengths = np.concatenate([[0], *(np.diff(as_numpy(lines.offsets)) for lines in lists)])
+    words = np.concatenate([as_numpy(lines.flatten().indices) for lines in lists])
+    positions = pa.Table.from_batches(batches).drop_columns("tokens").combine_chunks()
+    return TokenBlock(spellings, Sentences(np.cumsum(lengths, dtype=np.int32), words), positions)
 
 
 def _runs(ids: Ids) -> Iterator[Ids]:

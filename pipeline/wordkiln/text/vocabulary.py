@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wordkiln.arrays import Counts, Ids
+from wordkiln.arrays import Bits, Counts, Ids
 from wordkiln.storage.location import Location
 from wordkiln.storage.parquet import open_parquet, write_parquet
 from wordkiln.text.arrow import as_numpy
@@ -62,9 +62,9 @@ class Vocabulary:
         """The counts of the words, the unknown word and the line boundary, for language models."""
         return np.append(self.counts, [max(1, self.unknown_tokens), max(1, self.lines)])
 
-    def ids_of(self, spellings: pa.StringArray) -> Ids:
+    def ids_of(self, spellings: pa.StringArray, hashes: Bits | None = None) -> Ids:
         """Return the id of each spelling, or -1 if it is unknown."""
-        return self.word_list.find(spellings).astype(np.int32)
+        return self.word_list.find(spellings, hashes).astype(np.int32)
 
     def subset(self, ids: Ids) -> "Vocabulary":
         words = self.words.take(ids)

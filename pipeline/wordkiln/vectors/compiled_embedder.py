@@ -5,10 +5,11 @@ The tokenizers library is asked once for each character, and the kernel does the
 """
 
 import math
+import os
 import unicodedata
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache, partial
 
 import numpy as np
 from joblib import cpu_count
@@ -27,8 +28,13 @@ _COMMON = (*range(0x530), *range(0x2000, 0x2200))  # Latin, Greek, Cyrillic and 
 # In texts. For fewer, waking a thread takes as long as it saves.
 _FEWEST_A_TASK = 128
 _MOST_A_TASK = 256
-_POOL = ThreadPoolExecutor(cpu_count())  # it starts its threads when they are first needed
 _NFC = partial(unicodedata.normalize, "NFC")
+
+
+@cache
+def _pool(_process_id: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, and so needs a pool of its own."""
+    return ThreadPoolExecutor(cpu_count())
 
 
 class CompiledEmbedder:
@@ -88,11 +94,16 @@ class CompiledEmbedder:
                 in_task = self._run(texts[task], weights, normalize, means[task], has_mean[task])
                 left_out.extend([first + at for at in in_task])
 
-        helpers = [_POOL.submit(take_tasks) for _ in range(min(cores, len(texts) // size) - 1)]
-        take_tasks()
-        for helper in helpers:
-            if not helper.cancel():  # after a fork, the pool's threads are gone and none starts
-                helper.result()
+        helpers = [
+            _pool(os.getpid()).submit(take_tasks) for _ in range(min(cores, len(texts) // size) - 1)
+        ]
+        try:
+            take_tasks()
+        finally:
+            started = [helper for helper in helpers if not helper.cancel()]
+            wait(started)
+        for helper in started:
+            helper.result()
         return sorted(left_out)
 
     def _run(

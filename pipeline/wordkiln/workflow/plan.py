@@ -12,7 +12,7 @@ from wordkiln.config.settings import Settings
 from wordkiln.config.size_rules import CorpusSize
 from wordkiln.corpus.splits import text_size
 from wordkiln.corpus.stage import Sizes
-from wordkiln.corpus.stages.phrases import tokens_stages
+from wordkiln.corpus.stages.phrases import final_stages
 from wordkiln.corpus.stages.token_files import TokensResult
 from wordkiln.corpus.stages.tokenize import TOKENIZE
 from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
@@ -203,7 +203,7 @@ def _vocabulary(settings: Settings, targets: Targets, output: Location) -> tuple
 
 
 def _estimate_tokens(settings: Settings, targets: Targets, output: Location) -> float:
-    if final := targets[tokens_stages(settings)[-1]].artifact:
+    if final := targets[final_stages(settings)[-1]].artifact:
         return TokensResult.of(final.manifest).tokens
     tokenize = targets[TOKENIZE]
     tokens = sum(map(text_size, tokenize.sources)) / _BYTES_A_TOKEN

@@ -33,17 +33,17 @@ _TOKENS_A_BUCKET = 32 << 20
 _MOST_WAITING = 4 << 20  # pairs that a task gathers before it adds them up
 
 
-def tokens_stages(settings: Settings) -> list[Stage]:
+def final_stages(settings: Settings) -> list[Stage]:
     """List the stages that hold the tokens to train on. The last has their counts."""
     return [PHRASES] if settings.phrases.enabled else distinct_stages(settings)
 
 
-def tokens_manifest(job: Job) -> Manifest:
-    """Return the counts and statistics of those tokens, for a job that reads `tokens_stages`."""
-    return job.inputs[tokens_stages(job.settings)[-1]].manifest
+def final_manifest(job: Job) -> Manifest:
+    """Return the counts and statistics of those tokens, for a job that reads `final_stages`."""
+    return job.inputs[final_stages(job.settings)[-1]].manifest
 
 
-def token_files(job: Job) -> list[TokenFile]:
+def final_files(job: Job) -> list[TokenFile]:
     """List the files of those tokens."""
     if job.settings.phrases.enabled:
         return TokenFile.all_of(job.inputs[PHRASES])

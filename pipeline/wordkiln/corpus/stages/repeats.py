@@ -27,8 +27,8 @@ from wordkiln.engines.buckets import by_bucket
 from wordkiln.errors import InputError
 from wordkiln.kernels.lines import identify_lines
 from wordkiln.storage.location import Location
-from wordkiln.storage.manifest import Artifact, CorpusStatistics
-from wordkiln.storage.parquet import read_parquet, write_parquet
+from wordkiln.storage.manifest import Artifact, CorpusStatistics, Manifest
+from wordkiln.storage.parquet import DamagedError, read_parquet, write_parquet
 from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.text.arrow import as_arrow, as_numpy
 from wordkiln.text.hashing import identify_texts
@@ -46,6 +46,7 @@ _Document = tuple[int, int]  # the number of its file, and its line there
 
 
 class RepeatsResult(TokensResult):
+    files: Sequence[str]  # of tokens. Each attempt at them has other names
     with_copies: Sequence[int]  # the file of tokens that each list of copies is about
     emptied: Sequence[int]  # the files that have lost every line
 
@@ -64,6 +65,9 @@ def without_copies(tokenized: Artifact, repeats: Artifact | None) -> list[TokenF
     files = TokenFile.all_of(tokenized)
     if repeats:
         result = RepeatsResult.of(repeats.manifest)
+        if result.files != [file.location.name for file in files]:
+            # The tokens were made again, and a table need not give its rows in the same order.
+            raise DamagedError(repeats.folder / Manifest.file_name)
         for number, copies in zip(result.with_copies, repeats.files_for("copies"), strict=True):
             files[number] = replace(files[number], dropped=copies)
         for number in reversed(result.emptied):
@@ -92,7 +96,7 @@ def _drop_repeats(job: Job) -> Outcome:
     results = job.engine.shuffle(lister.route, listings, lister.write, writers, "drop repeats")
 
     lists = {number: part for result in results for number, part in result.lists.items()}
-    tokens = before.tokens - sum(part.tokens for part in lists.values())
+    tokens = before.tokens - sum(result.tokens for result in results)
     lines_dropped = sum(result.lines for result in results)
     statistics = tokenized.manifest.account
     statistics = CorpusStatistics(
@@ -110,7 +114,8 @@ def _drop_repeats(job: Job) -> Outcome:
     )
     counts = {"tokens": tokens, "lines": before.lines - lines_dropped, "repeats": lines_dropped}
     emptied = [number for result in results for number in result.emptied]
-    result = RepeatsResult(with_copies=list(lists), emptied=emptied, **counts)
+    names = [file.location.name for file in files]
+    result = RepeatsResult(files=names, with_copies=list(lists), emptied=emptied, **counts)
     return Outcome(summary, list(lists.values()), statistics, result)
 
 
@@ -192,6 +197,7 @@ class _Dropped:
 
     lists: dict[int, Part] = field(default_factory=dict)  # of rows, by the number of their file
     emptied: list[int] = field(default_factory=list)  # the files that lost every line
+    tokens: int = 0
     lines: int = 0
     documents: int = 0  # that lost every line, and lie within one file
     # A file's first and last documents may go on in other files. Each has whether a line is left.
@@ -219,15 +225,14 @@ class _CopyLister:
         for number, file in enumerate(self.files[first : first + self.files_a_task], first):
             positions = file.read_columns("span", "line")
             is_kept = np.ones(len(positions), np.bool_)
-            tokens = 0
             for files, rows, sizes in copies:
                 is_kept[rows[files == number]] = False
-                tokens += int(sizes[files == number].sum())
+                dropped.tokens += int(sizes[files == number].sum())
             self._count(positions, is_kept, dropped)
             if not is_kept.all():
                 path = attempt_path(f"copies/part-{number:06d}", ".parquet")
                 write_parquet(self.folder / path, pa.table({"row": np.flatnonzero(~is_kept)}))
-                dropped.lists[number] = Part.written(self.folder, path, use="copies", tokens=tokens)
+                dropped.lists[number] = Part.written(self.folder, path, use="copies")
             if not is_kept.any():
                 dropped.emptied.append(number)
         return dropped
@@ -262,7 +267,7 @@ REPEATS = Stage(
     name="repeats",
     summary="Drop the lines that repeat an earlier one.",
     run=_drop_repeats,
-    revision=2,
+    revision=3,
     settings=lambda _: ["clean.max_repeats"],
     reads=_reads,
     disk=lambda sizes: 0.01 * sizes.tokens,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wordkiln.storage.location import Location
 from wordkiln.storage.manifest import Artifact, StageResult
-from wordkiln.storage.parquet import open_parquet, read_parquet
+from wordkiln.storage.parquet import DamagedError, open_parquet, read_parquet
 from wordkiln.text.arrow import as_arrow, as_numpy
 from wordkiln.text.token_block import TokenBlock
 
@@ -45,5 +45,8 @@ class TokenFile:
     def _flag_kept(self, rows: int) -> NDArray[np.bool_]:
         assert self.dropped
         is_kept = np.ones(rows, np.bool_)
-        is_kept[as_numpy(read_parquet(self.dropped)["row"])] = False
+        dropped = as_numpy(read_parquet(self.dropped)["row"])
+        if not 0 <= dropped.min(initial=0) <= dropped.max(initial=0) < rows:
+            raise DamagedError(self.dropped)
+        is_kept[dropped] = False
         return is_kept

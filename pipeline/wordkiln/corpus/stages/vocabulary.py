@@ -19,7 +19,7 @@ from wordkiln.corpus.examples import held_out, sentences
 from wordkiln.corpus.examples.example_files import write_examples
 from wordkiln.corpus.examples.held_out import HeldOut, WithHeldOut
 from wordkiln.corpus.stage import Job, Outcome, Stage
-from wordkiln.corpus.stages.phrases import token_files, tokens_manifest, tokens_stages
+from wordkiln.corpus.stages.phrases import final_files, final_manifest, final_stages
 from wordkiln.corpus.stages.token_files import TokenFile, TokensResult
 from wordkiln.corpus.stages.word_counts import count_words
 from wordkiln.corpus.stages.wordpiece import pieces_folder, tokenizer_stages
@@ -56,9 +56,9 @@ class VocabularyResult(WithHeldOut):
 
 def _build_vocabulary(job: Job) -> Outcome:
     settings = job.settings.vocabulary
-    before = TokensResult.of(tokens_manifest(job))
-    statistics = tokens_manifest(job).account
-    files = token_files(job)
+    before = TokensResult.of(final_manifest(job))
+    statistics = final_manifest(job).account
+    files = final_files(job)
     tokens = before.tokens
     pieces = WordPiece.read(folder) if (folder := pieces_folder(job)) else None
     words, distinct, min_count = _choose_words(job, files, pieces, tokens)
@@ -176,7 +176,7 @@ def _settings(settings: Settings) -> list[str]:
 
 
 def _require_words(job: Job, words: int, distinct: int, tokens: int, min_count: int) -> None:
-    statistics = tokens_manifest(job).account
+    statistics = final_manifest(job).account
     repeated = statistics.tokens.dropped.get("repeated")
     counted = "left without the repeated lines" if repeated else "read"
     corpus = f"{job.settings.input.name} ({tokens:,} tokens {counted})"
@@ -225,7 +225,7 @@ class _Encoder:
         block = file.read()
         words = self._words
         word_hashes = hash_words(block.spellings)
-        ids = words.word_list.find(block.spellings, word_hashes).astype(np.int32)
+        ids = words.ids_of(block.spellings, word_hashes)
         lines = block.lines.cut(LONGEST_SENTENCE)
         corpus_counts = np.where(ids >= 0, words.counts[ids], np.iinfo(np.int64).max)
         hashes = hash_lines(*lines, word_hashes)
@@ -281,7 +281,7 @@ VOCABULARY = Stage(
     version_files=[REVISITS_FILE],
     chunks=sentences.SentenceChunk,
     settings=_settings,
-    reads=lambda settings: (*tokenizer_stages(settings), *tokens_stages(settings)),
+    reads=lambda settings: (*tokenizer_stages(settings), *final_stages(settings)),
     builds_on=_builds_on,
     warm_up=lambda _: compile_all(),
     disk=lambda sizes: 2.8 * sizes.tokens,

@@ -22,7 +22,7 @@ from wordkiln.corpus.examples.held_out import HeldOut, WithHeldOut
 from wordkiln.corpus.examples.sentences import chunk_tokens
 from wordkiln.corpus.labelled import cells_of_row, split_cell
 from wordkiln.corpus.stage import Job, Outcome, Stage
-from wordkiln.corpus.stages.phrases import token_files, tokens_stages
+from wordkiln.corpus.stages.phrases import final_files, final_stages
 from wordkiln.corpus.stages.token_files import TokenFile
 from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.engines.buckets import by_bucket
@@ -55,7 +55,7 @@ def _store_examples(job: Job) -> Outcome:
     model = _classifier(settings)
     encoded = job.inputs[VOCABULARY]
     tokens = VocabularyResult.of(encoded.manifest).tokens
-    files = token_files(job)
+    files = final_files(job)
     before = encoded.manifest.account
 
     counted = count_labels(job.engine, files, model, settings.input)
@@ -199,7 +199,7 @@ def _classifier(settings: Settings) -> ClassifierSettings:
 
 def _reads(settings: Settings) -> list[Stage]:
     _classifier(settings)  # refuses another model before any work
-    return [*tokens_stages(settings), VOCABULARY]
+    return [*final_stages(settings), VOCABULARY]
 
 
 def _compile_hashing(settings: Settings) -> None:

@@ -23,7 +23,7 @@ from wordkiln.corpus.examples.example_files import write_examples
 from wordkiln.corpus.examples.held_out import HeldOut, WithHeldOut
 from wordkiln.corpus.stage import Job, Outcome, Stage
 from wordkiln.corpus.stages.document_ids import DocumentIds
-from wordkiln.corpus.stages.phrases import token_files, tokens_stages
+from wordkiln.corpus.stages.phrases import final_files, final_stages
 from wordkiln.corpus.stages.token_files import TokenFile
 from wordkiln.corpus.stages.tokenize import TOKENIZE
 from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
@@ -116,7 +116,7 @@ def _gather_documents(job: Job) -> Outcome:
     shuffle = _Partitioner(encoded.folder, job.folder, shards, with_held_out)
 
     document_ids = DocumentIds.by_part(tokenized, job.settings.input)
-    tasks = list(enumerate(zip(token_files(job), document_ids, strict=True)))
+    tasks = list(enumerate(zip(final_files(job), document_ids, strict=True)))
     buckets = math.ceil(shards / _SHARDS_A_TASK)
     parts: list[Part] = []
     counts: Counter[str] = Counter(tokens_held_out=0)
@@ -204,7 +204,7 @@ DOCUMENTS = Stage(
     run=_gather_documents,
     revision=3,
     settings=lambda _: ("vocabulary.held_out",),
-    reads=lambda settings: [*dict.fromkeys([TOKENIZE, *tokens_stages(settings)]), VOCABULARY],
+    reads=lambda settings: [*dict.fromkeys([TOKENIZE, *final_stages(settings)]), VOCABULARY],
     chunks=DocumentLines,
     disk=lambda sizes: 2.1 * sizes.tokens,
 )

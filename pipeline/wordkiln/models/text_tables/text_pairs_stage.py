@@ -27,7 +27,7 @@ from wordkiln.corpus.examples.example_files import write_examples
 from wordkiln.corpus.examples.held_out import HeldOut, WithHeldOut
 from wordkiln.corpus.pairs.labels import Role
 from wordkiln.corpus.stage import Job, Outcome, Stage
-from wordkiln.corpus.stages.phrases import token_files, tokens_stages
+from wordkiln.corpus.stages.phrases import final_files, final_stages
 from wordkiln.corpus.stages.token_files import TokenFile
 from wordkiln.corpus.stages.vocabulary import VOCABULARY, VocabularyResult
 from wordkiln.engines.buckets import by_bucket
@@ -120,7 +120,7 @@ def _gather_pairs(job: Job) -> Outcome:
         held_out_share=share,
         chunk_pairs=batches * batch,
     )
-    files = list(enumerate(token_files(job)))
+    files = list(enumerate(final_files(job)))
     results = job.engine.shuffle(shuffle.scatter, files, shuffle.write, buckets, "text pairs")
     counts = sum((bucket_counts for _, bucket_counts in results), Counter[str]())
     if counts["pairs_examples"] < 2:
@@ -246,7 +246,7 @@ def _batch_size(model: ModelSettings) -> int:
 
 def _reads(settings: Settings) -> list[Stage]:
     _batch_size(settings.model)  # refuses another model before any work
-    return [*tokens_stages(settings), VOCABULARY]
+    return [*final_stages(settings), VOCABULARY]
 
 
 TEXT_PAIRS = Stage(
