@@ -3,7 +3,7 @@ import os
 from contextlib import contextmanager
 
 import pytest
-from servers import LOOPBACK, ROOT, Standalone, running, seaweed, wait_for
+from servers import LOOPBACK, ROOT, SHORT_LIVED_JVM, Standalone, running, seaweed, wait_for
 
 
 @pytest.fixture(scope="session")
@@ -56,6 +56,7 @@ def submit(standalone, tmp_path_factory):
     def start(*arguments, job="jobs/run_all.py", properties=()):
         on_loopback = [f"spark.driver.host={LOOPBACK}", "spark.ui.enabled=false"]
         command = [ROOT / ".venv/bin/spark-submit", "--master", standalone.url]
+        command += ["--driver-java-options", SHORT_LIVED_JVM]
         command += ["--properties-file", "conf/spark/standalone.conf"]
         command += [part for each in (*on_loopback, *properties) for part in ("--conf", each)]
         log = folder / f"{next(numbers)}.log"

@@ -18,6 +18,8 @@ import pyspark
 from pyarrow import fs
 
 ROOT = Path(__file__).parents[2]
+# The optimising compiler would take a fifth of a small job's processor time.
+SHORT_LIVED_JVM = "-XX:TieredStopAtLevel=1"
 LOOPBACK = "127.0.0.1"
 KEY, SECRET = "TESTKEY0123", "not/a+real-secret"
 
@@ -116,6 +118,7 @@ class Standalone(ExitStack):
             "SPARK_HOME": str(home),
             "SPARK_LOCAL_IP": LOOPBACK,
             "SPARK_LOCAL_DIRS": str(self.folder / "scratch"),
+            "JAVA_TOOL_OPTIONS": SHORT_LIVED_JVM,  # the executors inherit it
             "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
@@ -221,6 +224,7 @@ def connect_server(folder, master="local[2]", properties=()):
     command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
     command += [part for each in properties for part in ("--conf", each)]
     environment = os.environ | {"SPARK_HOME": str(home), "PYSPARK_PYTHON": sys.executable}
+    environment["JAVA_TOOL_OPTIONS"] = SHORT_LIVED_JVM
     with _serving(command, port, folder, env=environment):
         yield f"sc://{LOOPBACK}:{port}"
 
