@@ -34,7 +34,8 @@ def run_each_way(options: argparse.Namespace, folder: Path) -> dict[str, Result]
     cache = {"NUMBA_CACHE_DIR": str(folder / "embedded/kernels")}
     found["Embedded, kernels cached"] = run("cached", "run.engine=local", **cache)
     if options.earlier:
-        found["The earlier release"] = run("earlier", PYTHONPATH=str(options.earlier / "pipeline"))
+        path = {"PYTHONPATH": str(options.earlier / "pipeline")}
+        found["The earlier release, embedded"] = run("earlier", "run.engine=local", **path)
     return found
 
 
