@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 from wordkiln.arrays import Bits, Counts, Hashes
 
 WORDS_AT_ONCE = 1 << 16
-_BASE = 0x9E3779B97F4A7C15  # odd, so that it has an inverse modulo 2^64
+_BASE = 0x9E3779B97F4A7C15  # odd, so that a product with it loses no bit
 
 
 def hash_words(words: pa.StringArray) -> Bits:

@@ -48,12 +48,6 @@ class TokenBlock:
         firsts = np.searchsorted(as_numpy(self.positions["line"]), np.arange(texts + 1))
         return Sentences(self.lines.offsets[firsts], self.lines.words)
 
-    def take(self, lines: Counts) -> "TokenBlock":
-        """Some of the lines, with only the spellings that they use."""
-        return TokenBlock(
-            self.spellings, self.lines.take(lines), self.positions.take(lines)
-        ).pruned()
-
     def filter(self, is_kept: NDArray[np.bool_]) -> "TokenBlock":
         """The flagged lines, with all the spellings."""
         lengths = self.lines.lengths

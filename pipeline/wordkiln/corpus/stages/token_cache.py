@@ -102,7 +102,7 @@ def read_cached(splits: Mapping[int, CachedSplit]) -> Iterator[TokenBlock]:
     for file in dict.fromkeys(files):
         block = TokenBlock.read(file)
         if not (wanted := np.isin(block.splits, old)).all():
-            block = block.take(np.flatnonzero(wanted))
+            block = block.filter(wanted).pruned()
         numbers = pa.array(new[np.searchsorted(old, block.splits)])
         positions = block.positions.set_column(
             block.positions.schema.names.index("span"), "span", numbers

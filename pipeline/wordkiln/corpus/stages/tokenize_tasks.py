@@ -100,9 +100,8 @@ class TokenWriter:
 
 def _in_runs(block: pa.Table) -> Iterator[pa.Table]:
     """Cut a block between documents. Arrow needs five times the size of the text that it splits."""
-    runs = round(block["text"].nbytes / _BYTES_A_RUN)
-    starts = np.flatnonzero(np.diff(as_numpy(block["line"]), prepend=-1, append=-1))
-    edges = (
-        starts[np.linspace(0, len(starts) - 1, max(1, runs) + 1).astype(int)] if len(block) else []
-    )
+    runs = max(1, round(block["text"].nbytes / _BYTES_A_RUN))
+    lines = as_numpy(block["line"])
+    boundaries = np.append(np.flatnonzero(np.diff(lines, prepend=-1)), len(block))
+    edges = boundaries[np.linspace(0, len(boundaries) - 1, runs + 1).astype(int)]
     return (block[start:stop] for start, stop in pairwise(edges) if start < stop)
