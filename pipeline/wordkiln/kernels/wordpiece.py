@@ -27,6 +27,7 @@ _PRIME = np.uint64(0x100000001B3)
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _HIGH_HALF = np.uint64(32)
 _SPACE, _NUMBER_SIGN, _OPENING, _CLOSING = b" #[]"
+_LESS, _AMPERSAND, _SLASH, _EXCLAMATION, _QUESTION, _SMALL_A, _SMALL_Z = b"<&/!?az"
 _LONGEST_SPECIAL = 32
 _BYTES_AHEAD = 1024  # of each row; the processor fetches any more by itself
 
@@ -85,7 +86,17 @@ def _starts_token(text: Bytes, start: int, slots: Slots) -> bool:
 
 
 @inlined
-def _normalise(text: Bytes, spellings: Bytes, slots: Slots, plain: Bytes) -> int:
+def _may_start_markup(first: Any, second: Any) -> bool:
+    is_letter = _SMALL_A <= second | 0x20 <= _SMALL_Z
+    if first == _LESS:
+        return bool(is_letter or second in (_SLASH, _EXCLAMATION, _QUESTION))
+    if first == _AMPERSAND:
+        return bool(is_letter or second == _NUMBER_SIGN)
+    return bool(first == _CLOSING and second == _CLOSING)
+
+
+@inlined
+def _normalise(text: Bytes, spellings: Bytes, slots: Slots, no_markup: bool, plain: Bytes) -> int:
     """Write words with a space after each. Return the length, or -1 to leave the text out."""
     at = size = np.uint64(0)
     one = np.uint64(1)
@@ -107,6 +118,8 @@ def _normalise(text: Bytes, spellings: Bytes, slots: Slots, plain: Bytes) -> int
         if not spellings[code, 0] or (
             code == _OPENING and _starts_token(text, int(at - one), slots)
         ):
+            return -1
+        if no_markup and at < np.uint64(len(text)) and _may_start_markup(code, text[at]):
             return -1
         for place in range(1, spellings[code, 0]):
             plain[size] = spellings[code, place]
@@ -226,6 +239,7 @@ def embed_utf8(
     scales: Floats | None,
     weights: Floats,
     normalize: bool,
+    no_markup: bool,
     means: Floats,
     has_mean: NDArray[np.bool_],
 ) -> int:
@@ -234,6 +248,7 @@ def embed_utf8(
     utf8: the texts, end to end.    longest: the most characters of a word that is split.
     sizes: in bytes. That of a text that is left out becomes LEFT_OUT.
     vectors: float32, int8 with `scales`, or the bits of float16.
+    no_markup: leave out the texts that may hold some.
     """
     room = sizes.max() * SPELLING_BYTES // 2 + 1  # an ASCII character gives at most three bytes
     plain = np.empty(room, np.uint8)
@@ -247,7 +262,7 @@ def embed_utf8(
     start = 0
     left_out = 0
     for text, size in enumerate(sizes):
-        length = _normalise(utf8[start : start + size], spellings, slots, plain)
+        length = _normalise(utf8[start : start + size], spellings, slots, no_markup, plain)
         mean = means[text]
         start += size
         if length < 0:

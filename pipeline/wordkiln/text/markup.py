@@ -57,6 +57,9 @@ _HTML_TAG: _Replacements = (
     (r"</(?:[A-Za-z][\w:-]+|[A-Za-rt-z])\s*>", " "),
 )
 
+# Feeds and scrapers often escape HTML once more, so a second round strips what is decoded.
+_ROUNDS = {"html": (_HTML_TAG, _HTML_TAG), True: (_ANY_TAG,)}
+
 _ACROSS_LINES = (
     rf"(?s){_NO_TEXT[0][0]}"
     rf"|<{_NAME}\s+{_QUOTED_FIRST}[^<>\n]*\n[^<>]*>|<{_NAME}\s*\n\s*{_QUOTED_FIRST}[^<>]*>"
@@ -66,6 +69,8 @@ _ENTITY_PATTERN = r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,
 _ENTITY = re.compile(_ENTITY_PATTERN)
 _MARKUP_PATTERN = rf"<[A-Za-z/!?]|\]\]>|{_ENTITY_PATTERN}"
 _MARKUP = re.compile(_MARKUP_PATTERN)
+_LONGEST_SHORT_TEXT = 2000  # characters; Python's patterns may take quadratic time
+_READ_OTHERWISE = re.compile("[\v\u017f\u212a]")  # to Arrow these are no space, an s and a k
 _BYTES_AT_ONCE = 1 << 20
 # By the first character of markup, a flag for each byte that may be the second.
 _MAY_FOLLOW = {
@@ -83,8 +88,7 @@ def strip_markup(lines: pa.StringArray, tags: Literal["html", True]) -> pa.Strin
     if not is_marked.any():
         return lines
     marked = lines.filter(as_arrow(is_marked))
-    # Feeds and scrapers often escape HTML once more, so a second round strips what is decoded.
-    for replacements in (_HTML_TAG, _HTML_TAG) if tags == "html" else (_ANY_TAG,):
+    for replacements in _ROUNDS[tags]:
         has_tags = _holds_any(marked, "<]").any()  # the patterns are slow to compile
         for pattern, replacement in replacements if has_tags else ():
             marked = pc.replace_substring_regex(marked, pattern, replacement)
@@ -109,13 +113,31 @@ def strip_html(cells: pa.StringArray) -> pa.StringArray:
     return pc.replace_with_mask(cells, as_arrow(is_marked), pc.binary_join(stripped, "\n"))
 
 
-def find_marked(texts: Sequence[str]) -> list[int]:
-    """List the places of the texts that `strip_markup` may change."""
-    return [
-        at
-        for at, text in enumerate(texts)
-        if ("<" in text or "&" in text or "]" in text) and _MARKUP.search(text)
-    ]
+def strip_short_text(text: str, tags: Literal["html", True], joins_lines: bool) -> str | None:
+    """Strip one text as the tokenizer does. Return None if it needs the functions above.
+
+    Arrow compiles its patterns in each call, which takes as long as embedding 2,000 texts.
+    """
+    if not _MARKUP.search(text):
+        return text
+    if len(text) > _LONGEST_SHORT_TEXT or _READ_OTHERWISE.search(text):
+        return None
+    if tags == "html":
+        text = re.sub(_ACROSS_LINES, " ", text, flags=re.ASCII)
+    lines = re.sub("[\r\n]", " " if joins_lines else "\n", text).split("\n")
+    for replacements in _ROUNDS[tags]:
+        if any(map(_READ_OTHERWISE.search, lines)):  # an entity has given one
+            return None
+        lines = [_strip_line(line, replacements) for line in lines]
+    return "\n".join(lines)
+
+
+def _strip_line(line: str, replacements: _Replacements) -> str:
+    if not _MARKUP.search(line):
+        return line
+    for pattern, replacement in replacements:
+        line = re.sub(pattern, replacement, line, flags=re.ASCII)
+    return _ENTITY.sub(_character, line)
 
 
 def _holds_any(lines: pa.StringArray, marks: str) -> NDArray[np.bool_]:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from wordkiln.arrays import Floats
 from wordkiln.errors import InputError
 from wordkiln.kernels import wordpiece as kernels
+from wordkiln.text.markup import strip_short_text
 from wordkiln.text.word_list import WordList
 from wordkiln.text.wordpiece import BertRules
 from wordkiln.vectors.lexicon import Lexicon
@@ -42,6 +43,9 @@ class CompiledEmbedder:
 
     def __init__(self, lexicon: Lexicon, rules: BertRules, vectors: Matrix) -> None:
         self._rules = rules
+        analyser = lexicon.analyser
+        self._markup = False if analyser.static else analyser.settings.markup
+        self._joins_lines = analyser.joins_lines
         self._cores = cpu_count()
         self._spellings = np.zeros((_CHARACTERS, kernels.SPELLING_BYTES), np.uint8)
         self._learn(map(chr, _COMMON))
@@ -113,26 +117,49 @@ class CompiledEmbedder:
         normalize: bool,
         means: Floats,
         has_mean: NDArray[np.bool_],
-        is_repeat: bool = False,
     ) -> list[int]:
-        texts = [*map(_NFC, texts)] if self._rules.composes else texts
-        encoded = [*map(str.encode, texts)]
+        left_out = self._call_kernel(texts, weights, normalize, bool(self._markup), means, has_mean)
+        if not left_out:
+            return left_out
+        # Most often, these have markup or a new character.
+        stripped = {at: self._without_markup(texts[at]) for at in left_out}
+        again = {at: text for at, text in stripped.items() if text is not None}
+        if not again:
+            return left_out
+        places = [*again]
+        self._learn(again.values())
+        own_means = means[places]
+        own_flags = has_mean[places]
+        failed = self._call_kernel(again.values(), weights, normalize, False, own_means, own_flags)
+        means[places] = own_means
+        has_mean[places] = own_flags
+        return sorted([*(stripped.keys() - again.keys()), *(places[at] for at in failed)])
+
+    def _call_kernel(
+        self,
+        texts: Iterable[str],
+        weights: Floats,
+        normalize: bool,
+        no_markup: bool,
+        means: Floats,
+        has_mean: NDArray[np.bool_],
+    ) -> list[int]:
+        """Return the places of the texts that it left out."""
+        encoded = [*map(str.encode, map(_NFC, texts) if self._rules.composes else texts)]
         sizes = np.array([*map(len, encoded)], np.int64)
         utf8 = np.frombuffer(b"".join(encoded), np.uint8)
-        if not kernels.embed_utf8(utf8, sizes, *self._model, weights, normalize, means, has_mean):
+        if not kernels.embed_utf8(
+            utf8, sizes, *self._model, weights, normalize, no_markup, means, has_mean
+        ):
             return []
-        left_out = np.flatnonzero(sizes == kernels.LEFT_OUT)
-        if is_repeat:
-            return list(left_out.tolist())
-        again = [texts[at] for at in left_out.tolist()]
-        self._learn(set("".join(again)))  # most often, they had a new character
-        repeated = means[left_out], has_mean[left_out]
-        still_out = self._run(again, weights, normalize, *repeated, is_repeat=True)
-        means[left_out], has_mean[left_out] = repeated
-        return list(left_out[still_out].tolist())
+        return list(np.flatnonzero(sizes == kernels.LEFT_OUT).tolist())
 
-    def _learn(self, characters: Iterable[str]) -> None:
+    def _without_markup(self, text: str) -> str | None:
+        return strip_short_text(text, self._markup, self._joins_lines) if self._markup else text
+
+    def _learn(self, texts: Iterable[str]) -> None:
         """Note the spellings that are new. The length is written last, for other threads."""
+        characters = set().union(*(map(_NFC, texts) if self._rules.composes else texts))
         codes = np.array([code for code in map(ord, characters) if code < _CHARACTERS], np.int64)
         for code in codes[self._spellings[codes, 0] == 0].tolist():
             if len(spelled := self._rules.spell(chr(code)).encode()) < kernels.SPELLING_BYTES:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from wordkiln.arrays import Counts, Floats
 from wordkiln.config.value_types import Weighting
 from wordkiln.text.analyser import Text, to_arrow
-from wordkiln.text.markup import find_marked
 from wordkiln.text.token_ids import Sentences
 from wordkiln.vectors.lexicon import Lexicon
 from wordkiln.vectors.neighbours import unit_rows
@@ -170,9 +169,7 @@ class TextEmbedder:
         except (TypeError, UnicodeError):
             return None
         analyser = self._lexicon.analyser
-        if analyser.settings.markup and (marked := find_marked(texts)):  # the kernel leaves it
-            left_out = sorted({*left_out, *marked})
-        if analyser.static and (limit := analyser.static.max_length):  # and it cuts no text
+        if analyser.static and (limit := analyser.static.max_length):  # the kernel cuts no text
             too_long = (at for at, text in enumerate(texts) if len(text) > limit)
             left_out = sorted({*left_out, *too_long})
         if removes_common:
