@@ -122,12 +122,12 @@ def add_paired_gradients(
 def _add_gradients(builder: Any, weights: Any, at: Any, old: list[Any], new: list[Any]) -> Any:
     """Emit the updates weight by weight, so that the weights share one register.
 
-    A multiply-add waits for the one before it, so there are always two sums to add to in turn.
+    A multiply-add waits for the one before it, so two sums take turns. AVX-512 has its two sides.
     """
     places = [builder.add(at, at.type(side * LANE_BYTES)) for side in range(len(old))]
     values = [simd.emit_load(builder, place) for place in places]
     first = builder.inttoptr(weights, ir.FloatType().as_pointer())
-    sums = [[value] if len(values) > 1 else [value, FLOATS([-0.0] * LANES)] for value in values]
+    sums = [[value] if LANES > SLOT else [value, FLOATS([-0.0] * LANES)] for value in values]
     for row in range(TILE):
         weight = simd.emit_splat(builder, builder.load(builder.gep(first, [INT32(row)])))
         for side, value in enumerate(values):
