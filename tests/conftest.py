@@ -4,6 +4,7 @@ import sys
 import uuid
 from contextlib import contextmanager
 
+import pyarrow as pa
 import pytest
 from pyspark.sql import SparkSession
 
@@ -124,6 +125,7 @@ def build(run, tmp_path):
 @pytest.fixture
 def command(capsys):
     """Runs the command line in this process, and returns (status, stdout, stderr)."""
+    pa.array([])  # Arrow finds pandas now, before a command hides it from later tests
 
     def call(*arguments):
         with pytest.raises(SystemExit) as stop:

@@ -52,6 +52,10 @@ def own_this_process() -> None:
     _owns_process.set()
 
 
+def owns_process() -> bool:
+    return _owns_process.is_set()
+
+
 def note_jvm() -> None:
     """Declare that this process hosts a JVM, as libhdfs starts one. Its threads never rest."""
     _hosts_jvm.set()
@@ -103,7 +107,7 @@ def watched(work: Callable[[], Result], limit_seconds: float) -> Result:
 
 def watched_in_driver(work: Callable[[], Result], limit_seconds: float) -> Result:
     """Watch a task in the driver. A user's program keeps its process, and its own fault timer."""
-    return _watch(work, limit_seconds, has_other_threads=True, may_exit=_owns_process.is_set())
+    return _watch(work, limit_seconds, has_other_threads=True, may_exit=owns_process())
 
 
 def _watch(

@@ -146,6 +146,24 @@ def test_an_error_that_cannot_be_pickled_comes_back_from_a_worker_with_its_trace
         LocalEngine(cores=2).map_gil_bound(exec, [task] * 2, "test")
 
 
+@pytest.mark.parametrize("is_command", [False, True])
+def test_only_a_command_keeps_arrow_from_pandas(is_command):
+    program = f"""
+import sys, pyarrow
+from wordkiln.engines.choice import choose_engine
+from wordkiln.watchdog import own_this_process
+from wordkiln.workflow.configuration import build_settings
+if {is_command}:
+    own_this_process()
+choose_engine(build_settings({{"run.engine": "local", "input.paths": "corpus"}}))
+pyarrow.array([1])
+print("pandas" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == [
+        str(not is_command)
+    ]
+
+
 def test_a_worker_imports_pandas_only_for_a_task_that_asks():
     task = (
         "import sys, pyarrow; pyarrow.array([1]); assert 'pandas' not in sys.modules; import pandas"

@@ -13,6 +13,7 @@ from wordkiln.config.sections import MEMORY_NAME
 from wordkiln.config.settings import Settings
 from wordkiln.engines.base import Engine, is_connect
 from wordkiln.engines.progress import current_display
+from wordkiln.watchdog import owns_process
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,10 @@ def choose_engine(settings: Settings, frame: Any = None) -> Engine:
     reason = _reason_for_spark(settings, frame)
     if reason is None:
         from wordkiln.engines.local import LocalEngine
+        from wordkiln.engines.workers import keep_arrow_from_pandas
 
+        if owns_process():  # a caller's program, or PySpark, may give Arrow a frame of pandas
+            keep_arrow_from_pandas()
         engine = LocalEngine(display.progress, settings, rows=frame)
         log.info("engine: embedded, cores %d", engine.capacity.cores)
         return engine

@@ -114,7 +114,7 @@ class _NoPandas:
             raise ModuleNotFoundError(name=name)
 
 
-def _keep_arrow_from_pandas() -> None:
+def keep_arrow_from_pandas() -> None:
     """Arrow looks for pandas once, at its first conversion. Its import takes 40 MB a process."""
     finder = _NoPandas()
     sys.meta_path.insert(0, finder)
@@ -127,7 +127,7 @@ def _keep_arrow_from_pandas() -> None:
 def serve(descriptor: int) -> None:
     """The main loop of a worker process."""
     threading.Thread(target=_exit_with_driver, daemon=True).start()
-    _keep_arrow_from_pandas()
+    keep_arrow_from_pandas()
     connection = Connection(descriptor)
     try:
         while True:
