@@ -7,6 +7,9 @@ import tomllib
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import wordkiln
@@ -60,6 +63,43 @@ main(["--help"])
     done = in_base_install(script, topics, output, tmp_path, *SMALL)
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("(1, 4)\nUsage:")
+
+
+def test_the_base_install_reads_times_in_nanoseconds(tmp_path):
+    ticks = 1_700_000_000 * 10**9 + np.array([3, 1, 2])
+    times = pa.array(ticks, pa.timestamp("ns", "UTC"))
+    events = {"user": [1, 1, 1], "item": ["c", "a", "b"], "time": times}
+    pq.write_table(pa.table(events), tmp_path / "events.parquet")
+    question = "where does the night ferry leave from"
+    asked = {
+        "time": times[:1],
+        "waits": pa.array([[1]], pa.list_(pa.duration("ns"))),
+        "seen": pa.array([[("first", 1)]], pa.map_(pa.string(), times.type)),
+        "turns": pa.ListArray.from_arrays(
+            [0, 1], pa.StructArray.from_arrays([times[:1], pa.array([question])], ["time", "text"])
+        ),
+    }
+    pq.write_table(pa.table(asked), tmp_path / "asked.parquet")
+    (tmp_path / "corpus.txt").write_text(f"{question}\nthe harbour is closed\n")
+    script = """
+import os
+from wordkiln.cli import main
+os.chdir(sys.argv[1])
+main(["tokenize", *sys.argv[2:]])
+"""
+
+    def tokens(name, *settings):
+        output = tmp_path / f"{name}-out"
+        options = [f"--set={setting}" for setting in settings]
+        done = in_base_install(script, tmp_path, "--input", name, "--output", output, *options)
+        assert done.returncode == 0, done.stderr
+        (file,) = output.glob("stages/tokenize/*/tokens/*.parquet")
+        return pq.read_table(file)["tokens"].to_pylist()
+
+    columns = ["input.column=item", "input.group_by=user", "input.order_by=time"]
+    assert tokens("events.parquet", *columns) == [["a", "b", "c"]]
+    kept = tokens("corpus.txt", "clean.exclude=asked.parquet")
+    assert kept == [["the", "harbour", "is", "closed"]]
 
 
 def test_the_estimator_names_the_spark_extra_in_an_import_error():

@@ -29,6 +29,7 @@ from wordkiln.storage.location import Location
 from wordkiln.text.arrow import as_strings, split_lines
 from wordkiln.text.markup import strip_html
 
+_LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 _ROWS_AT_ONCE = 1000
 _FLAGS_A_RUN = 16
 _MOST_FLAGS = 1 << 26
@@ -104,7 +105,7 @@ def _texts_in(file: Location) -> Iterator[str]:
     try:
         if kind in ("parquet", "arrow"):
             for batch in _read_batches(file, kind):
-                yield from _strings_in(batch.to_pylist())
+                yield from _strings_in(tuple(_cells_of(batch.to_struct_array())))
             return
         content = file.read_text(LARGEST_FILE)
         if kind == "json":
@@ -134,6 +135,23 @@ def _read_batches(file: Location, kind: str) -> Iterator[pa.RecordBatch]:
         table = (pa.ipc.open_file if has_index else pa.ipc.open_stream)(content).read_all()
         table.validate(full=True)
         yield from table.to_batches(_ROWS_AT_ONCE)
+
+
+def _cells_of(column: pa.Array) -> Iterator[Any]:
+    """Yield the cells at any depth, except times. Python's own cannot hold nanoseconds."""
+    if isinstance(column, pa.StructArray):
+        for field in column.flatten():
+            yield from _cells_of(field)
+    elif isinstance(column, pa.MapArray):
+        yield from _cells_of(column.cast(pa.list_(column.type.field(0))))
+    elif isinstance(column, _LISTS) and _may_hold_times(column.type.value_type):
+        yield from _cells_of(column.flatten())
+    elif not pa.types.is_temporal(column.type):
+        yield from column.to_pylist()
+
+
+def _may_hold_times(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_nested(kind) or pa.types.is_temporal(kind))
 
 
 def _texts_of_lines(content: str) -> Iterator[str]:

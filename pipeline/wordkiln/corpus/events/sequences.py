@@ -162,16 +162,24 @@ class EventReader:
                     columns["time"] = columns.get("time", 0) + parsed.microseconds()
             except CellError as error:
                 advice = _LATER_COLUMN_ADVICE if at else error.advice
-                cell = f"{name} {str(cells[error.row])!r:.60}"
+                cell = f"{name} {_spelled(cells[error.row])!r:.60}"
                 raise InputError(f"{describe(error.row)}: {cell} {error.cause}", advice) from None
             for kind, row in parsed.kinds.items():
-                self.findings.examples.setdefault((name, kind), (describe(row), str(cells[row])))
+                example = (describe(row), _spelled(cells[row]))
+                self.findings.examples.setdefault((name, kind), example)
             columns |= {f"{part}_{at}": parsed.table[part] for part in values.SCHEMA.names}
         if settings.session_gap:
             self.findings.counts["times_of_day"] += int(
                 np.count_nonzero(columns["time"] % _MICROSECONDS_A_DAY)
             )
         return dict(sorted(columns.items()))
+
+
+def _spelled(cell: pa.Scalar) -> str:
+    """Arrow spells a time, in UTC. Python's own times lack nanoseconds, and years after 9999."""
+    if pa.types.is_timestamp(cell.type):
+        cell = cell.cast(pa.timestamp(cell.type.unit))
+    return str(cell.cast(pa.string()) if pa.types.is_temporal(cell.type) else cell)
 
 
 def _cleaned(cells: pa.Array) -> pa.Array:
