@@ -175,6 +175,8 @@ def test_plan_says_what_would_run_and_why(plan, run, cluster, output, tmp_path):
     run("export", corpus)
     assert plan()["why"] == {}
     assert plan("--set", "model.dim=8")["why"]["train"] == "model.dim was 16"
+    # The value that followed from the size of the corpus, and not its rule.
+    assert plan("--set", "model.window=3")["why"]["train"] == "model.window was 15"
     shutil.copy(tmp_path / "corpus" / "a.txt", tmp_path / "corpus" / "b.txt")
     grown = plan()
     assert (grown["why"]["tokenize"], grown["tokens"]) == (

@@ -127,9 +127,11 @@ def _describe_cluster(estimate: Forecast, settings: Settings) -> list[tuple[str,
     cluster = estimate.cluster
     rows = []
     if cluster.seconds is not None and cluster.seconds_alone is not None:
-        threads = f"{cluster.threads} thread{'s' * (cluster.threads > 1)} a replica"
+        cores = f"{cluster.threads} core{'s' * (cluster.threads > 1)}"
         hint = "" if settings.train.threads else " (--set train.threads=N for another count)"
-        rows.append(("training", f"about {_duration(cluster.seconds)} with {threads}{hint}"))
+        rows.append(
+            ("training", f"about {_duration(cluster.seconds)} if a replica has {cores}{hint}")
+        )
         if cluster.one_machine_would_do:
             alone = _duration(cluster.seconds_alone)
             reason = f"one replica takes about {alone}, and a cluster needs a minute to start"

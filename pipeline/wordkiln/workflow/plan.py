@@ -160,7 +160,7 @@ def _differences(last: Manifest, now: Mapping[str, Any]) -> list[str]:
     counts = {how: len(paths) for how, paths in files.items()}
     reasons = [f"{n:,} file{'s' * (n > 1)} {how}" for how, n in counts.items() if n]
     changed = [
-        f"{name} was {_brief(last.settings[name])}"
+        f"{name} was {_brief(last.chosen.get(name, last.settings[name]))}"
         for name, value in now["settings"].items()
         if last.settings.get(name, value) != value
     ]
