@@ -122,7 +122,8 @@ def add_paired_gradients(
 def _add_gradients(builder: Any, weights: Any, at: Any, old: list[Any], new: list[Any]) -> Any:
     """Emit the updates weight by weight, so that the weights share one register.
 
-    A multiply-add waits for the one before it, so two sums take turns. AVX-512 has its two sides.
+    A multiply-add waits for the one before it, so with AVX2 two sums take turns. With AVX-512,
+    which updates most registers in pairs, a second sum measures slower.
     """
     places = [builder.add(at, at.type(side * LANE_BYTES)) for side in range(len(old))]
     values = [simd.emit_load(builder, place) for place in places]
