@@ -65,15 +65,18 @@ def _touch_rows(table, rows):
 
 
 def _seconds(*calls: Callable[[], object]) -> np.ndarray:
-    """A row for each call, and a column for each turn."""
+    """A row for each call, and a column for each turn.
 
-    def seconds(call: Callable[[], object]) -> float:
-        started = time.perf_counter()
-        call()
-        return time.perf_counter() - started
-
-    _compiling, *runs = ([seconds(call) for call in calls] for _ in range(1 + _REPEATS))
-    return np.transpose(runs)
+    The order is drawn anew in each turn, because a call inherits the cache of the one before it.
+    """
+    random = np.random.default_rng(0)
+    seconds = np.empty((len(calls), 1 + _REPEATS))
+    for turn in range(1 + _REPEATS):
+        for place in random.permutation(len(calls)):
+            started = time.perf_counter()
+            calls[place]()
+            seconds[place, turn] = time.perf_counter() - started
+    return seconds[:, 1:]  # the first turn compiles
 
 
 def _kernel_of(checkout: Path) -> Callable[..., float]:

@@ -8,7 +8,6 @@ import pytest
 from servers import family, kill, wait_for
 
 import wordkiln
-from corpora import SMALL
 
 pytestmark = pytest.mark.integration
 
@@ -56,13 +55,15 @@ def test_replicas_keep_whole_executors_while_executors_come_and_go(
 
 @pytest.mark.full
 def test_an_unknown_size_is_asked_for_and_the_answer_gives_the_usual_bytes(
-    submit, topics, output, small_run, tmp_path
+    submit, topics, output, command, tmp_path
 ):
-    job_options = ["--input", topics, "--output", output, *(f"--set={each}" for each in SMALL)]
-    with submit(*job_options, properties=DYNAMIC) as job:
+    small = ["--input", topics, "--set=model.kind=glove", "--set=model.dim=4"]
+    small += ["--set=train.epochs=1", "--set=train.threads=1"]
+    with submit(*small, "--output", output, properties=DYNAMIC) as job:
         assert "set train.replicas" in job.finish(status=2)
-    given = ["model.kind=glove", "train.replicas=3"]
-    with submit(*job_options, *(f"--set={each}" for each in given), properties=DYNAMIC) as job:
+    answered = [*small, "--set=train.replicas=3"]
+    with submit(*answered, "--output", output, properties=DYNAMIC) as job:
         job.finish()
-    assert small_run(tmp_path / "here", *given, corpus=topics)[0] == 0
+    here = ["--output", tmp_path / "here", "--set=run.engine=local"]
+    assert command("run", *answered, *here)[0] == 0
     assert np.array_equal(wordkiln.load(output).vectors, wordkiln.load(tmp_path / "here").vectors)
