@@ -23,6 +23,7 @@ LIMITS = {
     "filled_vocabulary": "wordkiln.text.vocabulary.FILLED_SIZE",
     "memory_partition_bytes": "wordkiln.engines.memory_table.PARTITION_BYTES",
     # Storage
+    "bytes_a_burst": "wordkiln.storage.chunks._BYTES_A_BURST",
     "archive_bytes_always_allowed": "wordkiln.storage.archives.ALWAYS_ALLOWED",
     "upload_bytes_at_once": "wordkiln.storage.uploads._BYTES_AT_ONCE",
     "smallest_mapped_segment": "wordkiln.storage.segments._SMALLEST_MAPPED",
@@ -35,6 +36,7 @@ LIMITS = {
     "least_cpu_seconds": "wordkiln.watchdog._LEAST_CPU_SECONDS",
     "most_spark_tasks": "wordkiln.engines.spark.classic.MOST_TASKS",
     # Training
+    "runs_a_thread": "wordkiln.training.replica._RUNS_A_THREAD",
     "smallest_chunk": "wordkiln.corpus.examples.sentences._SMALLEST_CHUNK",
     "chunks_by_size": "wordkiln.corpus.examples.sentences._CHUNKS_BY_SIZE",
     "work_a_merge_task": "wordkiln.training.balance._WORK_A_TASK",

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import wordkiln
+from size_limits import shrink
 from wordkiln.config.sections import TrainSettings
 from wordkiln.storage.parts import Part
 from wordkiln.text.vocabulary import Vocabulary
@@ -102,3 +104,16 @@ def test_rounds_with_one_more_chunk_coincide_so_that_no_replica_waits():
     parts = [Part("only", 0, tokens=1_030_000, chunks=103)]  # 26 for three replicas, 25 for one
     schedule = rounds(Plan(4, 10, 0.05), TrainSettings(epochs=1), [parts])
     assert sum(max(map(len, steps(each))) for each in schedule) == 26
+
+
+@pytest.mark.parametrize("burst", [1, 15_000, 1 << 20])
+def test_chunks_that_are_read_together_train_as_they_do_one_by_one(
+    small_run, topics, tmp_path, monkeypatch, burst
+):
+    def train(name, **limits):
+        shrink(monkeypatch, **limits)
+        assert small_run(tmp_path / name, "train.epochs=5", corpus=topics)[0] == 0
+        return wordkiln.load(tmp_path / name).vectors
+
+    one_by_one = train("single", runs_a_thread=10**9)
+    assert np.array_equal(train("together", runs_a_thread=1, bytes_a_burst=burst), one_by_one)

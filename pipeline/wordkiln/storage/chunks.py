@@ -1,6 +1,6 @@
 """Parts that are read back a chunk at a time. A chunk is one Parquet row group."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
@@ -20,6 +20,7 @@ from wordkiln.storage.parts import Part, attempt_path
 from wordkiln.watchdog import heartbeat
 
 _FILES_KEPT_OPEN = 256
+_BYTES_A_BURST = 1 << 20
 
 
 def write_chunks(
@@ -56,6 +57,22 @@ class ChunkReader:
         except BaseException:
             _opened.cache_clear()  # its credentials may have expired
             raise
+
+    def read_in_bursts(self, places: Iterable[tuple[str, int]]) -> Iterator[pa.Table]:
+        """Read these chunks in order, and small ones several at a time.
+
+        Training pushes Arrow out of the processor's cache. After it, a read takes twice as long.
+        """
+        held: list[pa.Table] = []
+        size = 0
+        for place in places:
+            held.append(self.read(*place))
+            size += held[-1].get_total_buffer_size()
+            if size >= _BYTES_A_BURST:
+                yield from held
+                held = []
+                size = 0
+        yield from held
 
     def read_all(self, parts: Sequence[Part]) -> Iterable[pa.Table]:
         return (self.read(part.path, chunk) for part in parts for chunk in range(part.chunks))

@@ -8,6 +8,7 @@ from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from wordkiln.arrays import Floats, Ids
@@ -34,6 +35,9 @@ from wordkiln.training.stored_model import (
 from wordkiln.training.tables import Table, Tables
 
 _CHUNKS_AHEAD = 8
+_RUNS_A_THREAD = 32  # at least, so that the threads end a round together
+
+_Ready = tuple[Step, Any, Tables]  # a step, its chunk, and the rows that the chunk's file owns
 
 
 class Assignment(NamedTuple):
@@ -150,23 +154,29 @@ class Replicas:
         lock = threading.Lock()
         written = Written()
         folder = self.before.folder
-        is_local = self.examples.folder.is_local
         model, at_once = model.on_threads(self.threads)
         slowed = None
         if self.base_rate:
             slowed = SlowedRows(self.base_rate, model, tables, working.rows if working else None)
 
-        def read(step: Step) -> tuple[Step, Any, Tables]:
-            chunk = self.examples.kind.from_table(reader.read(step.path, step.chunk))
+        def prepare(step: Step, stored: pa.Table) -> _Ready:
+            chunk = self.examples.kind.from_table(stored)
             chunk = working.renumber(chunk) if working else chunk
             return step, chunk, self.before.load_owned(step.part)
 
-        def take(step: Step) -> Loss:
-            if is_local:
-                step, chunk, owned = read(step)
-            else:
-                with lock:
-                    step, chunk, owned = next(ahead)
+        def read(step: Step) -> _Ready:
+            return prepare(step, reader.read(step.path, step.chunk))
+
+        def take_next(_: Step) -> list[Loss]:
+            with lock:
+                ready = next(ahead)
+            return [take(*ready)]
+
+        def take_run(run: Sequence[Step]) -> list[Loss]:
+            stored = reader.read_in_bursts((step.path, step.chunk) for step in run)
+            return [take(*ready) for ready in map(prepare, run, stored)]
+
+        def take(step: Step, chunk: Any, owned: Tables) -> Loss:
             loss = model.step({**tables, **owned}, chunk, step.rate, step.seed)
             if slowed:
                 slowed.settle(chunk.distinct_ids())
@@ -178,7 +188,11 @@ class Replicas:
         ahead = read_ahead(read, steps, self.examples.folder, _CHUNKS_AHEAD)
         # These threads already use all the cores, so BLAS must not start threads of its own.
         with one_blas_thread(), ThreadPoolExecutor(at_once) as pool:
-            loss = sum(pool.map(take, steps), Loss())
+            if self.examples.folder.is_local:
+                losses = pool.map(take_run, _runs(steps, at_once))
+            else:
+                losses = pool.map(take_next, steps)
+            loss = sum(chain.from_iterable(losses), Loss())
         if slowed:
             slowed.settle_all()
         return loss, written
@@ -220,3 +234,9 @@ def _working_set(model: TrainedModel, ids: DistinctIds, share: Share) -> Working
 
 def _state_of(table: Table, tables: Tables) -> Floats:
     return tables[table.name][:, table.weight_columns : table.columns]
+
+
+def _runs(steps: Sequence[Step], threads: int) -> list[Sequence[Step]]:
+    """Cut the steps into runs, each of which one thread reads and takes."""
+    length = min(_CHUNKS_AHEAD, max(1, len(steps) // (_RUNS_A_THREAD * threads)))
+    return [steps[start : start + length] for start in range(0, len(steps), length)]
