@@ -27,7 +27,7 @@ from wordkiln.vectors.precision import Matrix, stored_form
 _CHARACTERS = 0x30000  # Unicode's first three planes
 _COMMON = (*range(0x530), *range(0x2000, 0x2200))  # Latin, Greek, Cyrillic and punctuation
 # In texts. For fewer, waking a thread takes as long as it saves.
-_FEWEST_A_TASK = 128
+_FEWEST_A_TASK = 48
 _MOST_A_TASK = 256
 _NFC = partial(unicodedata.normalize, "NFC")
 
