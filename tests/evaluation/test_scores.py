@@ -1,7 +1,7 @@
 """The kinds of test beyond word similarity and Google's analogies, each against another method."""
 
 import json
-from itertools import combinations, pairwise, permutations
+from itertools import combinations, permutations
 
 import numpy as np
 import pytest
@@ -13,9 +13,8 @@ from wordkiln import Embeddings, InputError
 from wordkiln.errors import RefusedError
 from wordkiln.evaluation.similarity import correlate
 
-RANDOM = np.random.default_rng(0)
 WORDS = [f"w{n}" for n in range(60)]
-VECTORS = Embeddings(WORDS, RANDOM.standard_normal((60, 4)))
+VECTORS = Embeddings(WORDS, np.random.default_rng(0).standard_normal((60, 4)))
 
 
 @pytest.fixture
@@ -32,8 +31,9 @@ def score(tmp_path):
 
 
 def test_the_interval_equals_scipys_bootstrap():
-    first = RANDOM.standard_normal(200).round(1)
-    second = (first + RANDOM.standard_normal(200)).round()
+    random = np.random.default_rng(1)
+    first = random.standard_normal(200).round(1)
+    second = (first + random.standard_normal(200)).round()
     theirs = stats.bootstrap(
         (first, second),
         lambda *pair: stats.spearmanr(*pair)[0],
@@ -110,8 +110,9 @@ def test_synonym_questions_are_read_in_the_usual_layouts(score, content):
 
 @pytest.mark.parametrize("layout", ['"{}","{}",{}', 'news\t{2}\t"{0}\t{1}'])
 def test_sentence_similarity_equals_a_calculation_with_scipy(score, layout):
-    pairs = [[", ".join(RANDOM.choice(WORDS, 3)) + "." for _ in range(2)] for _ in range(30)]
-    ratings = RANDOM.random(30).round(2)
+    random = np.random.default_rng(2)
+    pairs = [[", ".join(random.choice(WORDS, 3)) + "." for _ in range(2)] for _ in range(30)]
+    ratings = random.random(30).round(2)
     rows = [layout.format(*pair, rating) for pair, rating in zip(pairs, ratings, strict=True)]
     means = [
         [np.mean([VECTORS[word] for word in text[:-1].split(", ")], axis=0) for text in pair]
@@ -126,15 +127,19 @@ def test_sentence_similarity_equals_a_calculation_with_scipy(score, layout):
     assert (found["answered"], found["total"]) == (30, 31)
 
 
-def test_the_sequence_test_scores_every_adjacent_pair_of_ids(score):
+@pytest.mark.parametrize("seed", range(3))
+def test_the_sequence_test_asks_for_each_later_item_among_those_not_seen_yet(score, seed):
+    random = np.random.default_rng(seed)
     items = Embeddings(range(60), VECTORS.vectors)
-    lists = [RANDOM.choice(60, 3, replace=False).tolist() for _ in range(200)]
+    lists = [random.choice(60, 3, replace=False).tolist() for _ in range(200)]
     rows = "".join(json.dumps({"items": each}) + "\n" for each in [*lists, [1], [1, 99]])
     found = score("sequences", rows, items, "held.jsonl", recall_at=5)
 
-    pairs = [pair for session in lists for pair in pairwise(session)]
-    hits = sum(str(second) in dict(items.most_similar(first, 5)) for first, second in pairs)
-    popular = sum(second in [n for n in range(6) if n != first][:5] for first, second in pairs)
+    hits = popular = 0
+    for *seen, wanted in (session[:end] for session in lists for end in (2, 3)):
+        nearest = [int(item) for item, _ in items.most_similar(seen[-1], 7)]
+        hits += wanted in [item for item in nearest if item not in seen][:5]
+        popular += wanted in [item for item in range(7) if item not in seen][:5]
     assert found["next_item"]["recall"] == hits / 401  # the unknown item 99 is a miss
     assert found["popularity"]["recall"] == popular / 401
     assert (found["answered"], found["total"], found["k"]) == (401, 401, 5)
